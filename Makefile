@@ -1,0 +1,99 @@
+# Builds perfd, perfctl and libperfmark.so. Tests and checks are in tests/tests.mk.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-format-truncation $(if $(WERROR),-Werror)
+COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS)
+DAEMON_FLAGS := $(COMMON_FLAGS) -Idaemon -isystem $(BUILD)/generated -pthread
+CLIENT_FLAGS := $(COMMON_FLAGS) -Iclient
+DAEMON_LIBS := -lbpf -lelf -lz -lsystemd -ljansson -linih -lZydis -lpfm -lm -pthread
+CLIENT_LIBS := -ljansson -lm
+
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Iinclude -Wall $(if $(WERROR),-Werror) \
+	-D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
+	-idirafter /usr/include/$(shell gcc -print-multiarch 2>/dev/null)
+
+DAEMON_SOURCES := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
+CLIENT_SOURCES := $(filter-out client/bindings/%,$(wildcard client/*.c client/*/*.c))
+DAEMON_OBJECTS := $(DAEMON_SOURCES:%.c=$(BUILD)/obj/%.o)
+CLIENT_OBJECTS := $(CLIENT_SOURCES:%.c=$(BUILD)/obj/%.o)
+SKELETON := $(BUILD)/generated/perfd.skel.h
+INTERFACE := $(BUILD)/generated/interface.inc
+MAN_PAGES := $(patsubst packaging/man/%.scd,$(BUILD)/man/%,$(wildcard packaging/man/*.scd))
+
+# Recipes print one short line each; V=1 shows the commands.
+say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;) mkdir -p $(@D);
+
+.PHONY: all man install uninstall deps demo clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/perfd $(BUILD)/perfctl $(BUILD)/libperfmark.so
+
+$(BUILD)/perfd: $(DAEMON_OBJECTS)
+	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/perfctl: $(CLIENT_OBJECTS)
+	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CLIENT_LIBS)
+
+$(BUILD)/libperfmark.so: client/bindings/c/libperfmark.c include/perfmark.h
+	$(call say,LD) $(CC) $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC \
+		-Wl,-soname,libperfmark.so -o $@ $<
+
+$(BUILD)/obj/daemon/%.o: daemon/%.c
+	$(call say,CC) $(CC) $(DAEMON_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/obj/client/%.o: client/%.c
+	$(call say,CC) $(CC) $(CLIENT_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/obj/daemon/kernel/kernel.o: $(SKELETON)
+$(BUILD)/obj/daemon/api/service.o: $(INTERFACE)
+
+$(BUILD)/obj/perfd.bpf.o: bpf/perfd.bpf.c $(wildcard bpf/*.h include/perfd/*.h)
+	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -c -o $@.full $< && $(BPFTOOL) gen object $@ $@.full
+
+$(SKELETON): $(BUILD)/obj/perfd.bpf.o
+	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name perfd_bpf > $@
+
+$(INTERFACE): include/perfd/io.perfd.varlink
+	$(call say,TEXT) od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+
+man: $(MAN_PAGES)
+
+$(BUILD)/man/%: packaging/man/%.scd
+	$(call say,MAN) scdoc < $< > $@
+
+install: all man
+	install -D -m 755 $(BUILD)/perfd $(DESTDIR)$(PREFIX)/sbin/perfd
+	install -D -m 755 $(BUILD)/perfctl $(DESTDIR)$(PREFIX)/bin/perfctl
+	install -D -m 644 $(BUILD)/libperfmark.so $(DESTDIR)$(PREFIX)/lib/libperfmark.so
+	install -D -m 644 include/perfmark.h $(DESTDIR)$(PREFIX)/include/perfmark.h
+	for page in $(notdir $(MAN_PAGES)); do \
+		install -D -m 644 $(BUILD)/man/$$page \
+			$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}/$$page || exit; \
+	done
+
+uninstall:
+	rm -f $(addprefix $(DESTDIR)$(PREFIX)/,sbin/perfd bin/perfctl lib/libperfmark.so \
+		include/perfmark.h $(foreach page,$(notdir $(MAN_PAGES)), \
+		share/man/man$(subst .,,$(suffix $(page)))/$(page)))
+
+deps:
+	@packaging/install-deps build
+
+demo:
+	@packaging/install-deps build demo
+	@$(MAKE) --no-print-directory all
+	@BUILD=$(BUILD) docs/demo/run
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+-include $(DAEMON_OBJECTS:.o=.d) $(CLIENT_OBJECTS:.o=.d)

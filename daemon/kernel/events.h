@@ -1,0 +1,40 @@
+/* Event names, as perf spells them, and what each asks of the kernel. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "support/failure.h"
+
+#define EVENTS_DEFAULT "page-faults,context-switches,cycles,instructions"
+#define EVENTS_MAX 12 /* per process */
+#define EVENT_NAME_MAX 96
+
+enum event_source {
+    EVENT_PERF, /* a perf counter on each CPU */
+    /* The kernel keeps these per thread anyway, so they need no counter. */
+    EVENT_TASK_FAULTS,   /* page-faults */
+    EVENT_TASK_SWITCHES, /* context-switches */
+    EVENT_TASK_CLOCK,    /* task-clock */
+};
+
+struct event {
+    char name[EVENT_NAME_MAX]; /* as `perf list` has it, with ":u" or ":k" if restricted */
+    enum event_source source;
+    bool in_nanoseconds;
+    uint32_t type; /* these are perf_event_attr's */
+    uint64_t config, config1, config2;
+    bool exclude_user, exclude_kernel;
+};
+
+struct event_list {
+    size_t count;
+    struct event events[EVENTS_MAX];
+};
+
+/* Parses a comma-separated list, dropping repeats. Fails with -EINVAL and the nearest name. */
+int events_parse(const char *text, struct event_list *list, struct failure *failure);
+
+/* The names that `perfctl events` lists, by index; null past the last. */
+const char *events_known_name(size_t index);

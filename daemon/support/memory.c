@@ -1,0 +1,30 @@
+#include "support/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/log.h"
+
+static void *checked(void *block)
+{
+    if (!block) {
+        log_error("out of memory");
+        abort();
+    }
+    return block;
+}
+
+void *memory_zeroed(size_t count, size_t size)
+{
+    return checked(calloc(count ? count : 1, size));
+}
+
+void *memory_resize(void *block, size_t count, size_t size)
+{
+    return checked(reallocarray(block, count ? count : 1, size));
+}
+
+char *memory_copy_text(const char *text)
+{
+    return checked(strdup(text));
+}
