@@ -1,0 +1,97 @@
+"""Fixtures of the end-to-end tests. docs/testing.md describes them and the options."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.build import Ghc  # noqa: E402
+from harness.daemon import Daemon, Perfctl  # noqa: E402
+from harness.workload import Workload  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--ghc", default="debian", metavar="LIST",
+                     help="compilers, comma-separated: debian, or a version under $GHC_ROOT")
+    parser.addoption("--repeat", type=int, default=1, metavar="N", help="run each test N times")
+    parser.addoption("--build-only", action="store_true",
+                     help="fill the workload cache: each test stops at its first launch")
+
+
+def pytest_sessionstart(session):
+    options = session.config.option
+    if os.geteuid() != 0 and not (options.build_only or options.collectonly):
+        raise pytest.UsageError("the end-to-end tests load BPF programs: run them as root")
+
+
+def pytest_generate_tests(metafunc):
+    options = metafunc.config.option
+    if "ghc" in metafunc.fixturenames:
+        metafunc.parametrize("ghc", [Ghc(name) for name in options.ghc.split(",")], ids=repr)
+    if options.repeat > 1:
+        metafunc.fixturenames.append("repetition")
+        metafunc.parametrize("repetition", range(options.repeat))
+
+
+@contextlib.contextmanager
+def socket_directory():
+    """Not tmp_path, whose names can outgrow a socket address."""
+    with tempfile.TemporaryDirectory(prefix="perfd-") as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def start_perfd(request):
+    """start_perfd(*arguments, config="", env={}) gives a ready Daemon, which must end cleanly."""
+    with contextlib.ExitStack() as stack:
+        def start(*arguments, **options):
+            if request.config.option.build_only:
+                return SimpleNamespace(perfctl=None)
+            daemon = Daemon(stack.enter_context(socket_directory()), *arguments, **options)
+            stack.callback(lambda: print(f"perfd's log:\n{daemon.log()}"))
+            stack.callback(daemon.stop)
+            stack.callback(daemon.perfctl.close)
+            daemon.wait_ready()
+            return daemon
+
+        yield start
+
+
+@pytest.fixture
+def perfd(start_perfd):
+    """A Daemon with the default configuration."""
+    return start_perfd()
+
+
+@pytest.fixture
+def perfctl(perfd):
+    """A Perfctl that talks to `perfd`."""
+    return perfd.perfctl
+
+
+@pytest.fixture
+def lone_perfctl():
+    """A Perfctl on whose socket no daemon listens."""
+    with socket_directory() as directory:
+        with contextlib.closing(Perfctl(directory / "absent.sock")) as runner:
+            yield runner
+
+
+@pytest.fixture
+def launch(request):
+    """launch(program, *arguments, env={}) gives a Workload that has said "ready"."""
+    with contextlib.ExitStack() as stack:
+        def start(*command, **options):
+            if request.config.option.build_only:
+                pytest.skip("built only")
+            workload = Workload(command, **options)
+            stack.callback(workload.kill)
+            workload.wait_ready()
+            return workload
+
+        yield start

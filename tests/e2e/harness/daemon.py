@@ -1,0 +1,122 @@
+"""A real perfd on a socket of its own, and perfctl pointed at it."""
+
+import json
+import os
+import subprocess
+
+from . import PERFCTL, PERFD, TIMEOUT, wait_until
+from .report import Report
+from .varlink import Connection
+
+
+class Perfctl:
+    """Runs perfctl. Arguments may be numbers and paths; other keywords go to subprocess."""
+
+    def __init__(self, socket):
+        self.socket = socket
+        self._started = []
+
+    def _options(self, env, options):
+        return {"env": {**os.environ, "PERFD_SOCKET": str(self.socket), **(env or {})},
+                "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
+                **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options}
+
+    def __call__(self, *arguments, status=0, env=None, **options):
+        """Returns the CompletedProcess, after checking its exit status unless that is None."""
+        done = subprocess.run([PERFCTL, *map(str, arguments)], timeout=TIMEOUT,
+                              **self._options(env, options))
+        assert status in (None, done.returncode), \
+            f"perfctl {arguments} exited with {done.returncode}, not {status}:\n{done.stderr}"
+        return done
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self(command, "--json", *arguments, **options).stdout)
+
+    def start(self, *arguments, env=None, **options):
+        """Returns a Popen, which is killed at the end of the test if it still runs."""
+        process = subprocess.Popen([PERFCTL, *map(str, arguments)], **self._options(env, options))
+        self._started.append(process)
+        return process
+
+    def attach(self, pid, *arguments):
+        return self("attach", "--pid", pid, *arguments)
+
+    def detach(self, pid):
+        return self("detach", "--pid", pid)
+
+    def windows(self, pid, *arguments):
+        return Report(self.json("windows", "--pid", pid, *arguments))
+
+    def threads(self, pid, *arguments):
+        return self.json("threads", "--pid", pid, *arguments)
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+
+
+class Daemon:
+    """`config` is the text of its configuration file; the host's file is never read."""
+
+    def __init__(self, directory, *arguments, config="", env=None):
+        self.socket = directory / "perfd.sock"
+        self.config = directory / "perfd.conf"
+        self.config.write_bytes(config if isinstance(config, bytes) else config.encode())
+        self.perfctl = Perfctl(self.socket)
+        self._log = directory / "perfd.log"
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [PERFD, "--socket", self.socket, "--config", self.config, *map(str, arguments)],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+        self.pid = self.process.pid
+        self._ended = False
+
+    def _accepts(self):
+        assert self.process.poll() is None, f"perfd did not start:\n{self.log()}"
+        try:
+            self.connect().close()
+        except (FileNotFoundError, ConnectionRefusedError):
+            return False
+        return True
+
+    def wait_ready(self):
+        wait_until(self._accepts, "perfd's socket")
+
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def connect(self):
+        return Connection(self.socket)
+
+    def call(self, method, **parameters):
+        """One Varlink call on a connection of its own."""
+        with self.connect() as connection:
+            return connection.call(method, **parameters)
+
+    def traced(self, pid):
+        """The entry of Status for that process, or None."""
+        return next((p for p in self.call("Status")["processes"] if p["pid"] == pid), None)
+
+    def wait_state(self, pid, state):
+        wait_until(lambda: (self.traced(pid) or {}).get("state") == state, f"{pid} to be {state}")
+
+    def kill(self):
+        """SIGKILL, as part of a test."""
+        self._ended = True
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """SIGTERM. Fails if perfd had died, or does not exit with 0."""
+        if self._ended:
+            return
+        self._ended = True
+        died = self.process.poll() is not None
+        self.process.terminate()
+        try:
+            status = self.process.wait(TIMEOUT)
+        finally:
+            self.kill()
+        assert not died, f"perfd ended during the test, with {status}:\n{self.log()}"
+        assert status == 0, f"perfd exited with {status}:\n{self.log()}"
