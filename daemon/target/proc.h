@@ -23,6 +23,9 @@ pid_t proc_live_thread(pid_t pid);
 /* The process that `tid` belongs to, or -ESRCH. */
 pid_t proc_thread_group(pid_t tid);
 
+/* The name of its main thread, or an empty text. */
+void proc_comm(pid_t pid, char *text, size_t size);
+
 /* CPU time of all its threads, past and present. */
 int proc_cpu_ns(pid_t pid, uint64_t *cpu_ns);
 

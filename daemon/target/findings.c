@@ -1,0 +1,69 @@
+#include "target/findings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/memory.h"
+
+static finder *const finders[] = {markers_find, loader_find, ghc_find};
+
+void findings_scan(int fd, int debug_fd, bool slow_sites, struct findings *findings)
+{
+    struct binary binary, debug = {0};
+    struct finder_input input = {.binary = &binary, .slow_sites = slow_sites};
+    int result = binary_open(&binary, fd);
+
+    *findings = (struct findings){0};
+    if (result == 0) {
+        if (debug_fd >= 0 && binary_open(&debug, debug_fd) == 0)
+            input.debug = &debug;
+        memcpy(findings->build_id, binary.build_id, sizeof(findings->build_id));
+        for (size_t i = 0; i < ARRAY_LENGTH(finders); i++)
+            finders[i](&input, findings);
+    } else if (result != -ENOEXEC) { /* code from a JIT compiler is no fault */
+        snprintf(findings->problem, sizeof(findings->problem), "%s, so it is not traced",
+                 result == -EOPNOTSUPP ? "is not 64-bit code for this machine"
+                                       : "is a damaged ELF file");
+    }
+    binary_close(&debug);
+    binary_close(&binary);
+}
+
+bool findings_add_site(struct findings *findings, const struct binary *binary, uint64_t address,
+                       struct site site)
+{
+    if (!binary_code_offset(binary, address, &site.offset))
+        return false;
+    for (size_t i = 0; i < findings->site_count; i++) {
+        if (findings->sites[i].offset == site.offset && findings->sites[i].kind == site.kind)
+            return true;
+    }
+    if (findings->site_count == TARGET_SITES_MAX) {
+        findings->too_many_sites = true;
+        return false;
+    }
+    findings->sites = memory_resize(findings->sites, findings->site_count + 1, sizeof(site));
+    findings->sites[findings->site_count++] = site;
+    return true;
+}
+
+static void *duplicate(const void *block, size_t size)
+{
+    return block ? memcpy(memory_zeroed(1, size), block, size) : NULL;
+}
+
+void findings_copy(struct findings *copy, const struct findings *findings)
+{
+    *copy = *findings;
+    copy->sites = duplicate(findings->sites, findings->site_count * sizeof(*findings->sites));
+    copy->ghc = duplicate(findings->ghc, sizeof(*findings->ghc));
+}
+
+void findings_clear(struct findings *findings)
+{
+    free(findings->sites);
+    free(findings->ghc);
+    *findings = (struct findings){0};
+}
