@@ -26,6 +26,7 @@ struct event {
     uint32_t type; /* these are perf_event_attr's */
     uint64_t config, config1, config2;
     bool exclude_user, exclude_kernel;
+    bool cpu_specific; /* the code means something only to the PMU that `type` names */
 };
 
 struct event_list {
@@ -38,3 +39,9 @@ int events_parse(const char *text, struct event_list *list, struct failure *fail
 
 /* The names that `perfctl events` lists, by index; null past the last. */
 const char *events_known_name(size_t index);
+
+/* Whether the two count the same thing, whatever their names. */
+bool events_equal(const struct event *one, const struct event *other);
+
+/* Whether one is divided by the other for IPC or a miss rate, so that they should count as one. */
+bool events_make_ratio(const struct event *one, const struct event *other);

@@ -18,6 +18,7 @@ struct prefixes {
 
 struct config {
     char events[CONFIG_EVENTS_MAX]; /* empty for the built-in default */
+    unsigned events_line;           /* for whoever finds a bad name in `events` */
     /* Spellings that open and close a window, beside the built-in ones. */
     struct prefixes start_prefixes;
     struct prefixes end_prefixes;
