@@ -11,7 +11,6 @@
 #include "support/config_line.h"
 #include "support/memory.h"
 
-#define LINE_BYTES_MAX 4096 /* before a comment */
 #define BLANKS " \t"
 
 struct parser {
@@ -128,7 +127,7 @@ static int enter_section(struct parser *parser, const char *heading)
                   length < 64 ? (int)length : 64, name, known);
 }
 
-static int unquote(struct parser *parser, const char *text, char value[LINE_BYTES_MAX])
+static int unquote(struct parser *parser, const char *text, char value[CONFIG_LINE_MAX])
 {
     static const char *const curly[] = {"\u201c", "\u201d", "\u201e", "\u2018", "\u2019"};
     const char *closing;
@@ -138,7 +137,7 @@ static int unquote(struct parser *parser, const char *text, char value[LINE_BYTE
             return refuse(parser, "the value is in typographic quotes; use \" or '");
     }
     if (text[0] != '"' && text[0] != '\'') {
-        snprintf(value, LINE_BYTES_MAX, "%s", text);
+        snprintf(value, CONFIG_LINE_MAX, "%s", text);
         return 0;
     }
     closing = strchr(text + 1, text[0]);
@@ -146,13 +145,13 @@ static int unquote(struct parser *parser, const char *text, char value[LINE_BYTE
         return refuse(parser, "the value lacks its closing %c", text[0]);
     if (closing[1])
         return refuse(parser, "text follows the closing %c; quote the whole value", text[0]);
-    snprintf(value, LINE_BYTES_MAX, "%.*s", (int)(closing - text - 1), text + 1);
+    snprintf(value, CONFIG_LINE_MAX, "%.*s", (int)(closing - text - 1), text + 1);
     return 0;
 }
 
 static int set_key(struct parser *parser, const char *name, const char *text)
 {
-    char value[LINE_BYTES_MAX] = "";
+    char value[CONFIG_LINE_MAX] = "";
     char known[128] = "";
 
     if (!parser->section)
@@ -182,10 +181,12 @@ static char *on_line_wanted(char *line, int size, void *context)
     struct parser *parser = context;
     const char *fault;
 
+    if (size < CONFIG_LINE_MAX)
+        refuse(parser, "this build of inih cannot read long lines");
     if (parser->failure->code < 0 || feof(parser->file) || ferror(parser->file))
         return NULL;
     parser->line++;
-    fault = config_line_read(parser->file, line, size);
+    fault = config_line_read(parser->file, line);
     if (fault)
         refuse(parser, "%s", fault);
     else if (line[0] == '[')
@@ -200,7 +201,7 @@ static int parse(struct parser *parser)
     int bad_line;
 
     /* Debian's inih takes its options at run time. Comments are gone before it sees a line. */
-    ini_max_line = LINE_BYTES_MAX;
+    ini_max_line = CONFIG_LINE_MAX;
     ini_allow_multiline = false;
     ini_allow_inline_comments = false;
     bad_line = ini_parse_stream(on_line_wanted, parser, on_key, parser);

@@ -49,7 +49,7 @@ static bool ends_with(const char *line, size_t length, const char *end)
     return length >= strlen(end) && memcmp(line + length - strlen(end), end, strlen(end)) == 0;
 }
 
-const char *config_line_read(FILE *file, char *line, size_t size)
+const char *config_line_read(FILE *file, char line[CONFIG_LINE_MAX])
 {
     struct place place = {IN_KEY, 0};
     bool in_comment = false;
@@ -65,8 +65,8 @@ const char *config_line_read(FILE *file, char *line, size_t size)
             continue;
         if (iscntrl(byte) && byte != '\t')
             return "the line holds a control character";
-        if (length + 1 >= size)
-            return "the line is too long";
+        if (length + 1 == CONFIG_LINE_MAX)
+            return "the line is longer than 4,095 bytes";
         line[length++] = (char)byte;
         advance(&place, byte);
         if (length == strlen(BYTE_ORDER_MARK) && ends_with(line, length, BYTE_ORDER_MARK))

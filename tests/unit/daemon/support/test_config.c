@@ -1,0 +1,173 @@
+#include "unit.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "support/config.h"
+#include "support/memory.h"
+
+static struct config config;
+static struct failure failure;
+
+static int load_bytes(const char *bytes, size_t length)
+{
+    int fd = memfd_create("perfd.conf", 0);
+    char path[32];
+    int result;
+
+    assert_int_equal(write(fd, bytes, length), length);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    result = config_load(&config, path, true, &failure);
+    close(fd);
+    if (result < 0)
+        assert_memory_equal(failure.message, path, strlen(path));
+    return result;
+}
+
+static void load(const char *text)
+{
+    if (load_bytes(text, strlen(text)) < 0)
+        fail_msg("%s", failure.message);
+}
+
+static void assert_refused(const char *text, const char *words)
+{
+    assert_int_equal(load_bytes(text, strlen(text)), -EINVAL);
+    if (!strstr(failure.message, words))
+        fail_msg("no '%s' in '%s'", words, failure.message);
+}
+
+/* `before`, that many x, `after`. */
+static const char *padded(const char *before, size_t count, const char *after)
+{
+    static char text[20000];
+    size_t length = snprintf(text, sizeof(text), "%s", before);
+
+    memset(text + length, 'x', count);
+    snprintf(text + length + count, sizeof(text) - length - count, "%s", after);
+    return text;
+}
+
+static void every_way_of_saving_reads_the_same(void **state)
+{
+    static const char *const texts[] = {
+        "[daemon]\nevents = a,b\n[markers]\nstart = \"go \"\nend = done:\n",
+        "[daemon]\r\nevents = a,b\r\n[markers]\r\nstart = \"go \"\r\nend = done:",
+        "[daemon]\revents = a,b\r[markers]\rstart = \"go \"\rend = done:\r",
+        "\xef\xbb\xbf[DAEMON]\nEvents='a,b'\n[ Markers ]\nSTART='go '\nEnd: done:\n",
+        "  [daemon] # it's\n\tevents = a,b ; c\n[markers]\n start = \"go \" # \"\n  end = done: \n",
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
+        load(texts[i]);
+        assert_string_equal(config.events, "a,b");
+        assert_int_equal(config.events_line, 2);
+        assert_int_equal(config.start_prefixes.count, 1);
+        assert_string_equal(config.start_prefixes.text[0], "go ");
+        assert_int_equal(config.end_prefixes.count, 1);
+        assert_string_equal(config.end_prefixes.text[0], "done:");
+    }
+}
+
+static void prefixes_keep_their_bytes(void **state)
+{
+    (void)state;
+    load(
+        "[markers]\nstart = \" # ; \"\nstart = a#b\nstart = it's # c\nstart = '\"'\nstart = a#b\n");
+    assert_int_equal(config.start_prefixes.count, 4);
+    assert_string_equal(config.start_prefixes.text[0], " # ; ");
+    assert_string_equal(config.start_prefixes.text[1], "a#b");
+    assert_string_equal(config.start_prefixes.text[2], "it's");
+    assert_string_equal(config.start_prefixes.text[3], "\"");
+}
+
+static void long_lines_are_whole_or_refused(void **state)
+{
+    (void)state;
+    load(padded("# ", 15000, "\n[daemon]\nevents = a\n"));
+    assert_int_equal(config.events_line, 3);
+    load(padded("[daemon]\nevents = ", CONFIG_EVENTS_MAX - 1, "\n"));
+    assert_int_equal(strlen(config.events), CONFIG_EVENTS_MAX - 1);
+    load(padded("[markers]\nend = ", CONFIG_PREFIX_MAX - 1, ""));
+    assert_refused(padded("[daemon]\nevents = ", CONFIG_EVENTS_MAX, ""), ":2: the list of events");
+    assert_refused(padded("[markers]\nend = ", CONFIG_PREFIX_MAX, ""), ":2: the prefix is longer");
+    assert_refused(padded("[daemon]\nevents = ", 15000, ""), ":2: the line is longer");
+}
+
+static void mistakes_name_line_and_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        {"\n[deamon]\n", ":2: unknown section [deamon]; the sections are daemon, markers"},
+        {"[markers]\nstop = x\n", ":2: unknown key \"stop\" in [markers], which takes start, end"},
+        {"events = a\n", ":1: \"events\" comes before any section"},
+        {"[daemon\n", ":1: the section heading lacks its ]"},
+        {"[daemon] events = a\n", ":1: text follows the section heading"},
+        {"[daemon]\nevents = a,\n  b\n", ":3: expected KEY = VALUE"},
+        {"[daemon]\nevents = a\nevents = b\n", ":3: events is already set on line 2"},
+        {"[markers]\nstart = #go\n", ":2: start has no value"},
+        {"[markers]\nstart = \" \"\n", ":2: start has no value"},
+        {"[markers]\nstart = \"go\n", ":2: the value lacks its closing \""},
+        {"[markers]\nstart = \"a\", \"b\"\n", ":2: text follows the closing \""},
+        {"[markers]\nstart = \u201cgo \u201d\n", ":2: the value is in typographic quotes"},
+        {"[markers]\nstart =\u00a0go\n", ":2: the line holds a no-break space"},
+        {"[markers]\nstart = \033[1m\n", ":2: the line holds a control character"},
+        {"[markers]\nstart = a\nend = a\n", ":3: \"a\" cannot both start and end"},
+        {"[markers]\nend=1\nend=2\nend=3\nend=4\nend=5\nend=6\nend=7\nend=8\nend=9", ":10: more"},
+    };
+
+    (void)state;
+    load("[daemon]\nevents = kept\n");
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
+    assert_int_equal(load_bytes("\xff\xfe[\0d\0", 6), -EINVAL);
+    assert_non_null(strstr(failure.message, "save the file as UTF-8"));
+    assert_string_equal(config.events, "kept");
+}
+
+static void only_a_named_file_must_exist(void **state)
+{
+    (void)state;
+    load("[daemon]\nevents = a\n");
+    assert_int_equal(config_load(&config, "/nonexistent", true, &failure), -ENOENT);
+    assert_int_equal(config_load(&config, "/", false, &failure), -EISDIR);
+    assert_int_equal(config_load(&config, "/nonexistent", false, &failure), 0);
+    assert_string_equal(config.events, "");
+}
+
+static void any_text_is_read_or_refused(void **state)
+{
+    static const char *const pieces[] = {"[markers]\n", "start", "end", "=",   ":",  "\"",
+                                         "'",           " ",     "#",   ";",   "\r", "\n",
+                                         "[",           "]",     "x",   "\xef"};
+    uint64_t seed = 1;
+
+    (void)state;
+    for (int round = 0; round < 5000; round++) {
+        char text[256] = "[markers]\nstart";
+        size_t length = strlen(text);
+
+        for (size_t count = unit_random(&seed) % 12; count > 0; count--)
+            length += snprintf(text + length, sizeof(text) - length, "%s",
+                               pieces[unit_random(&seed) % ARRAY_LENGTH(pieces)]);
+        if (load_bytes(text, length) == 0)
+            assert_true(config.start_prefixes.count > 0 && config.start_prefixes.text[0][0]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_way_of_saving_reads_the_same),
+        cmocka_unit_test(prefixes_keep_their_bytes),
+        cmocka_unit_test(long_lines_are_whole_or_refused),
+        cmocka_unit_test(mistakes_name_line_and_cause),
+        cmocka_unit_test(only_a_named_file_must_exist),
+        cmocka_unit_test(any_text_is_read_or_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
