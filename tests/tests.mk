@@ -1,1 +1,77 @@
+# Tests and checks; docs/testing.md describes them.
+#
+# test, test-ghc and lint install packages and then call make again, because this file is read
+# before there is a compiler to ask about the machine.
+
 include tests/unit/unit.mk
+-include tests/vm/vm.mk
+
+GHC_VERSIONS ?= 8.10.7 9.2.8 9.6.7 9.8.4 9.10.2 9.12.1
+PYTEST_FLAGS ?=
+
+E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e $(PYTEST_FLAGS)
+IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: test test-e2e test-ghc
+
+test:
+	@packaging/install-deps build test
+	@$(MAKE) $(IN_PARALLEL) all man $(UNIT_TESTS)
+	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+test-e2e: all
+	$(E2E)
+
+GHC_TESTS := $(addprefix test-ghc-,debian $(GHC_VERSIONS))
+.PHONY: $(GHC_TESTS)
+
+test-ghc:
+	@packaging/install-deps build ghc
+	@packaging/install-ghc $(GHC_VERSIONS)
+	@$(MAKE) $(IN_PARALLEL) --keep-going $(GHC_TESTS)
+
+$(GHC_TESTS): test-ghc-%: all
+	$(E2E) -q -m matrix --ghc=$*
+
+SOURCE_FILES = $(shell find .ci bpf client daemon docs include packaging tests \
+	-name dist-newstyle -prune -o -name __pycache__ -prune -o -type f -print)
+C_FILES := $(filter %.c %.cpp %.h,$(SOURCE_FILES))
+TOOL_PYTHON = $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
+SHELL_SCRIPTS = $(shell grep -lIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh' \
+	$(filter-out %.py %.md,$(SOURCE_FILES)))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(C_FILES)))
+LINTERS := lint-format lint-python lint-shell lint-haskell lint-tidy
+
+.PHONY: lint $(LINTERS)
+
+lint:
+	@packaging/install-deps build lint
+	@$(MAKE) $(IN_PARALLEL) --keep-going $(LINTERS)
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-python:
+	@flake8 $(filter %.py,$(SOURCE_FILES))
+	@$(if $(TOOL_PYTHON),mypy --strict $(TOOL_PYTHON))
+
+lint-shell:
+	@shellcheck $(SHELL_SCRIPTS)
+
+lint-haskell:
+	@hlint $(filter %.hs,$(SOURCE_FILES))
+
+lint-tidy: $(TIDY_STAMPS)
+
+$(BUILD)/tidy/%: TIDY_FLAGS = $(DAEMON_FLAGS) -Itests/unit -Itests/workloads
+$(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/client/%: TIDY_FLAGS = $(CLIENT_FLAGS)
+$(BUILD)/tidy/tests/unit/client/%: TIDY_FLAGS = $(CLIENT_FLAGS) -Itests/unit
+$(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -Wall -Wextra -Iinclude
+
+# clang-tidy knows a header that lies beside its source file by its absolute path.
+$(TIDY_STAMPS): $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(INTERFACE)
+	$(call say,TIDY) clang-tidy --quiet \
+		--header-filter='^($(CURDIR)/|\./)?(bpf|client|daemon|include|tests)/' $< \
+		-- $(TIDY_FLAGS) -Werror -fno-caret-diagnostics && touch $@
