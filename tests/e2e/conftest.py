@@ -95,3 +95,32 @@ def launch(request):
             return workload
 
         yield start
+
+
+@pytest.fixture
+def traced(perfctl, launch):
+    """As `launch`, and then attaches, with the arguments in attach=[...]."""
+    def start(*command, attach=(), **options):
+        workload = launch(*command, **options)
+        perfctl.attach(workload.pid, *attach)
+        return workload
+
+    return start
+
+
+@pytest.fixture(params=[False, True], ids=["symbols", "stripped"])
+def strip(request):
+    return request.param
+
+
+@pytest.fixture
+def haskell(ghc, strip):
+    """
+    haskell(source, *flags, rts="") gives the command line of a workload whose markers work. Its
+    nursery and time slice are small, so that short work is collected and preempted many times.
+    """
+    def command(source, *flags, rts=""):
+        return [ghc.build(source, *flags, strip=strip), *ghc.event_flags,
+                "+RTS", "-T", "-A256k", "-C0.005", "-I0", *rts.split(), "-RTS"]
+
+    return command

@@ -5,6 +5,7 @@ import Control.Concurrent (myThreadId, threadDelay)
 import Control.Monad (replicateM_, when)
 import Debug.Trace (traceEventIO, traceMarkerIO)
 import GHC.Conc (labelThread)
+import GHC.RTS.Flags (getTraceFlags, user)
 import Workload
 
 spinUs :: Int -> IO ()
@@ -27,6 +28,7 @@ command ["sleep", tag, count, us] = Just (windows tag (read count) (threadDelay 
 command ("event" : text) = Just (traceEventIO (read (unwords text)) >> identify)
 command ("marker" : text) = Just (traceMarkerIO (read (unwords text)) >> identify)
 command ("label" : text) = Just (myThreadId >>= (`labelThread` read (unwords text)) >> identify)
+command ["events-flag"] = Just (Number . fromEnum . user <$> getTraceFlags)
 command _ = Nothing
 
 main :: IO ()

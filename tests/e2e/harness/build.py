@@ -129,14 +129,15 @@ class Ghc:
         the modules in tests/workloads/haskell. Builds that differ only in linking share objects.
         """
         source = WORKLOADS / source
-        files = [source, *sorted(self.LIBRARY.rglob("*.hs"))]
+        files = [source, *sorted(self.LIBRARY.iterdir())]
+        foreign = [file.relative_to(ROOT) for file in files if file.suffix == ".c"]
         flags = ["-O", "-rtsopts", f"-i{self.LIBRARY.relative_to(ROOT)}", *flags]
         compiling = [flag for flag in flags if not flag.startswith(self.LINK_ONLY)]
         objects = BUILD / "workload-objects" / _digest([self, *compiling], files)
 
         def make(output):
             with _locked(objects):
-                _run(self.command, "-outputdir", objects, "-o", output, source, *flags)
+                _run(self.command, "-outputdir", objects, "-o", output, source, *foreign, *flags)
 
         program = _cached(source.stem, _digest([self, *flags], files), self.command, make)
         return stripped(program) if strip else program

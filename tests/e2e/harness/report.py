@@ -1,5 +1,7 @@
 """Look-ups in a report of `windows --json`."""
 
+from pytest import approx
+
 NO_ANOMALIES = {"lost": 0, "unmatched_end": 0, "unclosed": 0}
 
 
@@ -10,6 +12,17 @@ class Row(dict):
 
     def total(self, metric):
         return self.stat(metric, "total")
+
+    def wall_parts(self):
+        """The totals that make up the wall time, after checking that they do within 2%."""
+        names = ["cpu_ns", "runqueue_ns", "blocked_ns", *({"gc_ns"} & set(self["metrics"]))]
+        parts = {name: self.total(name) for name in names}
+        assert sum(parts.values()) == approx(self.total("wall_ns"), rel=0.02), parts
+        return parts
+
+    def largest_part(self):
+        parts = self.wall_parts()
+        return max(parts, key=parts.get)
 
 
 class Report(dict):
