@@ -1,0 +1,55 @@
+#include "cli/command.h"
+
+#include <string.h>
+
+#include "support/text.h"
+
+static const struct command *const commands[] = {
+    &command_windows, &command_threads, &command_run,    &command_attach, &command_detach,
+    &command_reset,   &command_status,  &command_events, &command_doctor, NULL,
+};
+
+const struct command *command_find(const char *name)
+{
+    for (const struct command *const *command = commands; *command; command++)
+        if (strcmp((*command)->name, name) == 0)
+            return *command;
+    return NULL;
+}
+
+static void print_options(FILE *out, option_set options)
+{
+    fputs("\nOptions:\n", out);
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const struct option_spec *spec = &option_specs[id];
+        char usage[48], lead[64];
+
+        if (!(options >> id & 1))
+            continue;
+        snprintf(usage, sizeof(usage), "%s%s%s %s", spec->alias ? spec->alias : "",
+                 spec->alias ? ", " : "", spec->name, spec->value ? spec->value : "");
+        snprintf(lead, sizeof(lead), "  %-22s ", usage);
+        text_paragraph(out, lead, "%s", spec->help);
+    }
+}
+
+void command_help(FILE *out, const struct command *command)
+{
+    if (command) {
+        fprintf(out, "Usage: perfctl %s%s [OPTION]...%s%s\n\n", command->name,
+                command->options & OPTION(PID) ? " --pid N" : "", command->operands ? " -- " : "",
+                command->operands ? command->operands : "");
+        text_paragraph(out, "", "%s", command->description);
+        print_options(out, command->options | OPTION(SOCKET) | OPTION(HELP));
+        return;
+    }
+    fputs("Usage: perfctl [--socket PATH] COMMAND [OPTION]...\n\n"
+          "Shows what the marked windows of a running program cost on each thread.\n\n"
+          "Commands:\n",
+          out);
+    for (const struct command *const *each = commands; *each; each++)
+        fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
+    print_options(out, OPTIONS_GLOBAL);
+    fputs("\n'perfctl COMMAND --help' lists a command's options; 'man perfctl' has the rest.\n",
+          out);
+}

@@ -1,0 +1,27 @@
+/* The command table. Each command is defined in its own file under commands/. */
+#pragma once
+
+#include "cli/options.h"
+
+enum {
+    STATUS_DONE,
+    STATUS_FAILED,
+    STATUS_USAGE
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *description;
+    option_set options;   /* beside the global ones; --pid is required where it is taken */
+    const char *operands; /* what help calls them; NULL if it takes none */
+    int (*run)(const struct options *options); /* returns the exit status */
+};
+
+extern const struct command command_attach, command_detach, command_reset, command_windows,
+    command_threads, command_run, command_status, command_events, command_doctor;
+
+const struct command *command_find(const char *name);
+
+/* Prints the help of a command, or with NULL that of perfctl. */
+void command_help(FILE *out, const struct command *command);

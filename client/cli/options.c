@@ -1,0 +1,242 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "support/text.h"
+
+#define DIGITS "0123456789"
+#define YEAR_NS (366 * 86400e9)
+
+const struct option_spec option_specs[OPTION_COUNT] = {
+    [OPTION_PID] = {"--pid", "-p", "N", "the process"},
+    [OPTION_DURATION] = {"--duration", NULL, "T",
+                         "measure for this long: 250ms, 5s, 2m; a bare number is seconds"},
+    [OPTION_EVENTS] = {"--events", NULL, "LIST",
+                       "counters, such as cycles,instructions:u; 'perfctl events' lists them"},
+    [OPTION_WHOLE_PROCESS] = {"--whole-process", NULL, NULL,
+                              "also measure what the whole process uses during each window"},
+    [OPTION_ENABLE_GHC_EVENTS] = {"--enable-ghc-events", NULL, NULL,
+                                  "GHC 9.12 and later: switch on traceEventIO in the live "
+                                  "process, until the trace ends"},
+    [OPTION_BY] = {"--by", NULL, "thread|label|tag", "what a row stands for (default: thread)"},
+    [OPTION_TAG] = {"--tag", NULL, "GLOB", "only the tags that match"},
+    [OPTION_METRIC] = {"--metric", NULL, "LIST", "only these metrics, such as wall,cpu,cycles"},
+    [OPTION_SORT] = {"--sort", NULL, "METRIC[:STAT]",
+                     "largest first (default: cpu:total); METRIC may be count; STAT is total, "
+                     "count, mean, min, max, stddev, p50, p90, p99 or p999"},
+    [OPTION_LIMIT] = {"-n", NULL, "K", "only the first K rows"},
+    [OPTION_DETAIL] = {"--detail", NULL, NULL, "every statistic, in a table per tag and metric"},
+    [OPTION_OTHERS] = {"--others", NULL, NULL,
+                       "list the other threads that ran meanwhile; implies --whole-process"},
+    [OPTION_CORRECTED] = {"--corrected", NULL, NULL,
+                          "subtract the cost of the markers from wall and CPU time"},
+    [OPTION_OUTPUT] = {"--output", "-o", "FILE", "write the report there, not to stdout"},
+    [OPTION_JSON] = {"--json", NULL, NULL, "print JSON"},
+    [OPTION_CSV] = {"--csv", NULL, NULL, "print CSV"},
+    [OPTION_SOCKET] = {"--socket", NULL, "PATH",
+                       "perfd's socket (default: $PERFD_SOCKET, else /run/perfd/perfd.sock)"},
+    [OPTION_HELP] = {"--help", "-h", NULL, "print this help"},
+    [OPTION_VERSION] = {"--version", NULL, NULL, "print the version"},
+};
+
+int options_parse_duration(const char *text, int64_t *duration_ns)
+{
+    static const struct {
+        const char *suffix;
+        double ns;
+    } units[] = {{"", 1e9},  {"ns", 1},   {"us", 1e3},   {"ms", 1e6},
+                 {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}};
+    char *end;
+    double number = strtod(text, &end);
+
+    /* strtod alone would also take signs, exponents, hexadecimal and "nan". */
+    if (end == text || end != text + strspn(text, DIGITS "."))
+        return -EINVAL;
+    for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++) {
+        double ns = number * units[i].ns;
+
+        if (strcmp(end, units[i].suffix) == 0 && ns >= 1 && ns <= YEAR_NS) {
+            *duration_ns = llround(ns);
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
+/* Returns 0 unless it is a whole number from 1 to INT_MAX. */
+static int parse_positive(const char *text)
+{
+    long long number = strtoll(text, NULL, 10);
+
+    return text[strspn(text, DIGITS)] == '\0' && number <= INT_MAX ? (int)number : 0;
+}
+
+static bool is_utf8(const char *text)
+{
+    json_t *string = json_string(text);
+    bool valid = string != NULL;
+
+    json_decref(string);
+    return valid;
+}
+
+/* Returns NULL, or what the value should have been. */
+static const char *store_value(struct options *options, enum option_id id, const char *value)
+{
+    struct view *view = &options->view;
+
+    switch (id) {
+    case OPTION_PID:
+        options->pid = parse_positive(value);
+        return options->pid ? NULL : "a process id";
+    case OPTION_LIMIT:
+        view->limit = parse_positive(value);
+        return view->limit ? NULL : "a number of rows above 0";
+    case OPTION_DURATION:
+        return options_parse_duration(value, &options->duration_ns) == 0
+                   ? NULL
+                   : "a time above 0 and up to a year, such as 250ms, 5s or 2m";
+    case OPTION_BY:
+        return view_parse_by(view, value) == 0 ? NULL : "thread, label or tag";
+    case OPTION_SORT:
+        return view_parse_sort(view, value) == 0
+                   ? NULL
+                   : "a metric, alone or with :total, :count, :mean, :min, :max, :stddev, :p50, "
+                     ":p90, :p99 or :p999";
+    case OPTION_METRIC:
+        view->metrics = value;
+        return value[strspn(value, ", ")] ? NULL : "a list of metrics";
+    case OPTION_EVENTS:
+        options->events = value;
+        return is_utf8(value) ? NULL : "a list of event names";
+    case OPTION_TAG:
+        view->tag = value;
+        return NULL;
+    case OPTION_OUTPUT:
+        options->output = value;
+        return *value ? NULL : "a file name";
+    default:
+        options->socket = value;
+        return *value ? NULL : "a path";
+    }
+}
+
+/* Matches NAME, --NAME=VALUE and -xVALUE. An abbreviation would break with each new option. */
+static bool matches(const char *argument, const char *name, const char **value)
+{
+    size_t length = name ? strlen(name) : 0;
+
+    if (!name || strncmp(argument, name, length) != 0)
+        return false;
+    if (argument[length] == '\0')
+        *value = NULL;
+    else if (name[1] != '-')
+        *value = argument + length;
+    else if (argument[length] == '=')
+        *value = argument + length + 1;
+    else
+        return false;
+    return true;
+}
+
+/* Returns how many arguments the option took, or -EINVAL. */
+static int parse_option(struct options *options, char **arguments)
+{
+    const struct command *command = options->command;
+    const struct option_spec *spec = option_specs;
+    const char *value = NULL, *expected;
+    option_set bit = 1;
+    int taken = 1;
+
+    for (; spec < option_specs + OPTION_COUNT; spec++, bit <<= 1)
+        if (matches(*arguments, spec->name, &value) || matches(*arguments, spec->alias, &value))
+            break;
+    if (spec == option_specs + OPTION_COUNT)
+        text_say("unknown option '%s'", *arguments);
+    else if (!(bit & OPTIONS_GLOBAL) && !command)
+        text_say("%s belongs after the command", spec->name);
+    else if (!(bit & OPTIONS_GLOBAL) && !(bit & command->options))
+        text_say("%s does not take %s", command->name, spec->name);
+    else if (!spec->value && value)
+        text_say("%s takes no value", spec->name);
+    else if (spec->value && !value && !(value = arguments[taken++]))
+        text_say("%s needs a value: %s %s", spec->name, spec->name, spec->value);
+    else if (value && (options->given & bit & ~OPTIONS_GLOBAL))
+        text_say("%s is given twice", spec->name);
+    else if (value && (expected = store_value(options, spec - option_specs, value)))
+        text_say("%s needs %s, not '%s'", spec->name, expected, value);
+    else {
+        options->given |= bit;
+        return taken;
+    }
+    return -EINVAL;
+}
+
+static int check_complete(const struct options *options)
+{
+    const struct command *command = options->command;
+
+    if (options->given & (OPTION(HELP) | OPTION(VERSION)))
+        return 0;
+    if (!command)
+        text_say("no command given");
+    else if (!command->operands && *options->operands)
+        text_say("unexpected argument '%s'", *options->operands);
+    else if (command->operands && !*options->operands)
+        text_say("%s needs %s", command->name, command->operands);
+    else if ((command->options & OPTION(PID)) && !options->pid)
+        text_say("%s needs --pid N", command->name);
+    else if ((options->given & OPTIONS_FORMAT) == OPTIONS_FORMAT)
+        text_say("give --json or --csv, not both");
+    else if ((options->given & OPTION(CSV)) && (options->given & OPTION(OTHERS)))
+        text_say("CSV has no place for --others; use --json");
+    else
+        return 0;
+    return -EINVAL;
+}
+
+int options_parse(struct options *options, char **arguments)
+{
+    *options = (struct options){0};
+    while (*arguments && strcmp(*arguments, "--") != 0) {
+        int taken = 1;
+
+        if (arguments[0][0] == '-' && arguments[0][1]) {
+            taken = parse_option(options, arguments);
+        } else if (options->command) {
+            break;
+        } else if (strcmp(*arguments, "help") == 0) {
+            options->given |= OPTION(HELP);
+        } else if (!(options->command = command_find(*arguments))) {
+            text_say("unknown command '%s'", *arguments);
+            return -EINVAL;
+        }
+        if (taken < 0)
+            return taken;
+        arguments += taken;
+    }
+    options->operands = *arguments && strcmp(*arguments, "--") == 0 ? arguments + 1 : arguments;
+    options->format = options->given & OPTION(JSON)  ? RENDER_JSON
+                      : options->given & OPTION(CSV) ? RENDER_CSV
+                                                     : RENDER_TABLE;
+    options->view.fold = options->format == RENDER_TABLE;
+    options->view.detail = options->given & OPTION(DETAIL);
+    options->view.others = options->given & OPTION(OTHERS);
+    options->view.corrected = options->given & OPTION(CORRECTED);
+    return check_complete(options);
+}
+
+json_t *options_trace_request(const struct options *options, pid_t pid)
+{
+    bool whole_process = options->given & (OPTION(WHOLE_PROCESS) | OPTION(OTHERS));
+    bool ghc_events = options->given & OPTION(ENABLE_GHC_EVENTS);
+
+    return json_pack("{s:i,s:{s:s*,s:o*,s:o*}}", "pid", pid, "options", "events", options->events,
+                     "whole_process", whole_process ? json_true() : NULL, "enable_ghc_events",
+                     ghc_events ? json_true() : NULL);
+}

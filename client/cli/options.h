@@ -1,0 +1,73 @@
+/* The option table, and the command line parsed by it. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "render/render.h"
+#include "report/view.h"
+
+enum option_id {
+    OPTION_PID,
+    OPTION_DURATION,
+    OPTION_EVENTS,
+    OPTION_WHOLE_PROCESS,
+    OPTION_ENABLE_GHC_EVENTS,
+    OPTION_BY,
+    OPTION_TAG,
+    OPTION_METRIC,
+    OPTION_SORT,
+    OPTION_LIMIT,
+    OPTION_DETAIL,
+    OPTION_OTHERS,
+    OPTION_CORRECTED,
+    OPTION_OUTPUT,
+    OPTION_JSON,
+    OPTION_CSV,
+    OPTION_SOCKET,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_COUNT
+};
+
+typedef uint64_t option_set;
+
+#define OPTION(name) ((option_set)1 << OPTION_##name)
+#define OPTIONS_GLOBAL (OPTION(SOCKET) | OPTION(HELP) | OPTION(VERSION))
+#define OPTIONS_TRACING (OPTION(EVENTS) | OPTION(WHOLE_PROCESS) | OPTION(ENABLE_GHC_EVENTS))
+#define OPTIONS_VIEW                                                                               \
+    (OPTION(BY) | OPTION(TAG) | OPTION(METRIC) | OPTION(SORT) | OPTION(LIMIT) | OPTION(DETAIL) |   \
+     OPTION(OTHERS) | OPTION(CORRECTED))
+#define OPTIONS_FORMAT (OPTION(JSON) | OPTION(CSV))
+
+struct option_spec {
+    const char *name;  /* with its dashes */
+    const char *alias; /* or NULL */
+    const char *value; /* what help calls its value; NULL if it takes none */
+    const char *help;
+};
+
+extern const struct option_spec option_specs[OPTION_COUNT];
+
+/* Strings point into argv. */
+struct options {
+    const struct command *command; /* NULL only with --help or --version */
+    option_set given;
+    const char *socket;
+    const char *events;
+    const char *output;
+    pid_t pid;
+    int64_t duration_ns; /* 0 if there is none */
+    enum render_format format;
+    struct view view;
+    char **operands; /* ends with NULL */
+};
+
+/* Takes the arguments after the program's name. Says what is wrong and returns -EINVAL. */
+int options_parse(struct options *options, char **arguments);
+
+/* Reads 250ms, 1.5s, 2m or a bare number of seconds: above zero and at most a year. */
+int options_parse_duration(const char *text, int64_t *duration_ns);
+
+/* The parameters of Attach, Measure and Follow. */
+json_t *options_trace_request(const struct options *options, pid_t pid);

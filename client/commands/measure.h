@@ -1,0 +1,10 @@
+/* What `windows` and `threads` share: getting one process's report, attached or not. */
+#pragma once
+
+#include "cli/command.h"
+
+typedef void measure_printer(FILE *out, json_t *report, const struct view *view,
+                             enum render_format format);
+
+/* `method` is Windows or Threads. Returns the exit status. */
+int measure_and_print(const struct options *options, const char *method, measure_printer *print);

@@ -1,0 +1,137 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "launch/follow.h"
+#include "launch/tracer.h"
+#include "render/parts.h"
+#include "support/field.h"
+#include "support/memory.h"
+#include "support/output.h"
+#include "support/text.h"
+
+struct run {
+    const struct options *options;
+    struct follow follow;
+    bool misused;
+};
+
+static int prepare(void *context, pid_t pid)
+{
+    struct run *run = context;
+    int error = follow_first(&run->follow, pid);
+
+    if (error)
+        return error;
+    run->misused =
+        view_check(&run->options->view, json_object_get(run->follow.opened, "process")) < 0;
+    return run->misused ? -EINVAL : 0;
+}
+
+static void held(void *context, pid_t pid)
+{
+    follow_process(&((struct run *)context)->follow, pid);
+}
+
+static bool has_haskell(const json_t *report)
+{
+    const json_t *process;
+    size_t i;
+
+    json_array_foreach(json_object_get(report, "processes"), i, process)
+        if (strcmp(field_text(process, "runtime"), "ghc") == 0)
+            return true;
+    return false;
+}
+
+static void print_report(FILE *out, json_t *report, const struct options *options)
+{
+    bool no_windows = json_array_size(json_object_get(report, "windows")) == 0;
+    bool no_markers = no_windows && field_integer(report, "markers") == 0 &&
+                      field_integer(json_object_get(report, "anomalies"), "lost") == 0;
+
+    if (options->format != RENDER_JSON && no_windows && has_haskell(report)) {
+        text_say("%s; these are the totals per thread",
+                 no_markers ? "no markers were seen" : "no window closed");
+        render_threads(out, report, &options->view, options->format);
+        if (options->format == RENDER_TABLE)
+            remarks_print_tags(out, report);
+    } else if (options->format == RENDER_TABLE && no_markers && !options->output) {
+        text_say("no markers were seen in %s or its descendants", options->operands[0]);
+        json_object_del(report, "unavailable");
+        remarks_print_common(stderr, "", report);
+    } else {
+        view_threads(&(struct view){0}, report);
+        render_windows(out, report, &options->view, options->format);
+    }
+}
+
+static int write_report(json_t *report, const struct options *options)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *buffer;
+    int error;
+
+    if (!options->output) {
+        print_report(stdout, report, options);
+        fflush(stdout);
+        return 0;
+    }
+    buffer = memory_checked(open_memstream(&text, &size));
+    print_report(buffer, report, options);
+    error = fclose(buffer) == 0 ? output_write(options->output, text, size) : -ENOMEM;
+    if (error)
+        text_say("cannot write %s: %s", options->output, strerror(-error));
+    free(text);
+    return error;
+}
+
+static int trace_and_report(struct run *run)
+{
+    const struct tracer_hooks hooks = {prepare, held, run};
+    struct tracer_result result;
+    json_t *report;
+    bool reported;
+
+    if (tracer_run(run->options->operands, &hooks, &result) < 0)
+        return run->misused ? STATUS_USAGE : STATUS_FAILED;
+    if (!result.executed)
+        return result.status;
+    report = follow_report(&run->follow);
+    reported = report && write_report(report, run->options) == 0;
+    json_decref(report);
+    return result.status || reported ? result.status : STATUS_FAILED;
+}
+
+static int run_command(const struct options *options)
+{
+    struct run run = {.options = options};
+    int status, error = options->output ? output_check(options->output) : 0;
+    struct daemon daemon;
+
+    if (error) {
+        text_say("cannot write %s: %s", options->output, strerror(-error));
+        return STATUS_FAILED;
+    }
+    if (daemon_open(&daemon, options->socket, DAEMON_OR_PRIVATE) < 0)
+        return STATUS_FAILED;
+    follow_init(&run.follow, &daemon, options_trace_request(options, 0));
+    status = trace_and_report(&run);
+    follow_free(&run.follow);
+    daemon_close(&daemon);
+    return status;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .summary = "trace a command and its descendants, and report at its end",
+    .description = "Runs a command, traces it and its descendants from their first instruction, "
+                   "reports when it ends, and exits with its status. A Haskell program with no "
+                   "windows gets the report of 'perfctl threads'. With no daemon running, a "
+                   "private one is started.",
+    .options = OPTIONS_TRACING | OPTIONS_VIEW | OPTION(OUTPUT) | OPTIONS_FORMAT,
+    .operands = "COMMAND [ARGUMENT]...",
+    .run = run_command,
+};

@@ -1,0 +1,117 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "link/daemon.h"
+#include "render/parts.h"
+#include "support/field.h"
+#include "support/memory.h"
+#include "support/text.h"
+
+static const char *state_of(const json_t *process)
+{
+    const char *state = field_text(process, "state");
+
+    if (strcmp(state, "tracing") != 0)
+        return state;
+    return field_true(process, "attached") ? "attached" : "measuring";
+}
+
+static void print_table(const json_t *processes)
+{
+    static const char *const counts[] = {"probes", "markers", "lost"};
+    struct table *table = table_new();
+    const json_t *process;
+    size_t i;
+
+    table_column(table, TABLE_KEY, NULL, "pid");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%lld", field_integer(process, "pid"));
+    table_column(table, TABLE_KEY, NULL, "command");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%s", field_text(process, "comm"));
+    table_column(table, TABLE_TEXT, NULL, "runtime");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%s", columns_runtime(process).text);
+    table_column(table, TABLE_TEXT, NULL, "state");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%s", state_of(process));
+    table_column(table, TABLE_NUMBER, NULL, "traced");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%s", units_time(field_number(process, "traced_ns")).text);
+    for (size_t c = 0; c < sizeof(counts) / sizeof(*counts); c++) {
+        table_column(table, TABLE_NUMBER, NULL, counts[c]);
+        json_array_foreach(processes, i, process)
+            table_cell(table, "%s", units_exact(field_integer(process, counts[c])).text);
+    }
+    table_column(table, TABLE_NUMBER, NULL, "ring");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%s", units_bytes(field_number(process, "ring_bytes")).text);
+    table_finish(table, stdout);
+}
+
+static void print_particulars(const json_t *process)
+{
+    json_int_t stepped = field_integer(process, "stepped_probes");
+    char *events = NULL;
+    size_t size = 0, i;
+    FILE *list = memory_checked(open_memstream(&events, &size));
+    const json_t *event;
+
+    json_array_foreach(json_object_get(process, "events"), i, event)
+        fprintf(list, "%s%s", i ? ", " : "", json_is_string(event) ? json_string_value(event) : "");
+    fclose(list);
+    putchar('\n');
+    text_paragraph(stdout, "", "%lld %s", field_integer(process, "pid"),
+                   field_text(process, "exe"));
+    text_paragraph(stdout, "  ", "Events: %s%s.", size ? events : "none",
+                   field_true(process, "whole_process") ? "; with --whole-process" : "");
+    if (stepped)
+        text_paragraph(stdout, "  ",
+                       "%lld probe%s single-stepped by the kernel, which costs many times more.",
+                       stepped, stepped == 1 ? " is" : "s are");
+    remarks_print_common(stdout, "  ", process);
+    free(events);
+}
+
+static void print_status(const json_t *status)
+{
+    const json_t *processes = json_object_get(status, "processes"), *process;
+    json_int_t clients = field_integer(status, "clients");
+    size_t i;
+
+    text_paragraph(stdout, "", "perfd %s (pid %lld), up %s, %s of memory, %lld client%s",
+                   field_text(status, "version"), field_integer(status, "pid"),
+                   units_time(field_number(status, "uptime_ns")).text,
+                   units_bytes(field_number(status, "rss_bytes")).text, clients,
+                   text_plural(clients));
+    putchar('\n');
+    if (json_array_size(processes) == 0)
+        puts("No process is traced.");
+    else
+        print_table(processes);
+    json_array_foreach(processes, i, process)
+        print_particulars(process);
+}
+
+static int run(const struct options *options)
+{
+    json_t *status = daemon_ask(options->socket, DAEMON_REQUIRED, "Status", NULL);
+
+    if (!status)
+        return STATUS_FAILED;
+    if (options->format == RENDER_JSON)
+        render_json(stdout, status);
+    else
+        print_status(status);
+    json_decref(status);
+    return STATUS_DONE;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .summary = "show the daemon's health and the processes that it traces",
+    .description = "Shows the daemon's health and the processes that it traces.",
+    .options = OPTION(JSON),
+    .run = run,
+};

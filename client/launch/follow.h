@@ -1,0 +1,30 @@
+/* Has perfd trace each process of a command, and gathers their reports at the end. Whatever goes
+ * wrong with perfd, the command runs on, and the report says what it lacks. */
+#pragma once
+
+#include "link/daemon.h"
+
+/* How long a process is held for perfd. After that, no further process is. */
+#define FOLLOW_TIMEOUT_SECONDS 20
+
+struct follow {
+    struct daemon *daemon;
+    json_t *request; /* of Follow; its pid is set for each call */
+    pid_t command;
+    json_t *opened; /* Follow's last reply for the command */
+    json_t *gaps;   /* sentences on what was not traced */
+    size_t more_gaps;
+    bool given_up;
+};
+
+/* Consumes `request`. */
+void follow_init(struct follow *follow, struct daemon *daemon, json_t *request);
+void follow_free(struct follow *follow);
+
+/* Follows the command before its exec. Says why it cannot. */
+int follow_first(struct follow *follow, pid_t command);
+
+void follow_process(struct follow *follow, pid_t pid);
+
+/* The merged report, with threads; or NULL. Says on stderr what is missing. */
+json_t *follow_report(struct follow *follow);

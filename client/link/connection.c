@@ -1,0 +1,178 @@
+#include "link/connection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <perfd/version.h>
+
+#include "support/clock.h"
+#include "support/field.h"
+#include "support/memory.h"
+
+int connection_open(struct connection *connection, const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct timeval limit = {.tv_sec = CONNECTION_TIMEOUT_SECONDS};
+
+    *connection = (struct connection){.fd = -1, .timeout_seconds = CONNECTION_TIMEOUT_SECONDS};
+    if (strlen(path) >= sizeof(address.sun_path))
+        return -ENAMETOOLONG;
+    memcpy(address.sun_path, path, strlen(path));
+    connection->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    /* The send timeout also bounds connect, which blocks while the backlog is full. */
+    if (connection->fd < 0 ||
+        setsockopt(connection->fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0 ||
+        connect(connection->fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return errno == EAGAIN ? -ETIMEDOUT : -errno;
+    return 0;
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->fd >= 0)
+        close(connection->fd);
+    free(connection->buffer);
+    connection->fd = -1;
+    connection->buffer = NULL;
+    connection->used = connection->capacity = 0;
+}
+
+static int send_request(struct connection *connection, const char *method, json_t *parameters)
+{
+    json_t *request = json_pack("{s:s+,s:o}", "method", PERFD_INTERFACE ".", method, "parameters",
+                                parameters ? parameters : json_object());
+    char *text = memory_checked(json_dumps(request, JSON_COMPACT));
+    size_t size = strlen(text) + 1;
+    int error = 0;
+
+    for (size_t done = 0; done < size && !error;) {
+        ssize_t sent = send(connection->fd, text + done, size - done, MSG_NOSIGNAL);
+
+        if (sent >= 0)
+            done += sent;
+        else if (errno != EINTR)
+            error = -errno;
+    }
+    free(text);
+    json_decref(request);
+    return error;
+}
+
+static int receive_more(struct connection *connection, int64_t deadline_ns)
+{
+    struct pollfd readable = {.fd = connection->fd, .events = POLLIN};
+    struct timespec left = clock_left(deadline_ns);
+    int ready = ppoll(&readable, 1, &left, NULL);
+    ssize_t size;
+
+    if (ready == 0)
+        return -ETIMEDOUT;
+    if (ready < 0)
+        return errno == EINTR ? 0 : -errno;
+    if (connection->used == connection->capacity) {
+        if (connection->capacity >= CONNECTION_MAX_REPLY_BYTES)
+            return -EMSGSIZE;
+        connection->capacity = connection->capacity ? connection->capacity * 2 : 1 << 16;
+        connection->buffer = memory_resize(connection->buffer, connection->capacity, 1);
+    }
+    size = recv(connection->fd, connection->buffer + connection->used,
+                connection->capacity - connection->used, MSG_DONTWAIT);
+    if (size < 0)
+        return errno == EINTR || errno == EAGAIN ? 0 : -errno;
+    connection->used += size;
+    return size ? 0 : -ECONNRESET;
+}
+
+static int receive_message(struct connection *connection, int64_t deadline_ns, json_t **message)
+{
+    size_t scanned = 0, size;
+
+    while (scanned == connection->used ||
+           !memchr(connection->buffer + scanned, '\0', connection->used - scanned)) {
+        int error;
+
+        scanned = connection->used;
+        error = receive_more(connection, deadline_ns);
+        if (error)
+            return error;
+    }
+    size = strlen(connection->buffer);
+    *message = json_loadb(connection->buffer, size, JSON_ALLOW_NUL, NULL);
+    connection->used -= size + 1;
+    memmove(connection->buffer, connection->buffer + size + 1, connection->used);
+    return json_is_object(*message) ? 0 : -EBADMSG;
+}
+
+static void describe_failure(struct connection *connection, int error)
+{
+    char *message = connection->message;
+    size_t size = sizeof(connection->message);
+
+    if (error == -ETIMEDOUT)
+        snprintf(message, size, "perfd did not answer within %d s", connection->timeout_seconds);
+    else if (error == -ECONNRESET || error == -EPIPE)
+        snprintf(message, size, "perfd closed the connection; its log may say why");
+    else if (error == -EBADMSG)
+        snprintf(message, size, "the reply is not Varlink; is that socket perfd's?");
+    else if (error == -EMSGSIZE)
+        snprintf(message, size, "perfd's reply is over %lu MiB", CONNECTION_MAX_REPLY_BYTES >> 20);
+    else
+        snprintf(message, size, "cannot talk to perfd: %s", strerror(-error));
+}
+
+static void describe_refusal(struct connection *connection, const char *method, json_t *reply)
+{
+    const char *name = field_text(reply, "error"), *dot = strrchr(name, '.');
+    const char *message = field_text(json_object_get(reply, "parameters"), "message");
+
+    snprintf(connection->error, sizeof(connection->error), "%s", dot ? dot + 1 : name);
+    if (*message)
+        snprintf(connection->message, sizeof(connection->message), "%s", message);
+    else
+        snprintf(connection->message, sizeof(connection->message),
+                 "perfd refused %s with %s; do the versions of perfd and perfctl match?", method,
+                 name);
+}
+
+int connection_call(struct connection *connection, const char *method, json_t *parameters,
+                    json_t **reply)
+{
+    int64_t deadline_ns = clock_deadline_ns(connection->timeout_seconds);
+    int error = send_request(connection, method, parameters);
+    json_t *message = NULL;
+
+    connection->error[0] = '\0';
+    /* A daemon that turns a client away may have said why before it hung up. */
+    if (error == -EPIPE)
+        error = 0;
+    while (!error) {
+        error = receive_message(connection, deadline_ns, &message);
+        if (error || connection->abandoned == 0)
+            break;
+        connection->abandoned--;
+        json_decref(message);
+        message = NULL;
+    }
+    if (error == -ETIMEDOUT)
+        connection->abandoned++;
+    if (error) {
+        describe_failure(connection, error);
+    } else if (field_present(message, "error")) {
+        describe_refusal(connection, method, message);
+        error = -EREMOTEIO;
+    } else if (reply) {
+        *reply = json_incref(field_object(message, "parameters"));
+    }
+    json_decref(message);
+    return error;
+}
+
+bool connection_refused(const struct connection *connection, const char *error)
+{
+    return strcmp(connection->error, error) == 0;
+}

@@ -1,0 +1,32 @@
+/* The daemon that a command talks to: the one on the socket, or a private one. */
+#pragma once
+
+#include "link/connection.h"
+#include "link/private.h"
+
+enum daemon_fallback {
+    DAEMON_REQUIRED,
+    DAEMON_OR_PRIVATE,
+    DAEMON_OPTIONAL
+};
+
+struct daemon {
+    struct connection connection;
+    struct private_daemon own;
+};
+
+/* Connects to `socket`, or if that is NULL to $PERFD_SOCKET or the default. On failure it says
+ * why and leaves nothing to close. With DAEMON_OPTIONAL, no daemon is a silent -ENOENT. */
+int daemon_open(struct daemon *daemon, const char *socket, enum daemon_fallback fallback);
+void daemon_close(struct daemon *daemon);
+
+/* As connection_call, but returns the reply, or says why not and returns NULL. */
+json_t *daemon_call(struct daemon *daemon, const char *method, json_t *parameters);
+
+/* Opens, makes one call and closes. */
+json_t *daemon_ask(const char *socket, enum daemon_fallback fallback, const char *method,
+                   json_t *parameters);
+
+/* Calls Windows or Threads by `key`, "pid" or "span". The caller owns `*report`. */
+int daemon_report(struct daemon *daemon, const char *method, const char *key, json_int_t value,
+                  json_t **report);

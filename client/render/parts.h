@@ -1,0 +1,50 @@
+/* The parts that render.c puts a report together from. They take it with the view applied. */
+#pragma once
+
+#include "render/table.h"
+#include "render/units.h"
+#include "report/view.h"
+
+/* columns.c: what the tables share. `rows` is an array. */
+
+/* "17 server", "server", "(no label)" or `if_null`. The caller frees. */
+char *columns_thread_name(const json_t *thread, const char *if_null);
+
+/* "GHC 9.0.2" or "native", of a report or a Process. */
+struct figure columns_runtime(const json_t *process);
+
+/* A key column of pids, if the report covers several processes and some row has one. */
+void columns_pid(struct table *table, const json_t *report, const json_t *rows);
+
+/* The key columns of windows: tag, pid and thread, as far as they have them. */
+void columns_keys(struct table *table, const json_t *report, const json_t *rows);
+
+/* One statistic, with ~ before it if it is scaled or estimated. */
+struct figure columns_figure(const json_t *report, const json_t *row, const char *metric,
+                             const char *stat);
+void columns_stat(struct table *table, const json_t *report, const json_t *rows, const char *group,
+                  const char *title, const char *metric, const char *stat);
+
+/* A column of self time, if that differs from the total in some row. */
+void columns_self(struct table *table, const json_t *rows, const char *group, const char *metric);
+
+bool columns_measured(const json_t *rows, const char *metric);
+
+/* Each of these tables starts with an empty line, and prints nothing if it has nothing to say. */
+void summary_print(FILE *out, const json_t *report, const struct view *view);
+void detail_print(FILE *out, const json_t *report);
+void others_print(FILE *out, const json_t *report);
+void threads_print(FILE *out, const json_t *report);
+
+/* summary.c: a column per ratio that some row has. Returns how many. */
+size_t summary_ratio_columns(struct table *table, const json_t *rows);
+
+/* remarks.c: what qualifies the figures. */
+void remarks_print_tags(FILE *out, const json_t *report);
+void remarks_print_windows(FILE *out, const json_t *report);
+
+/* Coverage, unavailable metrics and notes, of a report or a Process, each after `lead`. */
+void remarks_print_common(FILE *out, const char *lead, const json_t *report);
+
+void csv_print_windows(FILE *out, const json_t *report);
+void csv_print_threads(FILE *out, const json_t *report);

@@ -1,0 +1,130 @@
+#include "render/render.h"
+
+#include <stdlib.h>
+
+#include "render/parts.h"
+#include "support/field.h"
+#include "support/memory.h"
+#include "support/text.h"
+
+/* Processes named under the heading of a merged report. */
+#define MAX_NAMED_PROCESSES 8
+
+void render_json(FILE *out, const json_t *value)
+{
+    json_dumpf(value, out, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    fputc('\n', out);
+}
+
+static void print_processes(FILE *out, const json_t *report)
+{
+    const json_t *processes = json_object_get(report, "processes");
+    size_t count = json_array_size(processes);
+    char *list;
+
+    if (count == 0 || (count == 1 && field_integer(json_array_get(processes, 0), "pid") ==
+                                         field_integer(report, "pid")))
+        return;
+    list = memory_format("%s", "");
+    for (size_t i = 0; i < count && i < MAX_NAMED_PROCESSES; i++) {
+        const json_t *process = json_array_get(processes, i);
+        char *longer = memory_format("%s%s%s (%lld)", list, i ? ", " : "",
+                                     field_text(process, "comm"), field_integer(process, "pid"));
+
+        free(list);
+        list = longer;
+    }
+    text_paragraph(out, "", "Figures of %zu process%s: %s%s", count, count == 1 ? "" : "es", list,
+                   count > MAX_NAMED_PROCESSES ? ", ..." : "");
+    free(list);
+}
+
+static void print_heading(FILE *out, const json_t *report)
+{
+    text_paragraph(out, "", "%s (pid %lld, %s), measured for %s%s", field_text(report, "comm"),
+                   field_integer(report, "pid"), columns_runtime(report).text,
+                   units_time(field_number(json_object_get(report, "span"), "duration_ns")).text,
+                   field_true(report, "ended") ? " until it ended" : "");
+    print_processes(out, report);
+}
+
+static void print_no_windows(FILE *out, const json_t *report, const struct view *view)
+{
+    json_int_t markers = field_integer(report, "markers");
+
+    if (markers == 0 && field_integer(json_object_get(report, "anomalies"), "lost") == 0)
+        fputs(field_true(report, "ended")
+                  ? "No marker was seen.\n"
+                  : "No marker seen yet: the probes are live, but no marked code has run.\n",
+              out);
+    else if (view->tag)
+        text_paragraph(out, "", "No closed window has a tag that matches '%s'.", view->tag);
+    else
+        fprintf(out, "%s marker%s seen, but no window closed.\n", units_exact(markers).text,
+                text_plural(markers));
+}
+
+/* Prints the remarks after an empty line, if there are any. */
+static void print_remarks(FILE *out, const json_t *report)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *buffer = memory_checked(open_memstream(&text, &size));
+
+    remarks_print_windows(buffer, report);
+    remarks_print_common(buffer, "", report);
+    fclose(buffer);
+    if (size > 0)
+        fprintf(out, "\n%s", text);
+    free(text);
+}
+
+void render_windows(FILE *out, json_t *report, const struct view *view, enum render_format format)
+{
+    bool empty;
+
+    view_windows(view, report);
+    empty = json_array_size(json_object_get(report, "windows")) == 0;
+    if (format != RENDER_TABLE && empty)
+        print_no_windows(stderr, report, view);
+    if (format == RENDER_JSON) {
+        render_json(out, report);
+        return;
+    }
+    if (format == RENDER_CSV) {
+        csv_print_windows(out, report);
+        fflush(out);
+        remarks_print_windows(stderr, report);
+        remarks_print_common(stderr, "", report);
+        return;
+    }
+    print_heading(out, report);
+    if (empty) {
+        fputc('\n', out);
+        print_no_windows(out, report, view);
+    } else if (view->detail) {
+        detail_print(out, report);
+    } else {
+        summary_print(out, report, view);
+    }
+    if (view->others)
+        others_print(out, report);
+    remarks_print_tags(out, report);
+    print_remarks(out, report);
+}
+
+void render_threads(FILE *out, json_t *report, const struct view *view, enum render_format format)
+{
+    view_threads(view, report);
+    if (format == RENDER_JSON) {
+        render_json(out, report);
+    } else if (format == RENDER_CSV) {
+        csv_print_threads(out, report);
+        fflush(out);
+        remarks_print_common(stderr, "", report);
+    } else {
+        print_heading(out, report);
+        threads_print(out, report);
+        remarks_print_common(out, "", report);
+    }
+}

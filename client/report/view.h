@@ -1,0 +1,33 @@
+/* What the user wants to see of a report: which rows and metrics, grouped and sorted how. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "report/metrics.h"
+#include "report/rows.h"
+
+/* All zero is the default. */
+struct view {
+    enum rows_by by;
+    const char *tag;     /* a glob */
+    const char *metrics; /* comma-separated, as typed */
+    char sort_metric[METRICS_NAME_BYTES];
+    const char *sort_stat;
+    size_t limit;
+    bool fold; /* tags with many threads, for a table */
+    bool detail;
+    bool others;
+    bool corrected;
+};
+
+/* These return 0 or -EINVAL. */
+int view_parse_by(struct view *view, const char *text);
+int view_parse_sort(struct view *view, const char *text);
+
+/* Whether the view names only metrics that exist, given a report or, before there is one, a
+ * Process. Says which does not and returns -EINVAL. */
+int view_check(const struct view *view, const json_t *source);
+
+/* Turns a report by thread into the view, in place. What cannot be done goes into its notes. */
+void view_windows(const struct view *view, json_t *report);
+void view_threads(const struct view *view, json_t *report);
