@@ -1,0 +1,143 @@
+"""The host's own x86-64 binaries, on Debian's kernels."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, wait_until
+from harness.build import build_c
+from machines import core
+from machines.guest import X86, Guest, Session
+from machines.image import Image
+from machines.packages import Archive
+
+KERNELS = {
+    "6.1": ("linux-image-cloud-amd64", "full"),
+    "6.12": ("linux-image-6.12-cloud-amd64", "voluntary"),
+}
+
+
+@pytest.fixture(scope="module")
+def archive():
+    return Archive("amd64")
+
+
+@pytest.fixture(scope="module")
+def image(archive):
+    image = Image("x86_64", Path("/"))
+    core.add_to(image)
+    for program in (BUILD / "perfd", BUILD / "perfctl",
+                    build_c(ROOT / "tests/vm/workloads/events.c")):
+        image.add(program, f"/usr/local/bin/{program.name}")
+    packed = image.pack()
+    yield packed
+    packed.unlink()
+
+
+@pytest.fixture(scope="module", params=KERNELS)
+def guest(request, archive, image):
+    metapackage, preemption = KERNELS[request.param]
+    with Guest(X86, archive.kernel(metapackage), image, f"preempt={preemption}") as guest:
+        assert guest.run("uname", "-r").stdout.startswith(f"{request.param}.")
+        guest.shell(f"dmesg | grep 'Dynamic Preempt: {preemption}'")
+        yield guest
+        assert guest.kernel_faults() == []
+
+
+@pytest.fixture(scope="module")
+def results(request, guest):
+    selected = {item.callspec.params["test"] for item in request.session.items
+                if item.originalname == "test_core"}
+    return core.Results(guest, [test for test in core.tests() if test in selected])
+
+
+@pytest.mark.parametrize("test", core.tests(), ids=lambda test: test.partition("::test_")[2])
+def test_core(results, test):
+    outcome, explanation = results.outcome(test)
+    if outcome == "skipped":
+        pytest.skip(explanation)
+    if outcome != "passed":
+        pytest.fail(explanation, pytrace=False)
+
+
+def set_online(guest, online):
+    guest.shell(f"echo {int(online)} >/sys/devices/system/cpu/cpu1/online")
+
+
+def counts_faults(session, tag):
+    """Whether a new window on that tag was counted. If it was, then rightly."""
+    truth = session.ask("touch", tag, 500)
+    row = session.windows().row(tag)
+    assert 500 <= row.total("page-faults") <= truth["minor"]
+    counted = row["metrics"].get("minor-faults")
+    if not counted or "counted_share" in counted:
+        return False
+    assert 500 <= counted["total"] <= truth["minor"]
+    return True
+
+
+def wait_until_counted(session, name):
+    tags = (f"{name}{attempt}" for attempt in range(1000))
+    wait_until(lambda: counts_faults(session, next(tags)), "the counters of CPU 1")
+
+
+def test_a_cpu_goes_offline_and_returns(guest):
+    with Session(guest, "events") as session:
+        session.perfctl("attach", "--events", "minor-faults,page-faults")
+        session.ask("pin", 1)
+        assert counts_faults(session, "before")
+        set_online(guest, False)
+        try:
+            assert counts_faults(session, "without")
+        finally:
+            set_online(guest, True)
+        session.ask("pin", 1)
+        wait_until_counted(session, "after")
+
+
+def test_a_cpu_that_is_offline_at_the_attach(guest):
+    set_online(guest, False)
+    try:
+        with Session(guest, "events") as session:
+            session.perfctl("attach", "--events", "minor-faults,page-faults")
+            assert counts_faults(session, "without")
+            set_online(guest, True)
+            session.ask("pin", 1)
+            wait_until_counted(session, "after")
+    finally:
+        set_online(guest, True)
+
+
+def test_a_counter_that_died_with_its_cpu_does_not_read_zero(guest):
+    with Session(guest, "events") as session:
+        session.perfctl("attach", "--events", "minor-faults,page-faults")
+        guest.shell("kill -STOP $perfd")
+        try:
+            set_online(guest, False)
+            set_online(guest, True)
+            session.ask("pin", 1)
+            session.ask("touch", "blind", 500)
+        finally:
+            guest.shell("kill -CONT $perfd")
+        wait_until_counted(session, "after")
+        blind = session.windows().row("blind")
+        assert blind.total("page-faults") >= 500
+        assert "minor-faults" not in blind["metrics"]
+
+
+def test_doctor_names_lockdown(guest):
+    """Lockdown cannot be undone, so this comes last."""
+    def failed():
+        done = guest.run("perfctl", "doctor", "--json", status=None)
+        checks = json.loads(done.stdout)["checks"]
+        return {check["name"]: check["cure"] for check in checks if check["state"] == "failed"}
+
+    guest.shell("echo integrity >/sys/kernel/security/lockdown")
+    assert failed() == {}
+    with Session(guest, "events") as session:
+        session.perfctl("attach", "--events", "minor-faults,page-faults")
+        assert counts_faults(session, "locked")
+
+    guest.shell("echo confidentiality >/sys/kernel/security/lockdown")
+    assert "lockdown=integrity" in failed()["lockdown"]
