@@ -1,0 +1,247 @@
+/* The probes in GHC's runtime, on x86-64. */
+#pragma once
+
+#include "ghc_slices.h"
+#include "threads.h"
+
+static __always_inline void on_ghc_marker(struct hit *hit, const struct registers *registers,
+                                          enum record_kind kind, __u64 text)
+{
+    struct process_state *process = hit->process;
+    __u64 *values = hit->thread->values;
+    struct ghc_thread *thread = NULL;
+    struct ghc_view view = {0};
+
+    if (ghc_read_current(&process->layout, &view, registers->r13) &&
+        ghc_add_open_block(&view, registers->r12))
+        thread = ghc_thread_get(hit, &view);
+    else
+        __sync_fetch_and_add(&process->gaps, 1);
+    if (!thread) {
+        __sync_fetch_and_add(&process->lost_markers, 1);
+        return;
+    }
+    if (meters_read(hit)) {
+        ghc_slice_join(hit, thread, &view);
+        if (process->flags & PROCESS_SLICES)
+            output_slice(hit, RECORD_CPU_IN, values, 0, 0);
+        ghc_advance(hit, thread);
+        ghc_credit_alloc(thread, view.alloc_counter);
+        for (__u32 i = METER_CPU; i < METER_COUNTERS; i++)
+            values[i] = thread->meters[i];
+        if (process->counter_count) {
+            for (__u32 i = METER_COUNTERS; i < METER_MAX; i++)
+                values[i] = thread->meters[i];
+        }
+        hit->thread->record = (struct record){
+            .kind = kind, .losses = thread->losses + process->gaps, .thread = view.id};
+        if (output_text(hit, marker_value_count(process, METER_COUNTERS), text, RECORD_TEXT_MAX))
+            return;
+    }
+    thread->losses++;
+    __sync_fetch_and_add(&process->lost_markers, 1);
+}
+
+static __always_inline void on_ghc_run(struct hit *hit, __u64 table)
+{
+    struct ghc_worker *worker = &hit->thread->ghc;
+    struct ghc_thread *thread = NULL;
+    struct ghc_view view = {0};
+
+    if (hit->process->flags & PROCESS_AWAIT_RUNTIME) {
+        ask_attention(hit->process, hit->thread->slot, ATTENTION_RUNTIME);
+        hold_for_tracer(hit);
+    }
+    if (ghc_read_current(&hit->process->layout, &view, table))
+        thread = ghc_thread_get(hit, &view);
+    if (!meters_read(hit))
+        return;
+
+    /* A slice inside a slice is a callback from a foreign call. */
+    if (worker->running) {
+        __u64 tso = worker->tso, caller = ghc_slice_interrupt(hit, METER_BLOCKED_FOREIGN);
+        __u64 depth = worker->depth;
+
+        barrier_var(depth);
+        if (caller && depth < CALLBACK_DEPTH_MAX) {
+            worker->callbacks[depth] = (struct ghc_callback){caller - 1, tso, view.id};
+            worker->depth++;
+        }
+    }
+    if (!thread)
+        return;
+    ghc_credit_alloc(thread, view.alloc_counter);
+    thread->slices++;
+    ghc_slice_open(hit, thread, view.id, view.tso);
+}
+
+static __noinline void ghc_thread_finish(struct hit *hit, const struct ghc_thread *thread, __u64 id)
+{
+    struct usage_record end = {
+        .record = {.kind = RECORD_GHC_THREAD_END, .value_count = USAGE_MAX, .thread = id},
+        .values = {[USAGE_TIME] = hit->thread->values[METER_TIME],
+                   [USAGE_CPU] = thread->meters[METER_CPU],
+                   [USAGE_SLICES] = thread->slices,
+                   [USAGE_ALLOC] = thread->meters[METER_ALLOC]},
+    };
+    __u32 slot = hit->thread->slot;
+    void *threads = bpf_map_lookup_elem(&ghc_threads, &slot);
+
+    /* If the record is lost, perfd still finds the totals in the map. */
+    if (threads && output(hit->process, slot, &end, sizeof(end)))
+        bpf_map_delete_elem(threads, &id);
+}
+
+static __always_inline void on_ghc_return(struct hit *hit, __u64 table)
+{
+    struct ghc_worker *worker = &hit->thread->ghc;
+    struct ghc_thread *thread = NULL;
+    struct ghc_view view = {0};
+    __u64 top = (__u64)worker->depth - 1;
+
+    if (ghc_read_current(&hit->process->layout, &view, table))
+        thread = ghc_thread_get(hit, &view);
+    if (!thread || !meters_read(hit)) {
+        if (worker->running)
+            __sync_fetch_and_add(&hit->process->gaps, 1);
+        worker->running = 0;
+        return;
+    }
+    ghc_slice_join(hit, thread, &view);
+    ghc_credit_alloc(thread, view.alloc_counter);
+    ghc_slice_close(hit, thread,
+                    view.ret == GHC_THREAD_BLOCKED ? ghc_blocked_meter(view.why_blocked) : 0);
+    if (view.ret == GHC_HEAP_OVERFLOW) {
+        worker->overflowed = view.id + 1;
+        worker->overflowed_ns = thread->left_ns;
+    }
+    if (view.ret != GHC_THREAD_FINISHED)
+        return;
+
+    ghc_thread_finish(hit, thread, view.id);
+    barrier_var(top);
+    if (top < CALLBACK_DEPTH_MAX && worker->callbacks[top].callee == view.id) {
+        worker->depth = top;
+        ghc_slice_resume(hit, worker->callbacks[top].caller, worker->callbacks[top].caller_tso);
+    }
+}
+
+/*
+ * The pause began when this OS thread asked the others to stop. If its last Haskell thread ran out
+ * of heap and has not run since, that was as it left its slice.
+ */
+static __always_inline void on_ghc_gc_start(struct hit *hit)
+{
+    struct process_state *process = hit->process;
+    struct ghc_worker *worker = &hit->thread->ghc;
+    struct ghc_thread *last;
+    __u64 start_ns;
+
+    if (!meters_read(hit)) {
+        __sync_fetch_and_add(&process->gaps, 1);
+        return;
+    }
+    start_ns = hit->thread->values[METER_TIME];
+    last = worker->overflowed ? ghc_thread_find(hit, worker->overflowed - 1) : NULL;
+    if (last && last->left_ns == worker->overflowed_ns)
+        start_ns = last->left_ns > process->gc_ended_ns ? last->left_ns : process->gc_ended_ns;
+    worker->paused = ghc_slice_interrupt(hit, 0);
+    process->gc_begun_ns = start_ns;
+    process->gc_starts_ns[process->gc_count % GC_HISTORY] = start_ns;
+    if (process->flags & PROCESS_SLICES)
+        output_slice(hit, RECORD_GC_IN, hit->thread->values, 0, 0);
+}
+
+static __always_inline void on_ghc_gc_end(struct hit *hit)
+{
+    struct process_state *process = hit->process;
+    struct ghc_worker *worker = &hit->thread->ghc;
+    __u64 paused = worker->paused;
+
+    if (!process->gc_begun_ns)
+        return;
+    if (!meters_read(hit))
+        __sync_fetch_and_add(&process->gaps, 1);
+    process->gc_ended_ns = hit->thread->values[METER_TIME];
+    process->gc_ns += less(process->gc_ended_ns, process->gc_begun_ns);
+    process->gc_count++;
+    process->gc_begun_ns = 0;
+    if (process->flags & PROCESS_SLICES)
+        output_slice(hit, RECORD_GC_OUT, hit->thread->values, 0, 0);
+    worker->paused = 0;
+    if (paused)
+        ghc_slice_resume(hit, paused - 1, worker->tso);
+}
+
+static __always_inline void on_ghc_wake(struct hit *hit, __u64 tso)
+{
+    struct ghc_view view = {.tso = tso};
+    struct ghc_thread *thread;
+
+    if (!ghc_read_tso(&hit->process->layout, &view))
+        return;
+    thread = ghc_thread_find(hit, view.id);
+    if (thread && thread->left_ns && !thread->ready_ns &&
+        thread->blocked_meter != METER_BLOCKED_FOREIGN)
+        ghc_mark_ready(hit->process, thread, bpf_ktime_get_ns());
+}
+
+static __always_inline void on_ghc_label(struct hit *hit, __u64 tso, __u64 label)
+{
+    struct ghc_view view = {.tso = tso};
+
+    if (!ghc_is_tso(tso, true) || !ghc_read_tso(&hit->process->layout, &view))
+        return;
+    if (hit->process->layout.tso_label)
+        ghc_output_label_array(hit, view.id, label);
+    else
+        output_label(hit, RECORD_GHC_LABEL, view.id, label, RECORD_TEXT_MAX);
+}
+
+static __always_inline void on_ghc_set_counter(struct hit *hit, const struct registers *registers,
+                                               __s64 value)
+{
+    struct ghc_thread *thread;
+    struct ghc_view view = {0};
+
+    if (!ghc_read_current(&hit->process->layout, &view, registers->r13) ||
+        !ghc_add_open_block(&view, registers->r12)) {
+        __sync_fetch_and_add(&hit->process->gaps, 1);
+        return;
+    }
+    thread = ghc_thread_get(hit, &view);
+    if (thread) {
+        ghc_credit_alloc(thread, view.alloc_counter);
+        thread->alloc_counter = value;
+    }
+}
+
+static __always_inline int on_ghc_probe(struct registers *registers)
+{
+    __u64 cookie = bpf_get_attach_cookie(registers);
+    __u64 operand = probe_operand(registers, cookie);
+    __u32 kind = COOKIE_KIND(cookie);
+    bool is_marker = kind == SITE_GHC_EVENT || kind == SITE_GHC_MARKER;
+    struct hit hit;
+
+    if (!thread_at_probe(&hit, cookie, is_marker))
+        return 0;
+    if (is_marker)
+        on_ghc_marker(&hit, registers,
+                      kind == SITE_GHC_EVENT ? RECORD_GHC_EVENT : RECORD_GHC_MARKER, operand);
+    else if (kind == SITE_GHC_RUN)
+        on_ghc_run(&hit, operand);
+    else if (kind == SITE_GHC_RETURN)
+        on_ghc_return(&hit, operand);
+    else if (kind == SITE_GHC_WAKE)
+        on_ghc_wake(&hit, operand);
+    else if (kind == SITE_GHC_GC_START)
+        on_ghc_gc_start(&hit);
+    else if (kind == SITE_GHC_GC_END)
+        on_ghc_gc_end(&hit);
+    else if (kind == SITE_GHC_LABEL)
+        on_ghc_label(&hit, operand, registers->r14);
+    else if (kind == SITE_GHC_SET_COUNTER)
+        on_ghc_set_counter(&hit, registers, operand);
+    return 0;
+}

@@ -1,0 +1,135 @@
+/* Reading GHC's structures in the traced process. */
+#pragma once
+
+#include "maps.h"
+
+#define GHC_TSO_CLOSURE 52
+#define GHC_HEAP_OVERFLOW 1
+#define GHC_THREAD_BLOCKED 4
+#define GHC_THREAD_FINISHED 5
+
+/* Each read of user memory costs as much as the rest of a marker, so neighbours are read at once.
+ */
+#define GHC_WINDOW_WORDS 16
+
+struct ghc_view {
+    __u64 tso;
+    __u64 id;
+    __s64 alloc_counter;
+    __u64 nursery;
+    __u32 why_blocked;
+    __u32 ret;
+};
+
+struct ghc_window {
+    __u64 words[GHC_WINDOW_WORDS];
+    __u32 first; /* the offset of words[0] in the structure */
+};
+
+static __always_inline bool read_word(__u64 address, __u64 *word)
+{
+    return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
+}
+
+static __always_inline bool window_read(struct ghc_window *window, __u64 base, __u32 first,
+                                        __u32 last)
+{
+    __u64 bytes = (__u64)last - (first & ~7U) + 8;
+
+    window->first = first & ~7U;
+    barrier_var(bytes);
+    if (bytes > sizeof(window->words))
+        return false;
+    return bpf_probe_read_user(window->words, bytes, (void *)(base + window->first)) == 0;
+}
+
+static __always_inline __u64 window_field(const struct ghc_window *window, __u32 offset)
+{
+    __u64 index = (offset - window->first) / 8;
+
+    barrier_var(index);
+    return window->words[index & (GHC_WINDOW_WORDS - 1)] >> (offset % 8 * 8);
+}
+
+/* Fills in what the TSO at `view->tso` holds. */
+__noinline int ghc_read_tso(const struct ghc_layout *layout, struct ghc_view *view)
+{
+    struct ghc_window window = {0};
+
+    if (!layout || !view ||
+        !window_read(&window, view->tso, layout->tso_why_blocked, layout->tso_alloc_limit))
+        return false;
+    view->why_blocked = (__u16)window_field(&window, layout->tso_why_blocked);
+    view->id = window_field(&window, layout->tso_id);
+    if (layout->tso_id_bytes == 4)
+        view->id = (__u32)view->id;
+    view->alloc_counter = window_field(&window, layout->tso_alloc_limit);
+    return true;
+}
+
+/* Fills in what the register table holds. */
+__noinline int ghc_read_registers(const struct ghc_layout *layout, struct ghc_view *view,
+                                  __u64 table)
+{
+    struct ghc_window window = {0};
+
+    if (!layout || !view || !window_read(&window, table, layout->reg_current_tso, layout->reg_ret))
+        return false;
+    view->tso = window_field(&window, layout->reg_current_tso);
+    view->nursery = window_field(&window, layout->reg_current_nursery);
+    view->ret = window_field(&window, layout->reg_ret);
+    return true;
+}
+
+static __always_inline bool ghc_read_current(const struct ghc_layout *layout, struct ghc_view *view,
+                                             __u64 table)
+{
+    return ghc_read_registers(layout, view, table) && ghc_read_tso(layout, view);
+}
+
+/* While Haskell code runs, the counter lacks what was allocated in the current nursery block. */
+static __always_inline bool ghc_add_open_block(struct ghc_view *view, __u64 heap_pointer)
+{
+    __u64 start;
+
+    if (!read_word(view->nursery, &start))
+        return false;
+    view->alloc_counter -= heap_pointer - start;
+    return true;
+}
+
+/*
+ * The run-time check of the layout. An info table that is not paged in proves nothing, and
+ * counts as `if_unreadable`.
+ */
+static __always_inline bool ghc_is_tso(__u64 tso, bool if_unreadable)
+{
+    __u64 info, type;
+
+    if (!read_word(tso, &info) || (info & 1))
+        return false;
+    if (!read_word(info - 8, &type))
+        return if_unreadable;
+    return (__u32)type == GHC_TSO_CLOSURE;
+}
+
+static __always_inline __u32 ghc_blocked_meter(__u32 why_blocked)
+{
+    switch (why_blocked) {
+    case 1:
+    case 14:
+        return METER_BLOCKED_MVAR;
+    case 3:
+    case 4:
+        return METER_BLOCKED_IO;
+    case 5:
+        return METER_BLOCKED_DELAY;
+    case 6:
+        return METER_BLOCKED_STM;
+    case 10:
+    case 11:
+        return METER_BLOCKED_FOREIGN;
+    default:
+        return METER_BLOCKED_OTHER;
+    }
+}

@@ -1,0 +1,127 @@
+/* The maps, the settings that perfd fixes before loading, and what BPF keeps per OS thread. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include <perfd/state.h>
+
+#include "kernel_types.h"
+
+#define CALLBACK_DEPTH_MAX 8
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
+
+const volatile __u32 cpu_slots = 1;
+const volatile __u32 pid_namespace; /* perfd's, by inode; 0 for the initial one */
+const volatile bool has_counter_times;
+
+/* How many processes have PROCESS_SLICES. At 0, a switch of an unknown thread costs one look-up. */
+__u32 slice_processes;
+
+struct counter_reading {
+    __u64 value;
+    __u64 idle_ns; /* enabled but not running */
+    __u64 valid;
+};
+
+/* The meters of an OS thread as of its last context switch. Markers add what came since. */
+struct os_meters {
+    __u64 switches; /* the task's count, then */
+    __u64 time_ns;
+    __u64 cpu_ns;
+    __u64 blocked_ns;
+    __u64 stolen_ns;
+    __s64 cpu_offset_ns; /* cpu_ns less the kernel's own total */
+    __u64 voluntary;     /* the task's nvcsw when it last got a CPU */
+    __u64 slept_ns;      /* the time off the CPU before this slice, if it began by blocking */
+    __u64 run_delay_ns;  /* the task's total wait for a CPU before that sleep */
+    bool on_cpu;
+    bool partial; /* the slice was under way at time_ns */
+    __u64 counters[2 * PROCESS_COUNTERS_MAX];
+    struct counter_reading base[PROCESS_COUNTERS_MAX];
+};
+
+struct ghc_callback {
+    __u64 caller;
+    __u64 caller_tso;
+    __u64 callee;
+};
+
+/* What an OS thread does for GHC's runtime. Thread ids are stored plus one, so that 0 is none. */
+struct ghc_worker {
+    __u64 running;
+    __u64 tso; /* where `running` was when last seen; the collector moves it */
+    __u64 base[METER_MAX];
+    __u64 base_alloc;
+    __u64 paused;     /* called the collector from inside its slice */
+    __u64 overflowed; /* ran last, and left for want of heap */
+    __u64 overflowed_ns;
+    __u32 depth;
+    struct ghc_callback callbacks[CALLBACK_DEPTH_MAX];
+};
+
+struct os_thread {
+    __u32 epoch; /* the rest holds only while this is the process's */
+    __u32 generation;
+    __u32 slot;
+    __u32 tid;
+    __u32 losses;
+    bool named;
+    struct os_meters meters;
+    struct ghc_worker ghc;
+    /* The record being built. It is per thread because uprobe programs can be preempted. */
+    struct record record;
+    __u64 values[METER_MAX + RECORD_TEXT_MAX / 8];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct os_thread);
+} os_threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, PROCESS_SLOTS);
+    __type(key, __u32);
+    __type(value, struct process_state);
+} processes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, PROCESS_SLOTS);
+    __type(key, __u32);
+    __type(value, __u32);
+} slots_by_pid SEC(".maps");
+
+/* perfd supplies the inner maps' templates. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, PROCESS_SLOTS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} rings SEC(".maps"), ghc_threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, DOORBELL_BYTES);
+} doorbell SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+/* Everything that one probe hit works with. */
+struct hit {
+    struct task_struct *task;
+    struct process_state *process;
+    struct os_thread *thread;
+};

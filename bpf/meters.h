@@ -1,0 +1,227 @@
+/*
+ * An OS thread's meters. The scheduler's programs advance them at each context switch, and a
+ * marker adds what has passed since. The task's own count of switches tells whether they are
+ * current, so a switch that BPF missed is noticed, and so is one in the middle of a reading.
+ */
+#pragma once
+
+#include "maps.h"
+
+#define READ_ATTEMPTS 3
+
+static __always_inline __u64 task_switches(struct task_struct *task)
+{
+    return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);
+}
+
+static __always_inline __u64 task_run_delay_ns(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
+}
+
+/* Time that the task's CPU gave to the hypervisor and to interrupts, and billed to no thread. */
+static __always_inline __u64 task_stolen_ns(struct task_struct *task)
+{
+    __u64 stolen_ns = 0;
+    struct rq *rq;
+
+    if (!bpf_core_field_exists(task->se.cfs_rq))
+        return 0;
+    rq = task->se.cfs_rq->rq;
+    if (bpf_core_field_exists(rq->prev_steal_time_rq))
+        stolen_ns += rq->prev_steal_time_rq;
+    if (bpf_core_field_exists(rq->prev_irq_time))
+        stolen_ns += rq->prev_irq_time;
+    return stolen_ns;
+}
+
+static __always_inline __u64 less(__u64 a, __u64 b)
+{
+    return (__s64)(a - b) > 0 ? a - b : 0;
+}
+
+static __always_inline void counter_read(__u32 id, struct counter_reading *reading)
+{
+    __u64 index = id * cpu_slots + bpf_get_smp_processor_id();
+
+    if (has_counter_times) {
+        struct bpf_perf_event_value value;
+
+        reading->valid = bpf_perf_event_read_value(&counters, index, &value, sizeof(value)) == 0;
+        reading->value = value.counter;
+        reading->idle_ns = value.enabled - value.running;
+    } else {
+        reading->value = bpf_perf_event_read(&counters, index);
+        reading->valid = (__s64)reading->value >= 0;
+        reading->idle_ns = 0;
+    }
+}
+
+/*
+ * The counter functions are global so that the verifier checks each once, not once per path.
+ * That is why they test their pointers.
+ */
+struct counter_totals {
+    __u64 values[2 * PROCESS_COUNTERS_MAX];
+};
+
+__noinline int counters_mark(const struct process_state *process, struct os_meters *meters)
+{
+    if (!process || !meters)
+        return 0;
+    for (__u32 i = 0; i < PROCESS_COUNTERS_MAX && i < process->counter_count; i++)
+        counter_read(process->counter_ids[i], &meters->base[i]);
+    return 0;
+}
+
+/* Adds what the counters gained in the `ran_ns` since counters_mark. `totals` may be in `meters`.
+ */
+__noinline int counters_total(const struct process_state *process, const struct os_meters *meters,
+                              struct counter_totals *totals, __u64 ran_ns)
+{
+    if (!process || !meters || !totals)
+        return 0;
+    for (__u32 i = 0; i < PROCESS_COUNTERS_MAX && i < process->counter_count; i++) {
+        const struct counter_reading *base = &meters->base[i];
+        struct counter_reading now;
+        __u64 gain = 0, uncounted_ns = ran_ns;
+
+        counter_read(process->counter_ids[i], &now);
+        if (now.valid && base->valid && now.value >= base->value) {
+            gain = now.value - base->value;
+            uncounted_ns = less(now.idle_ns, base->idle_ns);
+        }
+        totals->values[2 * i] = meters->counters[2 * i] + gain;
+        totals->values[2 * i + 1] = meters->counters[2 * i + 1] + uncounted_ns;
+    }
+    return 0;
+}
+
+__noinline int counters_skip(struct os_meters *meters, __u64 ran_ns)
+{
+    if (!meters)
+        return 0;
+    for (__u32 i = 0; i < PROCESS_COUNTERS_MAX; i++)
+        meters->counters[2 * i + 1] += ran_ns;
+    return 0;
+}
+
+/* The kernel adds a wait for a CPU to run_delay only after the switch, so this is read late. */
+static __always_inline __u64 blocked_total_ns(struct task_struct *task,
+                                              const struct os_meters *meters)
+{
+    return meters->blocked_ns +
+           less(meters->slept_ns, task_run_delay_ns(task) - meters->run_delay_ns);
+}
+
+static __always_inline __u64 slice_cpu_ns(struct task_struct *task, const struct os_meters *meters,
+                                          __u64 now_ns)
+{
+    return less(now_ns - meters->time_ns, task_stolen_ns(task) - meters->stolen_ns);
+}
+
+/*
+ * Starts a slice. If the thread has run unseen, the kernel's total says for how long, to within
+ * a tick, and that time is marked as not counted.
+ */
+static __noinline void meters_enter(struct hit *hit, bool partial)
+{
+    struct os_meters *meters = &hit->thread->meters;
+    struct task_struct *task = hit->task;
+    __u64 switches = task_switches(task), now_ns = bpf_ktime_get_ns();
+    __u64 cpu_ns = task->se.sum_exec_runtime + meters->cpu_offset_ns;
+    __u64 unseen_ns = less(cpu_ns, meters->cpu_ns);
+
+    if (unseen_ns)
+        counters_skip(meters, unseen_ns);
+    if (task->nvcsw != meters->voluntary)
+        meters->slept_ns += less(now_ns - meters->time_ns, unseen_ns);
+    meters->voluntary = task->nvcsw;
+    meters->cpu_ns += unseen_ns;
+    meters->time_ns = now_ns;
+    meters->stolen_ns = task_stolen_ns(task);
+    meters->partial = partial;
+    counters_mark(hit->process, meters);
+    meters->on_cpu = true;
+    WRITE_ONCE(meters->switches, switches);
+}
+
+/* Ends a slice. The kernel's total of CPU time is exact here, and replaces the estimate. */
+static __noinline void meters_leave(struct hit *hit)
+{
+    struct os_meters *meters = &hit->thread->meters;
+    struct task_struct *task = hit->task;
+    __u64 switches = task_switches(task), now_ns = bpf_ktime_get_ns();
+    __u64 kernel_ns = task->se.sum_exec_runtime;
+
+    if (meters->on_cpu && meters->switches + 1 == switches) {
+        __u64 ran_ns = slice_cpu_ns(task, meters, now_ns);
+
+        counters_total(hit->process, meters, (struct counter_totals *)meters->counters, ran_ns);
+        /* The kernel's total was stale when this slice was first seen: keep the estimate. */
+        if (meters->partial)
+            meters->cpu_offset_ns = meters->cpu_ns + ran_ns - kernel_ns;
+    } else {
+        __u64 unseen_ns = less(kernel_ns + meters->cpu_offset_ns, meters->cpu_ns);
+
+        __sync_fetch_and_add(&hit->process->missed_switches, 1);
+        counters_skip(meters, unseen_ns);
+        if (task->nvcsw != meters->voluntary)
+            meters->slept_ns += less(now_ns - meters->time_ns, unseen_ns);
+    }
+    meters->blocked_ns = blocked_total_ns(task, meters);
+    meters->slept_ns = 0;
+    meters->run_delay_ns = task_run_delay_ns(task);
+    meters->cpu_ns = kernel_ns + meters->cpu_offset_ns;
+    meters->time_ns = now_ns;
+    meters->on_cpu = false;
+    WRITE_ONCE(meters->switches, switches);
+}
+
+static __always_inline void meters_begin(struct hit *hit, bool partial)
+{
+    struct os_meters *meters = &hit->thread->meters;
+
+    meters->cpu_offset_ns = 0;
+    meters->cpu_ns = hit->task->se.sum_exec_runtime;
+    meters->voluntary = hit->task->nvcsw;
+    meters->slept_ns = 0;
+    meters->run_delay_ns = task_run_delay_ns(hit->task);
+    meters_enter(hit, partial);
+}
+
+static __always_inline bool meters_current(struct hit *hit, __u64 switches)
+{
+    return READ_ONCE(hit->thread->meters.on_cpu) &&
+           READ_ONCE(hit->thread->meters.switches) == switches;
+}
+
+/* Puts the current thread's meters into the values of its record. */
+static __noinline bool meters_read(struct hit *hit)
+{
+    struct os_meters *meters = &hit->thread->meters;
+    struct task_struct *task = hit->task;
+    __u64 *values = hit->thread->values;
+
+    for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        __u64 switches = task_switches(task), ran_ns;
+
+        if (!meters_current(hit, switches)) {
+            __sync_fetch_and_add(&hit->process->missed_switches, 1);
+            meters_enter(hit, true);
+        }
+        values[METER_TIME] = bpf_ktime_get_ns();
+        ran_ns = slice_cpu_ns(task, meters, values[METER_TIME]);
+        values[METER_CPU] = meters->cpu_ns + ran_ns;
+        values[METER_BLOCKED] = blocked_total_ns(task, meters);
+        values[METER_FAULTS] = task->min_flt + task->maj_flt;
+        values[METER_SWITCHES] = switches;
+        if (hit->process->counter_count)
+            counters_total(hit->process, meters, (struct counter_totals *)&values[METER_COUNTERS],
+                           ran_ns);
+        barrier();
+        if (task_switches(task) == switches)
+            return true;
+    }
+    return false;
+}

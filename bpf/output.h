@@ -1,0 +1,102 @@
+/* Writing records, and asking for perfd's attention. */
+#pragma once
+
+#include "maps.h"
+
+static __always_inline void ask_attention(struct process_state *process, __u32 slot, __u32 reason)
+{
+    if (READ_ONCE(process->attention) & reason)
+        return;
+    if (!(__sync_fetch_and_or(&process->attention, reason) & reason))
+        bpf_ringbuf_output(&doorbell, &slot, sizeof(slot), BPF_RB_FORCE_WAKEUP);
+}
+
+/*
+ * Stops the current thread for its tracer, which suppresses the signal. Should the tracer die
+ * first, the program gets a needless SIGCHLD, where SIGSTOP would hang it.
+ */
+static __always_inline bool hold_for_tracer(struct hit *hit)
+{
+    if (!(hit->process->flags & PROCESS_HELD) || !hit->task->ptrace ||
+        (hit->task->blocked.sig[0] & (1UL << (SIGCHLD - 1))))
+        return false;
+    return bpf_send_signal_thread(SIGCHLD) == 0;
+}
+
+/* The reader wakes only past a fill mark: waking it costs more than the rest of a marker. */
+static __always_inline bool output(struct process_state *process, __u32 slot, void *data,
+                                   __u64 bytes)
+{
+    void *ring = bpf_map_lookup_elem(&rings, &slot);
+    long error;
+
+    if (!ring)
+        return false;
+    error = bpf_ringbuf_output(ring, data, bytes, BPF_RB_NO_WAKEUP);
+    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= process->wake_bytes)
+        ask_attention(process, slot, ATTENTION_RING);
+    return !error;
+}
+
+/*
+ * Sends the thread's record, whose first `value_count` values are set, with the text at `text`
+ * in the process. At most `text_max` bytes of it are read.
+ */
+static __noinline bool output_text(struct hit *hit, __u64 value_count, __u64 text, __u64 text_max)
+{
+    struct os_thread *thread = hit->thread;
+    long text_bytes;
+
+    barrier_var(value_count);
+    barrier_var(text_max);
+    if (value_count > METER_MAX || text_max > RECORD_TEXT_MAX)
+        return false;
+    text_bytes = bpf_probe_read_user_str(&thread->values[value_count], text_max, (void *)text);
+    if (text_bytes <= 0 || text_bytes > RECORD_TEXT_MAX)
+        return false;
+    thread->record.value_count = value_count;
+    thread->record.text_bytes = text_bytes;
+    return output(hit->process, thread->slot, &thread->record,
+                  sizeof(struct record) + 8 * value_count + text_bytes);
+}
+
+static __always_inline void output_label(struct hit *hit, enum record_kind kind, __u64 thread,
+                                         __u64 text, __u64 text_max)
+{
+    hit->thread->record = (struct record){.kind = kind, .thread = thread};
+    if (!output_text(hit, 0, text, text_max))
+        __sync_fetch_and_add(&hit->process->lost_records, 1);
+}
+
+struct usage_record {
+    struct record record;
+    __u64 values[USAGE_MAX];
+};
+
+/* Says that the OS thread changes its work, with its own totals. */
+static __noinline void output_slice(struct hit *hit, enum record_kind kind, const __u64 *meters,
+                                    __u64 ghc_thread, __u64 alloc_bytes)
+{
+    struct usage_record slice = {
+        .record = {.kind = kind, .value_count = USAGE_MAX, .thread = hit->thread->tid},
+        .values = {[USAGE_TIME] = meters[METER_TIME],
+                   [USAGE_CPU] = meters[METER_CPU],
+                   [USAGE_ALLOC] = alloc_bytes,
+                   [USAGE_USER] = hit->task->utime,
+                   [USAGE_SYSTEM] = hit->task->stime,
+                   [USAGE_GHC_THREAD] = ghc_thread},
+    };
+
+    if (!output(hit->process, hit->thread->slot, &slice, sizeof(slice))) {
+        /* Every open window depends on this record. */
+        __sync_fetch_and_add(&hit->process->lost_records, 1);
+        __sync_fetch_and_add(&hit->process->gaps, 1);
+    }
+}
+
+static __always_inline __u32 marker_value_count(const struct process_state *process, __u32 least)
+{
+    __u32 count = process->counter_count;
+
+    return count ? METER_COUNTERS + 2 * count : least;
+}

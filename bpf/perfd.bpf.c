@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: MIT */
+/* The programs: one per runtime for uprobes, and those on the scheduler's tracepoints. */
+#include "native.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/*
+ * A program is loaded for either perf uprobes or uprobe_multi links, so each comes twice. It must
+ * return 0: a perf uprobe would record anything else, and a link would remove the probe.
+ */
+#define PROBE_PROGRAMS(runtime)                                                                    \
+    SEC("uprobe") int runtime##_perf(struct registers *registers)                                  \
+    {                                                                                              \
+        return on_##runtime##_probe(registers);                                                    \
+    }                                                                                              \
+    SEC("uprobe") int runtime##_multi(struct registers *registers)                                 \
+    {                                                                                              \
+        return on_##runtime##_probe(registers);                                                    \
+    }
+
+PROBE_PROGRAMS(native)
+
+#if defined(__TARGET_ARCH_x86)
+#include "ghc.h"
+PROBE_PROGRAMS(ghc)
+#endif
+
+static __always_inline void output_cpu_change(struct hit *hit, enum record_kind kind)
+{
+    __u64 meters[] = {
+        [METER_TIME] = hit->thread->meters.time_ns, [METER_CPU] = hit->thread->meters.cpu_ns};
+
+    if (hit->process->flags & PROCESS_SLICES)
+        output_slice(hit, kind, meters, 0, 0);
+}
+
+/* Figures about a whole process need its threads that never reach a marker, too. */
+static __always_inline bool adopt_for_slices(struct hit *hit)
+{
+    __u32 slot, epoch;
+
+    if (!slice_processes)
+        return false;
+    hit->process = process_of_task(hit->task, &slot);
+    if (!hit->process || !(hit->process->flags & PROCESS_SLICES))
+        return false;
+    epoch = hit->process->epoch;
+    return epoch && thread_adopt(hit, slot, epoch, false);
+}
+
+static __always_inline void switch_out(struct task_struct *task)
+{
+    struct hit hit = {.task = task};
+
+    if (thread_find(&hit)) {
+        meters_leave(&hit);
+    } else if (adopt_for_slices(&hit)) {
+        hit.thread->meters.on_cpu = false;
+    } else {
+        return;
+    }
+    output_cpu_change(&hit, RECORD_CPU_OUT);
+}
+
+static __always_inline void switch_in(struct task_struct *task, bool only_if_missed)
+{
+    struct hit hit = {.task = task};
+
+    if (thread_find(&hit)) {
+        if (only_if_missed && meters_current(&hit, task_switches(task)))
+            return;
+        meters_enter(&hit, false);
+    } else if (!adopt_for_slices(&hit)) {
+        return;
+    }
+    output_cpu_change(&hit, RECORD_CPU_IN);
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *arguments)
+{
+    switch_out((struct task_struct *)arguments[1]);
+    switch_in((struct task_struct *)arguments[2], false);
+    return 0;
+}
+
+/* Some switches never reach on_switch. From Linux 6.16 this sees the thread right after them. */
+SEC("tp_btf/sched_exit_tp")
+int on_switched(void *arguments)
+{
+    switch_in(bpf_get_current_task_btf(), true);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(void *arguments)
+{
+    __u32 slot;
+    struct process_state *process = process_of_task(bpf_get_current_task_btf(), &slot);
+
+    if (!process)
+        return 0;
+    process->epoch = 0;
+    process->blind_ns = bpf_ktime_get_ns();
+    ask_attention(process, slot, ATTENTION_EXEC);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(void *arguments)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct {
+        struct usage_record usage;
+        char name[COMM_BYTES];
+    } end = {.usage.record = {
+                 .kind = RECORD_THREAD_END, .value_count = USAGE_MAX, .text_bytes = COMM_BYTES}};
+    __u64 *values = end.usage.values;
+    __u32 slot;
+    struct process_state *process = process_of_task(task, &slot);
+
+    if (!process)
+        return 0;
+    end.usage.record.thread = task_id(task);
+    values[USAGE_TIME] = bpf_ktime_get_ns();
+    values[USAGE_CPU] = task->se.sum_exec_runtime;
+    values[USAGE_SLICES] = bpf_core_field_exists(task->sched_info) ? task->sched_info.pcount : 0;
+    values[USAGE_USER] = task->utime;
+    values[USAGE_SYSTEM] = task->stime;
+    bpf_get_current_comm(end.name, sizeof(end.name));
+    __sync_fetch_and_add(&process->exited_cpu_ns, values[USAGE_CPU]);
+    if (process->epoch && process->wake_bytes && !output(process, slot, &end, sizeof(end)))
+        __sync_fetch_and_add(&process->lost_records, 1);
+
+    if (task->signal->live.counter == 0) {
+        process->end_ns = values[USAGE_TIME];
+    } else if (end.usage.record.thread == process->anchor_tid &&
+               !(task->signal->flags & SIGNAL_GROUP_EXIT)) {
+        process->blind_ns = values[USAGE_TIME];
+        ask_attention(process, slot, ATTENTION_ANCHOR);
+    }
+    return 0;
+}

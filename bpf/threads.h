@@ -1,0 +1,124 @@
+/* From a task to its traced process and its own state. */
+#pragma once
+
+#include "meters.h"
+
+#define PID_LEVELS_MAX 8
+
+/* The id that perfd knows the task by, or 0 if perfd cannot see it. */
+static __noinline __u32 task_id(struct task_struct *task)
+{
+    struct pid *pid;
+    __u32 levels;
+
+    if (!pid_namespace)
+        return task->pid;
+    pid = task->thread_pid;
+    levels = pid->level;
+    for (__u32 level = 1; level < PID_LEVELS_MAX && level <= levels; level++) {
+        struct upid *number = (struct upid *)((char *)pid + bpf_core_field_offset(pid->numbers) +
+                                              level * bpf_core_type_size(struct upid));
+
+        if (BPF_CORE_READ(number, ns, ns.inum) == pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+static __always_inline struct process_state *process_of_task(struct task_struct *task, __u32 *slot)
+{
+    __u32 pid = task_id(task->group_leader);
+    __u32 *found = bpf_map_lookup_elem(&slots_by_pid, &pid);
+    struct process_state *process;
+
+    if (!found)
+        return NULL;
+    *slot = *found;
+    process = bpf_map_lookup_elem(&processes, slot);
+    /* Once it has ended, its pid may be another's. */
+    if (!process || (process->end_ns && task->group_leader->start_time > process->end_ns))
+        return NULL;
+    return process;
+}
+
+/* Gives the task its state for this epoch. `partial` says that it is already on a CPU. */
+static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch, bool partial)
+{
+    struct os_thread *thread =
+        bpf_task_storage_get(&os_threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!thread)
+        return false;
+    hit->thread = thread;
+    thread->generation = 0;
+    thread->slot = slot;
+    thread->tid = task_id(hit->task);
+    thread->named = false;
+    thread->ghc.running = thread->ghc.paused = thread->ghc.overflowed = thread->ghc.depth = 0;
+    meters_begin(hit, partial);
+    WRITE_ONCE(thread->epoch, epoch);
+    return true;
+}
+
+/* For the scheduler's programs: fills `hit` if its task is traced and has its state. */
+static __always_inline bool thread_find(struct hit *hit)
+{
+    __u32 slot;
+
+    hit->thread = bpf_task_storage_get(&os_threads, hit->task, NULL, 0);
+    if (!hit->thread)
+        return false;
+    slot = hit->thread->slot;
+    hit->process = bpf_map_lookup_elem(&processes, &slot);
+    return hit->process && hit->thread->epoch && hit->process->epoch == hit->thread->epoch;
+}
+
+/*
+ * For uprobes: fills `hit` unless the hit is to be ignored.
+ *
+ * While perfd replaces a process's probes, two generations fire for one marker, the newer first.
+ * A thread takes the newer once it is complete, and ignores the older from then on.
+ */
+static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool is_marker)
+{
+    __u32 slot = COOKIE_SLOT(cookie), generation = COOKIE_GENERATION(cookie), epoch;
+
+    hit->process = bpf_map_lookup_elem(&processes, &slot);
+    if (!hit->process)
+        return false;
+    epoch = READ_ONCE(hit->process->epoch);
+    if (!epoch || generation < epoch || generation > READ_ONCE(hit->process->generation))
+        return false;
+
+    hit->task = bpf_get_current_task_btf();
+    hit->thread = bpf_task_storage_get(&os_threads, hit->task, NULL, 0);
+    if (!hit->thread || hit->thread->epoch != epoch) {
+        /* A vfork child shares its parent's memory, and so its probes. */
+        if (task_id(hit->task->group_leader) != hit->process->pid)
+            return false;
+        if (!thread_adopt(hit, slot, epoch, true)) {
+            __sync_fetch_and_add(&hit->process->gaps, 1);
+            if (is_marker)
+                __sync_fetch_and_add(&hit->process->lost_markers, 1);
+            return false;
+        }
+    }
+    if (generation < hit->thread->generation)
+        return false;
+    hit->thread->generation = generation;
+    return true;
+}
+
+static __always_inline __u64 probe_operand(const struct registers *registers, __u64 cookie)
+{
+    /* The verifier allows only constant offsets into the registers, so all are loaded. */
+    __u64 arg1 = READ_ONCE(registers->arg1), arg2 = READ_ONCE(registers->arg2);
+
+#if defined(__TARGET_ARCH_x86)
+    __u64 r1 = READ_ONCE(registers->rbx);
+
+    if (COOKIE_OPERAND(cookie) == OPERAND_R1)
+        return r1;
+#endif
+    return COOKIE_OPERAND(cookie) == OPERAND_ARG2 ? arg2 : arg1;
+}

@@ -1,0 +1,187 @@
+#include "model/activity.h"
+
+#include "support/memory.h"
+
+struct os_activity {
+    uint64_t tid;
+    bool running;
+    bool in_slice;
+    uint64_t ghc_thread;
+    uint64_t known_ns; /* when its total was last known to be known_cpu_ns */
+    uint64_t known_cpu_ns;
+    uint64_t credited_cpu_ns;
+    bool ticks_known;
+    uint64_t user_ns;
+    uint64_t system_ns;
+    struct os_activity *prev, *next; /* among those running */
+    UT_hash_handle hh;
+};
+
+struct activity {
+    struct os_activity *threads;
+    struct os_activity *running;
+    bool haskell;
+    bool collecting;
+    struct process_usage usage;
+    uint64_t log_end;
+    uint64_t log_sealed; /* entries before this belong to a reading, and stay as they are */
+    struct activity_entry log[ACTIVITY_LOG_MAX];
+};
+
+struct activity *activity_new(void)
+{
+    return memory_zeroed(1, sizeof(struct activity));
+}
+
+void activity_free(struct activity *activity)
+{
+    if (activity)
+        HASH_RELEASE(activity->threads, free);
+    free(activity);
+}
+
+void activity_set_haskell(struct activity *activity, bool haskell)
+{
+    activity->haskell = haskell;
+    activity->collecting = false;
+    for (struct os_activity *thread = activity->threads; thread; thread = thread->hh.next)
+        thread->in_slice = false;
+}
+
+static void log_add(struct activity *activity, struct activity_entry entry)
+{
+    struct activity_entry *last = &activity->log[(activity->log_end - 1) % ACTIVITY_LOG_MAX];
+
+    if (activity->log_end > activity->log_sealed && last->thread.id == entry.thread.id &&
+        last->thread.kind == entry.thread.kind) {
+        last->cpu_ns += entry.cpu_ns;
+        last->alloc_bytes += entry.alloc_bytes;
+    } else {
+        activity->log[activity->log_end++ % ACTIVITY_LOG_MAX] = entry;
+    }
+}
+
+/* Bills the thread's present work for its CPU time up to a total of `cpu_ns`. */
+static void credit(struct activity *activity, struct os_activity *thread, uint64_t cpu_ns)
+{
+    uint64_t gain_ns = metric_gain(thread->credited_cpu_ns, cpu_ns);
+
+    if (!gain_ns)
+        return;
+    thread->credited_cpu_ns = cpu_ns;
+    activity->usage.cpu_ns += gain_ns;
+    if (!activity->haskell)
+        log_add(activity, (struct activity_entry){{thread->tid, THREAD_OS}, gain_ns, 0});
+    else if (thread->in_slice)
+        log_add(activity,
+                (struct activity_entry){{thread->ghc_thread, THREAD_HASKELL}, gain_ns, 0});
+    else if (activity->collecting)
+        activity->usage.gc_cpu_ns += gain_ns;
+    else
+        activity->usage.rts_cpu_ns += gain_ns;
+}
+
+static void credit_running(struct activity *activity, uint64_t now_ns)
+{
+    struct os_activity *thread;
+
+    DL_FOREACH(activity->running, thread)
+        credit(activity, thread, thread->known_cpu_ns + metric_gain(thread->known_ns, now_ns));
+}
+
+static void set_running(struct activity *activity, struct os_activity *thread, bool running)
+{
+    if (running && !thread->running)
+        DL_APPEND(activity->running, thread);
+    else if (!running && thread->running)
+        DL_DELETE(activity->running, thread);
+    thread->running = running;
+}
+
+static struct os_activity *thread_entry(struct activity *activity, uint64_t tid, uint64_t cpu_ns)
+{
+    struct os_activity *thread;
+
+    HASH_FIND(hh, activity->threads, &tid, sizeof(tid), thread);
+    if (!thread && HASH_COUNT(activity->threads) < ACTIVITY_THREADS_MAX) {
+        thread = memory_zeroed(1, sizeof(*thread));
+        thread->tid = tid;
+        thread->credited_cpu_ns = cpu_ns;
+        HASH_ADD(hh, activity->threads, tid, sizeof(tid), thread);
+    }
+    return thread;
+}
+
+void activity_seed(struct activity *activity, uint64_t tid, bool running, uint64_t cpu_ns,
+                   uint64_t now_ns)
+{
+    struct os_activity *thread = thread_entry(activity, tid, cpu_ns);
+
+    if (!thread)
+        return;
+    thread->known_ns = now_ns;
+    thread->known_cpu_ns = thread->credited_cpu_ns = cpu_ns;
+    set_running(activity, thread, running);
+}
+
+static void credit_ticks(struct activity *activity, struct os_activity *thread,
+                         const uint64_t usage[USAGE_MAX])
+{
+    if (thread->ticks_known) {
+        activity->usage.user_ticked_ns += metric_gain(thread->user_ns, usage[USAGE_USER]);
+        activity->usage.system_ticked_ns += metric_gain(thread->system_ns, usage[USAGE_SYSTEM]);
+    }
+    thread->ticks_known = true;
+    thread->user_ns = usage[USAGE_USER];
+    thread->system_ns = usage[USAGE_SYSTEM];
+}
+
+void activity_record(struct activity *activity, enum record_kind kind, uint64_t tid,
+                     const uint64_t usage[USAGE_MAX])
+{
+    struct os_activity *thread = thread_entry(activity, tid, usage[USAGE_CPU]);
+
+    if (!thread)
+        return;
+    credit(activity, thread, usage[USAGE_CPU]);
+    credit_ticks(activity, thread, usage);
+    thread->known_ns = usage[USAGE_TIME];
+    thread->known_cpu_ns = usage[USAGE_CPU];
+    set_running(activity, thread, kind != RECORD_CPU_OUT && kind != RECORD_THREAD_END);
+
+    switch (kind) {
+    case RECORD_GHC_IN:
+    case RECORD_GHC_OUT:
+        thread->in_slice = kind == RECORD_GHC_IN;
+        thread->ghc_thread = usage[USAGE_GHC_THREAD];
+        if (usage[USAGE_ALLOC])
+            log_add(activity, (struct activity_entry){
+                                  {thread->ghc_thread, THREAD_HASKELL}, 0, usage[USAGE_ALLOC]});
+        break;
+    case RECORD_GC_IN:
+    case RECORD_GC_OUT:
+        credit_running(activity, usage[USAGE_TIME]);
+        activity->collecting = kind == RECORD_GC_IN;
+        break;
+    case RECORD_THREAD_END:
+        HASH_DELETE(hh, activity->threads, thread);
+        free(thread);
+        break;
+    default:
+        break;
+    }
+}
+
+uint64_t activity_read(struct activity *activity, uint64_t now_ns, struct process_usage *usage)
+{
+    credit_running(activity, now_ns);
+    *usage = activity->usage;
+    return activity->log_sealed = activity->log_end;
+}
+
+const struct activity_entry *activity_log(const struct activity *activity, uint64_t position)
+{
+    if (position >= activity->log_end || activity->log_end - position > ACTIVITY_LOG_MAX)
+        return NULL;
+    return &activity->log[position % ACTIVITY_LOG_MAX];
+}

@@ -1,0 +1,93 @@
+#include "model/grammar.h"
+
+#include <string.h>
+
+#include "support/memory.h"
+
+struct spelling {
+    const char *prefix;
+    size_t bytes;
+    enum marker_role role;
+    bool sent_twice;
+};
+
+#define PREFIX(text) text, sizeof(text) - 1
+
+static const struct spelling spellings[] = {
+    {PREFIX("START:"), MARKER_START, false},     {PREFIX("END:"), MARKER_END, false},
+    {PREFIX("START "), MARKER_START, false},     {PREFIX("STOP "), MARKER_END, false},
+    {PREFIX("END "), MARKER_END, false},         {PREFIX("GHC:started:"), MARKER_START, true},
+    {PREFIX("GHC:finished:"), MARKER_END, true},
+};
+
+static bool is_blank(char byte)
+{
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+static const char *skip_blanks(const char *at, const char *end)
+{
+    while (at < end && is_blank(*at))
+        at++;
+    return at;
+}
+
+/* After a prefix that ends in a blank, a number and a blank name an instance. */
+static bool try_spelling(const struct spelling *spelling, const char *text, size_t bytes,
+                         struct marker *marker)
+{
+    const char *at, *end = text + bytes;
+
+    if (!spelling->bytes || bytes <= spelling->bytes || text[0] != spelling->prefix[0] ||
+        memcmp(text, spelling->prefix, spelling->bytes) != 0)
+        return false;
+    at = skip_blanks(text + spelling->bytes, end);
+    while (end > at && is_blank(end[-1]))
+        end--;
+    if (at == end)
+        return false;
+
+    *marker = (struct marker){.role = spelling->role, .sent_twice = spelling->sent_twice};
+    if (is_blank(spelling->prefix[spelling->bytes - 1])) {
+        const char *digit = at;
+        uint64_t instance = 0;
+
+        while (digit < end && *digit >= '0' && *digit <= '9')
+            instance = instance * 10 + (uint64_t)(*digit++ - '0');
+        if (digit > at && digit < end && is_blank(*digit)) {
+            marker->numbered = true;
+            marker->instance = instance;
+            at = skip_blanks(digit, end);
+        }
+    }
+    marker->tag = at;
+    marker->tag_bytes = end - at;
+    return true;
+}
+
+/* Keeps the longest of `best` and the prefixes that the text starts with. */
+static void find_longest(const struct prefixes *prefixes, enum marker_role role, const char *text,
+                         size_t bytes, struct spelling *best)
+{
+    for (size_t i = 0; i < prefixes->count; i++) {
+        size_t length = strlen(prefixes->text[i]);
+
+        if (length > best->bytes && length < bytes && memcmp(text, prefixes->text[i], length) == 0)
+            *best = (struct spelling){prefixes->text[i], length, role, false};
+    }
+}
+
+void grammar_parse(const struct config *config, const char *text, size_t bytes,
+                   struct marker *marker)
+{
+    struct spelling configured = {0};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
+        if (try_spelling(&spellings[i], text, bytes, marker))
+            return;
+    }
+    find_longest(&config->start_prefixes, MARKER_START, text, bytes, &configured);
+    find_longest(&config->end_prefixes, MARKER_END, text, bytes, &configured);
+    if (!try_spelling(&configured, text, bytes, marker))
+        *marker = (struct marker){.role = MARKER_POINT, .tag = text, .tag_bytes = bytes};
+}

@@ -1,0 +1,27 @@
+/* What a Haskell event's text means. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "support/config.h"
+
+enum marker_role {
+    MARKER_START,
+    MARKER_END,
+    MARKER_POINT,
+};
+
+struct marker {
+    enum marker_role role;
+    const char *tag; /* points into the text, and has no NUL */
+    size_t tag_bytes;
+    bool numbered;
+    uint64_t instance;
+    bool sent_twice; /* this spelling comes as both an event and a marker */
+};
+
+/* Every text means something: what opens or closes no window is a point. */
+void grammar_parse(const struct config *config, const char *text, size_t bytes,
+                   struct marker *marker);

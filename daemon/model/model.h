@@ -1,0 +1,61 @@
+/* From one process's records to its figures. No I/O and no clock, so it tests without root. */
+#pragma once
+
+#include "model/activity.h"
+#include "model/tally.h"
+#include "support/config.h"
+
+#define MODEL_THREADS_MAX 200000 /* live ones; the markers of any more count as lost */
+#define MODEL_RECENTLY_ENDED 256
+
+struct model {
+    /* The owner sets these, and may change them between records. */
+    const struct config *config;
+    struct metric_plan plans[THREAD_KIND_COUNT];
+    struct activity *activity; /* owned; null unless the whole process is measured */
+
+    struct tally *tallies;
+    struct tag_table window_tags;
+    struct tag_table point_tags;
+    uint64_t dropped_markers;
+
+    struct thread *threads;
+    struct thread *last_thread;
+    uint64_t last_serial;
+    struct thread_key recently_ended[MODEL_RECENTLY_ENDED];
+    uint64_t ended_count;
+
+    /* The open windows, which pairing.c keeps. */
+    struct window *by_age;
+    struct window *numbered;
+    struct window *spare;
+    size_t window_count;
+    uint64_t loss_era;
+    bool losing;
+};
+
+struct model *model_new(const struct config *config);
+void model_free(struct model *model);
+
+/* A tally gets every window that closes from now until it is removed, which frees it. */
+struct tally *model_add_tally(struct model *model);
+void model_remove_tally(struct model *model, struct tally *tally);
+
+/* Takes one record, aligned to 8 bytes. Returns false if it is malformed. */
+bool model_record(struct model *model, const void *data, size_t bytes);
+
+/*
+ * Says whether markers were lost among the records that follow. A thread's own records show its
+ * losses; this keeps windows that close on another thread from pairing across one.
+ */
+void model_expect_losses(struct model *model, bool losing);
+
+/* Brings a live thread's totals up to date. With `baseline`, what it used so far is not counted. */
+void model_thread_usage(struct model *model, struct thread_key key,
+                        const struct thread_usage *usage, bool baseline);
+
+/* A weak label, such as the OS's name of a thread, never replaces a proper one. */
+void model_thread_label(struct model *model, struct thread_key key, const char *label, bool weak);
+
+/* Gives up on every open window, and ends the Haskell threads. For exec and the process's end. */
+void model_end_program(struct model *model);

@@ -1,0 +1,186 @@
+#include "model/stat.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "support/memory.h"
+
+#define STEP_BITS 6
+#define STEPS (1U << STEP_BITS)
+#define BUCKET_BITS 12
+#define BUCKET_MASK ((1U << BUCKET_BITS) - 1)
+#define FIRST_CAPACITY 8
+
+static uint32_t bucket_of(uint64_t value)
+{
+    unsigned shift;
+
+    if (value < 2 * STEPS)
+        return value;
+    shift = 63 - __builtin_clzll(value) - STEP_BITS;
+    return shift * STEPS + (value >> shift);
+}
+
+static uint64_t middle_of(uint32_t bucket)
+{
+    unsigned shift;
+
+    if (bucket < 2 * STEPS)
+        return bucket;
+    shift = bucket / STEPS - 1;
+    return ((uint64_t)(bucket % STEPS + STEPS) << shift) + (1ULL << (shift - 1));
+}
+
+static uint64_t *cell_of(const struct stat_summary *stat, uint32_t bucket)
+{
+    uint32_t mask = stat->capacity - 1, index = bucket & mask;
+
+    while (stat->cells[index] && (stat->cells[index] & BUCKET_MASK) != bucket)
+        index = (index + 1) & mask;
+    return &stat->cells[index];
+}
+
+static void grow(struct stat_summary *stat)
+{
+    uint64_t *old = stat->cells;
+    uint32_t old_capacity = stat->capacity;
+
+    stat->capacity = old ? 2 * old_capacity : FIRST_CAPACITY;
+    stat->cells = memory_zeroed(stat->capacity, sizeof(*stat->cells));
+    for (uint32_t i = 0; old && i < old_capacity; i++) {
+        if (old[i])
+            *cell_of(stat, old[i] & BUCKET_MASK) = old[i];
+    }
+    free(old);
+}
+
+static void count_in_bucket(struct stat_summary *stat, uint32_t bucket, uint64_t count)
+{
+    uint64_t *cell = cell_of(stat, bucket);
+
+    if (*cell) {
+        *cell += count << BUCKET_BITS;
+        return;
+    }
+    *cell = count << BUCKET_BITS | bucket;
+    /* At full size every bucket has its own cell. */
+    if (++stat->used * 4 > stat->capacity * 3 && stat->capacity <= BUCKET_MASK)
+        grow(stat);
+}
+
+static void need_cells(struct stat_summary *stat)
+{
+    if (stat->cells)
+        return;
+    grow(stat);
+    if (stat->count)
+        count_in_bucket(stat, bucket_of(stat->min), stat->count);
+}
+
+void stat_add(struct stat_summary *stat, uint64_t value)
+{
+    if (!stat->count) {
+        stat->min = stat->max = value;
+    } else if (stat->cells || value != stat->min) {
+        need_cells(stat);
+        count_in_bucket(stat, bucket_of(value), 1);
+        if (value < stat->min)
+            stat->min = value;
+        if (value > stat->max)
+            stat->max = value;
+    }
+    stat->count++;
+    stat->total += value;
+    stat->squares += (unsigned __int128)value * value;
+}
+
+void stat_merge(struct stat_summary *into, const struct stat_summary *from)
+{
+    if (!from->count)
+        return;
+    if (from->cells) {
+        need_cells(into);
+        for (uint32_t i = 0; i < from->capacity; i++) {
+            if (from->cells[i])
+                count_in_bucket(into, from->cells[i] & BUCKET_MASK, from->cells[i] >> BUCKET_BITS);
+        }
+    } else if (into->cells || (into->count && into->min != from->min)) {
+        need_cells(into);
+        count_in_bucket(into, bucket_of(from->min), from->count);
+    }
+    if (!into->count || from->min < into->min)
+        into->min = from->min;
+    if (from->max > into->max)
+        into->max = from->max;
+    into->count += from->count;
+    into->total += from->total;
+    into->squares += from->squares;
+}
+
+void stat_clear(struct stat_summary *stat)
+{
+    free(stat->cells);
+    *stat = (struct stat_summary){0};
+}
+
+double stat_mean(const struct stat_summary *stat)
+{
+    return stat->count ? (double)stat->total / (double)stat->count : 0;
+}
+
+double stat_stddev(const struct stat_summary *stat)
+{
+    unsigned __int128 spread;
+    uint64_t whole, rest;
+    double fraction;
+
+    if (!stat->count)
+        return 0;
+    /* The squares are taken about the mean's whole part in integers, where nothing cancels. */
+    whole = stat->total / stat->count;
+    rest = stat->total % stat->count;
+    spread =
+        stat->squares - (unsigned __int128)whole * stat->total - (unsigned __int128)whole * rest;
+    fraction = (double)rest / (double)stat->count;
+    return sqrt(fmax(0, (double)spread / (double)stat->count - fraction * fraction));
+}
+
+size_t stat_buckets(const struct stat_summary *stat, struct stat_bucket buckets[STAT_BUCKETS_MAX])
+{
+    uint64_t present[(BUCKET_MASK + 1) / 64] = {0};
+    size_t count = 0;
+
+    if (!stat->cells) {
+        buckets[0] = (struct stat_bucket){middle_of(bucket_of(stat->min)), stat->count};
+        return stat->count != 0;
+    }
+    for (uint32_t i = 0; i < stat->capacity; i++) {
+        if (stat->cells[i])
+            present[(stat->cells[i] & BUCKET_MASK) / 64] |= 1ULL << stat->cells[i] % 64;
+    }
+    for (uint32_t word = 0; word < ARRAY_LENGTH(present); word++) {
+        for (uint64_t bits = present[word]; bits; bits &= bits - 1) {
+            uint32_t bucket = word * 64 + __builtin_ctzll(bits);
+
+            buckets[count++] =
+                (struct stat_bucket){middle_of(bucket), *cell_of(stat, bucket) >> BUCKET_BITS};
+        }
+    }
+    return count;
+}
+
+uint64_t stat_percentile(const struct stat_summary *stat, const struct stat_bucket *buckets,
+                         size_t bucket_count, unsigned per_mille)
+{
+    uint64_t rank = (stat->count * per_mille + 999) / 1000, seen = 0;
+
+    for (size_t i = 0; i < bucket_count; i++) {
+        seen += buckets[i].count;
+        if (seen >= rank) {
+            uint64_t value = buckets[i].value;
+
+            return value < stat->min ? stat->min : value > stat->max ? stat->max : value;
+        }
+    }
+    return stat->max;
+}

@@ -1,0 +1,39 @@
+/* The statistics of one metric: exact moments, and a histogram for percentiles within 1%. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* 64 buckets for each power of two: a bucket's middle is within 1/128 of its values. */
+#define STAT_BUCKETS_MAX 3776
+
+/* All zeroes is an empty one. It holds no memory until it has seen two different values. */
+struct stat_summary {
+    unsigned __int128 squares;
+    uint64_t count;
+    uint64_t total;
+    uint64_t min;
+    uint64_t max;
+    uint64_t *cells; /* an open hash table of count << 12 | bucket */
+    uint32_t capacity;
+    uint32_t used;
+};
+
+struct stat_bucket {
+    uint64_t value;
+    uint64_t count;
+};
+
+void stat_add(struct stat_summary *stat, uint64_t value);
+void stat_merge(struct stat_summary *into, const struct stat_summary *from);
+void stat_clear(struct stat_summary *stat);
+
+double stat_mean(const struct stat_summary *stat);
+double stat_stddev(const struct stat_summary *stat); /* of the population */
+
+/* Writes the buckets that hold anything, ascending, and returns their number. */
+size_t stat_buckets(const struct stat_summary *stat, struct stat_bucket buckets[STAT_BUCKETS_MAX]);
+
+/* The nearest-rank percentile, from what stat_buckets wrote. */
+uint64_t stat_percentile(const struct stat_summary *stat, const struct stat_bucket *buckets,
+                         size_t bucket_count, unsigned per_mille);

@@ -1,0 +1,34 @@
+/* The tags of one process, each stored once. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/hash.h"
+
+#define TAGS_MAX 4096         /* of windows, and as many again of points */
+#define TAG_SHOWN_MAX 200     /* bytes; also of labels */
+#define TAG_COMPARED_MAX 4000 /* bytes that tell tags apart, whatever prefix came before them */
+#define TAG_OVERFLOW "(other tags)"
+
+struct tag {
+    uint64_t identity;
+    uint64_t open; /* windows */
+    char *text;
+    UT_hash_handle hh;
+};
+
+/* All zeroes is an empty one. */
+struct tag_table {
+    struct tag *tags;
+    struct tag *overflow;
+};
+
+uint64_t tag_identity(const char *text, size_t bytes);
+
+/* Past TAGS_MAX, new tags share the overflow tag. The result lives as long as the table. */
+struct tag *tag_intern(struct tag_table *table, uint64_t identity, const char *text, size_t bytes);
+void tag_table_clear(struct tag_table *table);
+
+/* A copy for reports, which the caller frees. A long text is cut, and ends with a hash of it. */
+char *tag_shown(const char *text, size_t bytes);

@@ -1,0 +1,247 @@
+#include "model/tally.h"
+
+#include "support/memory.h"
+
+struct tally *tally_new(void)
+{
+    return memory_zeroed(1, sizeof(struct tally));
+}
+
+static void row_free(struct row *row)
+{
+    for (unsigned metric = 0; metric < METRIC_MAX; metric++)
+        stat_clear(&row->stats[metric]);
+    for (size_t i = 0; row->others && i < row->others->count; i++)
+        free(row->others->threads[i].label);
+    free(row->others);
+    free(row);
+}
+
+static void thread_free(struct tally_thread *thread)
+{
+    free(thread->label);
+    free(thread);
+}
+
+void tally_free(struct tally *tally)
+{
+    HASH_RELEASE(tally->rows, row_free);
+    HASH_RELEASE(tally->threads, thread_free);
+    for (unsigned kind = 0; kind < THREAD_KIND_COUNT; kind++)
+        HASH_RELEASE(tally->folded[kind], thread_free);
+    HASH_RELEASE(tally->tags, free);
+    free(tally);
+}
+
+static void set_label(char **label, const char *text)
+{
+    if (*label && text && strcmp(*label, text) == 0)
+        return;
+    free(*label);
+    *label = text ? memory_copy_text(text) : NULL;
+}
+
+static struct tally_thread *folded_thread(struct tally *tally, uint64_t kind, const char *label)
+{
+    struct tally_thread *folded;
+
+    if (!label)
+        label = "";
+    HASH_FIND_STR(tally->folded[kind], label, folded);
+    if (!folded && HASH_COUNT(tally->folded[kind]) >= TALLY_LABELS_MAX) {
+        label = TALLY_LABEL_OVERFLOW;
+        HASH_FIND_STR(tally->folded[kind], label, folded);
+    }
+    if (!folded) {
+        folded = memory_zeroed(1, sizeof(*folded));
+        folded->key.kind = kind;
+        folded->folded = true;
+        folded->label = memory_copy_text(label);
+        HASH_ADD_KEYPTR(hh, tally->folded[kind], folded->label, strlen(label), folded);
+    }
+    return folded;
+}
+
+static struct tally_thread *find_thread(struct tally *tally, const struct thread *thread)
+{
+    struct tally_thread *found;
+
+    HASH_FIND(hh, tally->threads, &thread->serial, sizeof(thread->serial), found);
+    return found;
+}
+
+static struct tally_thread *thread_entry(struct tally *tally, const struct thread *thread)
+{
+    struct tally_thread *entry = find_thread(tally, thread);
+
+    if (entry)
+        return entry;
+    if (!thread->serial || HASH_COUNT(tally->threads) >= TALLY_THREADS_MAX)
+        return folded_thread(tally, thread->key.kind, thread->label);
+    entry = memory_zeroed(1, sizeof(*entry));
+    entry->serial = thread->serial;
+    entry->key = thread->key;
+    set_label(&entry->label, thread->label);
+    HASH_ADD(hh, tally->threads, serial, sizeof(entry->serial), entry);
+    return entry;
+}
+
+static struct row *find_row(struct tally *tally, const struct tally_thread *thread,
+                            const struct tag *tag)
+{
+    struct row_key key = {thread, tag};
+    struct row *row;
+
+    HASH_FIND(hh, tally->rows, &key, sizeof(key), row);
+    return row;
+}
+
+/* The last resort is one row per tag, which the limit on tags bounds. */
+static struct row *row_entry(struct tally *tally, struct tally_thread *thread,
+                             const struct tag *tag)
+{
+    struct row *row = find_row(tally, thread, tag);
+
+    if (!row && !thread->folded && tally->single_rows >= TALLY_ROWS_MAX) {
+        thread = folded_thread(tally, thread->key.kind, thread->label);
+        row = find_row(tally, thread, tag);
+    }
+    if (!row && thread->folded && HASH_COUNT(tally->rows) - tally->single_rows >= TALLY_ROWS_MAX) {
+        thread = folded_thread(tally, thread->key.kind, TALLY_LABEL_OVERFLOW);
+        row = find_row(tally, thread, tag);
+    }
+    if (!row) {
+        row = memory_zeroed(1, sizeof(*row));
+        row->key = (struct row_key){thread, tag};
+        LL_PREPEND(thread->rows, row);
+        HASH_ADD(hh, tally->rows, key, sizeof(row->key), row);
+        tally->single_rows += !thread->folded;
+    }
+    return row;
+}
+
+struct row *tally_add_window(struct tally *tally, const struct thread *thread,
+                             const struct tag *tag, const struct sample *sample)
+{
+    struct row *row = row_entry(tally, thread_entry(tally, thread), tag);
+
+    row->count++;
+    for (uint32_t left = sample->present; left; left &= left - 1) {
+        unsigned metric = __builtin_ctz(left);
+
+        stat_add(&row->stats[metric], sample->values[metric]);
+    }
+    for (unsigned i = 0; i < PROCESS_COUNTERS_MAX; i++)
+        row->uncounted_ns[i] += sample->uncounted_ns[i];
+    row->self_wall_ns += sample->self_wall_ns;
+    row->self_cpu_ns += sample->self_cpu_ns;
+    row->user_ticked_ns += sample->user_ticked_ns;
+    row->system_ticked_ns += sample->system_ticked_ns;
+    tally->cpu_in_windows_ns += sample->new_cpu_ns;
+    tally->alloc_in_windows_bytes += sample->new_alloc_bytes;
+    return row;
+}
+
+static void usage_add(struct thread_usage *into, const struct thread_usage *gain)
+{
+    into->slices += gain->slices;
+    into->cpu_ns += gain->cpu_ns;
+    into->alloc_bytes += gain->alloc_bytes;
+}
+
+void tally_add_usage(struct tally *tally, const struct thread *thread,
+                     const struct thread_usage *gain)
+{
+    usage_add(&thread_entry(tally, thread)->usage, gain);
+}
+
+struct tag_counts *tally_tag_counts(struct tally *tally, const struct tag *tag)
+{
+    struct tag_counts *counts;
+
+    HASH_FIND_PTR(tally->tags, &tag, counts);
+    if (!counts) {
+        counts = memory_zeroed(1, sizeof(*counts));
+        counts->tag = tag;
+        HASH_ADD_PTR(tally->tags, tag, counts);
+    }
+    return counts;
+}
+
+void tally_relabel(struct tally *tally, const struct thread *thread)
+{
+    struct tally_thread *entry = find_thread(tally, thread);
+
+    if (entry)
+        set_label(&entry->label, thread->label);
+}
+
+struct others *row_others(struct row *row)
+{
+    if (!row->others)
+        row->others = memory_zeroed(1, sizeof(*row->others));
+    return row->others;
+}
+
+void others_add(struct others *others, const struct other_thread *other)
+{
+    struct other_thread *entry = others->threads, *end = entry + others->count;
+
+    while (entry < end && (entry->key.id != other->key.id || entry->key.kind != other->key.kind))
+        entry++;
+    if (entry == others->threads + ROW_OTHERS_MAX) {
+        entry = &others->rest;
+    } else {
+        others->count += entry == end;
+        entry->key = other->key;
+        if (other->label)
+            set_label(&entry->label, other->label);
+    }
+    entry->cpu_ns += other->cpu_ns;
+    entry->alloc_bytes += other->alloc_bytes;
+}
+
+static void row_merge(struct row *into, const struct row *from)
+{
+    into->count += from->count;
+    into->self_wall_ns += from->self_wall_ns;
+    into->self_cpu_ns += from->self_cpu_ns;
+    into->user_ticked_ns += from->user_ticked_ns;
+    into->system_ticked_ns += from->system_ticked_ns;
+    for (unsigned i = 0; i < PROCESS_COUNTERS_MAX; i++)
+        into->uncounted_ns[i] += from->uncounted_ns[i];
+    for (unsigned metric = 0; metric < METRIC_MAX; metric++)
+        stat_merge(&into->stats[metric], &from->stats[metric]);
+    if (from->others) {
+        struct others *others = row_others(into);
+
+        for (size_t i = 0; i < from->others->count; i++)
+            others_add(others, &from->others->threads[i]);
+        others->rest.cpu_ns += from->others->rest.cpu_ns;
+        others->rest.alloc_bytes += from->others->rest.alloc_bytes;
+        others->incomplete |= from->others->incomplete;
+    }
+}
+
+void tally_end_thread(struct tally *tally, const struct thread *thread)
+{
+    struct tally_thread *entry = find_thread(tally, thread), *folded;
+    struct row *row, *next;
+
+    if (!entry)
+        return;
+    if (tally->ended[entry->rows != NULL] < TALLY_ENDED_MAX) {
+        tally->ended[entry->rows != NULL]++;
+        return;
+    }
+    folded = folded_thread(tally, entry->key.kind, entry->label);
+    usage_add(&folded->usage, &entry->usage);
+    LL_FOREACH_SAFE(entry->rows, row, next) {
+        row_merge(row_entry(tally, folded, row->key.tag), row);
+        HASH_DELETE(hh, tally->rows, row);
+        tally->single_rows--;
+        row_free(row);
+    }
+    HASH_DELETE(hh, tally->threads, entry);
+    thread_free(entry);
+}

@@ -1,0 +1,99 @@
+/* The figures of one process over one span of time: rows by thread and tag, in bounded memory. */
+#pragma once
+
+#include "model/metrics.h"
+#include "model/stat.h"
+#include "model/tags.h"
+#include "model/thread.h"
+
+/* Past these limits, threads fold into one entry per label. Totals stay exact. */
+#define TALLY_ROWS_MAX 8192    /* of single threads, and as many again of folded ones */
+#define TALLY_THREADS_MAX 8192 /* single threads, live or ended */
+#define TALLY_ENDED_MAX 1024   /* ended threads with windows, and as many again without */
+#define TALLY_LABELS_MAX 1024
+#define TALLY_LABEL_OVERFLOW "(other threads)"
+#define ROW_OTHERS_MAX 32
+
+struct other_thread {
+    struct thread_key key;
+    char *label;
+    uint64_t cpu_ns;
+    uint64_t alloc_bytes;
+};
+
+/* The other threads that ran during a row's windows. */
+struct others {
+    struct other_thread threads[ROW_OTHERS_MAX];
+    size_t count;
+    struct other_thread rest;
+    bool incomplete;
+};
+
+struct tally_thread;
+
+struct row {
+    struct row_key {
+        const struct tally_thread *thread;
+        const struct tag *tag;
+    } key;
+    uint64_t count;
+    uint64_t self_wall_ns;
+    uint64_t self_cpu_ns;
+    uint64_t user_ticked_ns;
+    uint64_t system_ticked_ns;
+    uint64_t uncounted_ns[PROCESS_COUNTERS_MAX];
+    struct others *others;
+    struct row *next; /* of the same thread */
+    UT_hash_handle hh;
+    struct stat_summary stats[METRIC_MAX];
+};
+
+struct tally_thread {
+    uint64_t serial;
+    struct thread_key key;
+    char *label;
+    bool folded; /* stands for many threads, and has no id */
+    struct thread_usage usage;
+    struct row *rows;
+    UT_hash_handle hh;
+};
+
+/* What happened to a tag's markers, other than making windows. */
+struct tag_counts {
+    const struct tag *tag;
+    uint64_t points;
+    uint64_t unmatched_end;
+    uint64_t unclosed;
+    uint64_t crossed;
+    UT_hash_handle hh;
+};
+
+struct tally {
+    struct row *rows;
+    struct tally_thread *threads;
+    struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */
+    struct tag_counts *tags;
+    size_t single_rows;
+    size_t ended[2]; /* without and with windows */
+    uint64_t markers;
+    uint64_t cpu_in_windows_ns;
+    uint64_t alloc_in_windows_bytes;
+    struct tally *prev, *next;
+};
+
+/* Tags must outlive the tally. Threads need not. */
+struct tally *tally_new(void);
+void tally_free(struct tally *tally);
+
+/* The row lives until the next call of tally_end_thread. */
+struct row *tally_add_window(struct tally *tally, const struct thread *thread,
+                             const struct tag *tag, const struct sample *sample);
+void tally_add_usage(struct tally *tally, const struct thread *thread,
+                     const struct thread_usage *gain);
+struct tag_counts *tally_tag_counts(struct tally *tally, const struct tag *tag);
+void tally_relabel(struct tally *tally, const struct thread *thread);
+void tally_end_thread(struct tally *tally, const struct thread *thread);
+
+/* Returns the row's list of other threads, which it makes if need be. */
+struct others *row_others(struct row *row);
+void others_add(struct others *others, const struct other_thread *other);

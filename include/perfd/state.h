@@ -1,0 +1,82 @@
+/* The maps that perfd and its BPF programs both use. */
+#pragma once
+
+#include <linux/types.h>
+
+#include <perfd/records.h>
+#include <perfd/sites.h>
+
+#define PROCESS_SLOTS 1024
+#define GHC_THREADS_MAX 131072 /* that have run and not ended, per process */
+#define GC_HISTORY 8
+#define DOORBELL_BYTES (128 * 1024) /* holds every attention bit of every slot */
+
+/* A probe's cookie. Generations only grow, so the probes of a slot's past owner are ignored. */
+#define COOKIE(generation, slot, kind, operand)                                                    \
+    ((__u64)(generation) << 32 | (__u64)(slot) << 16 | (__u64)(operand) << 8 | (__u64)(kind))
+#define COOKIE_GENERATION(cookie) ((__u32)((cookie) >> 32))
+#define COOKIE_SLOT(cookie) ((__u32)((cookie) >> 16) & 0xffff)
+#define COOKIE_OPERAND(cookie) ((__u32)((cookie) >> 8) & 0xff)
+#define COOKIE_KIND(cookie) ((__u32)(cookie)&0xff)
+
+enum process_flag {
+    PROCESS_SLICES = 1 << 0,        /* write a record whenever a thread changes its work */
+    PROCESS_HELD = 1 << 1,          /* a tracer waits for hold signals */
+    PROCESS_AWAIT_RUNTIME = 1 << 2, /* ask for attention when Haskell code next runs */
+};
+
+/* Why BPF rang the doorbell. It rings once per bit, until perfd clears that bit. */
+enum attention {
+    ATTENTION_RING = 1 << 0,
+    ATTENTION_LIBRARIES = 1 << 1,
+    ATTENTION_EXEC = 1 << 2,
+    ATTENTION_ANCHOR = 1 << 3,
+    ATTENTION_RUNTIME = 1 << 4,
+};
+
+/* One per slot. Markers only read it, so that it is not a point of contention. */
+struct process_state {
+    /* Written by perfd. Ids are those of perfd's PID namespace. */
+    __u32 pid;
+    __u32 anchor_tid; /* the thread that the probes are bound to */
+    /* The first generation of probes in this program. 0 turns tracing off, as exec does. */
+    __u32 epoch;
+    __u32 generation; /* the newest complete set of probes */
+    __u32 flags;
+    __u32 wake_bytes;
+    __u32 counter_count;
+    __u8 counter_ids[PROCESS_COUNTERS_MAX];
+    struct ghc_layout layout;
+
+    /* Written by BPF, rarely. */
+    __u32 gaps; /* added to every thread's losses; perfd raises it too */
+    __u32 attention;
+    __u64 libraries_ns; /* when ATTENTION_LIBRARIES was raised */
+    __u64 blind_ns;     /* when ATTENTION_EXEC or ATTENTION_ANCHOR was */
+    __u64 end_ns;
+    __u64 exited_cpu_ns;
+    __u64 lost_markers;
+    __u64 lost_records;
+    __u64 layout_errors;
+    __u64 missed_switches;
+
+    /* Written by the collecting thread, while the world is stopped. */
+    __u64 gc_ns;
+    __u64 gc_count;
+    __u64 gc_begun_ns; /* 0 between collections */
+    __u64 gc_ended_ns;
+    __u64 gc_starts_ns[GC_HISTORY]; /* by gc_count */
+} __attribute__((aligned(64)));
+
+/* A Haskell thread, in its process's own hash map, by id. */
+struct ghc_thread {
+    __u64 meters[METER_MAX];
+    __u64 slices;
+    __s64 alloc_counter; /* the runtime's, when last seen; it counts down */
+    __u64 left_ns;       /* when its last slice ended; 0 while it runs */
+    __u64 ready_ns;      /* since when it could run; 0 while it is blocked */
+    __u64 ready_gc_ns;   /* the process's gc_ns and gc_count at ready_ns */
+    __u64 ready_gc_count;
+    __u32 blocked_meter;
+    __u32 losses;
+};
