@@ -14,6 +14,7 @@
 
 #define MODE_LENGTH 2 /* ":u" */
 #define RAW_DIGITS_MAX 16
+#define TYPO_EDITS_MAX 3
 
 /* Cuts ":u", ":k" or ":uk" off `name`. Returns 'u' or 'k' if that restricts the event, else 0. */
 static char cut_mode(char *name)
@@ -53,6 +54,7 @@ static int refuse_unknown(char *name, struct failure *failure)
 {
     struct nearest_name nearest = {.typed = name};
     char *colon = strchr(name, ':');
+    const char *hint = "";
     struct event base;
 
     if (colon) {
@@ -65,10 +67,11 @@ static int refuse_unknown(char *name, struct failure *failure)
         *colon = ':';
     }
     events_named_offer_all(&nearest);
-    events_cpu_offer_all(&nearest);
+    if (!events_cpu_offer_all(&nearest) && nearest.distance > TYPO_EDITS_MAX)
+        hint = "; libpfm4 does not know this CPU, so give its own events as raw codes, like r01c2";
     return failure_set(failure, -EINVAL,
-                       "unknown event \"%s\"; the nearest name is \"%s\" (see `perfctl events`)",
-                       name, nearest.name);
+                       "unknown event \"%s\"; the nearest name is \"%s\" (see `perfctl events`)%s",
+                       name, nearest.name, hint);
 }
 
 static void choose_source(struct event *event)

@@ -96,8 +96,10 @@ static void offer_event(struct nearest_name *nearest, int index)
     }
 }
 
-void events_cpu_offer_all(struct nearest_name *nearest)
+bool events_cpu_offer_all(struct nearest_name *nearest)
 {
+    bool known = false;
+
     pthread_mutex_lock(&library_lock);
     for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && pfm_initialize() == PFM_SUCCESS; id++) {
         pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
@@ -105,8 +107,10 @@ void events_cpu_offer_all(struct nearest_name *nearest)
         if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
             pmu.type != PFM_PMU_TYPE_CORE)
             continue;
+        known = true;
         for (int index = pmu.first_event; index >= 0; index = pfm_get_event_next(index))
             offer_event(nearest, index);
     }
     pthread_mutex_unlock(&library_lock);
+    return known;
 }

@@ -6,4 +6,5 @@
 /* Fills in `event`. Returns -ENOENT, with no failure set, if the CPU has no such name. */
 int events_cpu_find(const char *name, struct event *event, struct failure *failure);
 
-void events_cpu_offer_all(struct nearest_name *nearest);
+/* Returns whether libpfm4 knows this CPU. */
+bool events_cpu_offer_all(struct nearest_name *nearest);

@@ -1,12 +1,13 @@
 """Software counters, and hardware counters against `perf stat` where there are any."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, wait_until
+from harness import PERFD, ROOT, TIMEOUT, wait_until
 from harness.build import build_c
 
 SOURCES = ROOT / "tests/vm/workloads"
@@ -178,3 +179,41 @@ def test_hardware_counters_match_perf_stat(perfctl, launch, program):
         else:
             assert report.row("loop").total(metric) == pytest.approx(truth, rel=0.01)
     assert report.row("loop").total("instructions:u") == pytest.approx(4_000_000_000, rel=0.01)
+
+
+def examine(*wrapper):
+    done = subprocess.run([*wrapper, PERFD, "--doctor"], text=True, capture_output=True,
+                          timeout=TIMEOUT)
+    return {check["name"]: check for check in json.loads(done.stdout)["checks"]}
+
+
+def covering(directory, file=None, text=""):
+    """A wrapper that shows only its own command a made-up directory in place of that one."""
+    fill = f"mkdir -p $(dirname {file}) && echo {text} >{file}" if file else ":"
+    return ["unshare", "--mount", "sh", "-c",
+            f'mount -t tmpfs none {directory} && (cd {directory} && {fill}) && exec "$@"', "sh"]
+
+
+def test_doctor_on_a_host_that_can_trace(perfctl):
+    checks = {check["name"]: check for check in perfctl.json("doctor")["checks"]}
+    assert list(checks) == ["kernel", "BTF", "uprobes", "privileges", "lockdown", "PMU", "governor"]
+    assert os.uname().release in checks["kernel"]["detail"]
+    assert all(check["state"] != "failed" for check in checks.values())
+    assert all(bool(check["cure"]) == (check["state"] != "ok") for check in checks.values())
+    assert (NO_PMU in checks["PMU"]["detail"]) != HAS_PMU
+
+
+@pytest.mark.parametrize("name, wrapper, state, detail, cure", [
+    ("kernel", ["setarch", "--uname-2.6"], "failed", "2.6", "6.1 or later"),
+    ("BTF", covering("/sys/kernel/btf"), "failed", "vmlinux", "CONFIG_DEBUG_INFO_BTF"),
+    ("uprobes", covering(PMUS), "failed", "uprobe", "CONFIG_UPROBE_EVENTS"),
+    ("PMU", covering(PMUS), "warning", NO_PMU, "virtual PMU"),
+    ("privileges", ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-all"], "failed",
+     "lacks CAP_SYS_PTRACE", "root"),
+    ("governor", covering("/sys/devices/system/cpu", "cpu3/cpufreq/scaling_governor", "powersave"),
+     "warning", "powersave", "performance"),
+], ids=["kernel", "BTF", "uprobes", "PMU", "privileges", "governor"])
+def test_doctor_gives_the_cure(name, wrapper, state, detail, cure):
+    check = examine(*wrapper)[name]
+    assert check["state"] == state
+    assert detail in check["detail"] and cure in check["cure"]

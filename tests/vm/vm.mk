@@ -5,4 +5,5 @@ test-vm:
 	@packaging/install-deps build vm
 	@$(MAKE) $(IN_PARALLEL) all
 	@BUILD=$(BUILD) LIBRARIES="$(DAEMON_LIBS) $(CLIENT_LIBS)" PYTHONPATH=tests/e2e \
-		/usr/bin/python3 -B -m pytest tests/vm $(PYTEST_FLAGS)
+		/usr/bin/python3 -B -m pytest $(PYTEST_FLAGS) tests/vm \
+		tests/e2e/test_counters.py::test_hardware_counters_match_perf_stat
