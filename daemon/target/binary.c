@@ -39,11 +39,13 @@ static int load_segments(struct binary *binary, size_t count)
             return -EBADMSG;
         if (header.p_type == PT_INTERP)
             binary->has_interpreter = true;
+        if (header.p_type == PT_GNU_EH_FRAME)
+            binary->unwind_table = header.p_vaddr;
         if (header.p_type != PT_LOAD)
             continue;
         if (binary->segment_count == BINARY_SEGMENTS_MAX || header.p_filesz > header.p_memsz ||
             header.p_vaddr > INT64_MAX / 2 || header.p_memsz > INT64_MAX / 2 ||
-            (header.p_filesz && !fits(binary, header.p_offset, header.p_filesz)))
+            header.p_offset > INT64_MAX / 2)
             return -EBADMSG;
         binary->segments[binary->segment_count++] = (struct binary_segment){
             .address = header.p_vaddr,
@@ -169,7 +171,7 @@ bool binary_code_offset(const struct binary *binary, uint64_t address, uint64_t 
     if (!segment || !segment->executable || address - segment->address >= segment->size)
         return false;
     *offset = segment->offset + (address - segment->address);
-    return true;
+    return *offset < binary->size;
 }
 
 size_t binary_read(const struct binary *binary, uint64_t address, void *buffer, size_t size)

@@ -19,7 +19,7 @@ void findings_scan(int fd, int debug_fd, bool slow_sites, struct findings *findi
     if (result == 0) {
         if (debug_fd >= 0 && binary_open(&debug, debug_fd) == 0)
             input.debug = &debug;
-        memcpy(findings->build_id, binary.build_id, sizeof(findings->build_id));
+        debug_file_read_link(&binary, &findings->link);
         for (size_t i = 0; i < ARRAY_LENGTH(finders); i++)
             finders[i](&input, findings);
     } else if (result != -ENOEXEC) { /* code from a JIT compiler is no fault */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "target/binary.h"
+#include "target/debug_file.h"
 #include "target/target.h"
 
 struct findings {
@@ -11,7 +12,8 @@ struct findings {
     bool has_markers;
     struct ghc_runtime *ghc; /* its addresses lack the load bias */
     uint64_t code_shift;     /* an address in the code, less its offset in the file */
-    char build_id[BINARY_BUILD_ID_SIZE];
+    bool wants_symbols;      /* a debug file may give more */
+    struct debug_link link;
     char problem[TARGET_REASON_MAX]; /* continues a sentence that starts with the file's name */
 };
 

@@ -19,14 +19,15 @@ static bool parse_line(char *line, struct mapping *mapping)
     if (*field != '-')
         return false;
     mapping->end = strtoull(field + 1, &field, 16);
-    if (strnlen(field, 6) < 6 || field[3] != 'x')
+    /* The kernel puts no probe into a shared mapping. */
+    if (strnlen(field, 6) < 6 || field[3] != 'x' || field[4] != 'p')
         return false;
     mapping->offset = strtoull(field + 6, &field, 16);
 
     char *path = strchr(field, '/');
 
-    /* The kernel puts no probe into a shared mapping. */
-    if (!path || strchr(line, ' ')[4] != 'p' || memchr(field, '[', path - field))
+    /* Anonymous memory can have a name in brackets. */
+    if (!path || memchr(field, '[', path - field))
         return false;
     path[strcspn(path, "\n")] = '\0';
     mapping->path = path;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "support/memory.h"
-#include "target/cache.h"
+#include "target/lookup.h"
 #include "target/maps.h"
 #include "target/proc.h"
 
@@ -45,22 +45,6 @@ static void add_note(struct target *target, const struct mapping *mapping, const
         memcpy(target->notes[target->note_count++], note, sizeof(note));
     else
         strcpy(target->notes[TARGET_NOTES_MAX - 1], "further files have problems too");
-}
-
-static int get_findings(const struct scan *scan, int path_fd, const struct stat *status,
-                        struct findings *findings)
-{
-    if (cache_get(scan->cache, status, NULL, findings))
-        return 0;
-
-    int fd = maps_open(path_fd);
-
-    if (fd < 0)
-        return fd;
-    findings_scan(fd, -1, cache_wants_slow_sites(scan->cache), findings);
-    close(fd);
-    cache_put(scan->cache, status, NULL, findings);
-    return 0;
 }
 
 static void add_ghc(struct scan *scan, const struct mapping *mapping, size_t image,
@@ -119,14 +103,14 @@ static int scan_file(struct scan *scan, const struct mapping *mapping, int path_
     if (!S_ISREG(status.st_mode))
         return 0;
 
-    int result = get_findings(scan, path_fd, &status, &findings);
+    int result = lookup_findings(scan->cache, scan->tid, mapping, path_fd, &status, &findings);
 
     if (result < 0)
         return result;
     if (findings.problem[0])
         add_note(scan->target, mapping, findings.problem);
     if (same_file(&status, scan->exe.st_dev, scan->exe.st_ino))
-        memcpy(scan->target->build_id, findings.build_id, sizeof(findings.build_id));
+        memcpy(scan->target->build_id, findings.link.build_id, sizeof(findings.link.build_id));
     if (findings.site_count)
         result = add_image(scan, path_fd, &status, &findings);
     if (result >= 0 && findings.ghc)

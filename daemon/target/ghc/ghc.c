@@ -1,56 +1,165 @@
-/* GHC's runtime, by its symbols. */
+/* The finder for GHC's runtime: runs the steps in runtime.h, and words what they leave open. */
 #include <stdio.h>
 #include <string.h>
 
 #include "support/memory.h"
-#include "target/findings.h"
+#include "target/ghc/runtime.h"
+#include "target/ghc/sweep.h"
 #include "target/symbols.h"
 
-static const struct {
-    const char *name;
-    enum site_kind kind;
-    enum site_operand operand;
-} entries[] = {
-    {"StgRun", SITE_GHC_RUN, OPERAND_ARG2},
-    {"StgReturn", SITE_GHC_RETURN, OPERAND_R1},
-    {"stg_traceEventzh", SITE_GHC_EVENT, OPERAND_R1},
-    {"stg_traceMarkerzh", SITE_GHC_MARKER, OPERAND_R1},
-    {"stg_labelThreadzh", SITE_GHC_LABEL, OPERAND_R1},
-    {"stg_setThreadAllocationCounterzh", SITE_GHC_SET_COUNTER, OPERAND_R1},
-    {"tryWakeupThread", SITE_GHC_WAKE, OPERAND_ARG2},
-    {"stat_startGC", SITE_GHC_GC_START, OPERAND_ARG1},
-    {"stat_endGC", SITE_GHC_GC_END, OPERAND_ARG1},
+#define SET_REASON(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
+#define CURE "install the program's debug symbols, or do not strip it"
+
+static const char *const routine_names[ROUTINE_COUNT] = {
+    [ROUTINE_RUN] = "StgRun",
+    [ROUTINE_RETURN] = "StgReturn",
+    [ROUTINE_TRACE_EVENT] = "stg_traceEventzh",
+    [ROUTINE_TRACE_MARKER] = "stg_traceMarkerzh",
+    [ROUTINE_LABEL] = "stg_labelThreadzh",
+    [ROUTINE_SET_COUNTER] = "stg_setThreadAllocationCounterzh",
+    [ROUTINE_WAKE] = "tryWakeupThread",
+    [ROUTINE_GC_START] = "stat_startGC",
+    [ROUTINE_GC_END] = "stat_endGC",
+    [ROUTINE_RESUME] = "stg_returnToStackTop",
+    [ROUTINE_CREATE_THREAD] = "createThread",
+    [ROUTINE_FLAGS] = "RtsFlags",
 };
 
-/* Loads of rCurrentTSO and its stack, then a store to alloc_limit, as 9.0 and 9.2 have them. */
-static bool has_known_layout(const struct binary *binary, uint64_t return_to_stack_top)
+/* Every runtime can print this. perfd's own copy lacks the line's end, so perfd is not taken. */
+static bool has_runtime(const struct binary *binary)
 {
-    char code[96] = {0};
+    static const char message[] = "    (GHC version %s for %s)";
+    uint64_t address;
 
-    binary_read(binary, return_to_stack_top, code, sizeof(code));
-    return memcmp(code, "\x49\x8b\x85\x68\x03\x00\x00\x48\x8b\x58\x18", 11) == 0 &&
-           memmem(code, sizeof(code), "\x48\x89\x58\x68\xff\x65\x00", 7);
+    return sweep_search(binary, SWEEP_CONSTANTS, message, strlen(message), &address) &&
+           strings_is(binary, address + strlen(message), "\n");
+}
+
+static void take_symbols(struct runtime *runtime, const struct binary *binary,
+                         const struct binary *source, uint32_t table_type)
+{
+    struct symbol symbols[ROUTINE_COUNT];
+    uint64_t offset;
+
+    if (!source || runtime->has_all_symbols)
+        return;
+    for (size_t i = 0; i < ROUTINE_COUNT; i++)
+        symbols[i].name = routine_names[i];
+    symbols_find(source, table_type, symbols, ROUTINE_COUNT);
+    for (size_t i = 0; i < ROUTINE_COUNT; i++) {
+        if (symbols[i].address &&
+            (i == ROUTINE_FLAGS || binary_code_offset(binary, symbols[i].address, &offset)))
+            runtime->entries[i] = symbols[i].address;
+    }
+    if (symbols[ROUTINE_FLAGS].address)
+        runtime->flags_size = symbols[ROUTINE_FLAGS].size;
+    /* These two are hidden, and so the first to go when a table is thinned. */
+    runtime->has_all_symbols = table_type == SHT_SYMTAB && symbols[ROUTINE_RESUME].address &&
+                               symbols[ROUTINE_RUN].address && symbols[ROUTINE_GC_END].address;
+}
+
+/* Returns whether slices can be traced. If not, `refused` says why. */
+static bool prove_core(struct runtime *runtime, const struct binary *binary)
+{
+    struct ghc_runtime *ghc = runtime->result;
+    const char *reason = slices_locate(binary, runtime);
+
+    if (!reason) {
+        code_load(&runtime->code, binary, runtime->entries[ROUTINE_RUN]);
+        version_find(runtime);
+        reason = slices_prove(runtime);
+    }
+    if (reason) {
+        SET_REASON(ghc->refused, "%s", reason);
+        return false;
+    }
+    reason = layout_find(runtime);
+    if (reason) {
+        SET_REASON(ghc->refused,
+                   "the code of this GHC runtime does not show where it keeps %s; GHC 8.10 to "
+                   "9.12 are supported",
+                   reason);
+        ghc->layout = (struct ghc_layout){0};
+    }
+    return !reason;
+}
+
+static bool is_missing(const struct runtime *runtime, enum routine routine)
+{
+    return !runtime->entries[routine] && !runtime->absent[routine];
+}
+
+static void explain_gaps(const struct runtime *runtime)
+{
+    const uint64_t *entries = runtime->entries;
+    struct ghc_runtime *ghc = runtime->result;
+
+    if (runtime->absent[ROUTINE_TRACE_EVENT] && runtime->absent[ROUTINE_TRACE_MARKER])
+        SET_REASON(ghc->no_markers, "the program never calls traceEventIO or traceMarkerIO");
+    else if (!entries[ROUTINE_TRACE_EVENT] && !entries[ROUTINE_TRACE_MARKER])
+        SET_REASON(ghc->no_markers, "traceEvent# was not found in GHC's runtime, though the "
+                                    "program may call it: " CURE);
+    if (!entries[ROUTINE_GC_START])
+        SET_REASON(ghc->no_gc, "the collector was not found in GHC's runtime: " CURE);
+    if (is_missing(runtime, ROUTINE_LABEL))
+        SET_REASON(ghc->no_labels, "labelThread# was not found in GHC's runtime: " CURE);
+    if (!entries[ROUTINE_WAKE])
+        SET_REASON(ghc->no_wakeups, "tryWakeupThread was not found in GHC's runtime: " CURE);
+    if (is_missing(runtime, ROUTINE_SET_COUNTER))
+        SET_REASON(ghc->no_alloc, "setAllocationCounter was not found in GHC's runtime, so a call "
+                                  "to it would go unseen: " CURE);
+}
+
+/* Returns whether nothing is missing. */
+static bool find_rest(struct runtime *runtime, const struct finder_input *input,
+                      struct findings *findings)
+{
+    uint64_t run = runtime->entries[ROUTINE_RUN], offset = 0;
+    bool complete = true;
+
+    primops_find(runtime);
+    scheduler_find_gc(runtime);
+    scheduler_find_wake(runtime);
+    placement_add_sites(runtime, input->slow_sites, findings);
+    gate_find(runtime);
+    explain_gaps(runtime);
+    if (!runtime->result->no_markers[0] &&
+        (is_missing(runtime, ROUTINE_TRACE_EVENT) || is_missing(runtime, ROUTINE_TRACE_MARKER)))
+        SET_REASON(findings->problem, "may call %s, which was not found and is not traced: " CURE,
+                   runtime->entries[ROUTINE_TRACE_EVENT] ? "traceMarkerIO" : "traceEventIO");
+    binary_code_offset(input->binary, run, &offset);
+    findings->code_shift = run - offset;
+    for (enum routine i = ROUTINE_RUN; i <= ROUTINE_GC_END; i++)
+        complete &= !is_missing(runtime, i);
+    return complete;
 }
 
 void ghc_find(const struct finder_input *input, struct findings *findings)
 {
-    struct symbol symbols[ARRAY_LENGTH(entries) + 1] = {{.name = "stg_returnToStackTop"}};
+    const struct binary *binary = input->binary;
 
-    for (size_t i = 0; i < ARRAY_LENGTH(entries); i++)
-        symbols[i + 1].name = entries[i].name;
-    symbols_find(input->binary, SHT_SYMTAB, symbols, ARRAY_LENGTH(symbols));
-    if (!symbols[0].address)
+    if (!has_runtime(binary))
         return;
     findings->ghc = memory_zeroed(1, sizeof(*findings->ghc));
-    if (!has_known_layout(input->binary, symbols[0].address)) {
-        strcpy(findings->ghc->refused, "the layout of this GHC runtime is not known");
+    if (binary->machine != EM_X86_64) {
+        SET_REASON(findings->ghc->refused, "Haskell threads can be traced on x86-64 only");
         return;
     }
-    findings->ghc->layout = (struct ghc_layout){872, 888, 912, 34, 48, 104, 0, 8, 8};
-    for (size_t i = 0; i < ARRAY_LENGTH(entries); i++) {
-        struct site site = {0, entries[i].kind, entries[i].operand, true};
 
-        if (symbols[i + 1].address)
-            findings_add_site(findings, input->binary, symbols[i + 1].address, site);
+    struct runtime runtime = {.result = findings->ghc};
+    size_t other_sites = findings->site_count;
+
+    take_symbols(&runtime, binary, binary, SHT_SYMTAB);
+    take_symbols(&runtime, binary, input->debug, SHT_SYMTAB);
+    take_symbols(&runtime, binary, binary, SHT_DYNSYM);
+
+    bool complete = prove_core(&runtime, binary) && find_rest(&runtime, input, findings);
+
+    if (runtime.code.binary && !code_spend(&runtime.code, 0)) {
+        *findings->ghc = (struct ghc_runtime){
+            .refused = "the code around GHC's runtime is too complex to search"};
+        findings->site_count = other_sites;
     }
+    findings->wants_symbols = !complete && !runtime.has_all_symbols;
+    code_clear(&runtime.code);
 }
