@@ -6,6 +6,7 @@
 #include "launch/follow.h"
 #include "launch/tracer.h"
 #include "render/parts.h"
+#include "report/report.h"
 #include "support/field.h"
 #include "support/memory.h"
 #include "support/output.h"
@@ -48,8 +49,7 @@ static bool has_haskell(const json_t *report)
 static void print_report(FILE *out, json_t *report, const struct options *options)
 {
     bool no_windows = json_array_size(json_object_get(report, "windows")) == 0;
-    bool no_markers = no_windows && field_integer(report, "markers") == 0 &&
-                      field_integer(json_object_get(report, "anomalies"), "lost") == 0;
+    bool no_markers = report_is_silent(report);
 
     if (options->format != RENDER_JSON && no_windows && has_haskell(report)) {
         text_say("%s; these are the totals per thread",

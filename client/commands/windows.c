@@ -1,8 +1,16 @@
 #include "commands/measure.h"
+#include "report/report.h"
+
+/* That no marker was seen is a message, not data. */
+static void print(FILE *out, json_t *report, const struct view *view, enum render_format format)
+{
+    render_windows(format == RENDER_TABLE && report_is_silent(report) ? stderr : out, report, view,
+                   format);
+}
 
 static int run(const struct options *options)
 {
-    return measure_and_print(options, "Windows", render_windows);
+    return measure_and_print(options, "Windows", print);
 }
 
 const struct command command_windows = {

@@ -76,7 +76,7 @@ static int spawn_perfd(char *const arguments[], pid_t *pid, int *its_input, int 
         *pid = 0;
         close(input[1]);
         close(output[0]);
-        return -error;
+        return -ENOEXEC;
     }
     *its_input = input[1];
     *its_output = output[0];

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "render/parts.h"
 #include "support/field.h"
@@ -152,6 +153,7 @@ void remarks_print_windows(FILE *out, const json_t *report)
 void remarks_print_common(FILE *out, const char *lead, const json_t *report)
 {
     json_t *unavailable = json_object_get(report, "unavailable"), *reasons = json_object(), *value;
+    char indented[TEXT_COLUMNS];
     const char *key;
     size_t i;
 
@@ -166,8 +168,18 @@ void remarks_print_common(FILE *out, const char *lead, const json_t *report)
         json_object_set_new(reasons, reason,
                             json_sprintf("%s%s%s", names, *names ? ", " : "", metrics_title(key)));
     }
-    json_object_foreach(reasons, key, value)
-        text_paragraph(out, lead, "Unavailable: %s (%s).", json_string_value(value), key);
+    snprintf(indented, sizeof(indented), "%s  ", lead);
+    json_object_foreach(reasons, key, value) {
+        const char *names = json_string_value(value);
+
+        if (strlen(lead) + sizeof("Unavailable:  ().") + strlen(names) + strlen(key) <=
+            TEXT_COLUMNS) {
+            text_paragraph(out, lead, "Unavailable: %s (%s).", names, key);
+        } else {
+            text_paragraph(out, lead, "Unavailable: %s", names);
+            text_paragraph(out, indented, "%s", key);
+        }
+    }
     json_decref(reasons);
     json_array_foreach(json_object_get(report, "notes"), i, value)
         if (json_is_string(value))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "render/parts.h"
+#include "report/report.h"
 #include "support/field.h"
 #include "support/memory.h"
 #include "support/text.h"
@@ -52,7 +53,7 @@ static void print_no_windows(FILE *out, const json_t *report, const struct view 
 {
     json_int_t markers = field_integer(report, "markers");
 
-    if (markers == 0 && field_integer(json_object_get(report, "anomalies"), "lost") == 0)
+    if (report_is_silent(report))
         fputs(field_true(report, "ended")
                   ? "No marker was seen.\n"
                   : "No marker seen yet: the probes are live, but no marked code has run.\n",

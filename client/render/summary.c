@@ -100,19 +100,22 @@ static double split_wall_ns(const json_t *row)
     return sum;
 }
 
-/* The two largest causes, as shares of the blocked time. */
+static const struct part *largest_cause(const json_t *row, const struct part *except)
+{
+    const struct part *largest = blocked_parts + (except == blocked_parts);
+
+    for (const struct part *part = blocked_parts; part->metric; part++)
+        if (part != except && total_of(row, part->metric) > total_of(row, largest->metric))
+            largest = part;
+    return largest;
+}
+
+/* The one cause of nearly all the blocked time, or the two largest with their shares of it. */
 static void add_blocked_cell(struct table *table, const json_t *row)
 {
-    const struct part *first = blocked_parts, *second = NULL;
+    const struct part *first = largest_cause(row, NULL), *second = largest_cause(row, first);
     double whole = total_of(row, "blocked_ns");
 
-    for (const struct part *part = blocked_parts + 1; part->metric; part++)
-        if (total_of(row, part->metric) > total_of(row, first->metric)) {
-            second = first;
-            first = part;
-        } else if (!second || total_of(row, part->metric) > total_of(row, second->metric)) {
-            second = part;
-        }
     if (whole <= 0 || total_of(row, first->metric) <= 0)
         table_cell(table, "%s", "");
     else if (total_of(row, first->metric) >= 0.95 * whole)

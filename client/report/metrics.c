@@ -34,10 +34,19 @@ static const struct {
     const char *name, *numerator, *denominator;
 } ratios[] = {
     {"ipc", "instructions", "cycles"},
-    {"ipc", "instructions", "cpu-cycles"},
     {"cache_miss_rate", "cache-misses", "cache-references"},
     {"branch_miss_rate", "branch-misses", "branch-instructions"},
-    {"branch_miss_rate", "branch-misses", "branches"},
+};
+
+/* What --events takes for a counter, and the name under which perfd reports it. */
+static const char *const aliases[][2] = {
+    {"cpu-cycles", "cycles"},
+    {"branches", "branch-instructions"},
+    {"idle-cycles-frontend", "stalled-cycles-frontend"},
+    {"idle-cycles-backend", "stalled-cycles-backend"},
+    {"faults", "page-faults"},
+    {"cs", "context-switches"},
+    {"migrations", "cpu-migrations"},
 };
 
 static int fold(char letter)
@@ -45,13 +54,29 @@ static int fold(char letter)
     return letter == '_' ? '-' : tolower((unsigned char)letter);
 }
 
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+static const char *after(const char *text, const char *prefix)
+{
+    for (; *prefix; prefix++, text++)
+        if (fold(*text) != fold(*prefix))
+            return NULL;
+    return text;
+}
+
 bool metrics_match(const char *typed, const char *name)
 {
-    while (*typed && fold(*typed) == fold(*name)) {
-        typed++;
-        name++;
+    const char *rest = after(name, typed);
+
+    if (rest && (!*rest || strcmp(rest, "_ns") == 0 || strcmp(rest, "_bytes") == 0))
+        return true;
+    for (size_t i = 0; i < sizeof(aliases) / sizeof(*aliases); i++) {
+        const char *mode = after(typed, aliases[i][0]);
+
+        rest = mode ? after(name, aliases[i][1]) : NULL;
+        if (rest && strcasecmp(rest, mode) == 0)
+            return true;
     }
-    return !*typed && (!*name || strcmp(name, "_ns") == 0 || strcmp(name, "_bytes") == 0);
+    return false;
 }
 
 const char *metrics_find(json_t *by_name, const char *typed)

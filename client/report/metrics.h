@@ -16,7 +16,8 @@ struct metric {
 /* Ends with a NULL name. */
 extern const struct metric metrics_builtin[];
 
-/* Whether `typed` names the metric. Case, _ for - and the ending _ns or _bytes do not matter. */
+/* Whether `typed` names the metric or is perf's alias for it. Case, _ for - and the ending _ns or
+ * _bytes do not matter. */
 bool metrics_match(const char *typed, const char *name);
 
 /* The key of `by_name`, an object, that `typed` names; or NULL. */

@@ -27,6 +27,14 @@ void report_note(json_t *report, const char *format, ...)
     json_array_append_new(notes, note);
 }
 
+bool report_is_silent(const json_t *report)
+{
+    return field_integer(report, "markers") == 0 &&
+           field_integer(json_object_get(report, "anomalies"), "lost") == 0 &&
+           json_array_size(json_object_get(report, "windows")) == 0 &&
+           json_array_size(json_object_get(report, "tags")) == 0;
+}
+
 void report_add_threads(json_t *report, const json_t *threads)
 {
     const json_t *note;

@@ -3,9 +3,13 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /* Adds a sentence to `notes`, unless it is there. */
 void report_note(json_t *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Whether a windows report has no sign of any marker, not even a lost one. */
+bool report_is_silent(const json_t *report);
 
 /* Gives a windows report the `threads`, `total` and `gc` of the same process's threads report,
  * and its notes and reasons. */

@@ -140,8 +140,7 @@ static void correct(json_t *report)
         }
     json_array_foreach(rows, i, row) {
         json_object_update(field_object(row, "metrics"), json_object_get(row, "corrected"));
-        json_object_del(row, "corrected");
-        /* It holds marker costs that are not known apart. */
+        /* The share of the marker costs that lies in self time is not known. */
         json_object_del(row, "self");
     }
     json_object_set_new(report, "corrected", json_true());

@@ -1,0 +1,243 @@
+perfctl(1)
+
+# NAME
+
+perfctl - show what the marked windows of a running program cost on each thread
+
+# SYNOPSIS
+
+*perfctl* [*--socket* _PATH_] _COMMAND_ [_OPTION_]...
+
+*perfctl run* [_OPTION_]... *--* _COMMAND_ [_ARGUMENT_]...
+
+# DESCRIPTION
+
+A program marks a window with *perfmark_start* and *perfmark_end* from _perfmark.h_, or in Haskell
+with *traceEventIO "START:*_tag_*"* and *"END:*_tag_*"*. *perfd*(8) measures each window, and
+*perfctl* tells it what to trace and presents the figures.
+
+Data goes to stdout and all else to stderr.
+
+If no daemon listens on the socket, *windows*, *threads*, *run* and *events* start a private one and
+end it afterwards, which needs root. They look for *perfd* beside *perfctl*, in _../sbin_ from there,
+and on *PATH*.
+
+# COMMANDS
+
+*windows* *--pid* _N_
+	Shows what each window cost. For an attached process it prints the figures since the attach or
+	reset, at once, or with *--duration* those of that span. Any other process is traced until
+	*--duration*, SIGINT, SIGTERM or its end. Takes the tracing, report and format options.
+
+*threads* *--pid* _N_
+	Shows each thread's slices, CPU time and allocation, in or out of windows, their total, and the
+	garbage collections. The program needs no markers. It measures as *windows* does, and takes
+	*--duration*, *-n* and the format options.
+
+*run* *--* _COMMAND_ [_ARGUMENT_]...
+	Traces a command and its descendants from their first instruction, and reports when the command
+	ends. Takes *-o* and the tracing, report and format options. See *RUNNING A COMMAND*.
+
+*attach* *--pid* _N_
+	Starts tracing, and returns once the probes are live. They stay until *detach* or the end of the
+	process, after which its figures stay readable for ten minutes. Takes the tracing options.
+
+*detach* *--pid* _N_
+	Removes the probes and drops the figures.
+
+*reset* *--pid* _N_
+	Zeroes the figures of an attached process.
+
+*status*
+	Shows the daemon's health and the processes that it traces. Takes *--json*.
+
+*events*
+	Lists the counters, and why some do not count on this host. Takes *--json*.
+
+*doctor*
+	Checks what tracing needs of this host, and gives the cure for what is missing. With no daemon it
+	checks with the caller's privileges. Exits with 1 if a check failed. Takes *--json*.
+
+# OPTIONS
+
+An option's value may also follow *=*. Options cannot be abbreviated.
+
+*--socket* _PATH_
+	The daemon's socket, before or after the command. The default is *$PERFD_SOCKET*, else
+	_/run/perfd/perfd.sock_.
+
+*-p*, *--pid* _N_
+	The process.
+
+*--duration* _T_
+	Measure for this long: a number with *ns*, *us*, *ms*, *s*, *m*, *h* or *d*, such as *250ms* or
+	*1.5s*, up to a year. A bare number is seconds.
+
+*-h*, *--help*
+	Print the commands, or after a command its options.
+
+*--version*
+	Print the version.
+
+## Tracing options
+
+A process that is already traced keeps its options. Asking it for other events, or for
+*--whole-process* where that is off, is an error: detach it first.
+
+*--events* _LIST_
+	The counters, separated by commas and named as *perf list* names them: *cycles*,
+	*L1-dcache-load-misses*, a raw code such as *r01c2*, or a name of this CPU's own. *:u* or *:k*
+	after a name counts only user or kernel mode.
+
+*--whole-process*
+	Also measure what the whole process uses during each window. It costs a record for each slice
+	that a thread runs.
+
+*--enable-ghc-events*
+	From GHC 9.12, *traceEventIO* does nothing without *+RTS -l*. This sets the runtime's flag in
+	the live process, and restores it when the trace ends. It needs the right to ptrace the process.
+
+## Report options
+
+A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and with *\_* for *-*:
+*wall*, *cpu*, *runqueue*, *blocked*, *gc*, *alloc*, *page-faults*.
+
+*--by* *thread*|*label*|*tag*
+	What a row stands for. The default is *thread*. A table folds a tag's threads by label when there
+	are more than 20, and says so; JSON and CSV do not.
+
+*--tag* _GLOB_
+	Only the windows and points whose tag matches, as *glob*(7) describes, or is equal.
+
+*--metric* _LIST_
+	Only these metrics, in this order, each with its total, mean, p50, p99 and maximum.
+
+*--sort* _METRIC_[*:*_STAT_]
+	Largest first. _STAT_ is *total*, which is the default, *count*, *mean*, *min*, *max*, *stddev*,
+	*p50*, *p90*, *p99* or *p999*. *--sort count* sorts by the number of windows. The default is
+	*cpu:total*.
+
+*-n* _K_
+	Only the first _K_ rows.
+
+*--detail*
+	A table per tag and metric with every statistic, and a grand total of its rows, *all*. *self* is
+	the total outside nested windows. *!* flags a standard deviation above 30% of the mean; the median
+	and a mean without outliers follow. An outlier lies more than 1.5 interquartile ranges outside the
+	quartiles.
+
+*--others*
+	List the other threads that ran during each row's windows, with their cost. It implies
+	*--whole-process*, and does not go with *--csv*.
+
+*--corrected*
+	Subtract the measured cost of the markers, nested ones included, from wall and CPU time. Self time
+	is then left out.
+
+## Format options
+
+*--json*
+	Print one line of JSON. _docs/reports.md_ describes the fields.
+
+*--csv*
+	Print CSV: for windows, a line per row and metric. What qualifies the figures goes to stderr.
+
+*-o*, *--output* _FILE_
+	For *run*: write the report to _FILE_, which appears whole or not at all. The command is not
+	started if _FILE_ cannot be written.
+
+# READING THE TABLES
+
+The first table of *windows* gives the CPU time, wall time and allocation per window. The second
+splits the wall time:
+
+*on cpu*
+	The thread ran.
+
+*runqueue*
+	It could run, and waited for a CPU or, in Haskell, for a capability.
+
+*blocked*
+	It could not run. For Haskell, *blocked on* names the one or two largest causes.
+
+*gc*
+	It could run, and the garbage collector had stopped the world.
+
+The third gives the mean of each counter, with IPC and the cache and branch miss rates if their inputs
+are counted. With *--whole-process*, a fourth gives what the whole process used meanwhile.
+
+*-* is a figure that was not measured. *~* marks a figure that is scaled, because the counter was
+shared, or estimated; a line under the tables says which. Those lines also give what is unavailable
+and why, lost and unpaired markers, the cost of a marker, and the share of the process's CPU time and
+allocation that fell outside every window.
+
+Tables fit 100 columns. A long name is cut in its middle, and columns that do not fit follow in a
+further block. Control characters and bidirectional marks in tags and labels are spelt out, as in
+*\\x1b*. At most 20 points and 20 tags with unpaired markers are listed; JSON has all.
+
+# RUNNING A COMMAND
+
+*run* follows *fork*, *exec*, the libraries loaded at start-up, and *dlopen*. The report merges every
+process that has markers or a known runtime. Descendants that outlive the command run on untraced,
+and are reported up to that moment. If there is no window, a Haskell program gets the report of
+*threads*, and any other only a note; JSON always holds both reports.
+
+The command keeps its stdin, stdout, stderr, signal mask and signal dispositions. SIGINT, SIGTERM,
+SIGHUP, SIGQUIT and the stop signals are forwarded to it, unless a terminal has already sent them to
+it, and the report is still written. A signal that *kill*(2) sends to the whole process group can
+reach the command twice. Job control works.
+
+*perfctl* holds each process with *ptrace*(2) until its probes are live. This implies:
+
+- Nothing else can ptrace the command. Debuggers and *strace* inside it fail, and so does
+  LeakSanitizer: set *ASAN_OPTIONS=detect_leaks=0*. *windows* and *attach* do not use ptrace.
+- Unless *perfctl* has CAP_SYS_PTRACE, as root does, setuid, setgid and file capabilities have no
+  effect on the programs that the command runs.
+- Each fork, exec, new thread and signal waits for *perfctl*, and a signal that the program ignores
+  can make a call such as *epoll_wait*(2) return EINTR.
+
+If *perfctl* or *perfd* is killed, the command runs on. If *perfd* refuses a process, that one runs
+untraced. If it does not answer within 20 seconds, no further process waits for it. The report names
+what was not traced.
+
+# EXIT STATUS
+
+*0*
+	Done.
+
+*1*
+	Failed. That includes a daemon that does not answer within 60 seconds.
+
+*2*
+	Wrong usage.
+
+*run* exits with the command's status: 128 plus the number of a signal that ended it, 127 if it was
+not found, and 126 if it could not be run. If the command succeeded and there is no report, the status
+is 1.
+
+# ENVIRONMENT
+
+*PERFD_SOCKET*
+	The socket, unless *--socket* is given.
+
+*TMPDIR*
+	Where a private daemon's socket is made. The default is _/tmp_.
+
+# EXAMPLES
+
+Measure a running service for ten seconds:
+
+	perfctl windows --pid 4242 --duration 10s
+
+Keep it traced, and look at the slowest tags later:
+
+	perfctl attach --pid 4242 --events cycles,instructions++
+perfctl windows --pid 4242 --by tag --sort wall:p99 -n 10
+
+Trace a load test and all that it starts:
+
+	perfctl run --json -o report.json -- ./loadtest.sh
+
+# SEE ALSO
+
+*perfd*(8), *perf-stat*(1), *ptrace*(2)
