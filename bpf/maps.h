@@ -24,7 +24,8 @@ __u32 slice_processes;
 
 struct counter_reading {
     __u64 value;
-    __u64 idle_ns; /* enabled but not running */
+    __u64 enabled_ns;
+    __u64 running_ns;
     __u64 valid;
 };
 

@@ -49,11 +49,12 @@ static __always_inline void counter_read(__u32 id, struct counter_reading *readi
 
         reading->valid = bpf_perf_event_read_value(&counters, index, &value, sizeof(value)) == 0;
         reading->value = value.counter;
-        reading->idle_ns = value.enabled - value.running;
+        reading->enabled_ns = value.enabled;
+        reading->running_ns = value.running;
     } else {
         reading->value = bpf_perf_event_read(&counters, index);
         reading->valid = (__s64)reading->value >= 0;
-        reading->idle_ns = 0;
+        reading->enabled_ns = reading->running_ns = 0;
     }
 }
 
@@ -87,9 +88,12 @@ __noinline int counters_total(const struct process_state *process, const struct 
         __u64 gain = 0, uncounted_ns = ran_ns;
 
         counter_read(process->counter_ids[i], &now);
-        if (now.valid && base->valid && now.value >= base->value) {
+        /* The counter of a CPU that has been offline still reads, but all of it stands still. */
+        if (now.valid && base->valid && now.value >= base->value &&
+            (!has_counter_times || now.enabled_ns > base->enabled_ns)) {
             gain = now.value - base->value;
-            uncounted_ns = less(now.idle_ns, base->idle_ns);
+            uncounted_ns =
+                less(now.enabled_ns - base->enabled_ns, now.running_ns - base->running_ns);
         }
         totals->values[2 * i] = meters->counters[2 * i] + gain;
         totals->values[2 * i + 1] = meters->counters[2 * i + 1] + uncounted_ns;

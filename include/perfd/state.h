@@ -66,7 +66,8 @@ struct process_state {
     __u64 gc_begun_ns; /* 0 between collections */
     __u64 gc_ended_ns;
     __u64 gc_starts_ns[GC_HISTORY]; /* by gc_count */
-} __attribute__((aligned(64)));
+    __u64 padding[8]; /* keeps the next slot out of the cache line that a collection writes */
+};
 
 /* A Haskell thread, in its process's own hash map, by id. */
 struct ghc_thread {

@@ -1,0 +1,17 @@
+/* The methods of io.perfd. */
+#pragma once
+
+#include "api/server.h"
+#include "session/manager.h"
+
+#define CLIENT_SPANS_MAX 4096
+#define SESSION_SPANS_MAX 64
+
+struct api {
+    struct manager *manager;
+    struct server *server;
+};
+
+/* The two halves of a server_handler whose context is a struct api. */
+void methods_call(void *context, struct call *call);
+void methods_hang_up(void *context, void *client);

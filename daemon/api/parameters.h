@@ -1,0 +1,18 @@
+/* Reading a call's parameters. Each reader that returns false has answered with the error. */
+#pragma once
+
+#include "api/server.h"
+#include "session/manager.h"
+
+/* Refuses any key that is not among `names`, which ends with null. */
+bool parameters_known(struct call *call, json_t *object, const char *const *names);
+
+/* A whole number from 1 to `max`. One that is not `required` is 0 if absent. */
+bool parameters_id(struct call *call, const char *name, bool required, uint64_t max, uint64_t *id);
+
+bool parameters_options(struct call *call, struct trace_options *options);
+
+void call_invalid(struct call *call, const char *parameter);
+
+/* Answers with the interface's error for the failure's code. */
+void call_fail(struct call *call, const struct failure *failure);

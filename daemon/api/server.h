@@ -1,0 +1,50 @@
+/* A Varlink server: JSON objects that end in a NUL byte, answered in order. It never blocks. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <sys/types.h>
+#include <systemd/sd-event.h>
+
+#include "support/writer.h"
+
+#define CONNECTIONS_MAX 512
+#define REQUEST_BYTES_MAX 65536
+/* A connection that stops in the middle of a request, or of reading a reply, is closed. */
+#define STALL_S 30
+
+struct server;
+struct connection;
+
+/* A connection has one call at a time. It outlives its peer until that call is answered. */
+struct call {
+    struct connection *connection;
+    const char *method;
+    json_t *parameters; /* always an object */
+    uid_t uid;
+    void *client; /* the handler's own, kept for the life of the connection */
+};
+
+struct server_handler {
+    void *context;
+    /* Must lead to one call_reply or call_error, now or later. */
+    void (*call)(void *context, struct call *call);
+    void (*hang_up)(void *context, void *client);
+};
+
+/* Takes `listen_fd`, even on failure. */
+int server_new(sd_event *loop, int listen_fd, const struct server_handler *handler,
+               struct server **server);
+
+/* Accepts no more, and hangs up on everyone as soon as their calls are answered. */
+void server_stop(struct server *server);
+void server_free(struct server *server);
+
+unsigned server_connections(const struct server *server);
+
+/* Write the reply's parameters to the result, then call call_reply. */
+struct writer *call_begin_reply(struct call *call);
+void call_reply(struct call *call);
+
+/* An error with one parameter, a text. */
+void call_error(struct call *call, const char *error, const char *key, const char *text);

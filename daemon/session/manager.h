@@ -1,0 +1,67 @@
+/* All traced processes, and what they share. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "kernel/calibration.h"
+#include "kernel/events.h"
+#include "kernel/kernel.h"
+#include "support/config.h"
+#include "support/pool.h"
+#include "target/target.h"
+
+#define ENDED_KEPT_MAX 256 /* attached processes that have ended; the oldest goes first */
+
+struct session;
+
+struct trace_options {
+    bool has_events;
+    struct event_list events;
+    bool whole_process;
+    bool enable_ghc_events;
+    bool held; /* the caller holds the process at each change, and needs no markers */
+};
+
+struct manager {
+    sd_event *loop;
+    const struct config *config;
+    struct event_list default_events;
+    struct kernel *kernel;
+    struct calibration *calibration;
+    struct target_cache *target_cache;
+    struct pool *workers;
+    struct pool *closers; /* mostly asleep, waiting for the kernel's grace periods */
+    sd_event_source *doorbell;
+    sd_event_source *hotplug;
+
+    struct session *sessions; /* oldest first */
+    struct session *by_slot[PROCESS_SLOTS];
+    size_t ring_bytes;
+    uint64_t last_span_id;
+    uint64_t started_ns;
+    bool stopping;
+};
+
+/* `loop` and `config` must outlive it. */
+int manager_new(sd_event *loop, const struct config *config, const struct event_list *events,
+                struct manager **manager, struct failure *failure);
+
+/* Detaches from everything, and ends the event loop once that is done. */
+void manager_stop(struct manager *manager);
+
+/* Only after the event loop has ended that way, or has never run. */
+void manager_free(struct manager *manager);
+
+/*
+ * Finds the process's session, or starts one. The caller must call session_wait on it. Fails with
+ * -ESRCH, with -EBUSY if it is traced with other options, or with what the kernel says.
+ */
+int manager_trace(struct manager *manager, pid_t pid, const struct trace_options *options,
+                  struct session **session, struct failure *failure);
+
+/* The attached process with that pid, or the ended one whose pid nobody has taken since. */
+struct session *manager_find_attached(struct manager *manager, pid_t pid);
+
+/* For session.c: an attached process has ended; a session is about to be freed. */
+void manager_limit_ended(struct manager *manager);
+void manager_forget(struct manager *manager, struct session *session);

@@ -1,0 +1,258 @@
+#include "session/session.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "session/arm.h"
+#include "session/feed.h"
+#include "session/ghc_events.h"
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/memory.h"
+
+static int on_process_exit(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+    (void)fd, (void)events;
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    session_advance(context);
+    return 0;
+}
+
+static int on_expiry(sd_event_source *source, uint64_t now_us, void *context)
+{
+    (void)source, (void)now_us;
+    session_detach(context);
+    session_advance(context);
+    return 0;
+}
+
+static void session_free(struct session *session)
+{
+    sd_event_source_disable_unref(session->exit_source);
+    sd_event_source_disable_unref(session->expiry_source);
+    close(session->pidfd);
+    model_free(session->model);
+    if (session->subject && session->subject != session->target)
+        target_free(session->subject);
+    if (session->target)
+        target_free(session->target);
+    free(session);
+}
+
+int session_new(struct manager *manager, pid_t pid, int pidfd, const struct trace_options *options,
+                struct session **result, struct failure *failure)
+{
+    struct session *session = memory_zeroed(1, sizeof(*session));
+    int error;
+
+    session->manager = manager;
+    session->pid = pid;
+    session->pidfd = pidfd;
+    session->options = *options;
+    session->ghc_map_fd = session->memory_fd = -1;
+    session->scan_wanted = true;
+    session->started_ns = clock_now_ns();
+    session->model = model_new(manager->config);
+
+    error = sd_event_add_io(manager->loop, &session->exit_source, pidfd, EPOLLIN, on_process_exit,
+                            session);
+    if (error < 0)
+        failure_set(failure, error, "cannot watch process %d: %s", pid, strerror(-error));
+    else
+        error = kernel_claim_slot(manager->kernel, pid, options->whole_process, failure);
+    if (error < 0) {
+        session_free(session);
+        return error;
+    }
+    session->slot = error;
+    session->state = kernel_state(manager->kernel, session->slot);
+    manager->by_slot[session->slot] = session;
+    *result = session;
+    return 0;
+}
+
+bool session_exited(const struct session *session)
+{
+    struct pollfd exit = {.fd = session->pidfd, .events = POLLIN};
+
+    return poll(&exit, 1, 0) > 0;
+}
+
+void session_attach(struct session *session)
+{
+    if (session->attached)
+        return;
+    session->attached = span_open(session);
+    log_info("attached to %d (%s)", session->pid, session->subject->comm);
+}
+
+void session_reset(struct session *session)
+{
+    span_close(session->attached);
+    session->attached = span_open(session);
+}
+
+void session_detach(struct session *session)
+{
+    if (!session->attached)
+        return;
+    span_close(session->attached);
+    session->attached = NULL;
+    if (session->phase == PHASE_TRACING)
+        log_info("detached from %d (%s)", session->pid, session->subject->comm);
+}
+
+static void go_blind(struct session *session)
+{
+    if (!session->blind_since_ns)
+        session->blind_since_ns = session->state->blind_ns;
+    session->restart_wanted = true;
+}
+
+/* Acts on what BPF has asked for. */
+static void attend(struct session *session)
+{
+    uint32_t reasons = __atomic_exchange_n(&session->state->attention, 0, __ATOMIC_ACQ_REL);
+
+    if (reasons & ATTENTION_RING)
+        feed_ring_filled(session);
+    if ((reasons & ATTENTION_LIBRARIES) && !session->libraries_since_ns)
+        session->libraries_since_ns = session->state->libraries_ns;
+    if ((reasons & ATTENTION_ANCHOR) && !probes_outlive_anchor(session->manager->kernel))
+        go_blind(session);
+    if (reasons & ATTENTION_RUNTIME)
+        ghc_events_runtime_started(session);
+    if (reasons & ATTENTION_EXEC) {
+        session->state->epoch = 0;
+        session->restart_wanted = true;
+        if (!session->options.held)
+            go_blind(session);
+        feed_end_program(session);
+        ghc_events_forget(session);
+        arm_forget_program(session);
+    }
+    session->replace_wanted |= !!(reasons & (ATTENTION_ANCHOR | ATTENTION_EXEC));
+    session->scan_wanted |= !!(reasons & (ATTENTION_ANCHOR | ATTENTION_EXEC | ATTENTION_LIBRARIES));
+}
+
+static void stop(struct session *session, bool exited)
+{
+    struct manager *manager = session->manager;
+
+    kernel_stop_slot(manager->kernel, session->slot);
+    if (!exited)
+        ghc_events_restore(session);
+    ghc_events_forget(session);
+    if (session->spans)
+        feed_end_program(session);
+    session->final_state = *session->state;
+    session->state = &session->final_state;
+    session->ended_ns = session->state->end_ns ? session->state->end_ns : clock_now_ns();
+    session->phase = PHASE_STOPPED;
+    manager->by_slot[session->slot] = NULL;
+    if (session->attached) {
+        log_info("%d (%s) has ended", session->pid, session->subject->comm);
+        sd_event_add_time_relative(manager->loop, &session->expiry_source, CLOCK_MONOTONIC,
+                                   ENDED_KEPT_S * 1000000ULL, 0, on_expiry, session);
+        manager_limit_ended(manager);
+    }
+}
+
+static bool is_held(const struct session *session)
+{
+    const struct waiter *waiter;
+
+    DL_FOREACH(session->waiters, waiter) {
+        if (waiter->reason != WAIT_RELEASE)
+            return true;
+    }
+    return session->spans != NULL;
+}
+
+static bool is_ready(const struct session *session, const struct waiter *waiter)
+{
+    if (waiter->reason == WAIT_RELEASE)
+        return session->phase == PHASE_CLOSED ||
+               (session->phase == PHASE_TRACING && session->spans);
+    if (session->phase != PHASE_TRACING)
+        return true;
+    return session->scans_done >= waiter->scans && !session_exited(session);
+}
+
+static void answer_waiters(struct session *session)
+{
+    struct waiter *waiter, *next;
+
+    DL_FOREACH_SAFE(session->waiters, waiter, next) {
+        const struct failure *failure = NULL;
+        struct failure ended;
+
+        if (!is_ready(session, waiter))
+            continue;
+        if (waiter->reason == WAIT_PROBES && session->phase != PHASE_TRACING) {
+            failure_set(&ended, -ESRCH, "no such process: %d has ended", session->pid);
+            failure = &ended;
+        } else if (waiter->reason == WAIT_PROBES && session->scan_failure.code) {
+            failure = &session->scan_failure;
+        }
+        DL_DELETE(session->waiters, waiter);
+        waiter->ready(waiter, session, failure);
+    }
+}
+
+static void step(struct session *session)
+{
+    /* All else waits for the new ring, whose records come after the old one's. */
+    if (session->task == TASK_GROW) {
+        feed_while_growing(session);
+        return;
+    }
+    if (session->manager->stopping)
+        session_detach(session);
+    if (session->phase == PHASE_TRACING) {
+        bool exited = session_exited(session);
+
+        attend(session);
+        if (!session->task && (exited || !is_held(session)))
+            stop(session, exited);
+    }
+    answer_waiters(session);
+    if (session->task)
+        return;
+
+    if (session->phase == PHASE_TRACING && !is_held(session))
+        session->advance_again = true;
+    else if (session->phase == PHASE_TRACING && session->grow_wanted)
+        feed_grow(session);
+    else if (session->phase == PHASE_TRACING && session->scan_wanted)
+        arm_begin(session);
+    else if (session->phase == PHASE_STOPPED && !session->retiring)
+        arm_close(session);
+}
+
+void session_advance(struct session *session)
+{
+    session->advance_again = true;
+    if (session->advancing)
+        return;
+    session->advancing = true;
+    while (session->advance_again) {
+        session->advance_again = false;
+        step(session);
+    }
+    session->advancing = false;
+    if (session->phase == PHASE_CLOSED && !session->spans && !session->waiters) {
+        manager_forget(session->manager, session);
+        session_free(session);
+    }
+}
+
+void session_wait(struct session *session, enum wait_for reason, struct waiter *waiter)
+{
+    waiter->reason = reason;
+    waiter->scans = reason == WAIT_PROBES ? session->scans_begun + session->scan_wanted : 0;
+    DL_APPEND(session->waiters, waiter);
+    session_advance(session);
+}

@@ -1,0 +1,115 @@
+/*
+ * One traced process. It lives while a span or a waiter holds it. Everything here runs on the
+ * event loop; slow steps are jobs, one at a time, and session_advance decides what comes next.
+ */
+#pragma once
+
+#include "kernel/probes.h"
+#include "kernel/ring.h"
+#include "model/model.h"
+#include "session/manager.h"
+#include "session/span.h"
+
+#define ENDED_KEPT_S 600
+
+enum phase {
+    PHASE_TRACING,
+    PHASE_STOPPED, /* the figures are final */
+    PHASE_CLOSED,  /* and the probes are gone */
+};
+
+enum task {
+    TASK_NONE,
+    TASK_ARM,
+    TASK_GROW,
+    TASK_CLOSE,
+};
+
+enum wait_for {
+    WAIT_FIGURES, /* the records can be read */
+    WAIT_PROBES,  /* and every scan wanted so far is done */
+    WAIT_RELEASE, /* the probes are gone, or something else holds them */
+};
+
+struct waiter {
+    /* `failure` is null unless a scan that was waited for failed. */
+    void (*ready)(struct waiter *waiter, struct session *session, const struct failure *failure);
+    enum wait_for reason;
+    uint64_t scans;
+    struct waiter *prev, *next;
+};
+
+struct session {
+    struct manager *manager;
+    pid_t pid;
+    int pidfd;
+    struct trace_options options;
+    enum phase phase;
+    enum task task;
+    unsigned retiring; /* old generations of probes that are still closing */
+    bool advancing;
+    bool advance_again;
+    struct waiter *waiters;
+    struct span *spans;
+    struct span *attached; /* one of them, or null */
+    sd_event_source *exit_source;
+    sd_event_source *expiry_source;
+
+    /* What arm.c sets up. */
+    int slot;
+    struct process_state *state; /* shared with BPF until the session stops, then final_state */
+    struct target *target;       /* the present program, once scanned */
+    struct target *subject;      /* the last one with markers or a runtime, else the same */
+    bool traceable;              /* there has been such a program */
+    struct probes *probes;
+    struct ring *ring;
+    int ghc_map_fd;
+    bool has_counters;
+    struct counter_set counters;
+    bool scan_wanted;
+    bool replace_wanted; /* the probes, even if the scan finds the same files */
+    bool restart_wanted; /* markers went unseen, so threads start afresh */
+    bool scan_outdated;  /* by an exec since it began */
+    uint64_t scans_begun;
+    uint64_t scans_done;
+    struct failure scan_failure;
+
+    /* Time without probes. */
+    uint64_t blind_since_ns;
+    uint64_t blind_total_ns;
+    uint64_t libraries_since_ns;
+
+    /* What feed.c keeps. */
+    struct model *model;
+    bool grow_wanted;
+    uint64_t last_fill_ns;
+    uint64_t lost_seen;
+    int64_t unthreaded_cpu_ns; /* of the process, less that of the threads whose end BPF sees */
+
+    /* GHC's flag for traceEventIO. */
+    int memory_fd;
+    bool ghc_events_on;
+    bool ghc_events_written;
+
+    uint64_t started_ns;
+    uint64_t ended_ns;
+    struct session *prev, *next;
+    struct process_state final_state;
+};
+
+/* Takes `pidfd`, even on failure. */
+int session_new(struct manager *manager, pid_t pid, int pidfd, const struct trace_options *options,
+                struct session **session, struct failure *failure);
+
+/* Does whatever is due. It may free the session, so it is the last thing that a caller does. */
+void session_advance(struct session *session);
+
+/* Calls `waiter->ready` exactly once, perhaps before it returns. Ends with session_advance. */
+void session_wait(struct session *session, enum wait_for reason, struct waiter *waiter);
+
+bool session_exited(const struct session *session);
+
+/* These three leave session_advance to the caller. */
+void session_attach(struct session *session);
+void session_reset(struct session *session);
+void session_detach(struct session *session);

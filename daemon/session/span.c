@@ -1,0 +1,69 @@
+#include "session/span.h"
+
+#include <stdlib.h>
+
+#include "session/feed.h"
+#include "session/session.h"
+#include "support/clock.h"
+#include "support/memory.h"
+
+static struct process_totals totals_now(const struct session *session)
+{
+    const struct process_state *state = session->state;
+    uint64_t now_ns = session->phase == PHASE_TRACING ? clock_now_ns() : session->ended_ns;
+    uint64_t blind_ns = session->blind_since_ns ? metric_gain(session->blind_since_ns, now_ns) : 0;
+
+    return (struct process_totals){
+        .time_ns = now_ns,
+        .blind_ns = session->blind_total_ns + blind_ns,
+        .cpu_ns = feed_process_cpu_ns(session),
+        .lost_markers = state->lost_markers + session->model->dropped_markers,
+        .lost_records = state->lost_records,
+        .layout_errors = state->layout_errors,
+        .gc_count = state->gc_count,
+        .gc_ns = state->gc_ns,
+    };
+}
+
+void span_mark_start(struct span *span)
+{
+    span->start = totals_now(span->session);
+    span->start_unix_ns = clock_ns(CLOCK_REALTIME);
+}
+
+struct span *span_open(struct session *session)
+{
+    struct span *span = memory_zeroed(1, sizeof(*span));
+
+    feed_settle(session);
+    span->id = ++session->manager->last_span_id;
+    span->session = session;
+    span->tally = model_add_tally(session->model);
+    span_mark_start(span);
+    DL_APPEND(session->spans, span);
+    return span;
+}
+
+void span_close(struct span *span)
+{
+    model_remove_tally(span->session->model, span->tally);
+    DL_DELETE(span->session->spans, span);
+    free(span);
+}
+
+struct process_totals span_totals(const struct span *span)
+{
+    struct process_totals now = totals_now(span->session);
+    const struct process_totals *start = &span->start;
+
+    return (struct process_totals){
+        .time_ns = metric_gain(start->time_ns, now.time_ns),
+        .blind_ns = metric_gain(start->blind_ns, now.blind_ns),
+        .cpu_ns = metric_gain(start->cpu_ns, now.cpu_ns),
+        .lost_markers = now.lost_markers - start->lost_markers,
+        .lost_records = now.lost_records - start->lost_records,
+        .layout_errors = now.layout_errors - start->layout_errors,
+        .gc_count = now.gc_count - start->gc_count,
+        .gc_ns = now.gc_ns - start->gc_ns,
+    };
+}

@@ -1,0 +1,42 @@
+/* A stretch of time over which a session's figures are collected. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct session;
+struct tally;
+
+/* What is counted for the process as a whole, and not by the model. */
+struct process_totals {
+    uint64_t time_ns;
+    uint64_t blind_ns;
+    uint64_t cpu_ns;
+    uint64_t lost_markers;
+    uint64_t lost_records;
+    uint64_t layout_errors;
+    uint64_t gc_count;
+    uint64_t gc_ns;
+};
+
+struct span {
+    uint64_t id;
+    struct session *session;
+    struct tally *tally;
+    bool holds; /* its owner is the process's tracer */
+    uint64_t start_unix_ns;
+    struct process_totals start;
+    struct span *prev, *next;             /* of the session */
+    struct span *owner_prev, *owner_next; /* for whoever opened it */
+};
+
+/* Call it only from a waiter, when the records so far can be read. */
+struct span *span_open(struct session *session);
+
+/* The caller then calls session_advance, since the session may no longer be needed. */
+void span_close(struct span *span);
+
+void span_mark_start(struct span *span);
+
+/* The process's totals over the span so far. */
+struct process_totals span_totals(const struct span *span);

@@ -1,0 +1,35 @@
+/*
+ * JSON written straight into a growing text. A large report as a Jansson tree would take ten
+ * times the memory, and Jansson refuses the invalid UTF-8 that tags may hold.
+ *
+ * `key` is null inside arrays and at the top. Commas look after themselves.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* All zeroes is an empty one. Its owner frees `text`, which has no NUL. */
+struct writer {
+    char *text;
+    size_t bytes;
+    size_t capacity;
+};
+
+void write_raw(struct writer *writer, const char *text, size_t bytes);
+
+/* `bracket` is '{' or '[', and '}' or ']'. */
+void write_open(struct writer *writer, const char *key, char bracket);
+void write_close(struct writer *writer, char bracket);
+
+/* A null text is JSON's null. A byte that is not UTF-8 becomes the four characters \xNN. */
+void write_text(struct writer *writer, const char *key, const char *text);
+
+/* As write_text, but an empty text is null too. */
+void write_optional_text(struct writer *writer, const char *key, const char *text);
+
+/* Stops at INT64_MAX, past which JSON readers fail. */
+void write_count(struct writer *writer, const char *key, uint64_t value);
+void write_real(struct writer *writer, const char *key, double value);
+void write_bool(struct writer *writer, const char *key, bool value);
