@@ -91,6 +91,7 @@ def settled(perfctl, pid, windows):
     return report
 
 
+@pytest.mark.matrix
 def test_every_exit_closes_the_window(traced, perfctl):
     assert traced.ask("exits") == dict.fromkeys(
         ["return", "throw", "error", "exit", "tag", "timeout", "kill", "mask"], 1)
@@ -101,6 +102,7 @@ def test_every_exit_closes_the_window(traced, perfctl):
     assert report["tags"] == []
 
 
+@pytest.mark.matrix
 def test_asynchronous_exceptions_leave_no_window_open(traced, perfctl):
     kills = 300
     bodies = traced.ask("storm", kills)["bodies"]
@@ -111,6 +113,7 @@ def test_asynchronous_exceptions_leave_no_window_open(traced, perfctl):
     assert kills / 2 < bodies <= report.counts()["storm"] <= bodies + kills
 
 
+@pytest.mark.matrix
 def test_literal_tags_allocate_nothing_by_the_runtimes_counter(untraced):
     first = untraced.ask("empties", 10_000)
     assert (first["literal"], first["pair"]) == (0, 0)
@@ -120,6 +123,7 @@ def test_literal_tags_allocate_nothing_by_the_runtimes_counter(untraced):
     assert again["capturing"] <= 64 * 10_000
 
 
+@pytest.mark.matrix
 def test_empty_windows_allocate_nothing_by_perfctl(ghc, traced, perfctl):
     traced.ask("empties", 200)
     report = perfctl.windows(traced.pid)
@@ -132,12 +136,14 @@ def test_empty_windows_allocate_nothing_by_perfctl(ghc, traced, perfctl):
         assert 500 < report.row("plain").stat("alloc_bytes", "mean") < 2000
 
 
+@pytest.mark.matrix
 def test_literal_on_a_page_that_is_not_resident_arrives(traced, perfctl):
     traced.ask("cold")
     report = perfctl.windows(traced.pid)
     assert (report.counts(), report["anomalies"]) == ({"cold": 1}, NO_ANOMALIES)
 
 
+@pytest.mark.matrix
 def test_forced_window_pays_for_its_result(traced, perfctl):
     truth = traced.ask("laziness", 200_000)
     report = perfctl.windows(traced.pid)
@@ -146,6 +152,7 @@ def test_forced_window_pays_for_its_result(traced, perfctl):
     assert report.row("lazy").total("alloc_bytes") <= truth["lazy"] < 4096
 
 
+@pytest.mark.matrix
 def test_tag_is_carried_into_forked_threads(ghc, traced, perfctl):
     truth = traced.ask("family", 200_000)
     report = settled(perfctl, traced.pid, 3)
@@ -161,24 +168,27 @@ def test_tag_is_carried_into_forked_threads(ghc, traced, perfctl):
 AWKWARD_TAGS = {
     "a\0b": "a\\0b",
     "a\0c": "a\\0c",
-    " \t padded  words \t": "padded  words",
+    " \t padded  words \r\n": "padded  words",
     "größe 検索 🙂": "größe 検索 🙂",
     "voilà": "voilà",  # ends in 0xa0, which is a blank in Latin-1
     "404 page": "404 page",
     "END:inner": "END:inner",
     "": "(empty)",
+    "\n": "(empty)",
 }
 
 
+@pytest.mark.matrix
 def test_awkward_tags_arrive_as_named(traced, perfctl):
     for given, name in AWKWARD_TAGS.items():
         assert text_of(traced.ask("string", quoted(given))) == name
         assert text_of(traced.ask("bytes", quoted(given.encode().decode("latin-1")))) == name
     report = perfctl.windows(traced.pid)
-    assert report.counts() == dict.fromkeys(AWKWARD_TAGS.values(), 2)
+    assert report.counts() == collections.Counter(2 * list(AWKWARD_TAGS.values()))
     assert report["anomalies"] == NO_ANOMALIES
 
 
+@pytest.mark.matrix
 def test_invalid_and_overlong_tags_still_pair(traced, perfctl):
     assert text_of(traced.ask("bytes", quoted("bad\xff"))) == "bad\ufffd"
     traced.ask("string", quoted("lone\ud800"))
@@ -189,6 +199,7 @@ def test_invalid_and_overlong_tags_still_pair(traced, perfctl):
     assert (report["anomalies"], report["tags"]) == (NO_ANOMALIES, [])
 
 
+@pytest.mark.matrix
 def test_mark_sends_any_spelling(traced, perfctl):
     for message in ["START 7 job", "cache\0miss", "STOP 7 job"]:
         traced.ask("mark", quoted(message))
@@ -196,6 +207,7 @@ def test_mark_sends_any_spelling(traced, perfctl):
     assert (report.counts(), report.points()) == ({"job": 1}, {"cache\\0miss": 1})
 
 
+@pytest.mark.matrix
 def test_eventlog_has_the_markers_too(ghc, launch, tmp_path):
     program = build(ghc, "binding/Marked.hs", *(["-eventlog"] if ghc.version < (9, 4) else []))
     workload = launch(program, "+RTS", "-l-au", f"-ol{tmp_path}/log")
@@ -212,6 +224,7 @@ def route_names(workload, paths):
     return [text_of(name) for name in workload.ask("names", *(f"GET:{path}" for path in paths))]
 
 
+@pytest.mark.matrix
 def test_routes_keep_their_names(untraced):
     paths = ["/", "/api/v1/users/", "/v1.2beta", "/feed/add/facade", "/oauth2/2fa/e2e/ec2/s3",
              "/.well-known/openid-configuration", "/favicon.ico", "/app.min.js", "/song.mp3",
@@ -220,6 +233,7 @@ def test_routes_keep_their_names(untraced):
     assert route_names(untraced, paths) == [f"GET {path}" for path in paths]
 
 
+@pytest.mark.matrix
 def test_identifiers_collapse(untraced):
     names = {"order-17": "order-:id", "invoice_2024-01-02.pdf": "invoice_:id.pdf",
              "main.3f9a1c.js": "main.:id.js", "ids=1,2,3": "ids=:id"}
@@ -232,6 +246,7 @@ def test_identifiers_collapse(untraced):
 
 
 @pytest.mark.parametrize("kind", ["base32", "base36", "base62", "base64"])
+@pytest.mark.matrix
 def test_random_tokens_collapse(untraced, kind):
     draw = random.Random(2)
     token = {
@@ -245,6 +260,7 @@ def test_random_tokens_collapse(untraced, kind):
     assert names.count("GET /:id") >= 0.999 * len(names)
 
 
+@pytest.mark.matrix
 def test_100000_paths_make_three_rows(traced, perfctl):
     requests = list(three_routes(100_000))
     for first in range(0, len(requests), 1000):
@@ -300,13 +316,14 @@ def test_servant_example_tags_by_route_template(launch, perfctl):
     server = launch(build(DEBIAN, BINDING / "servant-example/Main.hs"))
     port = urllib.parse.urlsplit(server.read_line()).port
     perfctl.attach(server.pid)
-    with client(port) as fetch:
-        for name in ["red", "green", "blue"]:
+    for name in ["red", "green", "blue"]:
+        with client(port) as fetch:
             assert fetch("GET", f"/users/{name}?greeting=hi") == (200, f"hi, {name}".encode())
-            assert fetch("HEAD", f"/users/{name}/")[0] == 200
             assert fetch("DELETE", f"/users/{name}/posts/about-{name}")[0] == 204
             assert fetch("GET", f"/files/{name}/a/b") == (200, f"{name}/a/b".encode())
             assert fetch("GET", f"/{name}")[0] == 404
+            # Last, because warp then closes the connection.
+            assert fetch("HEAD", f"/users/{name}/")[0] == 200
     assert settled(perfctl, server.pid, 15).counts() == {
         "GET /users/:name": 6, "DELETE /users/:name/posts/:slug": 3, "GET /files/*path": 3,
         "unmatched": 3}
@@ -327,6 +344,7 @@ def test_cabal_builds_and_checks_the_packages(tmp_path):
         assert "No errors or warnings" in run("cabal", "check", cwd=package.parent, env=env)
 
 
+@pytest.mark.matrix
 def test_core_package_builds_with_the_compilers_own_cabal(ghc, tmp_path):
     (tmp_path / "Setup.hs").write_text("import Distribution.Simple\nmain = defaultMain\n")
     run(ghc.command, "-o", tmp_path / "setup", tmp_path / "Setup.hs")
@@ -353,6 +371,7 @@ def compile_examples(ghc, directory, web):
         *directory.glob("*.hs"))
 
 
+@pytest.mark.matrix
 def test_documented_examples_compile(ghc, tmp_path):
     compile_examples(ghc, tmp_path, web=False)
 

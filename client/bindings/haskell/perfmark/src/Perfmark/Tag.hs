@@ -56,14 +56,14 @@ stringTag :: String -> Tag
 stringTag = bytesTag . utf8
 {-# NOINLINE stringTag #-}
 
--- | A tag from any bytes. Spaces and tabs around them are dropped, a NUL becomes the two
+-- | A tag from any bytes. ASCII white space around them is dropped, a NUL becomes the two
 -- characters @\\0@, and a tag with nothing left is @(empty)@.
 bytesTag :: ByteString -> Tag
 bytesTag bytes = Tag (pin [startPrefix, name]) (pin [endPrefix, name])
   where
     trimmed = fst (Char8.spanEnd isBlank (Char8.dropWhile isBlank bytes))
     name = if Bytes.null trimmed then Char8.pack "(empty)" else escapeNul trimmed
-    isBlank c = c == ' ' || c == '\t'
+    isBlank c = c == ' ' || (c >= '\t' && c <= '\r')
 
 -- | A tag that is never on the heap, from its two messages, which are sent as they are:
 --
