@@ -109,17 +109,17 @@ static __always_inline void ghc_mark_ready(const struct process_state *process,
 __noinline int ghc_credit_absence(const struct process_state *process, struct ghc_thread *thread,
                                   __u64 now_ns)
 {
-    __u64 ready_ns, blocked_ns, meter, gc_ns;
+    __u64 ready_ns, blocked_ns, reason, gc_ns;
 
     if (!process || !thread || !thread->left_ns)
         return 0;
     ready_ns = thread->ready_ns && thread->ready_ns < now_ns ? thread->ready_ns : now_ns;
     blocked_ns = less(ready_ns, thread->left_ns);
-    meter = thread->blocked_meter;
-    barrier_var(meter);
-    if (meter >= METER_BLOCKED_MVAR && meter <= METER_BLOCKED_OTHER) {
+    reason = (__u64)thread->blocked_meter - METER_BLOCKED_MVAR;
+    barrier_var(reason);
+    if (reason <= METER_BLOCKED_OTHER - METER_BLOCKED_MVAR) {
         thread->meters[METER_BLOCKED] += blocked_ns;
-        thread->meters[meter] += blocked_ns;
+        thread->meters[METER_BLOCKED_MVAR + reason] += blocked_ns;
     }
 
     gc_ns = process->gc_ns - thread->ready_gc_ns;

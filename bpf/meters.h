@@ -207,6 +207,8 @@ static __noinline bool meters_read(struct hit *hit)
     struct task_struct *task = hit->task;
     __u64 *values = hit->thread->values;
 
+    /* Before Linux 6.7 the verifier refuses this loop as clang lays it out. */
+#pragma unroll
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         __u64 switches = task_switches(task), ran_ns;
 
