@@ -1,0 +1,129 @@
+#include "unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "model/stat.h"
+
+#define VALUES_MAX 3000
+
+static struct stat_bucket buckets[STAT_BUCKETS_MAX], other_buckets[STAT_BUCKETS_MAX];
+
+static int compare(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+/* Narrow, wide or constant, by the seed. */
+static size_t make_values(uint64_t *seed, uint64_t *values)
+{
+    size_t count = 1 + unit_random(seed) % VALUES_MAX;
+    uint64_t base = unit_random(seed) >> (16 + unit_random(seed) % 48);
+    unsigned shape = unit_random(seed) % 3;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t wide = unit_random(seed) >> (16 + unit_random(seed) % 48);
+
+        values[i] = shape == 0 ? base : shape == 1 ? base + wide % 100 : wide;
+    }
+    return count;
+}
+
+static void statistics_match_the_sorted_values(void **state)
+{
+    static const unsigned per_mille[] = {500, 900, 990, 999};
+    static uint64_t values[VALUES_MAX];
+
+    (void)state;
+    for (uint64_t round = 0; round < 300; round++) {
+        uint64_t seed = round, total = 0;
+        size_t count = make_values(&seed, values), bucket_count;
+        struct stat_summary stat = {0};
+        long double offset = 0, squares = 0;
+
+        for (size_t i = 0; i < count; i++) {
+            stat_add(&stat, values[i]);
+            total += values[i];
+        }
+        qsort(values, count, sizeof(*values), compare);
+        for (size_t i = 0; i < count; i++)
+            offset += (long double)(values[i] - values[0]) / count;
+        for (size_t i = 0; i < count; i++)
+            squares += powl((long double)(values[i] - values[0]) - offset, 2) / count;
+
+        assert_int_equal(stat.count, count);
+        assert_int_equal(stat.total, total);
+        assert_int_equal(stat.min, values[0]);
+        assert_int_equal(stat.max, values[count - 1]);
+        assert_true(fabsl(stat_stddev(&stat) - sqrtl(squares)) <= 1e-9 * sqrtl(squares) + 1e-6);
+        bucket_count = stat_buckets(&stat, buckets);
+        for (size_t i = 0; i < 4; i++) {
+            double truth = values[(size_t)ceill(count * per_mille[i] / 1000.0L) - 1];
+            double given = stat_percentile(&stat, buckets, bucket_count, per_mille[i]);
+
+            assert_true(fabs(given - truth) <= truth / 100);
+        }
+        stat_clear(&stat);
+    }
+}
+
+static void merging_equals_adding(void **state)
+{
+    static uint64_t values[VALUES_MAX];
+
+    (void)state;
+    for (uint64_t round = 0; round < 200; round++) {
+        struct stat_summary whole = {0}, merged = {0};
+        uint64_t seed = round;
+        size_t bucket_count;
+
+        for (int part = 0; part < 3; part++) {
+            struct stat_summary one = {0};
+            size_t count = make_values(&seed, values) * (unit_random(&seed) % 4 != 0);
+
+            for (size_t i = 0; i < count; i++) {
+                stat_add(&one, values[i]);
+                stat_add(&whole, values[i]);
+            }
+            stat_merge(&merged, &one);
+            stat_clear(&one);
+        }
+        assert_int_equal(merged.count, whole.count);
+        assert_int_equal(merged.total, whole.total);
+        assert_int_equal(merged.min, whole.min);
+        assert_int_equal(merged.max, whole.max);
+        assert_true(merged.squares == whole.squares);
+        bucket_count = stat_buckets(&whole, buckets);
+        assert_int_equal(stat_buckets(&merged, other_buckets), bucket_count);
+        assert_memory_equal(buckets, other_buckets, bucket_count * sizeof(*buckets));
+        stat_clear(&whole);
+        stat_clear(&merged);
+    }
+}
+
+static void every_bucket_fits(void **state)
+{
+    struct stat_summary stat = {0};
+
+    (void)state;
+    for (unsigned shift = 0; shift <= 57; shift++) {
+        for (uint64_t step = 0; step < 128; step++)
+            stat_add(&stat, step << shift);
+    }
+    assert_int_equal(stat_buckets(&stat, buckets), STAT_BUCKETS_MAX);
+    assert_true(stat.capacity * sizeof(*stat.cells) <= 32768);
+    stat_clear(&stat);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(statistics_match_the_sorted_values),
+        cmocka_unit_test(merging_equals_adding),
+        cmocka_unit_test(every_bucket_fits),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
