@@ -99,48 +99,50 @@ static void announce(const struct options *options, const json_t *process)
                  units_time((double)options->duration_ns).text);
 }
 
-static int print_span(struct measurement *measurement, const json_t *opened, int pidfd)
+static int fetch_span(struct measurement *measurement, json_t **opened, json_t **report)
 {
-    const json_t *process = json_object_get(opened, "process");
+    const struct options *options = measurement->options;
+    /* Before the span opens, so that it cannot be a later process with the same id. */
+    int pidfd = (int)syscall(SYS_pidfd_open, options->pid, 0), status = STATUS_DONE;
     sigset_t signals, previous;
-    json_t *report;
-    int error;
 
-    if (view_check(&measurement->options->view, process) < 0)
-        return STATUS_USAGE;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, &previous);
-    announce(measurement->options, process);
-    await_end(measurement, pidfd, &signals);
-    error = daemon_report(&measurement->daemon, measurement->method, "span",
-                          field_integer(opened, "span"), &report);
+    *opened =
+        daemon_call(&measurement->daemon, "Measure", options_trace_request(options, options->pid));
+    if (!*opened) {
+        status = STATUS_FAILED;
+    } else if (view_check(&options->view, json_object_get(*opened, "process")) < 0) {
+        status = STATUS_USAGE;
+    } else {
+        announce(options, json_object_get(*opened, "process"));
+        await_end(measurement, pidfd, &signals);
+        if (daemon_report(&measurement->daemon, measurement->method, "span",
+                          field_integer(*opened, "span"), report) < 0)
+            status = fail(measurement);
+    }
     /* Taken only now, as timeout(1) sends its signal twice. A later one ends perfctl. */
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
         ;
     sigprocmask(SIG_SETMASK, &previous, NULL);
-    if (error)
-        return fail(measurement);
-    print_report(measurement, report);
-    json_decref(report);
-    return STATUS_DONE;
+    if (pidfd >= 0)
+        close(pidfd);
+    return status;
 }
 
 static int measure_span(struct measurement *measurement)
 {
-    const struct options *options = measurement->options;
-    /* Before the span opens, so that it cannot be a later process with the same id. */
-    int pidfd = (int)syscall(SYS_pidfd_open, options->pid, 0);
-    json_t *opened =
-        daemon_call(&measurement->daemon, "Measure", options_trace_request(options, options->pid));
-    int status = opened ? print_span(measurement, opened, pidfd) : STATUS_FAILED;
+    json_t *opened = NULL, *report = NULL;
+    int status = fetch_span(measurement, &opened, &report);
 
+    if (report)
+        print_report(measurement, report);
     if (status != STATUS_FAILED && release(measurement, opened) < 0)
         status = fail(measurement);
+    json_decref(report);
     json_decref(opened);
-    if (pidfd >= 0)
-        close(pidfd);
     return status;
 }
 

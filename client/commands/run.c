@@ -35,6 +35,11 @@ static void held(void *context, pid_t pid)
     follow_process(&((struct run *)context)->follow, pid);
 }
 
+static void unholdable(void *context, pid_t pid)
+{
+    follow_unheld(&((struct run *)context)->follow, pid);
+}
+
 static bool has_haskell(const json_t *report)
 {
     const json_t *process;
@@ -44,6 +49,16 @@ static bool has_haskell(const json_t *report)
         if (strcmp(field_text(process, "runtime"), "ghc") == 0)
             return true;
     return false;
+}
+
+static void say_notes(const json_t *report)
+{
+    const json_t *note;
+    size_t i;
+
+    json_array_foreach(json_object_get(report, "notes"), i, note)
+        if (json_is_string(note))
+            text_say("%s", json_string_value(note));
 }
 
 static void print_report(FILE *out, json_t *report, const struct options *options)
@@ -59,8 +74,7 @@ static void print_report(FILE *out, json_t *report, const struct options *option
             remarks_print_tags(out, report);
     } else if (options->format == RENDER_TABLE && no_markers && !options->output) {
         text_say("no markers were seen in %s or its descendants", options->operands[0]);
-        json_object_del(report, "unavailable");
-        remarks_print_common(stderr, "", report);
+        say_notes(report);
     } else {
         view_threads(&(struct view){0}, report);
         render_windows(out, report, &options->view, options->format);
@@ -90,7 +104,7 @@ static int write_report(json_t *report, const struct options *options)
 
 static int trace_and_report(struct run *run)
 {
-    const struct tracer_hooks hooks = {prepare, held, run};
+    const struct tracer_hooks hooks = {prepare, held, unholdable, run};
     struct tracer_result result;
     json_t *report;
     bool reported;
@@ -99,7 +113,8 @@ static int trace_and_report(struct run *run)
         return run->misused ? STATUS_USAGE : STATUS_FAILED;
     if (!result.executed)
         return result.status;
-    report = follow_report(&run->follow);
+    report =
+        follow_report(&run->follow, run->options->output || run->options->format == RENDER_JSON);
     reported = report && write_report(report, run->options) == 0;
     json_decref(report);
     return result.status || reported ? result.status : STATUS_FAILED;

@@ -11,11 +11,23 @@
 
 void follow_init(struct follow *follow, struct daemon *daemon, json_t *request)
 {
-    *follow = (struct follow){.daemon = daemon, .request = request, .gaps = json_array()};
+    *follow = (struct follow){
+        .daemon = daemon, .request = request, .gaps = json_array(), .running = json_array()};
 }
 
 void follow_free(struct follow *follow)
 {
+    json_t *span;
+    size_t i;
+
+    json_array_foreach(follow->running, i, span) {
+        int error = connection_call(&follow->daemon->connection, "Release",
+                                    json_pack("{s:I}", "span", field_integer(span, "span")), NULL);
+
+        if (error && error != -EREMOTEIO)
+            break;
+    }
+    json_decref(follow->running);
     json_decref(follow->request);
     json_decref(follow->opened);
     json_decref(follow->gaps);
@@ -48,25 +60,34 @@ int follow_first(struct follow *follow, pid_t command)
     return error;
 }
 
-static void add_gap(struct follow *follow, pid_t pid, const char *what)
+static void add_gap(struct follow *follow, pid_t pid, const char *what, const char *why)
 {
     if (json_array_size(follow->gaps) >= MAX_GAPS && !follow->given_up)
         follow->more_gaps++;
     else
-        json_array_append_new(follow->gaps, json_sprintf("Process %d %s: %s", pid, what,
-                                                         follow->daemon->connection.message));
+        json_array_append_new(follow->gaps, json_sprintf("process %d %s: %s", pid, what, why));
 }
 
 void follow_process(struct follow *follow, pid_t pid)
 {
+    const struct connection *connection = &follow->daemon->connection;
     int error = follow->given_up ? 0 : call_follow(follow, pid);
 
-    if (!error || connection_refused(&follow->daemon->connection, "NoSuchProcess"))
+    if (!error || connection_refused(connection, "NoSuchProcess"))
         return;
     follow->given_up = error != -EREMOTEIO;
     add_gap(follow, pid,
             follow->given_up ? "and all that started or loaded code after it were not fully traced"
-                             : "was not fully traced");
+                             : "was not fully traced",
+            connection->message);
+}
+
+void follow_unheld(struct follow *follow, pid_t pid)
+{
+    if (!follow->given_up)
+        add_gap(follow, pid, "may have lost its first markers",
+                "it started with SIGCHLD blocked, so it could not be held while it loaded its "
+                "libraries");
 }
 
 /* One process's windows and threads in one report. */
@@ -97,11 +118,14 @@ static int fetch_all(struct follow *follow, json_t *reports)
         int result = fetch(follow, field_integer(span, "span"), &report);
 
         if (result == -EREMOTEIO) {
-            add_gap(follow, (pid_t)field_integer(span, "pid"), "is missing from the report");
+            add_gap(follow, (pid_t)field_integer(span, "pid"), "is missing from the report",
+                    follow->daemon->connection.message);
         } else if (result) {
             error = result;
             break;
         } else {
+            if (!field_true(report, "ended"))
+                json_array_append(follow->running, span);
             json_array_append_new(reports, report);
         }
     }
@@ -114,9 +138,11 @@ static json_t *merge(struct follow *follow, json_t *reports)
     json_t *head = json_object_get(follow->opened, "process"), *report;
     size_t i;
 
-    /* With nothing else to show, the command's own span still has its time and its threads. */
+    /* With nothing else to show, the command's own span still has its time. perfd does not
+     * meter the threads of such a process. */
     if (json_array_size(reports) == 0 &&
-        fetch(follow, field_integer(follow->opened, "span"), &report) == 0)
+        daemon_report(follow->daemon, "Windows", "span", field_integer(follow->opened, "span"),
+                      &report) == 0)
         json_array_append_new(reports, report);
     json_array_foreach(reports, i, report)
         if (field_integer(report, "pid") == follow->command)
@@ -124,7 +150,7 @@ static json_t *merge(struct follow *follow, json_t *reports)
     return report_merge(head, reports);
 }
 
-json_t *follow_report(struct follow *follow)
+json_t *follow_report(struct follow *follow, bool say_gaps)
 {
     json_t *reports = json_array(), *merged = NULL, *gap;
     int error;
@@ -137,12 +163,13 @@ json_t *follow_report(struct follow *follow)
         merged = merge(follow, reports);
     if (follow->more_gaps)
         json_array_append_new(follow->gaps,
-                              json_sprintf("Tracing failed %zu more time%s.", follow->more_gaps,
+                              json_sprintf("tracing fell short %zu more time%s", follow->more_gaps,
                                            text_plural((long long)follow->more_gaps)));
     json_array_foreach(follow->gaps, i, gap) {
-        text_say("%s", json_string_value(gap));
         if (merged)
             report_note(merged, "%s", json_string_value(gap));
+        if (!merged || say_gaps)
+            text_say("%s", json_string_value(gap));
     }
     if (error)
         text_say("there is no report: %s", follow->daemon->connection.message);

@@ -11,14 +11,17 @@ struct follow {
     struct daemon *daemon;
     json_t *request; /* of Follow; its pid is set for each call */
     pid_t command;
-    json_t *opened; /* Follow's last reply for the command */
-    json_t *gaps;   /* sentences on what was not traced */
+    json_t *opened;  /* Follow's last reply for the command */
+    json_t *gaps;    /* sentences on what was not traced */
+    json_t *running; /* the spans of reported processes that have not ended */
     size_t more_gaps;
     bool given_up;
 };
 
 /* Consumes `request`. */
 void follow_init(struct follow *follow, struct daemon *daemon, json_t *request);
+
+/* Returns once the probes are out of the reported processes that run on. */
 void follow_free(struct follow *follow);
 
 /* Follows the command before its exec. Says why it cannot. */
@@ -26,5 +29,9 @@ int follow_first(struct follow *follow, pid_t command);
 
 void follow_process(struct follow *follow, pid_t pid);
 
-/* The merged report, with threads; or NULL. Says on stderr what is missing. */
-json_t *follow_report(struct follow *follow);
+/* Records that the process will not be held while it loads its libraries. */
+void follow_unheld(struct follow *follow, pid_t pid);
+
+/* The merged report, with threads, whose notes say what it lacks; with `say_gaps`, so does
+ * stderr. If there is none, it says why and returns NULL. */
+json_t *follow_report(struct follow *follow, bool say_gaps);

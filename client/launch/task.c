@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,14 @@ static void read_proc(pid_t tid, const char *name, char *text, size_t size)
 bool task_belongs_to(pid_t tid, pid_t pid)
 {
     return tgkill(pid, tid, 0) == 0 || errno == EPERM;
+}
+
+bool task_blocks(pid_t tid, int signal_number)
+{
+    uint64_t mask = 0;
+
+    ptrace(PTRACE_GETSIGMASK, tid, (void *)sizeof(mask), &mask);
+    return mask >> (signal_number - 1) & 1;
 }
 
 pid_t task_process(pid_t tid)

@@ -6,6 +6,8 @@
 
 bool task_belongs_to(pid_t tid, pid_t pid);
 
+bool task_blocks(pid_t tid, int signal_number);
+
 /* The id of its thread group, or a negative errno. */
 pid_t task_process(pid_t tid);
 

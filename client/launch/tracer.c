@@ -73,6 +73,8 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
             set_seen(tracer, former, false);
         tracer->result.executed = true;
         hold(tracer, tid);
+        if (task_blocks(tid, SIGCHLD))
+            tracer->hooks->unholdable(tracer->hooks->context, tid);
     } else if (event == 0 && is_hold_signal(tid, number)) {
         hold(tracer, task_process(tid));
         number = 0;

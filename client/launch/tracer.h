@@ -10,6 +10,8 @@ struct tracer_hooks {
     int (*prepare)(void *context, pid_t pid);
     /* The process is held after its fork or exec, or at perfd's hold signal. */
     void (*held)(void *context, pid_t pid);
+    /* The process has begun a new program with the hold signal blocked. */
+    void (*unholdable)(void *context, pid_t pid);
     void *context;
 };
 

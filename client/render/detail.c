@@ -15,14 +15,16 @@ static void print_spread(FILE *out, const json_t *report, const json_t *row, con
     const json_t *stats = rows_stats(row, metric);
     json_int_t outliers = field_integer(stats, "outliers");
     char *name = columns_thread_name(json_object_get(row, "thread"), GRAND_TOTAL);
+    char rest[128] = "no outliers";
 
+    if (outliers)
+        snprintf(rest, sizeof(rest), "mean %s without %s outlier%s",
+                 columns_figure(report, row, metric, "mean_without_outliers").text,
+                 units_exact(outliers).text, text_plural(outliers));
     if (field_true(stats, "uneven"))
-        text_paragraph(out, "  ! ",
-                       "%s: stddev is %.0f%% of the mean; median %s, mean %s without %s outlier%s",
-                       name, 100 * field_number(stats, "stddev") / field_number(stats, "mean"),
-                       columns_figure(report, row, metric, "p50").text,
-                       columns_figure(report, row, metric, "mean_without_outliers").text,
-                       outliers ? units_exact(outliers).text : "any", text_plural(outliers));
+        text_paragraph(out, "  ! ", "%s: stddev is %.0f%% of the mean; median %s, %s", name,
+                       100 * field_number(stats, "stddev") / field_number(stats, "mean"),
+                       columns_figure(report, row, metric, "p50").text, rest);
     free(name);
 }
 
@@ -175,7 +177,7 @@ void others_print(FILE *out, const json_t *report)
                        *name ? " on " : "", name,
                        any                            ? ""
                        : field_present(row, "others") ? " none"
-                                                      : " unknown without --whole-process");
+                                                      : " not measured");
         if (any)
             print_others_of(out, report, row);
         if (json_is_false(json_object_get(row, "others_complete")))

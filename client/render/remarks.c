@@ -52,18 +52,17 @@ void remarks_print_tags(FILE *out, const json_t *report)
 
 static void print_outside(FILE *out, const json_t *process)
 {
-    static const char *const shares[][3] = {
-        {"cpu_ns", "cpu_in_windows_ns", "CPU time"},
-        {"alloc_bytes", "alloc_in_windows_bytes", "allocation"}};
+    static const char *const shares[][3] = {{"cpu_ns", "cpu_in_windows_ns", "CPU time"},
+                                            {"alloc_bytes", "alloc_in_windows_bytes", "allocated"}};
     char parts[2][96] = {"", ""};
 
     for (int i = 0; i < 2; i++) {
         double whole = field_number(process, shares[i][0]);
 
         if (whole > 0 && field_present(process, shares[i][1]))
-            snprintf(parts[i], sizeof(parts[i]), "%s of the %s (%s in all)",
+            snprintf(parts[i], sizeof(parts[i]), "%s of %s %s",
                      units_share(fmax(0, 1 - field_number(process, shares[i][1]) / whole)).text,
-                     shares[i][2], (i ? units_bytes(whole) : units_time(whole)).text);
+                     (i ? units_bytes(whole) : units_time(whole)).text, shares[i][2]);
     }
     if (*parts[0] || *parts[1])
         text_paragraph(out, "", "Outside every window: %s%s%s.", parts[0],
@@ -183,5 +182,5 @@ void remarks_print_common(FILE *out, const char *lead, const json_t *report)
     json_decref(reasons);
     json_array_foreach(json_object_get(report, "notes"), i, value)
         if (json_is_string(value))
-            text_paragraph(out, lead, "%s", json_string_value(value));
+            text_paragraph(out, lead, "Note: %s", json_string_value(value));
 }

@@ -114,9 +114,23 @@ void render_windows(FILE *out, json_t *report, const struct view *view, enum ren
     print_remarks(out, report);
 }
 
+/* Threads have no counters, so that one is unavailable is beside the point. */
+static void forget_counters(json_t *report)
+{
+    json_t *unavailable = json_object_get(report, "unavailable"), *reason;
+    const char *metric;
+    void *next;
+
+    json_object_foreach_safe(unavailable, next, metric, reason)
+        if (!metrics_find_builtin(metric))
+            json_object_del(unavailable, metric);
+}
+
 void render_threads(FILE *out, json_t *report, const struct view *view, enum render_format format)
 {
     view_threads(view, report);
+    if (format != RENDER_JSON)
+        forget_counters(report);
     if (format == RENDER_JSON) {
         render_json(out, report);
     } else if (format == RENDER_CSV) {

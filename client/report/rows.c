@@ -180,12 +180,12 @@ void rows_fold(json_t *report)
     }
     if (folded_tags == 1)
         report_note(report,
-                    "The %zu threads of '%s' are folded by label; --json and --csv list each.",
+                    "the %zu threads of '%s' are folded by label; --json and --csv list each",
                     folded_rows, last);
     else if (folded_tags > 1)
         report_note(report,
                     "%zu tags have more than %d threads, which are folded by label; --json and "
-                    "--csv list each.",
+                    "--csv list each",
                     folded_tags, ROWS_FOLD_THREADS);
     json_object_set_new(report, "windows", rows);
     json_decref(tags);

@@ -135,7 +135,7 @@ static void correct(json_t *report)
     json_array_foreach(rows, i, row)
         if (!field_present(row, "corrected")) {
             json_object_set_new(report, "corrected", json_false());
-            report_note(report, "The times are not corrected: the cost of a marker is unknown.");
+            report_note(report, "the times are not corrected, as the cost of a marker is unknown");
             return;
         }
     json_array_foreach(rows, i, row) {
@@ -195,7 +195,7 @@ static void sort_rows(const struct view *view, json_t *report)
         if (found)
             key = (struct sort_key){found, view->sort_stat ? view->sort_stat : "total"};
         else if (json_array_size(rows) > 0)
-            report_note(report, "Sorted by total CPU time, as %s was not measured.",
+            report_note(report, "sorted by total CPU time, as %s was not measured",
                         view->sort_metric);
     }
     field_sort(rows, compare_rows, &key);

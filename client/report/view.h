@@ -8,12 +8,12 @@
 
 /* All zero is the default. */
 struct view {
-    enum rows_by by;
     const char *tag;     /* a glob */
     const char *metrics; /* comma-separated, as typed */
     char sort_metric[METRICS_NAME_BYTES];
     const char *sort_stat;
     size_t limit;
+    enum rows_by by;
     bool fold; /* tags with many threads, for a table */
     bool detail;
     bool others;

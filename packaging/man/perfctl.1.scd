@@ -31,8 +31,8 @@ and on *PATH*.
 
 *threads* *--pid* _N_
 	Shows each thread's slices, CPU time and allocation, in or out of windows, their total, and the
-	garbage collections. The program needs no markers. It measures as *windows* does, and takes
-	*--duration*, *-n* and the format options.
+	garbage collections. A Haskell program needs no markers. It measures as *windows* does, and
+	takes *--duration*, *-n* and the format options.
 
 *run* *--* _COMMAND_ [_ARGUMENT_]...
 	Traces a command and its descendants from their first instruction, and reports when the command
@@ -195,6 +195,8 @@ reach the command twice. Job control works.
   effect on the programs that the command runs.
 - Each fork, exec, new thread and signal waits for *perfctl*, and a signal that the program ignores
   can make a call such as *epoll_wait*(2) return EINTR.
+- A thread that blocks SIGCHLD cannot be held when it loads a library, so the first markers in that
+  library can be missed.
 
 If *perfctl* or *perfd* is killed, the command runs on. If *perfd* refuses a process, that one runs
 untraced. If it does not answer within 20 seconds, no further process waits for it. The report names

@@ -129,7 +129,7 @@ static void what_qualifies_the_figures_is_said(void **state)
     assert_holds(text, "Coverage is 50.0%");
     assert_holds(text, "3 markers were lost");
     assert_holds(text, "A marker costs 900ns");
-    assert_holds(text, "Outside every window: 75.0% of the CPU time");
+    assert_holds(text, "Outside every window: 75.0% of 400ns CPU time");
     assert_holds(text, "tag  unclosed\nb           2\n");
     assert_holds(text, "Unavailable: x, z (no PMU).");
     free(text);

@@ -16,10 +16,10 @@ static void merging_parts_equals_measuring_the_whole(void **state)
 
         for (uint64_t part = unit_random(&seed) % 5 + 1; part > 0; part--) {
             size_t size = unit_random(&seed) % 400 + 1;
-            uint64_t base = unit_random(&seed) % 3 * 150;
+            json_int_t base = (json_int_t)(unit_random(&seed) % 3) * 150;
 
             for (size_t i = 0; i < size; i++)
-                values[count + i] = (json_int_t)(base + unit_random(&seed) % 300);
+                values[count + i] = base + (json_int_t)(unit_random(&seed) % 300);
             json_array_append_new(parts, sample_stats(values + count, size));
             count += size;
         }
