@@ -110,7 +110,7 @@ static int fetch(struct follow *follow, json_int_t span, json_t **report)
 /* Appends the report of every process that has markers or a known runtime. */
 static int fetch_all(struct follow *follow, json_t *reports)
 {
-    json_t *reply = NULL, *span, *report;
+    json_t *reply = NULL, *report = NULL, *span;
     int error = connection_call(&follow->daemon->connection, "Spans", NULL, &reply);
     size_t i;
 
