@@ -31,6 +31,8 @@ void model_free(struct model *model)
         model_remove_tally(model, model->tallies);
     pairing_clear(model);
     HASH_RELEASE(model->threads, thread_free);
+    for (size_t i = 0; i < MODEL_RECENTLY_ENDED; i++)
+        free(model->recently_ended[i].label);
     tag_table_clear(&model->window_tags);
     tag_table_clear(&model->point_tags);
     activity_free(model->activity);
@@ -79,27 +81,46 @@ static struct thread *get_thread(struct model *model, struct thread_key key)
     return thread;
 }
 
-/* For news that is not from the ring: it can be older than a thread's end, and must not revive it.
- */
+static const struct ended_thread *find_ended(const struct model *model, struct thread_key key)
+{
+    for (uint64_t age = 1; age <= MODEL_RECENTLY_ENDED && age <= model->ended_count; age++) {
+        const struct ended_thread *ended =
+            &model->recently_ended[(model->ended_count - age) % MODEL_RECENTLY_ENDED];
+
+        if (ended->key.id == key.id && ended->key.kind == key.kind)
+            return ended;
+    }
+    return NULL;
+}
+
+/* For news that can be older than a thread's end, and must not revive it. */
 static struct thread *get_live_thread(struct model *model, struct thread_key key)
 {
     struct thread *thread = find_thread(model, key);
 
-    for (size_t i = 0; !thread && i < MODEL_RECENTLY_ENDED && i < model->ended_count; i++) {
-        if (model->recently_ended[i].id == key.id && model->recently_ended[i].kind == key.kind)
-            return NULL;
-    }
-    return thread ? thread : get_thread(model, key);
+    return thread || find_ended(model, key) ? thread : get_thread(model, key);
+}
+
+char *model_label_of(struct model *model, struct thread_key key)
+{
+    const struct thread *thread = find_thread(model, key);
+    const struct ended_thread *ended = thread ? NULL : find_ended(model, key);
+
+    return thread ? thread->label : ended ? ended->label : NULL;
 }
 
 static void end_thread(struct model *model, struct thread *thread)
 {
+    struct ended_thread *ended =
+        &model->recently_ended[model->ended_count++ % MODEL_RECENTLY_ENDED];
     struct tally *tally;
 
     pairing_end_thread(model, thread);
     DL_FOREACH(model->tallies, tally)
         tally_end_thread(tally, thread);
-    model->recently_ended[model->ended_count++ % MODEL_RECENTLY_ENDED] = thread->key;
+    free(ended->label);
+    *ended = (struct ended_thread){thread->key, thread->label};
+    thread->label = NULL;
     model->last_thread = NULL;
     HASH_DELETE(hh, model->threads, thread);
     thread_free(thread);
@@ -164,8 +185,8 @@ void model_end_program(struct model *model)
     }
     /* The next program numbers its Haskell threads afresh. */
     for (size_t i = 0; i < MODEL_RECENTLY_ENDED; i++) {
-        if (model->recently_ended[i].kind == THREAD_HASKELL)
-            model->recently_ended[i].kind = THREAD_KIND_COUNT;
+        if (model->recently_ended[i].key.kind == THREAD_HASKELL)
+            model->recently_ended[i].key.kind = THREAD_KIND_COUNT;
     }
 }
 

@@ -8,6 +8,11 @@
 #define MODEL_THREADS_MAX 200000 /* live ones; the markers of any more count as lost */
 #define MODEL_RECENTLY_ENDED 256
 
+struct ended_thread {
+    struct thread_key key;
+    char *label;
+};
+
 struct model {
     /* The owner sets these, and may change them between records. */
     const struct config *config;
@@ -22,7 +27,7 @@ struct model {
     struct thread *threads;
     struct thread *last_thread;
     uint64_t last_serial;
-    struct thread_key recently_ended[MODEL_RECENTLY_ENDED];
+    struct ended_thread recently_ended[MODEL_RECENTLY_ENDED];
     uint64_t ended_count;
 
     /* The open windows, which pairing.c keeps. */
@@ -56,6 +61,9 @@ void model_thread_usage(struct model *model, struct thread_key key,
 
 /* A weak label, such as the OS's name of a thread, never replaces a proper one. */
 void model_thread_label(struct model *model, struct thread_key key, const char *label, bool weak);
+
+/* The label of a thread that lives or has just ended, or null. */
+char *model_label_of(struct model *model, struct thread_key key);
 
 /* Gives up on every open window, and ends the Haskell threads. For exec and the process's end. */
 void model_end_program(struct model *model);

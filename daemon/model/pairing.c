@@ -194,13 +194,12 @@ static void list_others(struct model *model, struct row *row, const struct windo
     }
     for (; position < log_end; position++) {
         const struct activity_entry *entry = activity_log(model->activity, position);
-        struct thread *other;
 
         if (memcmp(&entry->thread, &window->opener, sizeof(entry->thread)) == 0)
             continue;
-        HASH_FIND(hh, model->threads, &entry->thread, sizeof(entry->thread), other);
-        others_add(others, &(struct other_thread){entry->thread, other ? other->label : NULL,
-                                                  entry->cpu_ns, entry->alloc_bytes});
+        others_add(others,
+                   &(struct other_thread){entry->thread, model_label_of(model, entry->thread),
+                                          entry->cpu_ns, entry->alloc_bytes});
     }
 }
 
