@@ -1,0 +1,138 @@
+perfd(8)
+
+# NAME
+
+perfd - measure marked windows of running programs
+
+# SYNOPSIS
+
+*perfd* [*--socket* _PATH_] [*--config* _FILE_] [*--events* _LIST_]
+
+# DESCRIPTION
+
+*perfd* puts uprobes on the markers of the processes that it is asked to trace,
+keeps statistics per thread and tag, and serves them to *perfctl*(1). It stays in
+the foreground, logs to stderr, and accepts connections once it is ready.
+
+It needs Linux 6.1 or later with BTF, and root or CAP_SYS_ADMIN, CAP_SYS_PTRACE
+and CAP_DAC_READ_SEARCH. Its probes end with it, however it ends, and the traced
+programs run on.
+
+# OPTIONS
+
+*--socket* _PATH_
+	Listen there. The default is *$PERFD_SOCKET*, else _/run/perfd/perfd.sock_.
+	A socket that nobody serves is replaced; a live one is refused.
+
+*--config* _FILE_
+	Read that file instead of _/etc/perfd/perfd.conf_. See *perfd.conf*(5).
+
+*--events* _LIST_
+	The counters of processes that are attached without a list of their own.
+
+*--check-config*
+	Check the configuration and exit.
+
+*--doctor*
+	Print the checks of *perfctl doctor* as JSON and exit.
+
+*--private*
+	Serve one *perfctl*, which starts such a daemon when none runs: print
+	"ready" on stdout, log only errors, and exit at the end of stdin.
+
+*--help*, *--version*
+	Print the usage or the version.
+
+# SOCKET
+
+The socket speaks Varlink: one JSON object and a NUL byte per message, answered
+in order. *org.varlink.service.GetInterfaceDescription* gives the interface
+*io.perfd* with its documentation.
+
+# LIMITS
+
+[[ *What*
+:[ *Limit*
+:[ *Past it*
+|  traced processes
+:  1,023
+:  refused
+|  probe sites per process
+:  4,096
+:  refused
+|  window tags, and point tags, per process
+:  4,096 each
+:  counted under "(other tags)"
+|  bytes of a tag or label
+:  200 shown, 4,000 compared
+:  cut, and marked with a hash
+|  open windows
+:  4,096 per thread, 65,536 per process
+:  the oldest counts as unclosed
+|  rows, and threads, listed singly
+:  8,192 each
+:  folded by label
+|  ended threads listed singly
+:  1,024 with windows, 1,024 without
+:  folded by label
+|  labels of folded threads
+:  1,024
+:  counted under "(other threads)"
+|  live Haskell threads per process
+:  131,072
+:  their markers count as lost
+|  other threads listed per row
+:  32
+:  summed as the rest
+|  ring per process
+:  2 MiB, then 16 MiB
+:  markers count as lost
+|  all rings
+:  256 MiB
+:  none grows, and new ones have 256 KiB
+|  ended processes
+:  256, for ten minutes each
+:  the oldest is dropped
+|  measurements at once
+:  64 per process, 4,096 per client
+:  refused
+|  clients
+:  512
+:  refused
+|  a request
+:  64 KiB
+:  refused
+|  a pause within a request or reply
+:  30 s
+:  disconnected
+
+Folding keeps totals exact.
+
+# ENVIRONMENT
+
+*PERFD_SOCKET*
+	See *--socket*.
+
+The tests set these to 1, to reach on any host what some hosts need.
+
+*PERFD_PERF_UPROBES*
+	Attach as on kernels without uprobe_multi links.
+
+*PERFD_OLD_COUNTER_HELPER*
+	Read counters as on kernels that refuse bpf_perf_event_read_value.
+
+*PERFD_SLOW_SITES*
+	Probe GHC's own entry points, not the cheaper instructions that lead to them.
+
+# SIGNALS
+
+*SIGTERM*, *SIGINT*
+	Remove all probes and exit.
+
+# EXIT STATUS
+
+0 after a signal, 1 on a failure, 2 on wrong usage.
+
+# SEE ALSO
+
+*perfctl*(1), *perfd.conf*(5)
