@@ -63,9 +63,9 @@ def start_perfd(request):
 
 
 @pytest.fixture
-def perfd(start_perfd):
-    """A Daemon with the default configuration."""
-    return start_perfd()
+def perfd(request, start_perfd):
+    """A Daemon with the default configuration. An indirect parameter is its environment."""
+    return start_perfd(env=getattr(request, "param", {}))
 
 
 @pytest.fixture

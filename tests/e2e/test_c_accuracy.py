@@ -1,6 +1,7 @@
 """The figures of C windows, against the workload's own clocks and getrusage."""
 
 import math
+import re
 import statistics
 
 import pytest
@@ -70,6 +71,22 @@ def test_statistics_follow_the_workloads_samples(perfctl, traced):
         doubt = math.sqrt(statistics.fmean((b - a) ** 2 for a, b in zip(low, high)))
         assert stats["stddev"] == approx(statistics.pstdev(low), abs=doubt + 0.5), metric
         assert sum(count for _, count in stats["histogram"]) == 1500
+
+
+def test_detail_flags_an_uneven_window(perfctl, traced):
+    workload = traced(build_c("basic.c"))
+    workload.ask("spin", "even", 20, 10_000)
+    workload.ask("spin", "uneven", 19, 1000)
+    workload.ask("spin", "uneven", 1, 100_000)
+
+    def detail(tag):
+        return perfctl("windows", "--pid", workload.pid, "--detail", "--metric", "cpu_ns",
+                       "--tag", tag).stdout
+
+    assert "outlier" not in detail("even")
+    median, trimmed = re.search(r"median ([\d.]+) ?ms, mean ([\d.]+) ?ms without",
+                                detail("uneven")).groups()
+    assert 0.99 <= float(median) < 2 and 0.99 <= float(trimmed) < 2
 
 
 def play(workload, script):

@@ -9,6 +9,7 @@ import pytest
 
 from harness import BUILD, TIMEOUT, wait_until
 from harness.build import build_c
+from harness.daemon import either_kind_of_uprobe
 from harness.host import files_with_changed_code
 from harness.report import NO_ANOMALIES
 
@@ -83,6 +84,7 @@ def test_libperfmark_exports_all_four_markers(perfctl, traced):
     assert report.points() == {"p": 2}
 
 
+@either_kind_of_uprobe
 def test_a_library_opened_after_the_attach(perfctl, traced):
     library = plugin()
     workload = traced(build_c("host.c"))

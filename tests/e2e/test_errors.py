@@ -17,9 +17,13 @@ from harness.varlink import VarlinkError
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
+def unwrapped(text):
+    return " ".join(text.split())
+
+
 def says(text, *patterns):
     for pattern in patterns:
-        assert re.search(pattern, text, re.IGNORECASE), f"no /{pattern}/ in: {text}"
+        assert re.search(pattern, unwrapped(text), re.IGNORECASE), f"no /{pattern}/ in: {text}"
 
 
 def failure(*command, **options):
@@ -147,6 +151,6 @@ def test_missing_hardware_counters_are_named_once_and_the_rest_given(perfd, perf
     for counter in ("cycles", "instructions"):
         if counter in report["unavailable"]:
             assert counter not in row["metrics"]
-            assert (done.stdout + done.stderr).count(report["unavailable"][counter]) == 1
+            assert unwrapped(done.stdout + done.stderr).count(report["unavailable"][counter]) == 1
         else:
             assert row.total(counter) > 0

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.daemon import either_kind_of_uprobe
 from harness.report import NO_ANOMALIES, Report
 
 CURES = ("+RTS -l", "module", "--enable-ghc-events")
@@ -40,6 +41,7 @@ def test_every_spelling(perfctl, traced, haskell, through):
     assert report["anomalies"] == NO_ANOMALIES
 
 
+@either_kind_of_uprobe
 def test_a_phase_sent_as_event_and_as_marker_is_one_window(perfctl, traced, basic):
     workload = traced(*basic)
     for text in ["GHC:started: Simplifier", "GHC:finished: Simplifier"] * 2:

@@ -8,6 +8,7 @@ import pytest
 
 from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
+from harness.daemon import either_kind_of_uprobe
 from harness.host import files_with_changed_code, main_thread_state
 from harness.report import NO_ANOMALIES, Report
 
@@ -52,6 +53,7 @@ def test_a_reply_holds_every_window_that_closed_before_it(perfd, traced, program
         assert Report(perfd.call("Windows", pid=workload.pid)["report"]).counts() == {"w": sent}
 
 
+@either_kind_of_uprobe
 def test_no_probe_remains_after_detach(perfd, perfctl, traced, program):
     workload = traced(program)
     workload.ask("windows", "old", 1000)
@@ -78,6 +80,7 @@ def test_no_probe_outlives_perfd(perfd, traced, program, end):
     workload.finish()
 
 
+@either_kind_of_uprobe
 def test_a_second_process_of_the_same_binary_is_not_counted(perfctl, launch, traced, program):
     first, second = traced(program), launch(program)
     first.ask("windows", "first", 3)
@@ -95,6 +98,7 @@ def test_a_second_process_of_the_same_binary_is_not_counted(perfctl, launch, tra
 
 
 @pytest.mark.parametrize("call", ["vfork", "fork"])
+@either_kind_of_uprobe
 def test_a_child_is_not_counted(perfctl, traced, program, call):
     workload = traced(program)
     assert workload.ask(call, "child", 5) == {"status": 0}
@@ -106,6 +110,7 @@ def test_a_child_is_not_counted(perfctl, traced, program, call):
 
 
 @pytest.mark.parametrize("attach", ["before", "after"])
+@either_kind_of_uprobe
 def test_tracing_goes_on_without_the_main_thread(perfctl, launch, program, attach):
     workload = launch(program)
     if attach == "before":

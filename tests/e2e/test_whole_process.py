@@ -62,9 +62,8 @@ def test_without_the_option_there_are_no_process_metrics(perfctl, traced):
 def printed_share_outside(perfctl, pid):
     """The percentages in the sentence about what fell outside every window."""
     done = perfctl("windows", "--pid", pid)
-    line = next(line for line in (done.stdout + done.stderr).lower().splitlines()
-                if "outside" in line)
-    return [float(share) for share in re.findall(r"([\d.]+) ?%", line)]
+    sentence = re.search(r"Outside every window.*?\.\s", done.stdout, re.DOTALL)[0]
+    return [float(share) for share in re.findall(r"([\d.]+) ?%", sentence)]
 
 
 def test_c_share_outside_windows(perfctl, traced):
@@ -110,7 +109,7 @@ def test_corrected_makes_empty_windows_read_about_zero(perfctl, traced):
             assert abs(report.row(tag)["corrected"][metric]["p50"]) \
                 < 0.5 * plain.row(tag).stat(metric, "p50"), (tag, metric)
     done = perfctl("windows", "--pid", workload.pid)
-    assert re.search(r"marker.*\d ?[nµu]s", done.stdout + done.stderr)
+    assert re.search(r"marker costs [\d.]+ ?[nµu]s", done.stdout)
 
 
 def test_corrected_leaves_real_work(perfctl, traced):

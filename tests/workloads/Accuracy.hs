@@ -3,7 +3,7 @@ module Main (main) where
 
 import Control.Concurrent
 import Control.Exception (ErrorCall (..), throwIO, try)
-import Control.Monad (forM, unless, void, (<$!>))
+import Control.Monad (forM, unless, (<$!>))
 import Data.IORef
 import Data.List (group)
 import Debug.Trace (traceEventIO)
@@ -43,7 +43,8 @@ block = do
         takeMVar mine *> work milliseconds <* putMVar theirs ()
   together [("short", player first second 10), ("long", player second first 25)]
 
--- | In each round a new thread takes the mover's OS thread into a safe call. Needs -threaded.
+-- | In each round a new thread takes the mover's OS thread into a safe call, and keeps it. Needs
+-- -threaded.
 migrate :: IO Json
 migrate = together [("mover", mover)]
   where
@@ -51,7 +52,7 @@ migrate = together [("mover", mover)]
       visited <- newIORef []
       fields <- window "migrate" . fmap sum . forM [1 .. 15 :: Int] . const $ do
         osThread >>= \thread -> modifyIORef' visited (thread :)
-        _ <- forkIO (void (safeSpin 5000))
+        _ <- forkIO (safeSleep 600000000)
         yield >> work 10
       moves <- subtract 1 . length . group <$> readIORef visited
       pure (("moves" .= moves) : fields)
@@ -123,7 +124,7 @@ command ["block"] = Just block
 command ["migrate"] = Just migrate
 command ["foreign"] = Just foreignCalls
 command ["callback"] = Just callback
-command ["recount", value] = Just (recount (read value))
+command ["recount", value] = Just (recount $! read value)
 command ["skip-end"] = Just skipEnd
 command ["cross"] = Just cross
 command _ = Nothing

@@ -4,9 +4,15 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from . import PERFCTL, PERFD, TIMEOUT, wait_until
 from .report import Report
 from .varlink import Connection
+
+# Runs a test with each way to attach. Kernels before 6.6 have only the second.
+either_kind_of_uprobe = pytest.mark.parametrize(
+    "perfd", [{}, {"PERFD_PERF_UPROBES": "1"}], ids=["default", "perf-uprobes"], indirect=True)
 
 
 class Perfctl:

@@ -1,4 +1,5 @@
 /* The foreign calls of Measure.hs. */
+#include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,13 +40,16 @@ long measure_spin_around(long duration_us, void (*callback)(void))
     return used_ns + measure_spin(duration_us);
 }
 
-/* Outlasts the runtime's timer signal. */
+/* Holds back the runtime's timer signal: a thread that it wakes is not blocked for a while. */
 void measure_sleep(long duration_us)
 {
-    struct timespec left = {duration_us / 1000000, duration_us % 1000000 * 1000};
+    struct timespec duration = {duration_us / 1000000, duration_us % 1000000 * 1000};
+    sigset_t all, before;
 
-    while (nanosleep(&left, &left) != 0)
-        continue;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    nanosleep(&duration, NULL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
 long measure_os_thread(void)
