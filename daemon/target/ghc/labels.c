@@ -4,33 +4,53 @@
 /* From id to alloc_limit, in a TSO that has no field for a label. */
 #define UNLABELLED_TSO_SPAN 56
 
-static bool is_variable(const struct binary *binary, uint64_t address)
+/* The variable that holds the table, if the step is insertHashTable(table, key, ...). Else 0. */
+static uint64_t table_of_insertion(const struct runtime *runtime, const struct step *step,
+                                   struct value key)
 {
-    const struct binary_segment *segment = binary_segment_at(binary, address);
+    uint64_t table = value_as_global(step_argument(step, 0));
+    const struct binary_segment *segment = binary_segment_at(runtime->code.binary, table);
 
-    return address && segment && segment->writable;
+    return segment && segment->writable && value_equal(step_argument(step, 1), key) ? table : 0;
 }
 
-/* From 9.6, tso->label = array. In 9.2 and 9.4, insertHashTable(threadLabels, tso->id, copy). */
+/* The debug runtime leaves the insertion to updateThreadLabel(key, copy). */
+static uint64_t table_of_helper(const struct runtime *runtime, uint64_t function)
+{
+    SCOPED_FLOW flow = flow_function(&runtime->code, function);
+    uint64_t table = 0;
+
+    for (const struct step *step = flow.steps; !table && step < flow.steps + flow.count; step++) {
+        if (step_calls(step) && value_equal(step_argument(step, 2), flow_argument(1)))
+            table = table_of_insertion(runtime, step, flow_argument(0));
+    }
+    return table;
+}
+
+/* From 9.6, tso->label = array. Before, insertHashTable(threadLabels, tso->id, copy), if at all. */
 bool labels_recognise(struct runtime *runtime, uint64_t function)
 {
     SCOPED_FLOW flow = flow_function(&runtime->code, function);
     struct ghc_layout *layout = &runtime->result->layout;
-    struct value tso = flow_argument(1), label = flow_argument(2);
+    struct value tso = flow_argument(1), id = value_field(tso, layout->tso_id);
     int32_t offset;
 
     for (const struct step *step = flow.steps; step < flow.steps + flow.count; step++) {
-        uint64_t table = value_as_global(step_argument(step, 0));
+        uint64_t table = 0;
 
-        if (step->effect.stores && value_equal(step->effect.stored, label) &&
+        if (value_equal(step->effect.stored, flow_argument(2)) &&
             value_offset_from(step->effect.address, tso, &offset) && offset > layout->tso_id &&
             offset < layout->tso_alloc_limit) {
             layout->tso_label = offset;
             return true;
         }
-        if (step_calls(step) && is_variable(runtime->code.binary, table) &&
-            value_equal(step_argument(step, 1), value_field(tso, layout->tso_id)) &&
-            step_argument(step, 2).root >= ROOT_RESULT) {
+        if (!step_calls(step))
+            continue;
+        if (step_argument(step, 2).root >= ROOT_RESULT)
+            table = table_of_insertion(runtime, step, id);
+        if (value_equal(step_argument(step, 0), id) && step_argument(step, 1).root >= ROOT_RESULT)
+            table = table_of_helper(runtime, step->instruction.target);
+        if (table) {
             runtime->result->label_table_address = table;
             return true;
         }

@@ -35,8 +35,12 @@ static void sight(struct sighting *sighting, uint64_t entry)
 static struct flow simple_primop(const struct runtime *runtime, uint64_t entry)
 {
     struct flow flow = flow_block(&runtime->code, entry, PRIMOP_BYTES_MAX);
-    const struct step *last = flow.count ? &flow.steps[flow.count - 1] : NULL;
-    bool sound = last && last->instruction.operation == OP_JUMP && step_keeps(last, X86_RSP) &&
+
+    if (!flow.count)
+        return flow;
+
+    const struct step *last = &flow.steps[flow.count - 1];
+    bool sound = last->instruction.operation == OP_JUMP && step_keeps(last, X86_RSP) &&
                  value_equal(last->effect.destination, value_field(value_entry(GHC_SP), 0));
 
     for (size_t i = 0; i < flow.count; i++)
@@ -70,6 +74,8 @@ bool primops_wrapper(const struct runtime *runtime, uint64_t entry, struct wrapp
     if (!call || flow.steps[flow.count - 1].before.registers[GHC_R1].root >= ROOT_RESULT ||
         !value_offset_from(step_argument(call, 0), value_entry(GHC_BASE), &offset) || offset >= 0 ||
         !value_equal(step_argument(call, 1), value_entry(GHC_R1)))
+        return false;
+    if (!step_keeps(call, X86_RDX) && !value_equal(step_argument(call, 2), value_entry(GHC_R2)))
         return false;
     *wrapper = (struct wrapper){
         .call = call->instruction.address,
