@@ -42,20 +42,25 @@ static void print_report(const struct measurement *measurement, json_t *report)
 static int check_tracing_options(struct measurement *measurement, const json_t *report)
 {
     const struct options *options = measurement->options;
+    struct options asked = *options;
     json_t *opened;
     int error;
 
-    if (!(options->given & (OPTIONS_TRACING | OPTION(OTHERS))))
+    if (options->given & OPTION(ENABLE_GHC_EVENTS))
+        text_say("--enable-ghc-events cannot change the figures since the attach; give it to "
+                 "'perfctl attach', or add --duration");
+    asked.given &= ~OPTION(ENABLE_GHC_EVENTS);
+    if (!(asked.given & (OPTIONS_TRACING | OPTION(OTHERS))))
         return 0;
     if (field_true(report, "ended")) {
-        if (options->given & OPTIONS_TRACING)
+        if (asked.given & OPTIONS_TRACING)
             text_say("process %d has ended, so the options of its attach apply, not those given "
                      "here",
                      options->pid);
         return 0;
     }
     error = connection_call(&measurement->daemon.connection, "Measure",
-                            options_trace_request(options, options->pid), &opened);
+                            options_trace_request(&asked, options->pid), &opened);
     if (!error) {
         error = release(measurement, opened);
         json_decref(opened);
@@ -86,6 +91,9 @@ static void await_end(const struct measurement *measurement, int pidfd, const si
     do
         left = clock_left(deadline_ns);
     while (ppoll(events, 3, duration_ns ? &left : NULL, NULL) < 0 && errno == EINTR);
+    /* Leaves the line on which the terminal has echoed ^C. */
+    if (events[0].revents && isatty(STDERR_FILENO))
+        fputc('\n', stderr);
     close(events[0].fd);
 }
 

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "launch/follow.h"
@@ -89,6 +90,9 @@ static int write_report(json_t *report, const struct options *options)
     int error;
 
     if (!options->output) {
+        /* Sets the report off from the command's last output, or from an echoed ^C. */
+        if (isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
+            fputc('\n', stderr);
         print_report(stdout, report, options);
         fflush(stdout);
         return 0;

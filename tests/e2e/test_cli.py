@@ -190,6 +190,7 @@ def test_the_options_of_the_attach_may_be_repeated(perfctl, traced):
     workload = traced(build_c("basic.c"), attach=["--events", "minor-faults"])
     workload.ask("spin", "a", 1, 0)
     assert perfctl.windows(workload.pid, "--events", "MINOR_FAULTS").counts() == {"a": 1}
+    assert "cannot change" in perfctl("windows", "-p", workload.pid, "--enable-ghc-events").stderr
 
 
 @pytest.mark.parametrize("command", ["windows", "threads"])
