@@ -8,8 +8,10 @@ include tests/unit/unit.mk
 
 GHC_VERSIONS ?= 8.10.7 9.2.8 9.6.7 9.8.4 9.10.2 9.12.1
 PYTEST_FLAGS ?=
+# Tests spend much of their time waiting for the kernel, and hold on a busy machine.
+E2E_JOBS ?= 4
 
-E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e $(PYTEST_FLAGS)
+E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) $(PYTEST_FLAGS)
 IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 .PHONY: test test-e2e test-ghc
@@ -23,16 +25,11 @@ test:
 test-e2e: all
 	$(E2E)
 
-GHC_TESTS := $(addprefix test-ghc-,debian $(GHC_VERSIONS))
-.PHONY: $(GHC_TESTS)
-
 test-ghc:
 	@packaging/install-deps build ghc
 	@packaging/install-ghc $(GHC_VERSIONS)
-	@$(MAKE) $(IN_PARALLEL) --keep-going $(GHC_TESTS)
-
-$(GHC_TESTS): test-ghc-%: all
-	$(E2E) -q -m matrix --ghc=$*
+	@$(MAKE) $(IN_PARALLEL) all
+	$(E2E) -m matrix --ghc=$(shell echo debian $(GHC_VERSIONS) | tr ' ' ,)
 
 SOURCE_FILES = $(shell find .ci bpf client daemon docs include packaging tests \
 	-name dist-newstyle -prune -o -name __pycache__ -prune -o -type f -print)
