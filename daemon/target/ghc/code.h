@@ -8,7 +8,7 @@
 #include "target/ghc/instruction.h"
 #include "target/ghc/unwind.h"
 
-/* Instructions decoded or run, per file. Real programs take about a twentieth of this. */
+/* Instructions decoded or run, per file. Real programs take about a hundredth of this. */
 #define CODE_WORK_MAX 10000000
 #define CODE_REACH_BYTES (2 << 20) /* each way; the largest runtime has under 1 MiB of code */
 

@@ -64,6 +64,18 @@ static const struct step *only_call(const struct flow *flow)
     return call;
 }
 
+/* If so, the code is the tail of some longer primop. */
+static bool does_more_than_call(const struct flow *flow)
+{
+    for (size_t i = 0; i < flow->count; i++) {
+        const struct effect *effect = &flow->steps[i].effect;
+
+        if (effect->stores && effect->address.root != X86_RSP)
+            return true;
+    }
+    return flow->steps[flow->count - 1].before.registers[GHC_R1].root >= ROOT_RESULT;
+}
+
 bool primops_wrapper(const struct runtime *runtime, uint64_t entry, struct wrapper *wrapper)
 {
     SCOPED_FLOW flow = simple_primop(runtime, entry);
@@ -71,7 +83,7 @@ bool primops_wrapper(const struct runtime *runtime, uint64_t entry, struct wrapp
     int32_t offset;
 
     /* The register table lies inside the capability. */
-    if (!call || flow.steps[flow.count - 1].before.registers[GHC_R1].root >= ROOT_RESULT ||
+    if (!call || does_more_than_call(&flow) ||
         !value_offset_from(step_argument(call, 0), value_entry(GHC_BASE), &offset) || offset >= 0 ||
         !value_equal(step_argument(call, 1), value_entry(GHC_R1)))
         return false;

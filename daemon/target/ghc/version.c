@@ -37,8 +37,8 @@ static void search_function(struct runtime *runtime, const struct function *func
 
 void version_find(struct runtime *runtime)
 {
-    /* The key itself is common in Haskell code; this one, of the same function, is not. */
-    uint64_t landmark = strings_find(runtime->code.binary, "Tables next to code");
+    /* Another key of that function, and one that programs are less likely to hold themselves. */
+    uint64_t landmark = strings_find(runtime->code.binary, "Host vendor");
     const struct function *function = NULL;
 
     while (landmark && (function = code_next_user(&runtime->code, function, landmark)))
