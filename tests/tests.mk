@@ -71,4 +71,5 @@ $(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -Wall -Wextra -Iinclude
 $(TIDY_STAMPS): $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(INTERFACE)
 	$(call say,TIDY) clang-tidy --quiet \
 		--header-filter='^($(CURDIR)/|\./)?(bpf|client|daemon|include|tests)/' $< \
-		-- $(TIDY_FLAGS) -Werror -fno-caret-diagnostics && touch $@
+		-- $(TIDY_FLAGS) -Werror -Wno-unknown-warning-option -fno-caret-diagnostics \
+		&& touch $@

@@ -119,6 +119,15 @@ def test_tracing_goes_on_without_the_main_thread(perfctl, launch, program, attac
     wait_until(lambda: main_thread_state(workload.pid) == "Z", "the main thread to end")
     if attach == "after":
         perfctl.attach(workload.pid)
+
+    # A perf uprobe dies with its thread. Until perfd has replaced it, the report must show a gap.
+    def traced_again():
+        workload.ask("windows", "early", 1)
+        report = perfctl.windows(workload.pid)
+        assert report.rows("early") or report["coverage"] < 1
+        return report.rows("early")
+
+    wait_until(traced_again, "the probes to be replaced")
     workload.ask("windows", "orphan", 7)
     report = perfctl.windows(workload.pid)
 
