@@ -129,7 +129,7 @@ int on_exit(void *arguments)
     values[USAGE_SYSTEM] = task->stime;
     bpf_get_current_comm(end.name, sizeof(end.name));
     __sync_fetch_and_add(&process->exited_cpu_ns, values[USAGE_CPU]);
-    if (process->epoch && process->wake_bytes && !output(process, slot, &end, sizeof(end)))
+    if (process->wake_bytes && !output(process, slot, &end, sizeof(end)))
         __sync_fetch_and_add(&process->lost_records, 1);
 
     if (task->signal->live.counter == 0) {

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "meters.h"
+#include "output.h"
 
 #define PID_LEVELS_MAX 8
+#define EMULATED_HITS_PER_REVIEW 4096
+#define STEPPED_HITS_PER_REVIEW 256
 
 /* The id that perfd knows the task by, or 0 if perfd cannot see it. */
 static __noinline __u32 task_id(struct task_struct *task)
@@ -73,6 +76,21 @@ static __always_inline bool thread_find(struct hit *hit)
     return hit->process && hit->thread->epoch && hit->process->epoch == hit->thread->epoch;
 }
 
+static __always_inline void count_hit(struct process_state *process, __u32 slot, bool stepped)
+{
+    struct hit_counts *counts = bpf_map_lookup_elem(&hit_counts, &slot);
+    bool due;
+
+    if (!counts)
+        return;
+    if (stepped)
+        due = ++counts->hits[true] % STEPPED_HITS_PER_REVIEW == 0;
+    else
+        due = ++counts->hits[false] % EMULATED_HITS_PER_REVIEW == 0;
+    if (due && (process->flags & PROCESS_GUARDED))
+        ask_attention(process, slot, ATTENTION_HITS);
+}
+
 /*
  * For uprobes: fills `hit` unless the hit is to be ignored.
  *
@@ -106,6 +124,8 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
     if (generation < hit->thread->generation)
         return false;
     hit->thread->generation = generation;
+    if (COOKIE_KIND(cookie) != SITE_LOADER)
+        count_hit(hit->process, slot, COOKIE_STEPPED(cookie));
     return true;
 }
 

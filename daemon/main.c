@@ -1,6 +1,5 @@
 /* perfd: reads its options, wires the parts together, and runs the event loop. */
 #include <errno.h>
-#include <getopt.h>
 #include <libgen.h>
 #include <malloc.h>
 #include <signal.h>
@@ -14,134 +13,27 @@
 
 #include <perfd/version.h>
 
-#include "api/describe.h"
 #include "api/listener.h"
 #include "api/methods.h"
+#include "options.h"
+#include "session/discovery.h"
+#include "session/saved.h"
+#include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
 
-#define EXIT_USAGE 2
+#define START_PATIENCE_NS (30 * NS_PER_S)
 #define LARGE_BLOCK_BYTES (1024 * 1024)
-
-static const char usage[] =
-    "Usage: perfd [--socket PATH] [--config FILE] [--events LIST]\n"
-    "\n"
-    "Measures marked windows of running programs, for perfctl. See perfd(8).\n"
-    "\n"
-    "  --socket PATH   listen there; else $PERFD_SOCKET, else " PERFD_DEFAULT_SOCKET "\n"
-    "  --config FILE   read that file instead of " CONFIG_DEFAULT_PATH "\n"
-    "  --events LIST   the default counters, as `perfctl events` names them\n"
-    "  --check-config  check the configuration, and exit\n"
-    "  --doctor        print this host's checks as JSON, and exit\n"
-    "  --private       serve one perfctl: print \"ready\", and exit at the end of stdin\n"
-    "  --help          print this, and exit\n"
-    "  --version       print the version, and exit\n";
-
-struct options {
-    const char *socket;
-    const char *config;
-    const char *events;
-    bool check_config;
-    bool private;
-};
 
 struct daemon {
     struct options options;
-    struct config config;
-    struct event_list events;
+    struct settings settings;
+    char inherited_path[LISTENER_PATH_MAX];
+    int listen_fd;
     sd_event *loop;
     struct api api;
     bool owns_socket;
 };
-
-static int print_checks(void)
-{
-    struct writer out = {0};
-
-    write_open(&out, NULL, '{');
-    describe_checks(&out);
-    write_close(&out, '}');
-    printf("%.*s\n", (int)out.bytes, out.text);
-    free(out.text);
-    return EXIT_SUCCESS;
-}
-
-/* Returns an exit status if there is nothing more to do, else -1. */
-static int read_options(int argc, char **argv, struct options *options)
-{
-    static const struct option known[] = {
-        {"socket", required_argument, NULL, 's'},
-        {"config", required_argument, NULL, 'c'},
-        {"events", required_argument, NULL, 'e'},
-        {"check-config", no_argument, NULL, 'k'},
-        {"doctor", no_argument, NULL, 'd'},
-        {"private", no_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {NULL, 0, NULL, 0},
-    };
-    const char *socket = getenv("PERFD_SOCKET");
-    int option;
-
-    options->socket = socket && *socket ? socket : PERFD_DEFAULT_SOCKET;
-    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
-        switch (option) {
-        case 's':
-            options->socket = optarg;
-            break;
-        case 'c':
-            options->config = optarg;
-            break;
-        case 'e':
-            options->events = optarg;
-            break;
-        case 'k':
-            options->check_config = true;
-            break;
-        case 'p':
-            options->private = true;
-            break;
-        case 'd':
-            return print_checks();
-        case 'h':
-            return fputs(usage, stdout) < 0;
-        case 'V':
-            return puts("perfd " PERFD_VERSION) < 0;
-        default:
-            log_error("see `perfd --help`");
-            return EXIT_USAGE;
-        }
-    }
-    if (optind < argc) {
-        log_error("unexpected argument '%s'; see `perfd --help`", argv[optind]);
-        return EXIT_USAGE;
-    }
-    return -1;
-}
-
-/* Returns an exit status. */
-static int read_settings(struct daemon *daemon)
-{
-    const struct options *options = &daemon->options;
-    const char *path = options->config ? options->config : CONFIG_DEFAULT_PATH;
-    struct config *config = &daemon->config;
-    struct failure failure;
-
-    if (config_load(config, path, options->config != NULL, &failure)) {
-        log_error("%s", failure.message);
-        return EXIT_FAILURE;
-    }
-    if (events_parse(config->events[0] ? config->events : EVENTS_DEFAULT, &daemon->events,
-                     &failure)) {
-        log_error("%s:%u: %s", path, config->events_line, failure.message);
-        return EXIT_FAILURE;
-    }
-    if (options->events && events_parse(options->events, &daemon->events, &failure)) {
-        log_error("--events: %s", failure.message);
-        return EXIT_USAGE;
-    }
-    return EXIT_SUCCESS;
-}
 
 static void prepare_process(void)
 {
@@ -188,8 +80,22 @@ static void stop(struct daemon *daemon)
 
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
 {
-    (void)source, (void)info;
-    stop(context);
+    struct daemon *daemon = context;
+    struct failure failure;
+
+    (void)source;
+    if (info->ssi_signo != SIGHUP) {
+        stop(daemon);
+        return 0;
+    }
+    sd_notify(false, "RELOADING=1");
+    if (settings_load(&daemon->options.settings, &daemon->settings, &failure))
+        log_error("%s; keeping the old configuration", failure.message);
+    else if (discovery_reload(daemon->api.manager->discovery, &failure))
+        log_error("%s", failure.message);
+    else
+        log_info("reloaded the configuration: %zu rules", daemon->settings.config.rule_count);
+    sd_notify(false, "READY=1");
     return 0;
 }
 
@@ -205,26 +111,56 @@ static int on_stdin(sd_event_source *source, int fd, uint32_t events, void *cont
     return 0;
 }
 
+static int take_socket(struct daemon *daemon, struct failure *failure)
+{
+    struct options *options = &daemon->options;
+
+    daemon->listen_fd = options->private ? -ENOENT : listener_inherit(daemon->inherited_path);
+    if (daemon->listen_fd >= 0) {
+        options->socket = daemon->inherited_path;
+        return 0;
+    }
+    daemon->listen_fd = listener_open(options->socket, options->private, failure);
+    daemon->owns_socket = daemon->listen_fd >= 0;
+    return daemon->owns_socket ? 0 : failure->code;
+}
+
+/* Clients wait in the socket's queue until rules and saved attaches are in force. */
+static int take_up_work(struct daemon *daemon, struct failure *failure)
+{
+    struct manager *manager = daemon->api.manager;
+    uint64_t deadline_ns = clock_now_ns() + START_PATIENCE_NS;
+
+    if (!daemon->options.private && daemon->options.socket[0])
+        snprintf(manager->state_path, sizeof(manager->state_path), "%s.state",
+                 daemon->options.socket);
+    if (discovery_reload(manager->discovery, failure))
+        return failure->code;
+    saved_restore(manager);
+    while (manager->errands && clock_now_ns() < deadline_ns)
+        sd_event_run(daemon->loop, NS_PER_S / 1000);
+    return 0;
+}
+
 static int start(struct daemon *daemon, struct failure *failure)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     struct server_handler handler = {&daemon->api, methods_call, methods_hang_up};
-    int error = sd_event_new(&daemon->loop), fd;
+    int error = sd_event_new(&daemon->loop);
 
     if (error < 0)
         return failure_set(failure, error, "cannot make an event loop: %s", strerror(-error));
-    if (manager_new(daemon->loop, &daemon->config, &daemon->events, &daemon->api.manager, failure))
+    if (manager_new(daemon->loop, &daemon->settings, &daemon->api.manager, failure) ||
+        take_socket(daemon, failure) || take_up_work(daemon, failure))
         return failure->code;
-    fd = listener_open(daemon->options.socket, failure);
-    if (fd < 0)
-        return fd;
-    daemon->owns_socket = true;
 
-    error = server_new(daemon->loop, fd, &handler, &daemon->api.server);
+    error = server_new(daemon->loop, daemon->listen_fd, &handler, &daemon->api.server);
     for (size_t i = 0; error >= 0 && i < ARRAY_LENGTH(signals); i++)
         error = sd_event_add_signal(daemon->loop, NULL, signals[i], on_signal, daemon);
     if (error >= 0 && daemon->options.private)
         error = sd_event_add_io(daemon->loop, NULL, STDIN_FILENO, EPOLLIN, on_stdin, daemon);
+    if (error >= 0 && !daemon->options.private)
+        error = sd_event_set_watchdog(daemon->loop, true);
     if (error < 0)
         return failure_set(failure, error, "cannot set up the event loop%s: %s",
                            daemon->options.private ? " (--private needs a pipe as stdin)" : "",
@@ -232,7 +168,7 @@ static int start(struct daemon *daemon, struct failure *failure)
     return 0;
 }
 
-static int serve(struct daemon *daemon)
+static int serve(struct daemon *daemon, struct failure *failure)
 {
     int error;
 
@@ -244,38 +180,36 @@ static int serve(struct daemon *daemon)
         fflush(stdout);
     }
     error = sd_event_loop(daemon->loop);
-    if (error < 0) {
-        log_error("the event loop failed: %s", strerror(-error));
-        remove_socket(daemon);
-        _exit(EXIT_FAILURE);
-    }
-    return EXIT_SUCCESS;
+    return error < 0 ? failure_set(failure, error, "the event loop failed: %s", strerror(-error))
+                     : 0;
 }
 
 int main(int argc, char **argv)
 {
-    struct daemon daemon = {0};
+    static struct daemon daemon;
     struct failure failure;
-    int status = read_options(argc, argv, &daemon.options);
+    int status = options_read(argc, argv, &daemon.options);
 
     if (status >= 0)
         return status;
-    status = read_settings(&daemon);
-    if (status != EXIT_SUCCESS || daemon.options.check_config)
-        return status;
+    if (settings_load(&daemon.options.settings, &daemon.settings, &failure)) {
+        log_error("%s", failure.message);
+        return failure.code == -ENOEXEC ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    if (daemon.options.check_config)
+        return EXIT_SUCCESS;
     if (daemon.options.private)
         log_errors_only();
     prepare_process();
 
-    if (start(&daemon, &failure)) {
+    if (start(&daemon, &failure) || serve(&daemon, &failure)) {
         log_error("%s", failure.message);
-        status = EXIT_FAILURE;
-    } else {
-        status = serve(&daemon);
+        remove_socket(&daemon);
+        /* Jobs may be running. The kernel removes the probes. */
+        _exit(EXIT_FAILURE);
     }
-    remove_socket(&daemon);
     server_free(daemon.api.server);
     manager_free(daemon.api.manager);
     sd_event_unref(daemon.loop);
-    return status;
+    return EXIT_SUCCESS;
 }

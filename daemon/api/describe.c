@@ -19,6 +19,22 @@ static void write_program(struct writer *out, const struct session *session)
     write_text(out, "exe", subject ? subject->exe : "");
     write_text(out, "runtime", ghc && !ghc->refused[0] ? "ghc" : "native");
     write_optional_text(out, "runtime_version", ghc ? ghc->version : NULL);
+    write_optional_text(out, "unit", session->identity.unit);
+}
+
+/* As the guard reckons: against the process's CPU time without the probes, or the time if more. */
+static void write_overhead(struct writer *out, const struct session *session,
+                           const struct process_totals *totals)
+{
+    uint64_t worked_ns = metric_gain(totals->probe_ns, totals->cpu_ns + totals->paused_cpu_ns);
+    uint64_t base_ns = worked_ns > totals->time_ns ? worked_ns : totals->time_ns;
+    uint64_t live_ns = metric_gain(totals->blind_ns, totals->time_ns);
+
+    write_real(out, "coverage", totals->time_ns ? (double)live_ns / (double)totals->time_ns : 1);
+    if (session->guard.hit_ns[false] && base_ns)
+        write_real(out, "overhead", (double)totals->probe_ns / (double)base_ns);
+    else
+        write_text(out, "overhead", NULL);
 }
 
 static void write_caveats(struct writer *out, const struct caveats *caveats)
@@ -63,7 +79,15 @@ void describe_process(struct writer *out, const char *key, const struct session 
     caveats_collect(session, span, &caveats);
     write_open(out, key, '{');
     write_program(out, session);
-    write_text(out, "state", !tracing ? "ended" : session->probes ? "tracing" : "attaching");
+    write_text(out, "state",
+               !tracing                ? "ended"
+               : session->guard.lifted ? "paused"
+               : session->probes       ? "tracing"
+                                       : "attaching");
+    write_count(out, "uid", session->identity.uid);
+    write_optional_text(out, "container", session->identity.container);
+    write_optional_text(out, "rule", session->attached ? session->rule : NULL);
+    write_optional_text(out, "service", session->attached ? session->service : NULL);
     write_bool(out, "attached", session->attached != NULL);
     write_bool(out, "whole_process", session->options.whole_process);
     write_open(out, "events", '[');
@@ -76,6 +100,9 @@ void describe_process(struct writer *out, const char *key, const struct session 
     write_count(out, "missed_switches", session->state->missed_switches);
     write_count(out, "ring_bytes", tracing && session->ring ? ring_bytes(session->ring) : 0);
     write_count(out, "traced_ns", totals.time_ns);
+    write_overhead(out, session, &totals);
+    if (session->options.max_overhead_percent > 0)
+        write_real(out, "max_overhead", session->options.max_overhead_percent);
     write_caveats(out, &caveats);
     write_close(out, '}');
 }
@@ -84,7 +111,6 @@ void describe_span(struct writer *out, const struct span *span, const struct pro
                    const struct caveats *caveats)
 {
     const struct session *session = span->session;
-    uint64_t live_ns = metric_gain(totals->blind_ns, totals->time_ns);
     char text[128];
 
     write_count(out, "schema", PERFD_REPORT_SCHEMA);
@@ -95,7 +121,8 @@ void describe_span(struct writer *out, const struct span *span, const struct pro
     write_count(out, "start_unix_ns", span->start_unix_ns);
     write_count(out, "duration_ns", totals->time_ns);
     write_close(out, '}');
-    write_real(out, "coverage", totals->time_ns ? (double)live_ns / (double)totals->time_ns : 1);
+    write_overhead(out, session, totals);
+    write_bool(out, "biased", totals->pauses != 0);
     proc_cpu_model(text, sizeof(text));
     write_optional_text(out, "cpu_model", text);
     proc_cpu_governor(text, sizeof(text));

@@ -1,12 +1,16 @@
 #include "api/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#include <systemd/sd-daemon.h>
 
 static int clear_path(const struct sockaddr_un *address, struct failure *failure)
 {
@@ -31,7 +35,7 @@ static int clear_path(const struct sockaddr_un *address, struct failure *failure
     return 0;
 }
 
-int listener_open(const char *path, struct failure *failure)
+int listener_open(const char *path, bool private, struct failure *failure)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX}, copy;
     size_t length = strlen(path);
@@ -50,7 +54,7 @@ int listener_open(const char *path, struct failure *failure)
     fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return failure_set(failure, -errno, "cannot make a socket: %s", strerror(errno));
-    mask = umask(0177);
+    mask = umask(private ? 0177 : 0111);
     bound = bind(fd, (const struct sockaddr *)&address, sizeof(address));
     umask(mask);
     if (bound < 0 || listen(fd, SOMAXCONN) < 0) {
@@ -58,5 +62,19 @@ int listener_open(const char *path, struct failure *failure)
         close(fd);
         return failure->code;
     }
+    return fd;
+}
+
+int listener_inherit(char path[LISTENER_PATH_MAX])
+{
+    struct sockaddr_un address = {0};
+    socklen_t bytes = sizeof(address);
+    int fd = SD_LISTEN_FDS_START;
+
+    if (sd_listen_fds(true) < 1 || sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) <= 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &bytes) < 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return -ENOENT;
+    snprintf(path, LISTENER_PATH_MAX, "%.*s", (int)sizeof(address.sun_path), address.sun_path);
     return fd;
 }

@@ -4,9 +4,6 @@
 #include "api/server.h"
 #include "session/manager.h"
 
-#define CLIENT_SPANS_MAX 4096
-#define SESSION_SPANS_MAX 64
-
 struct api {
     struct manager *manager;
     struct server *server;

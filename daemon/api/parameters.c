@@ -88,8 +88,10 @@ static bool read_flag(struct call *call, json_t *object, const char *name, bool 
 
 bool parameters_options(struct call *call, struct trace_options *options)
 {
-    static const char *const names[] = {"events", "whole_process", "enable_ghc_events", NULL};
+    static const char *const names[] = {"events", "whole_process", "enable_ghc_events",
+                                        "max_overhead", NULL};
     json_t *object = member(call->parameters, "options"), *events = member(object, "events");
+    json_t *max_overhead = member(object, "max_overhead");
     struct failure failure;
 
     *options = (struct trace_options){.has_events = events != NULL};
@@ -101,6 +103,12 @@ bool parameters_options(struct call *call, struct trace_options *options)
         !read_flag(call, object, "whole_process", &options->whole_process) ||
         !read_flag(call, object, "enable_ghc_events", &options->enable_ghc_events))
         return false;
+    options->max_overhead_percent = json_number_value(max_overhead);
+    if (max_overhead && (options->max_overhead_percent < OVERHEAD_PERCENT_MIN ||
+                         options->max_overhead_percent > 100)) {
+        call_invalid(call, "max_overhead");
+        return false;
+    }
     if (events && events_parse(json_string_value(events), &options->events, &failure)) {
         call_error(call, PERFD_INTERFACE ".BadEvent", "message", failure.message);
         return false;

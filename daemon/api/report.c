@@ -2,7 +2,7 @@
 
 #include "api/describe.h"
 
-static void write_stat_fields(struct writer *out, const struct stat_summary *stat)
+void report_stat_fields(struct writer *out, const struct stat_summary *stat)
 {
     static const struct {
         const char *name;
@@ -38,7 +38,7 @@ static void write_metric(struct writer *out, const char *name, const struct row 
     if (metric >= METRIC_MAX || !row->stats[metric].count)
         return;
     write_open(out, name, '{');
-    write_stat_fields(out, &row->stats[metric]);
+    report_stat_fields(out, &row->stats[metric]);
     if (metric >= METRIC_COUNTERS && row->uncounted_ns[metric - METRIC_COUNTERS])
         write_real(out, "counted_share",
                    1 - (double)row->uncounted_ns[metric - METRIC_COUNTERS] / (double)cpu_ns);
@@ -167,14 +167,18 @@ static void write_tag(struct writer *out, const struct tally *tally, const struc
     HASH_FIND_PTR(tally->tags, &tag, found);
     if (found)
         counts = *found;
-    if (!tag || !(tag->open || counts.unmatched_end || counts.unclosed || counts.crossed))
+    if (!tag ||
+        !(tag->open || counts.unmatched_end || counts.unclosed || counts.cut || counts.crossed))
         return;
     sum->unmatched_end += counts.unmatched_end;
     sum->unclosed += counts.unclosed;
+    sum->cut += counts.cut;
     write_open(out, NULL, '{');
     write_text(out, "tag", tag->text);
     write_count(out, "unmatched_end", counts.unmatched_end);
     write_count(out, "unclosed", counts.unclosed);
+    if (counts.cut)
+        write_count(out, "cut", counts.cut);
     write_count(out, "crossed", counts.crossed);
     write_count(out, "open", tag->open);
     write_close(out, '}');
@@ -194,6 +198,8 @@ static void write_anomalies(struct writer *out, const struct span *span, uint64_
     write_count(out, "lost", lost);
     write_count(out, "unmatched_end", sum.unmatched_end);
     write_count(out, "unclosed", sum.unclosed);
+    if (sum.cut)
+        write_count(out, "cut", sum.cut);
     write_close(out, '}');
 }
 

@@ -1,8 +1,11 @@
 /* A span's figures as JSON, in the formats of docs/reports.md. Both write the field "report". */
 #pragma once
 
+#include "model/stat.h"
 #include "session/span.h"
 #include "support/writer.h"
 
 void report_windows(struct writer *out, const struct span *span);
 void report_threads(struct writer *out, const struct span *span);
+
+void report_stat_fields(struct writer *out, const struct stat_summary *stat);

@@ -18,6 +18,7 @@
 struct connection {
     struct server *server;
     int fd;
+    uid_t uid;
     sd_event_source *io;
     sd_event_source *timer; /* for a stall, or to go on after a reply without recursion */
     struct writer input;
@@ -225,11 +226,24 @@ static int on_timer(sd_event_source *source, uint64_t due_us, void *context)
     return 0;
 }
 
+static bool has_room(const struct server *server, uid_t uid)
+{
+    const struct connection *connection;
+    unsigned own = 0;
+
+    if (uid == 0)
+        return server->connection_count < CONNECTIONS_MAX;
+    DL_FOREACH(server->connections, connection)
+        own += connection->uid == uid;
+    return own < USER_CONNECTIONS_MAX &&
+           server->connection_count < CONNECTIONS_MAX - ROOT_CONNECTIONS;
+}
+
 static void turn_away(int fd)
 {
     static const char reply[] =
         "{\"error\":\"" PERFD_INTERFACE ".LimitReached\",\"parameters\":{\"message\":"
-        "\"perfd already has 512 clients, which is its limit\"}}";
+        "\"too many connections: perfd takes 512, and 32 of one user other than root\"}}";
 
     send(fd, reply, sizeof(reply), MSG_NOSIGNAL);
     close(fd);
@@ -249,24 +263,26 @@ static int on_accept(sd_event_source *source, int listen_fd, uint32_t events, vo
         sd_event_source_set_enabled(source, SD_EVENT_OFF);
     if (fd < 0)
         return 0;
-    if (server->connection_count >= CONNECTIONS_MAX) {
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) < 0 ||
+        !has_room(server, peer.uid)) {
         turn_away(fd);
         return 0;
     }
     connection = memory_zeroed(1, sizeof(*connection));
     connection->server = server;
     connection->fd = fd;
-    connection->call.connection = connection;
+    connection->uid = peer.uid;
+    connection->call = (struct call){.connection = connection, .socket_fd = fd};
     DL_APPEND(server->connections, connection);
     server->connection_count++;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) < 0 ||
-        sd_event_add_io(server->loop, &connection->io, fd, EPOLLIN, on_io, connection) < 0 ||
+    if (sd_event_add_io(server->loop, &connection->io, fd, EPOLLIN, on_io, connection) < 0 ||
         sd_event_add_time(server->loop, &connection->timer, CLOCK_MONOTONIC, UINT64_MAX, 1,
                           on_timer, connection) < 0) {
         connection_free(connection);
         return 0;
     }
-    connection->call.uid = peer.uid;
+    /* So that silent connections cannot use up the room. */
+    watch(connection, EPOLLIN, true);
     return 0;
 }
 

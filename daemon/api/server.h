@@ -9,8 +9,11 @@
 #include "support/writer.h"
 
 #define CONNECTIONS_MAX 512
+#define USER_CONNECTIONS_MAX 32 /* of one user other than root */
+#define ROOT_CONNECTIONS 64     /* are kept for root */
 #define REQUEST_BYTES_MAX 65536
-/* A connection that stops in the middle of a request, or of reading a reply, is closed. */
+/* A connection is closed if it pauses so long before its first request, within one, or in a reply.
+ */
 #define STALL_S 30
 
 struct server;
@@ -21,7 +24,7 @@ struct call {
     struct connection *connection;
     const char *method;
     json_t *parameters; /* always an object */
-    uid_t uid;
+    int socket_fd;
     void *client; /* the handler's own, kept for the life of the connection */
 };
 

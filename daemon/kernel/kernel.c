@@ -247,6 +247,32 @@ struct counters *kernel_counters(struct kernel *kernel)
     return kernel->counters;
 }
 
+unsigned kernel_cpu_slots(const struct kernel *kernel)
+{
+    return kernel->cpu_slots;
+}
+
+struct hit_counts kernel_hits(struct kernel *kernel, int slot)
+{
+    struct hit_counts *by_cpu = memory_zeroed(kernel->cpu_slots, sizeof(*by_cpu)), sum = {0};
+
+    bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.hit_counts), &slot, by_cpu);
+    for (int cpu = 0; cpu < kernel->cpu_slots; cpu++) {
+        sum.hits[false] += by_cpu[cpu].hits[false];
+        sum.hits[true] += by_cpu[cpu].hits[true];
+    }
+    free(by_cpu);
+    return sum;
+}
+
+static void zero_hits(struct kernel *kernel, int slot)
+{
+    struct hit_counts *by_cpu = memory_zeroed(kernel->cpu_slots, sizeof(*by_cpu));
+
+    bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.hit_counts), &slot, by_cpu, BPF_ANY);
+    free(by_cpu);
+}
+
 bool kernel_has_run_delay(const struct kernel *kernel)
 {
     return kernel->has.run_delay;
@@ -266,6 +292,7 @@ int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct fail
         return failure->code;
     kernel->claimed[slot] = true;
     kernel->claimed_count++;
+    zero_hits(kernel, slot);
     kernel->states[slot] = (struct process_state){.pid = pid};
     error = bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.slots_by_pid), &pid, &slot, BPF_ANY);
     if (error) {

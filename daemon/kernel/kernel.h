@@ -21,6 +21,12 @@ void kernel_close(struct kernel *kernel);
 
 struct counters *kernel_counters(struct kernel *kernel);
 
+/* The highest possible CPU number plus one. */
+unsigned kernel_cpu_slots(const struct kernel *kernel);
+
+/* The hits of a slot's probes since it was claimed, on all CPUs. */
+struct hit_counts kernel_hits(struct kernel *kernel, int slot);
+
 /* Whether the kernel keeps each task's wait for a CPU. */
 bool kernel_has_run_delay(const struct kernel *kernel);
 

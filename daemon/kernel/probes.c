@@ -22,7 +22,7 @@ struct probes {
 
 static uint64_t cookie_of(const struct probe_plan *plan, const struct site *site)
 {
-    return COOKIE(plan->generation, plan->slot, site->kind, site->operand);
+    return COOKIE(plan->generation, plan->slot, site->kind, site->operand, site->stepped);
 }
 
 static int uprobe_pmu_type(void)

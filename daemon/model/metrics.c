@@ -4,21 +4,21 @@
 #define COUNTED_SHARE_MIN 0.01
 
 const struct metric_info metric_table[METRIC_NAMED_COUNT] = {
-    [METRIC_WALL] = {"wall_ns", "ns", 0},
-    [METRIC_CPU] = {"cpu_ns", "ns", 0},
-    [METRIC_RUNQUEUE] = {"runqueue_ns", "ns", NEEDS_RUN_DELAY},
-    [METRIC_BLOCKED] = {"blocked_ns", "ns", NEEDS_RUN_DELAY},
-    [METRIC_GC] = {"gc_ns", "ns", NEEDS_HASKELL | NEEDS_GC},
-    [METRIC_BLOCKED_MVAR] = {"blocked_mvar_ns", "ns", NEEDS_HASKELL},
-    [METRIC_BLOCKED_STM] = {"blocked_stm_ns", "ns", NEEDS_HASKELL},
-    [METRIC_BLOCKED_IO] = {"blocked_io_ns", "ns", NEEDS_HASKELL},
-    [METRIC_BLOCKED_DELAY] = {"blocked_delay_ns", "ns", NEEDS_HASKELL},
-    [METRIC_BLOCKED_FOREIGN] = {"blocked_foreign_ns", "ns", NEEDS_HASKELL | NEEDS_RUN_DELAY},
-    [METRIC_BLOCKED_OTHER] = {"blocked_other_ns", "ns", NEEDS_HASKELL},
-    [METRIC_ALLOC] = {"alloc_bytes", "bytes", NEEDS_HASKELL | NEEDS_ALLOC},
-    [METRIC_PROCESS_CPU] = {"process_cpu_ns", "ns", NEEDS_WHOLE_PROCESS},
-    [METRIC_GC_CPU] = {"gc_cpu_ns", "ns", NEEDS_WHOLE_PROCESS | NEEDS_HASKELL | NEEDS_GC},
-    [METRIC_RTS_CPU] = {"rts_cpu_ns", "ns", NEEDS_WHOLE_PROCESS | NEEDS_HASKELL | NEEDS_GC},
+    [METRIC_WALL] = {"wall_ns", "ns", 0, true},
+    [METRIC_CPU] = {"cpu_ns", "ns", 0, true},
+    [METRIC_RUNQUEUE] = {"runqueue_ns", "ns", NEEDS_RUN_DELAY, false},
+    [METRIC_BLOCKED] = {"blocked_ns", "ns", NEEDS_RUN_DELAY, false},
+    [METRIC_GC] = {"gc_ns", "ns", NEEDS_HASKELL | NEEDS_GC, false},
+    [METRIC_BLOCKED_MVAR] = {"blocked_mvar_ns", "ns", NEEDS_HASKELL, false},
+    [METRIC_BLOCKED_STM] = {"blocked_stm_ns", "ns", NEEDS_HASKELL, false},
+    [METRIC_BLOCKED_IO] = {"blocked_io_ns", "ns", NEEDS_HASKELL, false},
+    [METRIC_BLOCKED_DELAY] = {"blocked_delay_ns", "ns", NEEDS_HASKELL, false},
+    [METRIC_BLOCKED_FOREIGN] = {"blocked_foreign_ns", "ns", NEEDS_HASKELL | NEEDS_RUN_DELAY, false},
+    [METRIC_BLOCKED_OTHER] = {"blocked_other_ns", "ns", NEEDS_HASKELL, false},
+    [METRIC_ALLOC] = {"alloc_bytes", "bytes", NEEDS_HASKELL | NEEDS_ALLOC, true},
+    [METRIC_PROCESS_CPU] = {"process_cpu_ns", "ns", NEEDS_WHOLE_PROCESS, false},
+    [METRIC_GC_CPU] = {"gc_cpu_ns", "ns", NEEDS_WHOLE_PROCESS | NEEDS_HASKELL | NEEDS_GC, false},
+    [METRIC_RTS_CPU] = {"rts_cpu_ns", "ns", NEEDS_WHOLE_PROCESS | NEEDS_HASKELL | NEEDS_GC, false},
 };
 
 uint32_t metrics_possible(unsigned met)

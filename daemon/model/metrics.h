@@ -49,6 +49,7 @@ struct metric_info {
     const char *name;
     const char *unit;
     unsigned needs;
+    bool distribution_exported; /* to Prometheus, which gets only the totals of the others */
 };
 
 extern const struct metric_info metric_table[METRIC_NAMED_COUNT];

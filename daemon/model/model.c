@@ -172,6 +172,31 @@ void model_thread_usage(struct model *model, struct thread_key key,
         set_usage(model, thread, usage);
 }
 
+/* What is reported of these ids from now on is news. */
+static void forget_ended_haskell_threads(struct model *model)
+{
+    for (size_t i = 0; i < MODEL_RECENTLY_ENDED; i++) {
+        if (model->recently_ended[i].key.kind == THREAD_HASKELL)
+            model->recently_ended[i].key.kind = THREAD_KIND_COUNT;
+    }
+}
+
+void model_pause(struct model *model)
+{
+    struct thread *thread, *next;
+
+    pairing_cut(model);
+    HASH_ITER(hh, model->threads, thread, next) {
+        if (thread->key.kind != THREAD_HASKELL)
+            continue;
+        if (!thread->usage.slices && HASH_COUNT(model->threads) > MODEL_IDLE_KEPT)
+            end_thread(model, thread);
+        else
+            thread->usage = (struct thread_usage){0};
+    }
+    forget_ended_haskell_threads(model);
+}
+
 void model_end_program(struct model *model)
 {
     struct thread *thread, *next;
@@ -184,10 +209,7 @@ void model_end_program(struct model *model)
             thread->label_is_name = true;
     }
     /* The next program numbers its Haskell threads afresh. */
-    for (size_t i = 0; i < MODEL_RECENTLY_ENDED; i++) {
-        if (model->recently_ended[i].key.kind == THREAD_HASKELL)
-            model->recently_ended[i].key.kind = THREAD_KIND_COUNT;
-    }
+    forget_ended_haskell_threads(model);
 }
 
 /* GHC sends some texts as an event and again as a marker. */

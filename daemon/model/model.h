@@ -7,6 +7,7 @@
 
 #define MODEL_THREADS_MAX 200000 /* live ones; the markers of any more count as lost */
 #define MODEL_RECENTLY_ENDED 256
+#define MODEL_IDLE_KEPT 4096
 
 struct ended_thread {
     struct thread_key key;
@@ -64,6 +65,12 @@ void model_thread_label(struct model *model, struct thread_key key, const char *
 
 /* The label of a thread that lives or has just ended, or null. */
 char *model_label_of(struct model *model, struct thread_key key);
+
+/*
+ * For a pause in the tracing. Open windows are cut, and Haskell threads' totals start again from 0.
+ * Those that end unseen are forgotten once there are more than MODEL_IDLE_KEPT.
+ */
+void model_pause(struct model *model);
 
 /* Gives up on every open window, and ends the Haskell threads. For exec and the process's end. */
 void model_end_program(struct model *model);

@@ -289,6 +289,19 @@ void pairing_end_thread(struct model *model, struct thread *thread)
     }
 }
 
+void pairing_cut(struct model *model)
+{
+    struct tally *tally;
+
+    while (model->by_age) {
+        if (model->by_age->thread) {
+            DL_FOREACH(model->tallies, tally)
+                tally_tag_counts(tally, model->by_age->tag)->cut++;
+        }
+        release(model, model->by_age);
+    }
+}
+
 void pairing_clear(struct model *model)
 {
     struct window *window, *next;

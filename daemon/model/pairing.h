@@ -20,5 +20,8 @@ void pairing_give_up(struct model *model, struct thread *thread);
 /* The same as a thread ends, but another thread may still close its numbered windows. */
 void pairing_end_thread(struct model *model, struct thread *thread);
 
+/* Counts all open windows as cut. */
+void pairing_cut(struct model *model);
+
 /* Gives up on all windows, and frees what pairing holds. */
 void pairing_clear(struct model *model);

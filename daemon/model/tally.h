@@ -64,6 +64,7 @@ struct tag_counts {
     uint64_t points;
     uint64_t unmatched_end;
     uint64_t unclosed;
+    uint64_t cut; /* by a pause in the tracing */
     uint64_t crossed;
     UT_hash_handle hh;
 };

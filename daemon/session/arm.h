@@ -9,5 +9,8 @@ void arm_begin(struct session *session);
 /* After exec: nothing of the old program's runtime may be used for the new one. */
 void arm_forget_program(struct session *session);
 
+/* Removes the probes until the next scan. No job may be running. */
+void arm_lift(struct session *session);
+
 /* Removes the probes and frees what the kernel holds for a stopped session. */
 void arm_close(struct session *session);

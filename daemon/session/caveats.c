@@ -138,7 +138,13 @@ static void add_loss_notes(const struct span *span, struct caveats *caveats)
                  "%" PRIu64 " records other than markers were lost, so threads, their labels and "
                  "their totals may be missing",
                  totals.lost_records);
-    if (totals.blind_ns)
+    if (totals.pauses)
+        add_note(caveats,
+                 "to keep their cost under %g%%, the probes were live only in bursts. Counts and "
+                 "totals are those of the bursts. A window that reaches into a pause is dropped, "
+                 "long ones more often than short, so percentiles and means are biased low",
+                 span->session->options.max_overhead_percent);
+    else if (totals.blind_ns)
         add_note(caveats,
                  "for %.1f ms the probes were being renewed, after an exec, a new library or the "
                  "end of the thread that held them; markers in that time were not seen",
@@ -149,6 +155,7 @@ void caveats_collect(const struct session *session, const struct span *span,
                      struct caveats *caveats)
 {
     const struct target *subject = session->subject;
+    bool is_forfeit = session->changed_hands && !session->options.privileged;
 
     caveats->column_count = caveats->note_count = 0;
     caveats->no_ticks = span && lacks_ticks(span) ? NO_TICKS : NULL;
@@ -156,6 +163,8 @@ void caveats_collect(const struct session *session, const struct span *span,
         return;
     add_named_columns(session, caveats);
     add_event_columns(session, span, caveats);
+    if (is_forfeit)
+        add_note(caveats, "the trace ended when the process changed its user or its privileges");
     if (subject->ghc)
         add_ghc_notes(session, subject->ghc, caveats);
     for (size_t i = 0; i < subject->note_count; i++)

@@ -85,7 +85,7 @@ void feed_plan(struct session *session, const uint64_t marker_cost_ns[THREAD_KIN
 }
 
 /* Returns the threads' CPU time. */
-static uint64_t read_os_threads(struct session *session, bool baseline)
+static uint64_t read_os_threads(struct session *session, bool baseline, bool seed)
 {
     struct model *model = session->model;
     struct proc_thread *threads;
@@ -104,7 +104,7 @@ static uint64_t read_os_threads(struct session *session, bool baseline)
         model_thread_label(model, key, thread->comm, true);
         model_thread_usage(model, key, &(struct thread_usage){thread->slices, thread->cpu_ns, 0},
                            baseline);
-        if (baseline && model->activity)
+        if (seed && model->activity)
             activity_seed(model->activity, thread->tid, thread->running, thread->cpu_ns,
                           clock_now_ns());
     }
@@ -114,7 +114,7 @@ static uint64_t read_os_threads(struct session *session, bool baseline)
 
 void feed_begin(struct session *session)
 {
-    uint64_t threads_ns = read_os_threads(session, true) + session->state->exited_cpu_ns,
+    uint64_t threads_ns = read_os_threads(session, true, true) + session->state->exited_cpu_ns,
              process_ns;
     struct span *span;
 
@@ -125,11 +125,19 @@ void feed_begin(struct session *session)
         span_mark_start(span);
 }
 
+void feed_restart(struct session *session)
+{
+    if (session->model->activity)
+        read_os_threads(session, false, true);
+}
+
 uint64_t feed_process_cpu_ns(const struct session *session)
 {
     uint64_t cpu_ns;
 
-    if (session->phase == PHASE_TRACING && proc_cpu_ns(session->pid, &cpu_ns) == 0)
+    if (session->phase != PHASE_TRACING)
+        return session->final_cpu_ns;
+    if (proc_cpu_ns(session->pid, &cpu_ns) == 0)
         return cpu_ns;
     return session->unthreaded_cpu_ns + session->state->exited_cpu_ns;
 }
@@ -264,7 +272,7 @@ void feed_settle(struct session *session)
     drain_all(session);
     if (session->ghc_map_fd >= 0)
         ghc_map_read(session->ghc_map_fd, take_ghc_thread, session->model);
-    read_os_threads(session, false);
+    read_os_threads(session, false, false);
 }
 
 void feed_end_program(struct session *session)

@@ -22,6 +22,9 @@ void feed_plan(struct session *session, const uint64_t marker_cost_ns[THREAD_KIN
 /* Notes what the process and its threads have used before tracing began. */
 void feed_begin(struct session *session);
 
+/* After a gap, in which threads came to and left their CPUs unseen. */
+void feed_restart(struct session *session);
+
 /* Fetches the labels that GHC's runtime keeps outside its threads. */
 void feed_old_labels(struct session *session);
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "session/saved.h"
 #include "support/log.h"
 #include "target/ghc_live.h"
 #include "target/proc.h"
@@ -27,11 +28,15 @@ void ghc_events_update(struct session *session)
     /* A held process is stopped again once its runtime has read its own flags. */
     if (session->options.held && (session->state->flags & PROCESS_AWAIT_RUNTIME))
         return;
-    if (!session->ghc_events_on && session->options.enable_ghc_events &&
-        ghc_events_set(session->memory_fd, ghc, true) == 0) {
-        session->ghc_events_on = session->ghc_events_written = true;
+    if (session->ghc_events_on || !session->options.enable_ghc_events)
+        return;
+    /* Saved first, so that the next perfd puts it back whenever this one dies. */
+    session->ghc_events_written = true;
+    session->ghc_events_address = ghc->events_flag_address;
+    saved_write(session->manager);
+    session->ghc_events_on = ghc_events_set(session->memory_fd, ghc, true) == 0;
+    if (session->ghc_events_on)
         log_info("process %d: turned GHC's user events on", session->pid);
-    }
 }
 
 void ghc_events_begin(struct session *session)
@@ -39,6 +44,9 @@ void ghc_events_begin(struct session *session)
     if (session->target->ghc->events_flag_address)
         session->state->flags |= PROCESS_AWAIT_RUNTIME;
     session->ghc_events_on = false;
+    /* What an earlier perfd saved may be of a program that the process has since left. */
+    session->ghc_events_written &=
+        session->ghc_events_address == session->target->ghc->events_flag_address;
     ghc_events_update(session);
 }
 
@@ -50,7 +58,7 @@ void ghc_events_runtime_started(struct session *session)
 
 void ghc_events_restore(struct session *session)
 {
-    if (session->ghc_events_written && session->target->ghc &&
+    if (session->ghc_events_written && session->memory_fd >= 0 && session->target->ghc &&
         ghc_events_set(session->memory_fd, session->target->ghc, false) == 0)
         log_info("process %d: turned GHC's user events off again", session->pid);
 }

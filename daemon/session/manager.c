@@ -7,6 +7,7 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "session/discovery.h"
 #include "session/session.h"
 #include "support/clock.h"
 #include "support/memory.h"
@@ -33,8 +34,11 @@ static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *c
 
 static int on_hotplug(sd_event_source *source, int fd, uint32_t events, void *context)
 {
+    struct manager *manager = context;
+
     (void)source, (void)fd, (void)events;
-    counters_refresh(context);
+    counters_refresh(kernel_counters(manager->kernel));
+    discovery_rewatch(manager->discovery);
     return 0;
 }
 
@@ -44,25 +48,27 @@ static int join_loop(struct manager *manager)
     int error = pool_new(manager->loop, WORKER_THREADS, &manager->workers);
 
     if (error >= 0)
+        error = pool_new(manager->loop, 1, &manager->inquirers);
+    if (error >= 0)
         error = pool_new(manager->loop, POOL_THREADS_MAX, &manager->closers);
     if (error >= 0)
         error = sd_event_add_io(manager->loop, &manager->doorbell,
                                 kernel_doorbell_fd(manager->kernel), EPOLLIN, on_doorbell, manager);
     if (error >= 0 && counters_hotplug_fd(counters) >= 0)
         error = sd_event_add_io(manager->loop, &manager->hotplug, counters_hotplug_fd(counters),
-                                EPOLLIN, on_hotplug, counters);
+                                EPOLLIN, on_hotplug, manager);
     return error;
 }
 
-int manager_new(sd_event *loop, const struct config *config, const struct event_list *events,
-                struct manager **result, struct failure *failure)
+int manager_new(sd_event *loop, const struct settings *settings, struct manager **result,
+                struct failure *failure)
 {
     struct manager *manager = memory_zeroed(1, sizeof(*manager));
     int error;
 
     manager->loop = loop;
-    manager->config = config;
-    manager->default_events = *events;
+    manager->settings = settings;
+    manager->discovery = discovery_new(manager);
     manager->started_ns = clock_now_ns();
     manager->target_cache = target_cache_new();
     error = kernel_open(&manager->kernel, failure);
@@ -80,13 +86,25 @@ int manager_new(sd_event *loop, const struct config *config, const struct event_
     return 0;
 }
 
+static void exit_if_done(struct manager *manager)
+{
+    if (manager->stopping && !manager->sessions && !manager->errands)
+        sd_event_exit(manager->loop, 0);
+}
+
+void manager_finish_errand(struct manager *manager)
+{
+    manager->errands--;
+    exit_if_done(manager);
+}
+
 void manager_stop(struct manager *manager)
 {
     struct session *session, *next;
 
     manager->stopping = true;
-    if (!manager->sessions)
-        sd_event_exit(manager->loop, 0);
+    discovery_stop(manager->discovery);
+    exit_if_done(manager);
     DL_FOREACH_SAFE(manager->sessions, session, next)
         session_advance(session);
 }
@@ -98,7 +116,10 @@ void manager_free(struct manager *manager)
     sd_event_source_disable_unref(manager->doorbell);
     sd_event_source_disable_unref(manager->hotplug);
     pool_free(manager->workers);
+    pool_free(manager->inquirers);
     pool_free(manager->closers);
+    discovery_free(manager->discovery);
+    ledger_clear(&manager->ledger);
     calibration_free(manager->calibration);
     kernel_close(manager->kernel);
     target_cache_free(manager->target_cache);
@@ -116,15 +137,20 @@ static bool same_events(const struct event_list *one, const struct event_list *o
     return matches == one->count && matches == other->count;
 }
 
+const char *manager_difference(const struct session *session, const struct trace_options *options)
+{
+    if (options->has_events && !same_events(&options->events, &session->options.events))
+        return "with other events";
+    if (options->whole_process && !session->options.whole_process)
+        return "without --whole-process";
+    return NULL;
+}
+
 static int join(struct session *session, const struct trace_options *options,
                 struct failure *failure)
 {
-    const char *difference = NULL;
+    const char *difference = manager_difference(session, options);
 
-    if (options->has_events && !same_events(&options->events, &session->options.events))
-        difference = "with other events";
-    else if (options->whole_process && !session->options.whole_process)
-        difference = "without --whole-process";
     if (difference)
         return failure_set(failure, -EBUSY,
                            "process %d is already traced %s; `perfctl detach --pid %d` first, or "
@@ -133,7 +159,16 @@ static int join(struct session *session, const struct trace_options *options,
     session->options.enable_ghc_events |= options->enable_ghc_events;
     session->scan_wanted |= options->held || !session->traceable;
     session->options.held |= options->held;
+    session->options.privileged |= options->privileged;
+    /* A user cannot loosen the limit on what root has traced. */
+    if (options->max_overhead_percent > 0 && (options->privileged || !session->options.privileged))
+        session->options.max_overhead_percent = options->max_overhead_percent;
     return 0;
+}
+
+int manager_no_process(pid_t pid, struct failure *failure)
+{
+    return failure_set(failure, -ESRCH, "no such process: %d; check the pid with ps or pgrep", pid);
 }
 
 static int open_process(pid_t pid, struct failure *failure)
@@ -149,32 +184,36 @@ static int open_process(pid_t pid, struct failure *failure)
     pidfd = pidfd_open(pid, 0);
     if (pidfd < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return failure_set(failure, -errno, "cannot open process %d: %s", pid, strerror(errno));
-    if (pidfd < 0)
-        return failure_set(failure, -ESRCH, "no such process: %d; check the pid with ps or pgrep",
-                           pid);
-    return pidfd;
+    return pidfd < 0 ? manager_no_process(pid, failure) : pidfd;
+}
+
+struct session *manager_find_live(struct manager *manager, pid_t pid)
+{
+    struct session *session;
+
+    DL_FOREACH(manager->sessions, session) {
+        if (session->pid == pid && session->phase == PHASE_TRACING && !session_exited(session))
+            return session;
+    }
+    return NULL;
 }
 
 int manager_trace(struct manager *manager, pid_t pid, const struct trace_options *options,
                   struct session **result, struct failure *failure)
 {
     struct trace_options complete = *options;
-    struct session *session;
     int pidfd;
 
-    DL_FOREACH(manager->sessions, session) {
-        if (session->pid == pid && session->phase == PHASE_TRACING && !session_exited(session)) {
-            *result = session;
-            return join(session, options, failure);
-        }
-    }
+    *result = manager_find_live(manager, pid);
+    if (*result)
+        return join(*result, options, failure);
     if (manager->stopping)
         return failure_set(failure, -ESHUTDOWN, "perfd is shutting down");
     pidfd = open_process(pid, failure);
     if (pidfd < 0)
         return pidfd;
     if (!options->has_events)
-        complete.events = manager->default_events;
+        complete.events = manager->settings->events;
     if (session_new(manager, pid, pidfd, &complete, result, failure))
         return failure->code;
     DL_APPEND(manager->sessions, *result);
@@ -219,6 +258,5 @@ void manager_limit_ended(struct manager *manager)
 void manager_forget(struct manager *manager, struct session *session)
 {
     DL_DELETE(manager->sessions, session);
-    if (manager->stopping && !manager->sessions)
-        sd_event_exit(manager->loop, 0);
+    exit_if_done(manager);
 }

@@ -6,12 +6,15 @@
 #include "kernel/calibration.h"
 #include "kernel/events.h"
 #include "kernel/kernel.h"
-#include "support/config.h"
+#include "session/ledger.h"
+#include "session/settings.h"
 #include "support/pool.h"
+#include "target/identity.h"
 #include "target/target.h"
 
 #define ENDED_KEPT_MAX 256 /* attached processes that have ended; the oldest goes first */
 
+struct discovery;
 struct session;
 
 struct trace_options {
@@ -19,32 +22,43 @@ struct trace_options {
     struct event_list events;
     bool whole_process;
     bool enable_ghc_events;
+    double max_overhead_percent; /* 0 for no limit */
+    uid_t owner;                 /* who asked first */
+    bool privileged;             /* root or a rule has asked */
     bool held; /* the caller holds the process at each change, and needs no markers */
 };
 
 struct manager {
     sd_event *loop;
-    const struct config *config;
-    struct event_list default_events;
+    const struct settings *settings;
+    char state_path[PATH_MAX]; /* empty if manual attaches are not saved */
     struct kernel *kernel;
     struct calibration *calibration;
     struct target_cache *target_cache;
     struct pool *workers;
+    struct pool *inquirers;
     struct pool *closers; /* mostly asleep, waiting for the kernel's grace periods */
     sd_event_source *doorbell;
     sd_event_source *hotplug;
 
     struct session *sessions; /* oldest first */
     struct session *by_slot[PROCESS_SLOTS];
+    struct discovery *discovery;
+    struct ledger ledger;
+    unsigned errands;   /* work under way that no session or client stands for */
+    unsigned restoring; /* those of them that restore the saved state */
     size_t ring_bytes;
     uint64_t last_span_id;
     uint64_t started_ns;
     bool stopping;
 };
 
-/* `loop` and `config` must outlive it. */
-int manager_new(sd_event *loop, const struct config *config, const struct event_list *events,
-                struct manager **manager, struct failure *failure);
+/* `loop` and `settings` must outlive it. It traces nothing yet. */
+int manager_new(sd_event *loop, const struct settings *settings, struct manager **manager,
+                struct failure *failure);
+
+/* Ends the event loop if perfd is stopping and this was the last thing to wait for. */
+void manager_finish_errand(struct manager *manager);
 
 /* Detaches from everything, and ends the event loop once that is done. */
 void manager_stop(struct manager *manager);
@@ -58,6 +72,15 @@ void manager_free(struct manager *manager);
  */
 int manager_trace(struct manager *manager, pid_t pid, const struct trace_options *options,
                   struct session **session, struct failure *failure);
+
+/* The session that traces that pid now, or null. */
+struct session *manager_find_live(struct manager *manager, pid_t pid);
+
+/* What a session lacks of `options`, as words that follow "is already traced", or null. */
+const char *manager_difference(const struct session *session, const struct trace_options *options);
+
+/* Returns -ESRCH. */
+int manager_no_process(pid_t pid, struct failure *failure);
 
 /* The attached process with that pid, or the ended one whose pid nobody has taken since. */
 struct session *manager_find_attached(struct manager *manager, pid_t pid);

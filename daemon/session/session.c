@@ -2,12 +2,16 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "session/arm.h"
 #include "session/feed.h"
 #include "session/ghc_events.h"
+#include "session/guard.h"
+#include "session/rules.h"
+#include "session/saved.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -32,6 +36,7 @@ static void session_free(struct session *session)
 {
     sd_event_source_disable_unref(session->exit_source);
     sd_event_source_disable_unref(session->expiry_source);
+    sd_event_source_disable_unref(session->guard.timer);
     close(session->pidfd);
     model_free(session->model);
     if (session->subject && session->subject != session->target)
@@ -54,7 +59,11 @@ int session_new(struct manager *manager, pid_t pid, int pidfd, const struct trac
     session->ghc_map_fd = session->memory_fd = -1;
     session->scan_wanted = true;
     session->started_ns = clock_now_ns();
-    session->model = model_new(manager->config);
+    session->model = model_new(&manager->settings->config);
+    if (identity_read(pid, &session->identity) || session_exited(session)) {
+        session_free(session);
+        return manager_no_process(pid, failure);
+    }
 
     error = sd_event_add_io(manager->loop, &session->exit_source, pidfd, EPOLLIN, on_process_exit,
                             session);
@@ -80,17 +89,48 @@ bool session_exited(const struct session *session)
     return poll(&exit, 1, 0) > 0;
 }
 
-void session_attach(struct session *session)
+void session_refresh_identity(struct session *session)
 {
-    if (session->attached)
+    const struct identity *old = &session->identity;
+    struct identity now;
+
+    if (session->phase != PHASE_TRACING || identity_read(session->pid, &now) ||
+        now.start_ticks != old->start_ticks || session_exited(session))
         return;
-    session->attached = span_open(session);
-    log_info("attached to %d (%s)", session->pid, session->subject->comm);
+    session->changed_hands |= now.uid != old->uid || now.gid != old->gid ||
+                              now.plain != old->plain || now.user_namespace != old->user_namespace;
+    session->identity = now;
+}
+
+void session_attach(struct session *session, uid_t owner, const struct rule *rule)
+{
+    if (!session->attached) {
+        session->attached = span_open(session);
+        session->attached_by = owner;
+        snprintf(session->rule, sizeof(session->rule), "%s", rule ? rule->name : "");
+        rules_service(rule, &session->identity, session->service);
+        log_info("attached to %d (%s)%s%s", session->pid, session->subject->comm,
+                 rule ? " by rule " : "", session->rule);
+    } else if (owner == 0) {
+        session->attached_by = 0;
+    }
+    ghc_events_update(session);
+    if (!rule)
+        saved_write(session->manager);
+}
+
+static void close_attached(struct session *session)
+{
+    feed_catch_up(session);
+    ledger_close_span(&session->manager->ledger, session->attached);
+    span_close(session->attached);
+    session->attached = NULL;
 }
 
 void session_reset(struct session *session)
 {
-    span_close(session->attached);
+    feed_settle(session);
+    close_attached(session);
     session->attached = span_open(session);
 }
 
@@ -98,10 +138,29 @@ void session_detach(struct session *session)
 {
     if (!session->attached)
         return;
-    span_close(session->attached);
-    session->attached = NULL;
-    if (session->phase == PHASE_TRACING)
-        log_info("detached from %d (%s)", session->pid, session->subject->comm);
+    close_attached(session);
+    if (session->phase != PHASE_TRACING)
+        return;
+    log_info("detached from %d (%s)", session->pid, session->subject->comm);
+    if (!session->rule[0])
+        saved_write(session->manager);
+}
+
+/* A rule looks at the new program afresh, unless it is the old one again. */
+static void review_after_exec(struct session *session)
+{
+    char exe[sizeof(session->identity.exe)];
+
+    memcpy(exe, session->identity.exe, sizeof(exe));
+    session_refresh_identity(session);
+    if (session->rule[0] && strcmp(exe, session->identity.exe) != 0)
+        session_detach(session);
+}
+
+/* A user's trace ends when the process stops being theirs, as by running a setuid program. */
+static bool is_forfeit(const struct session *session)
+{
+    return session->changed_hands && !session->options.privileged;
 }
 
 static void go_blind(struct session *session)
@@ -132,7 +191,9 @@ static void attend(struct session *session)
         feed_end_program(session);
         ghc_events_forget(session);
         arm_forget_program(session);
+        review_after_exec(session);
     }
+    session->guard.review_due |= !!(reasons & ATTENTION_HITS);
     session->replace_wanted |= !!(reasons & (ATTENTION_ANCHOR | ATTENTION_EXEC));
     session->scan_wanted |= !!(reasons & (ATTENTION_ANCHOR | ATTENTION_EXEC | ATTENTION_LIBRARIES));
 }
@@ -140,8 +201,12 @@ static void attend(struct session *session)
 static void stop(struct session *session, bool exited)
 {
     struct manager *manager = session->manager;
+    bool was_saved = session->ghc_events_written || (session->attached && !session->rule[0]);
 
     kernel_stop_slot(manager->kernel, session->slot);
+    session->guard.final_hits = kernel_hits(manager->kernel, session->slot);
+    session->guard.timer = sd_event_source_disable_unref(session->guard.timer);
+    session->final_cpu_ns = feed_process_cpu_ns(session);
     if (!exited)
         ghc_events_restore(session);
     ghc_events_forget(session);
@@ -152,8 +217,11 @@ static void stop(struct session *session, bool exited)
     session->ended_ns = session->state->end_ns ? session->state->end_ns : clock_now_ns();
     session->phase = PHASE_STOPPED;
     manager->by_slot[session->slot] = NULL;
+    if (was_saved)
+        saved_write(manager);
     if (session->attached) {
-        log_info("%d (%s) has ended", session->pid, session->subject->comm);
+        log_info(exited ? "%d (%s) has ended" : "%d (%s) is no longer its tracer's process",
+                 session->pid, session->subject->comm);
         sd_event_add_time_relative(manager->loop, &session->expiry_source, CLOCK_MONOTONIC,
                                    ENDED_KEPT_S * 1000000ULL, 0, on_expiry, session);
         manager_limit_ended(manager);
@@ -178,7 +246,9 @@ static bool is_ready(const struct session *session, const struct waiter *waiter)
                (session->phase == PHASE_TRACING && session->spans);
     if (session->phase != PHASE_TRACING)
         return true;
-    return session->scans_done >= waiter->scans && !session_exited(session);
+    if (session_exited(session) || is_forfeit(session))
+        return false;
+    return session->scans_done >= waiter->scans || session->guard.pausing;
 }
 
 static void answer_waiters(struct session *session)
@@ -215,18 +285,20 @@ static void step(struct session *session)
         bool exited = session_exited(session);
 
         attend(session);
-        if (!session->task && (exited || !is_held(session)))
+        if (!session->task && (exited || !is_held(session) || is_forfeit(session)))
             stop(session, exited);
+        else if (!session->task)
+            guard_review(session);
     }
     answer_waiters(session);
     if (session->task)
         return;
 
-    if (session->phase == PHASE_TRACING && !is_held(session))
+    if (session->phase == PHASE_TRACING && (!is_held(session) || is_forfeit(session)))
         session->advance_again = true;
     else if (session->phase == PHASE_TRACING && session->grow_wanted)
         feed_grow(session);
-    else if (session->phase == PHASE_TRACING && session->scan_wanted)
+    else if (session->phase == PHASE_TRACING && session->scan_wanted && !session->guard.pausing)
         arm_begin(session);
     else if (session->phase == PHASE_STOPPED && !session->retiring)
         arm_close(session);

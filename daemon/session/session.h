@@ -39,10 +39,28 @@ struct waiter {
     struct waiter *prev, *next;
 };
 
+struct guard {
+    uint64_t hit_ns[2]; /* the cost of an emulated and of a single-stepped hit */
+    struct hit_counts final_hits;
+    bool review_due;
+    double savings_ns;
+    uint64_t time_ns; /* these three as of the last review */
+    uint64_t cpu_ns;
+    uint64_t probe_ns;
+    bool pausing; /* until the timer ends */
+    bool lifted;  /* until the probes are back */
+    uint64_t lifts;
+    uint64_t lifted_cpu_ns;
+    uint64_t unseen_cpu_ns;
+    sd_event_source *timer;
+};
+
 struct session {
     struct manager *manager;
     pid_t pid;
     int pidfd;
+    struct identity identity;
+    bool changed_hands; /* its user or its privileges have changed since the session began */
     struct trace_options options;
     enum phase phase;
     enum task task;
@@ -52,6 +70,9 @@ struct session {
     struct waiter *waiters;
     struct span *spans;
     struct span *attached; /* one of them, or null */
+    uid_t attached_by;
+    char rule[RULE_NAME_MAX]; /* that attached it; empty if someone did */
+    char service[RULE_TEXT_MAX];
     sd_event_source *exit_source;
     sd_event_source *expiry_source;
 
@@ -84,12 +105,16 @@ struct session {
     bool grow_wanted;
     uint64_t last_fill_ns;
     uint64_t lost_seen;
+    uint64_t final_cpu_ns;
     int64_t unthreaded_cpu_ns; /* of the process, less that of the threads whose end BPF sees */
 
     /* GHC's flag for traceEventIO. */
     int memory_fd;
     bool ghc_events_on;
     bool ghc_events_written;
+    uint64_t ghc_events_address; /* where */
+
+    struct guard guard;
 
     uint64_t started_ns;
     uint64_t ended_ns;
@@ -109,7 +134,10 @@ void session_wait(struct session *session, enum wait_for reason, struct waiter *
 
 bool session_exited(const struct session *session);
 
-/* These three leave session_advance to the caller. */
-void session_attach(struct session *session);
+/* Keeps the last identity if the process has ended. */
+void session_refresh_identity(struct session *session);
+
+/* These three leave session_advance to the caller. `rule` is null for a manual attach. */
+void session_attach(struct session *session, uid_t owner, const struct rule *rule);
 void session_reset(struct session *session);
 void session_detach(struct session *session);

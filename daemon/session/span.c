@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "session/feed.h"
-#include "session/session.h"
+#include "session/guard.h"
 #include "support/clock.h"
 #include "support/memory.h"
 
@@ -12,11 +12,18 @@ static struct process_totals totals_now(const struct session *session)
     const struct process_state *state = session->state;
     uint64_t now_ns = session->phase == PHASE_TRACING ? clock_now_ns() : session->ended_ns;
     uint64_t blind_ns = session->blind_since_ns ? metric_gain(session->blind_since_ns, now_ns) : 0;
+    const struct guard *guard = &session->guard;
+    uint64_t cpu_ns = feed_process_cpu_ns(session);
+    uint64_t paused_cpu_ns =
+        guard->unseen_cpu_ns + (guard->lifted ? metric_gain(guard->lifted_cpu_ns, cpu_ns) : 0);
 
     return (struct process_totals){
         .time_ns = now_ns,
         .blind_ns = session->blind_total_ns + blind_ns,
-        .cpu_ns = feed_process_cpu_ns(session),
+        .cpu_ns = metric_gain(paused_cpu_ns, cpu_ns),
+        .probe_ns = guard_probe_ns(session),
+        .pauses = guard->lifts,
+        .paused_cpu_ns = paused_cpu_ns,
         .lost_markers = state->lost_markers + session->model->dropped_markers,
         .lost_records = state->lost_records,
         .layout_errors = state->layout_errors,
@@ -28,6 +35,8 @@ static struct process_totals totals_now(const struct session *session)
 void span_mark_start(struct span *span)
 {
     span->start = totals_now(span->session);
+    /* A pause that is under way is one of this span's. */
+    span->start.pauses -= span->session->guard.lifted;
     span->start_unix_ns = clock_ns(CLOCK_REALTIME);
 }
 
@@ -60,6 +69,9 @@ struct process_totals span_totals(const struct span *span)
         .time_ns = metric_gain(start->time_ns, now.time_ns),
         .blind_ns = metric_gain(start->blind_ns, now.blind_ns),
         .cpu_ns = metric_gain(start->cpu_ns, now.cpu_ns),
+        .probe_ns = metric_gain(start->probe_ns, now.probe_ns),
+        .pauses = now.pauses - start->pauses,
+        .paused_cpu_ns = metric_gain(start->paused_cpu_ns, now.paused_cpu_ns),
         .lost_markers = now.lost_markers - start->lost_markers,
         .lost_records = now.lost_records - start->lost_records,
         .layout_errors = now.layout_errors - start->layout_errors,

@@ -11,7 +11,10 @@ struct tally;
 struct process_totals {
     uint64_t time_ns;
     uint64_t blind_ns;
-    uint64_t cpu_ns;
+    uint64_t cpu_ns;   /* but for pauses in the tracing */
+    uint64_t probe_ns; /* the estimated cost of the probes */
+    uint64_t pauses;
+    uint64_t paused_cpu_ns;
     uint64_t lost_markers;
     uint64_t lost_records;
     uint64_t layout_errors;

@@ -12,17 +12,20 @@
 #define DOORBELL_BYTES (128 * 1024) /* holds every attention bit of every slot */
 
 /* A probe's cookie. Generations only grow, so the probes of a slot's past owner are ignored. */
-#define COOKIE(generation, slot, kind, operand)                                                    \
-    ((__u64)(generation) << 32 | (__u64)(slot) << 16 | (__u64)(operand) << 8 | (__u64)(kind))
+#define COOKIE(generation, slot, kind, operand, stepped)                                           \
+    ((__u64)(generation) << 32 | (__u64)(slot) << 16 | (__u64)(stepped) << 15 |                    \
+     (__u64)(operand) << 8 | (__u64)(kind))
 #define COOKIE_GENERATION(cookie) ((__u32)((cookie) >> 32))
 #define COOKIE_SLOT(cookie) ((__u32)((cookie) >> 16) & 0xffff)
-#define COOKIE_OPERAND(cookie) ((__u32)((cookie) >> 8) & 0xff)
+#define COOKIE_STEPPED(cookie) ((__u32)((cookie) >> 15) & 1)
+#define COOKIE_OPERAND(cookie) ((__u32)((cookie) >> 8) & 0x7f)
 #define COOKIE_KIND(cookie) ((__u32)(cookie)&0xff)
 
 enum process_flag {
     PROCESS_SLICES = 1 << 0,        /* write a record whenever a thread changes its work */
     PROCESS_HELD = 1 << 1,          /* a tracer waits for hold signals */
     PROCESS_AWAIT_RUNTIME = 1 << 2, /* ask for attention when Haskell code next runs */
+    PROCESS_GUARDED = 1 << 3,       /* ask for attention every few milliseconds' worth of hits */
 };
 
 /* Why BPF rang the doorbell. It rings once per bit, until perfd clears that bit. */
@@ -32,6 +35,12 @@ enum attention {
     ATTENTION_EXEC = 1 << 2,
     ATTENTION_ANCHOR = 1 << 3,
     ATTENTION_RUNTIME = 1 << 4,
+    ATTENTION_HITS = 1 << 5,
+};
+
+/* One per slot and CPU. */
+struct hit_counts {
+    __u64 hits[2]; /* on emulated and on single-stepped instructions */
 };
 
 /* One per slot. Markers only read it, so that it is not a point of contention. */

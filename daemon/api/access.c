@@ -1,0 +1,174 @@
+#include "api/access.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define PEER_GROUPS_MAX 1024
+#define ANCESTORS_MAX 256
+
+/* The file alone is read: a name service could keep the event loop waiting. */
+static bool find_group(gid_t *gid)
+{
+    FILE *file = fopen("/etc/group", "re");
+    const struct group *group;
+    bool found = false;
+
+    while (file && !found && (group = fgetgrent(file))) {
+        found = strcmp(group->gr_name, ACCESS_GROUP) == 0;
+        *gid = group->gr_gid;
+    }
+    if (file)
+        fclose(file);
+    return found;
+}
+
+static bool in_group(int socket_fd, gid_t primary)
+{
+    gid_t groups[PEER_GROUPS_MAX], wanted;
+    socklen_t bytes = sizeof(groups);
+
+    if (!find_group(&wanted))
+        return false;
+    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERGROUPS, groups, &bytes) < 0)
+        bytes = 0;
+    for (size_t i = 0; i < bytes / sizeof(*groups); i++) {
+        if (groups[i] == wanted)
+            return true;
+    }
+    return primary == wanted;
+}
+
+void access_identify(int socket_fd, struct peer *peer)
+{
+    struct ucred credentials;
+    socklen_t bytes = sizeof(credentials);
+    uint64_t pid_namespace;
+
+    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) < 0) {
+        *peer = (struct peer){.uid = (uid_t)-1, .gid = (gid_t)-1};
+        return;
+    }
+    pid_namespace = identity_namespace(credentials.pid, "pid");
+    *peer = (struct peer){
+        .pid = credentials.pid,
+        .uid = credentials.uid,
+        .gid = credentials.gid,
+        .reads_all = credentials.uid == 0 || in_group(socket_fd, credentials.gid),
+        .other_pid_namespace =
+            !credentials.pid ||
+            (pid_namespace && pid_namespace != identity_namespace(getpid(), "pid")),
+        .user_namespace = identity_namespace(credentials.pid, "user"),
+    };
+}
+
+bool access_may_trace(const struct peer *peer, const struct identity *identity)
+{
+    return peer->uid == 0 ||
+           (identity->plain && identity->uid == peer->uid && identity->gid == peer->gid &&
+            !peer->other_pid_namespace && peer->user_namespace &&
+            identity->user_namespace == peer->user_namespace);
+}
+
+bool access_may_see(const struct peer *peer, const struct identity *identity)
+{
+    return peer->reads_all || access_may_trace(peer, identity);
+}
+
+static bool owns(const struct peer *peer, struct session *session)
+{
+    session_refresh_identity(session);
+    return !session->changed_hands && access_may_trace(peer, &session->identity);
+}
+
+bool access_may_read(const struct peer *peer, struct session *session)
+{
+    return peer->reads_all || owns(peer, session);
+}
+
+static int refuse(pid_t pid, const char *action, const char *cure, struct failure *failure)
+{
+    return failure_set(failure, -EPERM,
+                       "not permitted to %s process %d: you could not ptrace it. Use sudo%s",
+                       action, pid, cure);
+}
+
+/* Yama limits attaching with ptrace, and so writing, but not what perf or /proc reveal. */
+static bool yama_allows(const struct peer *peer, const struct identity *identity)
+{
+    FILE *file = fopen("/proc/sys/kernel/yama/ptrace_scope", "re");
+    int scope = file ? fgetc(file) : '0';
+    struct identity ancestor = *identity;
+
+    if (file)
+        fclose(file);
+    for (int depth = 0; scope == '1' && depth < ANCESTORS_MAX; depth++) {
+        if (ancestor.parent == peer->pid)
+            return true;
+        if (identity_read(ancestor.parent, &ancestor))
+            break;
+    }
+    return scope == '0';
+}
+
+int access_check_trace(const struct peer *peer, const struct manager *manager, pid_t pid,
+                       const struct trace_options *options, struct failure *failure)
+{
+    const struct session *session;
+    struct identity identity;
+    size_t owned = 0;
+
+    if (peer->uid == 0)
+        return 0;
+    if (identity_read(pid, &identity))
+        return manager_no_process(pid, failure);
+    if (!access_may_trace(peer, &identity))
+        return refuse(pid, "trace", "", failure);
+    if (options->enable_ghc_events && !yama_allows(peer, &identity))
+        return failure_set(failure, -EPERM,
+                           "not permitted: --enable-ghc-events writes to process %d, and "
+                           "kernel.yama.ptrace_scope does not let you ptrace it. Use sudo",
+                           pid);
+    DL_FOREACH(manager->sessions, session) {
+        if (session->phase != PHASE_TRACING)
+            continue;
+        if (session->pid == pid && session->changed_hands)
+            return refuse(pid, "trace", "", failure);
+        if (session->pid == pid)
+            return 0;
+        owned += session->options.owner == peer->uid;
+    }
+    if (owned >= USER_PROCESSES_MAX)
+        return failure_set(failure, -E2BIG,
+                           "you already trace %d processes, which is the limit for a user",
+                           USER_PROCESSES_MAX);
+    return 0;
+}
+
+int access_check_read(const struct peer *peer, struct session *session, struct failure *failure)
+{
+    if (access_may_read(peer, session))
+        return 0;
+    return refuse(session->pid, "read the figures of", ", or join the group " ACCESS_GROUP,
+                  failure);
+}
+
+int access_check_change(const struct peer *peer, struct session *session, struct failure *failure)
+{
+    if (peer->uid == 0 || session->attached_by == peer->uid)
+        return 0;
+    return failure_set(failure, -EPERM, "not permitted: process %d was attached by %s. Use sudo",
+                       session->pid, session->rule[0] ? "a rule" : "another user");
+}
+
+int access_check_namespace(const struct peer *peer, struct failure *failure)
+{
+    if (!peer->other_pid_namespace)
+        return 0;
+    return failure_set(failure, -EPERM,
+                       "not permitted: you are in another PID namespace than perfd, where this pid "
+                       "means another process. Run perfctl beside perfd, or start a perfd here");
+}

@@ -1,0 +1,35 @@
+/*
+ * Who may do what. Root may do anything, and the perfd group may read everything. Anyone else may
+ * see and trace only the processes that they could ptrace.
+ */
+#pragma once
+
+#include "session/session.h"
+
+#define ACCESS_GROUP "perfd"
+#define USER_PROCESSES_MAX 64 /* that one user other than root has traced at once */
+
+struct peer {
+    pid_t pid;
+    uid_t uid;
+    gid_t gid;
+    bool reads_all;
+    bool other_pid_namespace;
+    uint64_t user_namespace;
+};
+
+/* From the credentials that the socket's other end had when it connected. */
+void access_identify(int socket_fd, struct peer *peer);
+
+bool access_may_trace(const struct peer *peer, const struct identity *identity);
+bool access_may_see(const struct peer *peer, const struct identity *identity);
+
+/* The process must have been the peer's to trace at every look since the session began. */
+bool access_may_read(const struct peer *peer, struct session *session);
+
+/* These fail with -EPERM, or -E2BIG, and the reason. */
+int access_check_trace(const struct peer *peer, const struct manager *manager, pid_t pid,
+                       const struct trace_options *options, struct failure *failure);
+int access_check_read(const struct peer *peer, struct session *session, struct failure *failure);
+int access_check_change(const struct peer *peer, struct session *session, struct failure *failure);
+int access_check_namespace(const struct peer *peer, struct failure *failure);

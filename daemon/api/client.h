@@ -1,0 +1,56 @@
+/* One connection's rights, its spans, and the state of its one call. */
+#pragma once
+
+#include "api/access.h"
+#include "api/methods.h"
+
+#define CLIENT_SPANS_MAX 4096
+#define SESSION_SPANS_MAX 64
+#define SESSION_USER_SPANS_MAX 8 /* past this many, only root opens more */
+
+struct client;
+
+typedef void client_step(struct client *client, struct session *session);
+
+struct client {
+    struct waiter waiter;
+    struct api *api;
+    struct call *call;
+    struct peer peer;
+    client_step *then;
+    struct span *span; /* that the call names */
+    struct span *spans;
+    size_t span_count;
+};
+
+/* Goes on with `then` when the session is ready, or answers with the failure. */
+void client_wait(struct client *client, struct session *session, enum wait_for reason,
+                 client_step *then);
+
+/* Where these give null or false, they have answered with the error. */
+struct span *client_add_span(struct client *client, struct session *session);
+struct span *client_own_span(struct client *client);            /* by the parameter "span" */
+struct session *client_attached_session(struct client *client); /* by "pid", if it may be read */
+bool client_pid(struct client *client, pid_t *pid);
+bool client_may_read(struct client *client, struct session *session);
+
+/* Returns the span's session, for the caller to advance. */
+struct session *client_drop_span(struct client *client, struct span *span);
+
+void client_fail_not_attached(struct client *client, pid_t pid);
+
+/* The methods, each of which leads to one answer. */
+void method_attach(struct client *client);
+void method_detach(struct client *client);
+void method_reset(struct client *client);
+void method_measure(struct client *client);
+void method_follow(struct client *client);
+void method_release(struct client *client);
+void method_spans(struct client *client);
+void method_windows(struct client *client);
+void method_threads(struct client *client);
+void method_services(struct client *client);
+void method_processes(struct client *client);
+void method_status(struct client *client);
+void method_events(struct client *client);
+void method_doctor(struct client *client);
