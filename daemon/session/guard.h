@@ -8,7 +8,7 @@
 #include "session/session.h"
 
 /* Savings stop at what this much time earns, which is also the shortest pause. */
-#define GUARD_SAVINGS_NS (2 * NS_PER_S)
+#define GUARD_SAVINGS_NS NS_PER_S
 
 /* What all hits so far are estimated to have cost. */
 uint64_t guard_probe_ns(const struct session *session);

@@ -6,7 +6,7 @@ perfd - measure marked windows of running programs
 
 # SYNOPSIS
 
-*perfd* [*--socket* _PATH_] [*--config* _FILE_] [*--events* _LIST_]
+*perfd* [*--socket* _PATH_] [*--config* _FILE_] [*--events* _LIST_] [*--all*]
 
 # DESCRIPTION
 
@@ -22,13 +22,17 @@ programs run on.
 
 *--socket* _PATH_
 	Listen there. The default is *$PERFD_SOCKET*, else _/run/perfd/perfd.sock_.
-	A socket that nobody serves is replaced; a live one is refused.
+	A socket that nobody serves is replaced; a live one is refused. A socket that
+	systemd passes is used instead.
 
 *--config* _FILE_
 	Read that file instead of _/etc/perfd/perfd.conf_. See *perfd.conf*(5).
 
 *--events* _LIST_
 	The counters of processes that are attached without a list of their own.
+
+*--all*
+	Trace every process that has markers, as a last rule that matches all would.
 
 *--check-config*
 	Check the configuration and exit.
@@ -38,7 +42,8 @@ programs run on.
 
 *--private*
 	Serve one *perfctl*, which starts such a daemon when none runs: print
-	"ready" on stdout, log only errors, and exit at the end of stdin.
+	"ready" on stdout, log only errors, and exit at the end of stdin. It applies no
+	rules, saves nothing, and lets only its own user connect.
 
 *--help*, *--version*
 	Print the usage or the version.
@@ -49,13 +54,46 @@ The socket speaks Varlink: one JSON object and a NUL byte per message, answered
 in order. *org.varlink.service.GetInterfaceDescription* gives the interface
 *io.perfd* with its documentation.
 
+# ACCESS
+
+Anyone may connect, unless the socket's directory or unit says otherwise. What they
+may do follows from their credentials when they connected.
+
+root
+	Anything.
+
+members of the group *perfd* in _/etc/group_
+	See every process, and read all figures. They trace only as anyone else does.
+
+anyone else
+	See and trace the processes that they could ptrace: those that are dumpable,
+	have no capabilities, are in their user namespace, and whose user and group ids
+	are all theirs. They detach and reset only what they attached.
+	*--enable-ghc-events* also obeys kernel.yama.ptrace_scope.
+
+When a process stops being its user's, as by running a setuid program, that user's
+trace ends and they can no longer read its figures. A client in another PID
+namespace than *perfd* cannot name processes.
+
+# FILES
+
+_/etc/perfd/perfd.conf_, _/etc/perfd/conf.d/_
+	See *perfd.conf*(5).
+
+_SOCKET_*.state*
+	The manual attaches, which the next *perfd* on that socket takes up with
+	zeroed figures, however this one ended. It is a JSON object with *version* 1,
+	the *boot_id*, and for each of the *processes* its *pid*, *start_ticks*, *owner*
+	and options, and the GHC flag that is to be put back. It is ignored unless it
+	belongs to perfd's user and is writable by no other.
+
 # LIMITS
 
 [[ *What*
 :[ *Limit*
 :[ *Past it*
 |  traced processes
-:  1,023
+:  1,023, and 64 by one user
 :  refused
 |  probe sites per process
 :  4,096
@@ -93,20 +131,26 @@ in order. *org.varlink.service.GetInterfaceDescription* gives the interface
 |  ended processes
 :  256, for ten minutes each
 :  the oldest is dropped
+|  services in metrics
+:  256
+:  counted under "(other services)"
+|  tags in metrics
+:  512 per service, 4,096 in all
+:  counted under "(other tags)"
 |  measurements at once
-:  64 per process, 4,096 per client
+:  64 per process (8 for users), 4,096 per client
 :  refused
 |  clients
-:  512
+:  512, and 32 of one user
 :  refused
 |  a request
 :  64 KiB
 :  refused
-|  a pause within a request or reply
+|  a pause before the first request, or within a request or reply
 :  30 s
 :  disconnected
 
-Folding keeps totals exact.
+Folding keeps totals exact. Root is not held to the limits of one user.
 
 # ENVIRONMENT
 
@@ -125,6 +169,9 @@ The tests set these to 1, to reach on any host what some hosts need.
 	Probe GHC's own entry points, not the cheaper instructions that lead to them.
 
 # SIGNALS
+
+*SIGHUP*
+	Read the configuration again.
 
 *SIGTERM*, *SIGINT*
 	Remove all probes and exit.

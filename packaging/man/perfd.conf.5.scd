@@ -6,19 +6,24 @@ perfd.conf - configuration of the perfd tracing daemon
 
 # SYNOPSIS
 
-_/etc/perfd/perfd.conf_
+_/etc/perfd/perfd.conf_++
+_/etc/perfd/conf.d/\*.conf_
 
 # DESCRIPTION
 
-*perfd* reads this file when it starts, or the one that *--config* names. The
-default file may be absent; a named one must exist. A mistake stops *perfd* with
-the file, the line and the cause. *perfd --check-config* checks a file and exits,
-and needs no privileges.
+*perfd* reads this file, or the one that *--config* names, and then the files that
+end in _.conf_ in the directory _conf.d_ beside it, in the order of their names.
+The default file may be absent; a named one must exist.
+
+A mistake is reported with its file, line and cause. At the start it stops
+*perfd*. After SIGHUP, which reads the files again, it leaves the old
+configuration in force. *perfd --check-config* checks the files and exits, and
+needs no privileges.
 
 # SYNTAX
 
 A line is a *[*_section_*]* heading, _key_ *=* _value_, or empty. Letter case does
-not matter in sections and keys, and indentation means nothing: a value cannot
+not matter in sections and keys, nor *\_* for *-* in keys. Indentation means nothing: a value cannot
 continue on the next line. An unknown section or key is an error.
 
 *#* or *;* begins a comment at the start of a line or after a blank.
@@ -58,6 +63,55 @@ working.
 Each key may be given 8 times. A prefix has up to 31 bytes, and its letter case
 matters. One prefix cannot be both a *start* and an *end*.
 
+# [rule NAME]
+
+A rule has *perfd* attach to every process that matches it and has markers, now and
+in future. Up to 128 rules may be given, each with its own name; the first that
+matches applies. A process matches if it fits all of these keys that the rule has,
+and a rule needs at least one. Patterns are shell globs of up to 255 bytes, in
+which *\** matches */* too.
+
+*exe* = _PATTERN_
+	The executable's whole path as the process sees it, with symbolic links
+	resolved: for a deploy that moves a link, write */srv/app/releases/\*/app*.
+	It still matches once the file is deleted.
+
+*comm* = _PATTERN_
+	The process's name, of which the kernel keeps 15 bytes.
+
+*unit* = _PATTERN_
+	The innermost systemd service or scope. *.service* may be left out.
+
+*cgroup* = _PATTERN_
+	The path that _/proc/PID/cgroup_ shows, or one of its ancestors.
+
+*user* = _NAME_ | _UID_
+	The effective user.
+
+These say how to trace:
+
+*events* = _LIST_
+	As in *[daemon]*, which is the default.
+
+*whole-process* = *yes* | *no*++
+*enable-ghc-events* = *yes* | *no*
+	As the options of *perfctl attach*. Both default to *no*.
+
+*max-overhead* = _PERCENT_ | *off*
+	Past this estimated cost, the process is traced in bursts. The default is 5.
+
+*service* = _NAME_
+	The name of its figures in *perfctl metrics*. The default is the process's
+	systemd service without *.service*, else its name.
+
+*perfd* looks at a process when it is forked, runs a program, changes its name or
+loads a library, and once more a second later if its user or cgroup might matter.
+Attaching takes about a tenth of a second, and markers before that are not seen.
+
+A reload keeps the figures of a process whose rule still asks for the same events
+and options. Other processes that a rule attached are detached, and attached again
+if a rule matches. One that root has detached stays so until the next reload.
+
 # EXAMPLE
 
 ```
@@ -67,6 +121,10 @@ events = cycles:u, instructions:u, cache-references, cache-misses
 [markers]
 start = ">> "    # the quotes keep the blank
 end = "<< "
+
+[rule shop]
+unit = shop-*
+user = www-data
 ```
 
 # SEE ALSO

@@ -65,7 +65,7 @@ static void every_way_of_saving_reads_the_same(void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
         load(texts[i]);
         assert_string_equal(config.events, "a,b");
-        assert_int_equal(config.events_line, 2);
+        assert_string_equal(strrchr(config.events_place, ':'), ":2");
         assert_int_equal(config.start_prefixes.count, 1);
         assert_string_equal(config.start_prefixes.text[0], "go ");
         assert_int_equal(config.end_prefixes.count, 1);
@@ -89,7 +89,7 @@ static void long_lines_are_whole_or_refused(void **state)
 {
     (void)state;
     load(padded("# ", 15000, "\n[daemon]\nevents = a\n"));
-    assert_int_equal(config.events_line, 3);
+    assert_string_equal(strrchr(config.events_place, ':'), ":3");
     load(padded("[daemon]\nevents = ", CONFIG_EVENTS_MAX - 1, "\n"));
     assert_int_equal(strlen(config.events), CONFIG_EVENTS_MAX - 1);
     load(padded("[markers]\nend = ", CONFIG_PREFIX_MAX - 1, ""));

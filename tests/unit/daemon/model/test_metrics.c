@@ -1,4 +1,4 @@
-#include "model/fixture.h"
+#include "daemon/model/fixture.h"
 
 static void the_parts_add_up_whatever_the_meters_say(void **state)
 {

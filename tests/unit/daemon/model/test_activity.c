@@ -1,4 +1,4 @@
-#include "model/fixture.h"
+#include "daemon/model/fixture.h"
 
 static void slice(struct fixture *fixture, enum record_kind kind, uint64_t tid, uint64_t time_ns,
                   uint64_t cpu_ns, uint64_t ghc_thread)

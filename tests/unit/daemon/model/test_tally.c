@@ -1,4 +1,4 @@
-#include "model/fixture.h"
+#include "daemon/model/fixture.h"
 
 static void window(struct fixture *fixture, uint64_t thread, const char *tag, uint64_t wall_ns)
 {

@@ -1,4 +1,4 @@
-#include "model/fixture.h"
+#include "daemon/model/fixture.h"
 
 static void recursion_pairs_with_the_innermost(void **state)
 {
