@@ -44,20 +44,11 @@ def image(archive):
     return image.pack()
 
 
-def boot(archive, metapackage, image):
-    with Guest(ARM64, archive.kernel(metapackage), image) as guest:
-        yield guest
-        assert guest.kernel_faults() == []
-
-
 @pytest.fixture(scope="module")
 def guest(archive, image):
-    yield from boot(archive, "linux-image-cloud-arm64", image)
-
-
-@pytest.fixture(scope="module")
-def newer_guest(archive, image):
-    yield from boot(archive, "linux-image-6.12-cloud-arm64", image)
+    with Guest(ARM64, archive.kernel("linux-image-cloud-arm64"), image) as guest:
+        yield guest
+        assert guest.kernel_faults() == []
 
 
 def loop(session, events, windows, *instructions):
@@ -69,10 +60,8 @@ def loop(session, events, windows, *instructions):
                     for thread, each in zip(threads, instructions)]
 
 
-@pytest.mark.parametrize("machine, environment", [
-    ("guest", ""), ("guest", OLD_HELPER), ("newer_guest", "")], ids=["6.1", "old-helper", "6.12"])
-def test_two_threads_on_one_cpu_get_their_own_instructions(request, machine, environment):
-    with Session(request.getfixturevalue(machine), "events", environment) as session:
+def check_two_threads(guest, environment=""):
+    with Session(guest, "events", environment) as session:
         report, rows = loop(session, ["instructions:u", "cycles:u", "r8:u", "context-switches"],
                             3, 10 * MILLION, 30 * MILLION)
         table = session.perfctl("windows").stdout
@@ -87,6 +76,18 @@ def test_two_threads_on_one_cpu_get_their_own_instructions(request, machine, env
                 assert row.stat(metric, extreme) == approx(truth / 3, rel=0.0001)
             assert "counted_share" not in row["metrics"][metric]
     assert "IPC" in table and "0.50" in table
+
+
+def test_two_threads_on_the_newest_kernel(archive, image):
+    """This comes before the other guest boots, as under -icount an idle guest takes a core."""
+    with Guest(ARM64, archive.kernel("linux-image-6.12-cloud-arm64"), image) as guest:
+        check_two_threads(guest)
+        assert guest.kernel_faults() == []
+
+
+@pytest.mark.parametrize("environment", ["", OLD_HELPER], ids=["best-helper", "old-helper"])
+def test_two_threads_on_one_cpu_get_their_own_instructions(guest, environment):
+    check_two_threads(guest, environment)
 
 
 def test_user_and_kernel_mode_add_up(guest):
@@ -165,4 +166,4 @@ def test_ghc_is_refused(guest):
         wait_until(lambda: "(HsColour) S" in guest.shell("cat /proc/$workload/stat").stdout,
                    "HsColour to wait for its input")
         errors = session.perfctl("attach", status=1).stderr
-    assert "GHC" in errors and "x86-64" in errors
+    assert "Haskell" in errors and "x86-64 only" in errors

@@ -23,7 +23,8 @@ PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-m", "core"]
 @functools.cache
 def tests():
     """Such as "tests/e2e/test_lifecycle.py::test_a_child_is_not_counted[vfork]"."""
-    done = subprocess.run([*PYTEST, "--collect-only"], cwd=ROOT, text=True, capture_output=True)
+    done = subprocess.run([*PYTEST, "--collect-only", "tests/e2e"], cwd=ROOT, text=True,
+                          capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return [line for line in done.stdout.splitlines() if "::" in line]
 
@@ -36,7 +37,9 @@ def _build_workloads():
     for name in ("perfd", "perfctl", "libperfmark.so", "workload-objects"):
         (build / name).unlink(missing_ok=True)
         (build / name).symlink_to(BUILD / name)
-    subprocess.run([*PYTEST, "--build-only", "-rfE"], cwd=ROOT, check=True,
+    # A test that launches nothing fails here once it has built its workload. One whose workload
+    # does not build fails in the guest.
+    subprocess.run([*PYTEST, "--build-only", "--tb=line", "tests/e2e"], cwd=ROOT,
                    env={**os.environ, "BUILD": str(build)})
     return build / "workloads"
 
@@ -68,7 +71,7 @@ class Results:
             f"tr '\\n' '\\0' </run/tests | TEST_TIMEOUT=120 xargs -0 {shlex.join(PYTEST)} "
             "--tb=short --junitxml=/run/results.xml -o junit_logging=all 2>&1", status=None).stdout
         report = guest.run("cat", "/run/results.xml", status=None).stdout
-        assert report, self._output
+        assert "<testcase" in report, self._output
         self._cases = {}
         for case in ElementTree.fromstring(report).iter("testcase"):
             module = case.get("classname").rpartition(".")[2]

@@ -83,7 +83,7 @@ class Session:
     def __enter__(self):
         self.guest.shell(
             f"{self._environment} perfd >/run/perfd.log 2>&1 & perfd=$!; "
-            "until perfctl status; do kill -0 $perfd || break; sleep 0.1; done; "
+            "until perfctl status >/dev/null 2>&1; do kill -0 $perfd || break; sleep 0.5; done; "
             "cat /run/perfd.log; kill -0 $perfd")
         self.pid = int(self.guest.shell(
             f"rm -f /run/in /run/out; mkfifo /run/in /run/out; {self._program} </run/in >/run/out &"
