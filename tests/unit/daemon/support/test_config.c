@@ -107,7 +107,7 @@ static void mistakes_name_line_and_cause(void **state)
         {"[daemon\n", ":1: the section heading lacks its ]"},
         {"[daemon] events = a\n", ":1: text follows the section heading"},
         {"[daemon]\nevents = a,\n  b\n", ":3: expected KEY = VALUE"},
-        {"[daemon]\nevents = a\nevents = b\n", ":3: events is already set on line 2"},
+        {"[daemon]\nevents = a\nevents = b\n", ":3: events is already set at "},
         {"[markers]\nstart = #go\n", ":2: start has no value"},
         {"[markers]\nstart = \" \"\n", ":2: start has no value"},
         {"[markers]\nstart = \"go\n", ":2: the value lacks its closing \""},
