@@ -31,6 +31,14 @@ void client_fail_not_attached(struct client *client, pid_t pid)
     call_fail(client->call, &failure);
 }
 
+bool client_span_matters(const struct span *span)
+{
+    const struct session *session = span->session;
+
+    return session->traceable || session->unscanned_since_ns ||
+           (session->subject && session->subject->ghc);
+}
+
 struct session *client_drop_span(struct client *client, struct span *span)
 {
     struct session *session = span->session;

@@ -3,6 +3,7 @@
 
 #include "api/access.h"
 #include "api/methods.h"
+#include "api/report.h"
 
 #define CLIENT_SPANS_MAX 4096
 #define SESSION_SPANS_MAX 64
@@ -19,6 +20,7 @@ struct client {
     struct peer peer;
     client_step *then;
     struct span *span; /* that the call names */
+    struct report_shape shape;
     struct span *spans;
     size_t span_count;
 };
@@ -33,6 +35,9 @@ struct span *client_own_span(struct client *client);            /* by the parame
 struct session *client_attached_session(struct client *client); /* by "pid", if it may be read */
 bool client_pid(struct client *client, pid_t *pid);
 bool client_may_read(struct client *client, struct session *session);
+
+/* Whether it has figures, or a report that says why markers may have gone unseen. */
+bool client_span_matters(const struct span *span);
 
 /* Returns the span's session, for the caller to advance. */
 struct session *client_drop_span(struct client *client, struct span *span);

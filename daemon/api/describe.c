@@ -115,7 +115,7 @@ void describe_span(struct writer *out, const struct span *span, const struct pro
 
     write_count(out, "schema", PERFD_REPORT_SCHEMA);
     write_program(out, session);
-    write_optional_text(out, "build_id", session->subject->build_id);
+    write_optional_text(out, "build_id", session->subject ? session->subject->build_id : NULL);
     write_bool(out, "ended", session->phase != PHASE_TRACING);
     write_open(out, "span", '{');
     write_count(out, "start_unix_ns", span->start_unix_ns);

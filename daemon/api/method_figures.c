@@ -6,30 +6,37 @@
 #include "api/report.h"
 #include "session/feed.h"
 
-static void reply_report(struct client *client, struct session *session,
-                         void (*report)(struct writer *out, const struct span *span))
+/* The span that the call names, brought up to now. Null if it has answered with an error. */
+static const struct span *settled_span(struct client *client, struct session *session)
 {
     const struct span *span = client->span ? client->span : session->attached;
 
-    if (!span) {
+    if (!span)
         client_fail_not_attached(client, session->pid);
-        return;
-    }
-    if (!client_may_read(client, session))
-        return;
+    if (!span || !client_may_read(client, session))
+        return NULL;
     feed_settle(session);
-    report(call_begin_reply(client->call), span);
-    call_reply(client->call);
+    return span;
 }
 
 static void windows_ready(struct client *client, struct session *session)
 {
-    reply_report(client, session, report_windows);
+    const struct span *span = settled_span(client, session);
+
+    if (!span)
+        return;
+    report_windows(call_begin_reply(client->call), span, client->shape);
+    call_reply(client->call);
 }
 
 static void threads_ready(struct client *client, struct session *session)
 {
-    reply_report(client, session, report_threads);
+    const struct span *span = settled_span(client, session);
+
+    if (!span)
+        return;
+    report_threads(call_begin_reply(client->call), span);
+    call_reply(client->call);
 }
 
 static void figures_then(struct client *client, client_step *then)
@@ -52,7 +59,8 @@ static void figures_then(struct client *client, client_step *then)
 
 void method_windows(struct client *client)
 {
-    figures_then(client, windows_ready);
+    if (parameters_shape(client->call, &client->shape))
+        figures_then(client, windows_ready);
 }
 
 void method_threads(struct client *client)
@@ -68,8 +76,7 @@ void method_spans(struct client *client)
     write_open(out, "spans", '[');
     DL_FOREACH2(client->spans, span, owner_next)
     {
-        /* One whose runtime was refused has no figures, but its report says why. */
-        if (!span->session->traceable && !span->session->subject->ghc)
+        if (!client_span_matters(span))
             continue;
         write_open(out, NULL, '{');
         write_count(out, "span", span->id);
@@ -87,7 +94,7 @@ static void write_ledger_metric(struct writer *out, const struct ledger_metric *
     write_open(out, metric->name, '{');
     write_text(out, "unit", metric->unit);
     if (metric->has_histogram) {
-        report_stat_fields(out, stat);
+        report_stat_fields(out, stat, true);
     } else {
         write_count(out, "count", stat->count);
         write_count(out, "total", stat->total);

@@ -124,7 +124,7 @@ void method_follow(struct client *client)
 
     /* Most of a script's processes have no markers, and leave nothing to report. */
     DL_FOREACH_SAFE2(client->spans, span, next, owner_next) {
-        if (span->session->phase != PHASE_TRACING && !span->session->traceable)
+        if (span->session->phase != PHASE_TRACING && !client_span_matters(span))
             session_advance(client_drop_span(client, span));
     }
     trace_then(client, true, follow_ready);

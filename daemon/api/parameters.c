@@ -115,3 +115,21 @@ bool parameters_options(struct call *call, struct trace_options *options)
     }
     return true;
 }
+
+bool parameters_shape(struct call *call, struct report_shape *shape)
+{
+    static const char *const groupings[] = {
+        [BY_THREAD] = "thread", [BY_LABEL] = "label", [BY_TAG] = "tag"};
+    json_t *by = member(call->parameters, "by");
+    const char *name = by ? json_string_value(by) : groupings[BY_THREAD];
+
+    if (!read_flag(call, call->parameters, "histograms", &shape->histograms))
+        return false;
+    shape->histograms |= !member(call->parameters, "histograms");
+    for (shape->by = BY_THREAD; name && shape->by <= BY_TAG; shape->by++) {
+        if (strcmp(name, groupings[shape->by]) == 0)
+            return true;
+    }
+    call_invalid(call, "by");
+    return false;
+}

@@ -1,6 +1,7 @@
 /* Reading a call's parameters. Each reader that returns false has answered with the error. */
 #pragma once
 
+#include "api/report.h"
 #include "api/server.h"
 #include "session/manager.h"
 
@@ -11,6 +12,8 @@ bool parameters_known(struct call *call, json_t *object, const char *const *name
 bool parameters_id(struct call *call, const char *name, bool required, uint64_t max, uint64_t *id);
 
 bool parameters_options(struct call *call, struct trace_options *options);
+
+bool parameters_shape(struct call *call, struct report_shape *shape);
 
 void call_invalid(struct call *call, const char *parameter);
 

@@ -2,7 +2,7 @@
 
 #include "api/describe.h"
 
-void report_stat_fields(struct writer *out, const struct stat_summary *stat)
+void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram)
 {
     static const struct {
         const char *name;
@@ -20,6 +20,8 @@ void report_stat_fields(struct writer *out, const struct stat_summary *stat)
     for (size_t i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++)
         write_count(out, percentiles[i].name,
                     stat_percentile(stat, buckets, count, percentiles[i].per_mille));
+    if (!histogram)
+        return;
     write_open(out, "histogram", '[');
     for (size_t i = 0; i < count; i++) {
         write_open(out, NULL, '[');
@@ -31,14 +33,14 @@ void report_stat_fields(struct writer *out, const struct stat_summary *stat)
 }
 
 static void write_metric(struct writer *out, const char *name, const struct row *row,
-                         enum metric metric)
+                         enum metric metric, bool histogram)
 {
     uint64_t cpu_ns = row->stats[METRIC_CPU].total;
 
     if (metric >= METRIC_MAX || !row->stats[metric].count)
         return;
     write_open(out, name, '{');
-    report_stat_fields(out, &row->stats[metric]);
+    report_stat_fields(out, &row->stats[metric], histogram);
     if (metric >= METRIC_COUNTERS && row->uncounted_ns[metric - METRIC_COUNTERS])
         write_real(out, "counted_share",
                    1 - (double)row->uncounted_ns[metric - METRIC_COUNTERS] / (double)cpu_ns);
@@ -97,19 +99,27 @@ static void write_others(struct writer *out, const struct others *others, bool h
 }
 
 static void write_row(struct writer *out, const struct row *row, const struct caveats *caveats,
-                      bool has_alloc)
+                      bool has_alloc, struct report_shape shape)
 {
     const struct tally_thread *thread = row->key.thread;
 
     write_open(out, NULL, '{');
     write_text(out, "tag", row->key.tag->text);
-    write_open(out, "thread", '{');
-    describe_thread_fields(out, thread->key, thread->folded, thread->label);
-    write_close(out, '}');
+    if (shape.by == BY_TAG) {
+        write_text(out, "thread", NULL);
+    } else {
+        write_open(out, "thread", '{');
+        if (shape.by == BY_LABEL)
+            write_optional_text(out, "label", thread->label);
+        else
+            describe_thread_fields(out, thread->key, thread->folded, thread->label);
+        write_close(out, '}');
+    }
     write_count(out, "count", row->count);
     write_open(out, "metrics", '{');
     for (size_t i = 0; i < caveats->column_count; i++)
-        write_metric(out, caveats->columns[i].name, row, caveats->columns[i].metric);
+        write_metric(out, caveats->columns[i].name, row, caveats->columns[i].metric,
+                     shape.histograms);
     write_user_and_system(out, row);
     write_close(out, '}');
 
@@ -120,8 +130,8 @@ static void write_row(struct writer *out, const struct row *row, const struct ca
     write_close(out, '}');
     if (row->stats[METRIC_CORRECTED_WALL].count) {
         write_open(out, "corrected", '{');
-        write_metric(out, "wall_ns", row, METRIC_CORRECTED_WALL);
-        write_metric(out, "cpu_ns", row, METRIC_CORRECTED_CPU);
+        write_metric(out, "wall_ns", row, METRIC_CORRECTED_WALL, shape.histograms);
+        write_metric(out, "cpu_ns", row, METRIC_CORRECTED_CPU, shape.histograms);
         write_close(out, '}');
     }
     if (row->others)
@@ -268,8 +278,10 @@ static void write_process(struct writer *out, const struct span *span, uint64_t 
     write_close(out, '}');
 }
 
-void report_windows(struct writer *out, const struct span *span)
+void report_windows(struct writer *out, const struct span *span, struct report_shape shape)
 {
+    struct tally *grouped =
+        shape.by == BY_THREAD ? NULL : tally_grouped(span->tally, shape.by == BY_LABEL);
     const struct session *session = span->session;
     const struct metric_plan *plans = session->model->plans;
     uint64_t cost_ns = plans[THREAD_HASKELL].marker_cost_ns ?: plans[THREAD_OS].marker_cost_ns;
@@ -281,8 +293,10 @@ void report_windows(struct writer *out, const struct span *span)
     describe_span(out, span, &totals, &caveats);
     write_units(out, &caveats);
     write_open(out, "windows", '[');
-    for (const struct row *row = span->tally->rows; row; row = row->hh.next)
-        write_row(out, row, &caveats, measures(session, METRIC_ALLOC));
+    for (const struct row *row = (grouped ? grouped : span->tally)->rows; row; row = row->hh.next)
+        write_row(out, row, &caveats, measures(session, METRIC_ALLOC), shape);
+    if (grouped)
+        tally_free(grouped);
     write_close(out, ']');
     write_points(out, span->tally);
     write_count(out, "markers", span->tally->markers);

@@ -5,7 +5,18 @@
 #include "session/span.h"
 #include "support/writer.h"
 
-void report_windows(struct writer *out, const struct span *span);
+enum grouping {
+    BY_THREAD,
+    BY_LABEL,
+    BY_TAG,
+};
+
+struct report_shape {
+    enum grouping by;
+    bool histograms;
+};
+
+void report_windows(struct writer *out, const struct span *span, struct report_shape shape);
 void report_threads(struct writer *out, const struct span *span);
 
-void report_stat_fields(struct writer *out, const struct stat_summary *stat);
+void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram);

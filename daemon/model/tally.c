@@ -48,7 +48,7 @@ static struct tally_thread *folded_thread(struct tally *tally, uint64_t kind, co
     if (!label)
         label = "";
     HASH_FIND_STR(tally->folded[kind], label, folded);
-    if (!folded && HASH_COUNT(tally->folded[kind]) >= TALLY_LABELS_MAX) {
+    if (!folded && !tally->unlimited && HASH_COUNT(tally->folded[kind]) >= TALLY_LABELS_MAX) {
         label = TALLY_LABEL_OVERFLOW;
         HASH_FIND_STR(tally->folded[kind], label, folded);
     }
@@ -106,7 +106,8 @@ static struct row *row_entry(struct tally *tally, struct tally_thread *thread,
         thread = folded_thread(tally, thread->key.kind, thread->label);
         row = find_row(tally, thread, tag);
     }
-    if (!row && thread->folded && HASH_COUNT(tally->rows) - tally->single_rows >= TALLY_ROWS_MAX) {
+    if (!row && thread->folded && !tally->unlimited &&
+        HASH_COUNT(tally->rows) - tally->single_rows >= TALLY_ROWS_MAX) {
         thread = folded_thread(tally, thread->key.kind, TALLY_LABEL_OVERFLOW);
         row = find_row(tally, thread, tag);
     }
@@ -221,6 +222,20 @@ static void row_merge(struct row *into, const struct row *from)
         others->rest.alloc_bytes += from->others->rest.alloc_bytes;
         others->incomplete |= from->others->incomplete;
     }
+}
+
+struct tally *tally_grouped(const struct tally *tally, bool by_label)
+{
+    struct tally *grouped = tally_new();
+
+    grouped->unlimited = true;
+    for (const struct row *row = tally->rows; row; row = row->hh.next) {
+        struct tally_thread *group =
+            folded_thread(grouped, THREAD_OS, by_label ? row->key.thread->label : NULL);
+
+        row_merge(row_entry(grouped, group, row->key.tag), row);
+    }
+    return grouped;
 }
 
 void tally_end_thread(struct tally *tally, const struct thread *thread)

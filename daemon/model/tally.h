@@ -79,6 +79,7 @@ struct tally {
     uint64_t markers;
     uint64_t cpu_in_windows_ns;
     uint64_t alloc_in_windows_bytes;
+    bool unlimited; /* a copy, which its original's limits bound */
     struct tally *prev, *next;
 };
 
@@ -94,6 +95,9 @@ void tally_add_usage(struct tally *tally, const struct thread *thread,
 struct tag_counts *tally_tag_counts(struct tally *tally, const struct tag *tag);
 void tally_relabel(struct tally *tally, const struct thread *thread);
 void tally_end_thread(struct tally *tally, const struct thread *thread);
+
+/* A new tally that has only the rows, merged by tag, or by label and tag. */
+struct tally *tally_grouped(const struct tally *tally, bool by_label);
 
 /* Returns the row's list of other threads, which it makes if need be. */
 struct others *row_others(struct row *row);

@@ -140,6 +140,9 @@ static void finish_arming(struct job *job)
             session->memory_fd = arming->memory_fd;
         }
         take_target(session, arming->target);
+        /* The scan saw all that was loaded only if the process outlived it. */
+        if (!session->scan_wanted && !session_exited(session))
+            session->unscanned_since_ns = 0;
         if (arming->probes)
             go_live(session, arming);
     }

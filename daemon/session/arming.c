@@ -131,6 +131,13 @@ static void attach_probes(struct arming *arming, struct process_state *state)
         }
         __atomic_store_n(&state->anchor_tid, plan.anchor_tid, __ATOMIC_SEQ_CST);
         error = probes_attach(session->manager->kernel, &plan, &arming->probes, &arming->failure);
+        if (!error && proc_live_thread(session->pid) != plan.anchor_tid) {
+            probes_close(arming->probes);
+            arming->probes = NULL;
+            error = failure_set(&arming->failure, -ESRCH,
+                                "the threads of process %d end too quickly to hold probes",
+                                session->pid);
+        }
     }
     if (!error) {
         arming->failure.code = 0;

@@ -1,5 +1,6 @@
 #include "session/ghc_events.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "session/saved.h"
@@ -18,6 +19,19 @@ int ghc_events_open(pid_t pid, const struct ghc_runtime *ghc)
     return fd < 0 ? -1 : fd;
 }
 
+static bool set_flag(const struct session *session, bool enabled)
+{
+    const struct ghc_runtime *ghc = session->target->ghc;
+    int error = ghc_events_set(session->memory_fd, ghc, enabled);
+
+    if (error == -EBADF)
+        error = ghc_events_set_through(proc_live_thread(session->pid), session->memory_fd, ghc,
+                                       enabled);
+    if (error && error != -ESRCH)
+        log_error("process %d: cannot write GHC's flag: %s", session->pid, strerror(-error));
+    return !error;
+}
+
 void ghc_events_update(struct session *session)
 {
     const struct ghc_runtime *ghc = session->target ? session->target->ghc : NULL;
@@ -34,7 +48,7 @@ void ghc_events_update(struct session *session)
     session->ghc_events_written = true;
     session->ghc_events_address = ghc->events_flag_address;
     saved_write(session->manager);
-    session->ghc_events_on = ghc_events_set(session->memory_fd, ghc, true) == 0;
+    session->ghc_events_on = set_flag(session, true);
     if (session->ghc_events_on)
         log_info("process %d: turned GHC's user events on", session->pid);
 }
@@ -59,7 +73,7 @@ void ghc_events_runtime_started(struct session *session)
 void ghc_events_restore(struct session *session)
 {
     if (session->ghc_events_written && session->memory_fd >= 0 && session->target->ghc &&
-        ghc_events_set(session->memory_fd, session->target->ghc, false) == 0)
+        set_flag(session, false))
         log_info("process %d: turned GHC's user events off again", session->pid);
 }
 

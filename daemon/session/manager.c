@@ -243,15 +243,16 @@ void manager_limit_ended(struct manager *manager)
     size_t count = 0;
 
     DL_FOREACH(manager->sessions, session) {
-        if (!session->attached || session->phase == PHASE_TRACING)
+        if (!session->attached || session->phase == PHASE_TRACING || session->expiring)
             continue;
         count++;
         if (!oldest || session->ended_ns < oldest->ended_ns)
             oldest = session;
     }
+    /* By its timer, since the caller may be walking the list. */
     if (count > ENDED_KEPT_MAX) {
-        session_detach(oldest);
-        session_advance(oldest);
+        oldest->expiring = true;
+        sd_event_source_set_time(oldest->expiry_source, 0);
     }
 }
 

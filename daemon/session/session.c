@@ -179,6 +179,8 @@ static void attend(struct session *session)
         feed_ring_filled(session);
     if ((reasons & ATTENTION_LIBRARIES) && !session->libraries_since_ns)
         session->libraries_since_ns = session->state->libraries_ns;
+    if ((reasons & ATTENTION_LIBRARIES) && !session->unscanned_since_ns)
+        session->unscanned_since_ns = session->state->libraries_ns;
     if ((reasons & ATTENTION_ANCHOR) && !probes_outlive_anchor(session->manager->kernel))
         go_blind(session);
     if (reasons & ATTENTION_RUNTIME)
@@ -207,6 +209,8 @@ static void stop(struct session *session, bool exited)
     session->guard.final_hits = kernel_hits(manager->kernel, session->slot);
     session->guard.timer = sd_event_source_disable_unref(session->guard.timer);
     session->final_cpu_ns = feed_process_cpu_ns(session);
+    if (exited && !session->blind_since_ns)
+        session->blind_since_ns = session->unscanned_since_ns;
     if (!exited)
         ghc_events_restore(session);
     ghc_events_forget(session);

@@ -75,6 +75,7 @@ struct session {
     char service[RULE_TEXT_MAX];
     sd_event_source *exit_source;
     sd_event_source *expiry_source;
+    bool expiring;
 
     /* What arm.c sets up. */
     int slot;
@@ -99,6 +100,7 @@ struct session {
     uint64_t blind_since_ns;
     uint64_t blind_total_ns;
     uint64_t libraries_since_ns;
+    uint64_t unscanned_since_ns; /* the loader has changed libraries that no scan has seen */
 
     /* What feed.c keeps. */
     struct model *model;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* The runtime's HashTable (rts/Hash.c): a directory of segments of buckets, each a list. */
@@ -59,6 +60,18 @@ int ghc_events_set(int memory_fd, const struct ghc_runtime *ghc, bool enabled)
     if (length < 0)
         return -errno;
     return length == 1 ? 0 : -ESRCH;
+}
+
+int ghc_events_set_through(pid_t tid, int memory_fd, const struct ghc_runtime *ghc, bool enabled)
+{
+    uint8_t flag = enabled;
+    struct iovec from = {&flag, 1}, to = {(void *)ghc->events_flag_address, 1};
+    bool before;
+    int result = ghc_events_get(memory_fd, ghc, &before);
+
+    if (result < 0 || before == enabled)
+        return result;
+    return process_vm_writev(tid, &from, 1, &to, 1, 0) == 1 ? 0 : -errno;
 }
 
 static bool table_is_sound(const struct table *table)
