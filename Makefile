@@ -13,7 +13,7 @@ COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS)
 DAEMON_FLAGS := $(COMMON_FLAGS) -Idaemon -isystem $(BUILD)/generated -pthread
 CLIENT_FLAGS := $(COMMON_FLAGS) -Iclient
 DAEMON_LIBS := -lbpf -lelf -lz -lsystemd -ljansson -linih -lZydis -lpfm -lm -pthread
-CLIENT_LIBS := -ljansson -lm
+CLIENT_LIBS := -ljansson -lmicrohttpd -lm
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Iinclude -Wall $(if $(WERROR),-Werror) \

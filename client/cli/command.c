@@ -5,8 +5,17 @@
 #include "support/text.h"
 
 static const struct command *const commands[] = {
-    &command_windows, &command_threads, &command_run,    &command_attach, &command_detach,
-    &command_reset,   &command_status,  &command_events, &command_doctor, NULL,
+    &command_windows,
+    &command_threads,
+    &command_run,
+    &command_attach,
+    &command_detach,
+    &command_reset,
+    &command_status,
+    &command_metrics,
+    &command_events,
+    &command_doctor,
+    NULL,
 };
 
 const struct command *command_find(const char *name)

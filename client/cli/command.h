@@ -19,7 +19,7 @@ struct command {
 };
 
 extern const struct command command_attach, command_detach, command_reset, command_windows,
-    command_threads, command_run, command_status, command_events, command_doctor;
+    command_threads, command_run, command_status, command_metrics, command_events, command_doctor;
 
 const struct command *command_find(const char *name);
 

@@ -36,6 +36,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_CORRECTED] = {"--corrected", NULL, NULL,
                           "subtract the cost of the markers from wall and CPU time"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "write the report there, not to stdout"},
+    [OPTION_LISTEN] = {"--listen", NULL, "ADDRESS:PORT",
+                       "serve over HTTP; a bare port means loopback"},
     [OPTION_JSON] = {"--json", NULL, NULL, "print JSON"},
     [OPTION_CSV] = {"--csv", NULL, NULL, "print CSV"},
     [OPTION_SOCKET] = {"--socket", NULL, "PATH",
@@ -114,6 +116,11 @@ static const char *store_value(struct options *options, enum option_id id, const
     case OPTION_EVENTS:
         options->events = value;
         return is_utf8(value) ? NULL : "a list of event names";
+    case OPTION_LISTEN:
+        return address_parse(&options->listen, value) == 0
+                   ? NULL
+                   : "a port, alone or after a numeric address, such as 9737, 127.0.0.1:9737 or "
+                     "[::1]:9737";
     case OPTION_TAG:
         view->tag = value;
         return NULL;

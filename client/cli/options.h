@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "export/address.h"
 #include "render/render.h"
 #include "report/view.h"
 
@@ -22,6 +23,7 @@ enum option_id {
     OPTION_OTHERS,
     OPTION_CORRECTED,
     OPTION_OUTPUT,
+    OPTION_LISTEN,
     OPTION_JSON,
     OPTION_CSV,
     OPTION_SOCKET,
@@ -56,6 +58,7 @@ struct options {
     const char *socket;
     const char *events;
     const char *output;
+    union address listen;
     pid_t pid;
     int64_t duration_ns; /* 0 if there is none */
     enum render_format format;

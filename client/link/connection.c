@@ -14,12 +14,12 @@
 #include "support/field.h"
 #include "support/memory.h"
 
-int connection_open(struct connection *connection, const char *path)
+int connection_open(struct connection *connection, const char *path, int timeout_seconds)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct timeval limit = {.tv_sec = CONNECTION_TIMEOUT_SECONDS};
+    struct timeval limit = {.tv_sec = timeout_seconds};
 
-    *connection = (struct connection){.fd = -1, .timeout_seconds = CONNECTION_TIMEOUT_SECONDS};
+    *connection = (struct connection){.fd = -1, .timeout_seconds = timeout_seconds};
     if (strlen(path) >= sizeof(address.sun_path))
         return -ENAMETOOLONG;
     memcpy(address.sun_path, path, strlen(path));

@@ -18,7 +18,7 @@ struct connection {
 };
 
 /* Needs connection_close whatever it returns: 0 or a negative errno. */
-int connection_open(struct connection *connection, const char *path);
+int connection_open(struct connection *connection, const char *path, int timeout_seconds);
 void connection_close(struct connection *connection);
 
 /* Calls io.perfd.METHOD, consuming `parameters`, which may be NULL. The caller owns `*reply`;

@@ -9,7 +9,7 @@
 #include "support/field.h"
 #include "support/text.h"
 
-static const char *choose_socket(const char *given)
+const char *daemon_socket(const char *given)
 {
     const char *inherited = getenv("PERFD_SOCKET");
 
@@ -38,17 +38,18 @@ static void explain(const char *path, int error)
 
 int daemon_open(struct daemon *daemon, const char *socket, enum daemon_fallback fallback)
 {
-    const char *path = choose_socket(socket);
+    const char *path = daemon_socket(socket);
     int error;
 
     *daemon = (struct daemon){0};
-    error = connection_open(&daemon->connection, path);
+    error = connection_open(&daemon->connection, path, CONNECTION_TIMEOUT_SECONDS);
     if (is_absent(error) && fallback == DAEMON_OPTIONAL) {
         error = -ENOENT;
     } else if (is_absent(error) && fallback == DAEMON_OR_PRIVATE) {
         connection_close(&daemon->connection);
         error = private_start(&daemon->own);
-        if (!error && (error = connection_open(&daemon->connection, daemon->own.socket)))
+        if (!error && (error = connection_open(&daemon->connection, daemon->own.socket,
+                                               CONNECTION_TIMEOUT_SECONDS)))
             text_say("cannot connect to the private perfd: %s", strerror(-error));
     } else if (error) {
         explain(path, error);

@@ -15,8 +15,11 @@ struct daemon {
     struct private_daemon own;
 };
 
-/* Connects to `socket`, or if that is NULL to $PERFD_SOCKET or the default. On failure it says
- * why and leaves nothing to close. With DAEMON_OPTIONAL, no daemon is a silent -ENOENT. */
+/* `given`, or if that is NULL $PERFD_SOCKET or the default. */
+const char *daemon_socket(const char *given);
+
+/* Connects to daemon_socket(socket). On failure it says why and leaves nothing to close.
+ * With DAEMON_OPTIONAL, no daemon is a silent -ENOENT. */
 int daemon_open(struct daemon *daemon, const char *socket, enum daemon_fallback fallback);
 void daemon_close(struct daemon *daemon);
 

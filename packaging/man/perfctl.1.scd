@@ -51,6 +51,11 @@ and on *PATH*.
 *status*
 	Shows the daemon's health and the processes that it traces. Takes *--json*.
 
+*metrics*
+	Prints the figures of all processes that are or were attached, by service and tag, in
+	Prometheus' text format. It needs root or the group *perfd*, and never starts a private daemon.
+	_docs/metrics.md_ lists the series. Takes *--listen*.
+
 *events*
 	Lists the counters, and why some do not count on this host. Takes *--json*.
 
@@ -72,6 +77,11 @@ An option's value may also follow *=*. Options cannot be abbreviated.
 *--duration* _T_
 	Measure for this long: a number with *ns*, *us*, *ms*, *s*, *m*, *h* or *d*, such as *250ms* or
 	*1.5s*, up to a year. A bare number is seconds.
+
+*--listen* _ADDRESS_*:*_PORT_
+	For *metrics*: serve the text at _/metrics_ until SIGINT or SIGTERM, with status 503 while
+	*perfd* is away. _ADDRESS_ is numeric, as in *0.0.0.0* or *[::1]*; a bare _PORT_ or *:*_PORT_
+	means 127.0.0.1. Port 0 takes a free one, which stderr names. There is no TLS and no password.
 
 *-h*, *--help*
 	Print the commands, or after a command its options.

@@ -15,7 +15,8 @@ from harness import PERFCTL, PERFD, ROOT, TIMEOUT
 from harness.build import build_c
 from harness.host import files_with_changed_code
 
-COMMANDS = ["windows", "threads", "run", "attach", "detach", "reset", "status", "events", "doctor"]
+COMMANDS = ["windows", "threads", "run", "attach", "detach", "reset", "status", "metrics",
+            "events", "doctor"]
 
 
 @pytest.fixture
