@@ -92,14 +92,35 @@ static __noinline void ghc_thread_finish(struct hit *hit, const struct ghc_threa
         bpf_map_delete_elem(threads, &id);
 }
 
-static __always_inline void on_ghc_return(struct hit *hit, __u64 table)
+static __always_inline __u64 saved_register(const struct registers *registers, __u64 number)
+{
+    __u64 saved[8] = {READ_ONCE(registers->rbx), READ_ONCE(registers->rbp),
+                      READ_ONCE(registers->r12), READ_ONCE(registers->r13),
+                      READ_ONCE(registers->r14), READ_ONCE(registers->r15)};
+
+    barrier_var(number);
+    return saved[number & 7];
+}
+
+static __always_inline bool ghc_read_returned(struct hit *hit, const struct registers *registers,
+                                              __u32 operand, __u64 table, struct ghc_view *view)
+{
+    if (operand < OPERAND_SAVED)
+        return ghc_read_current(&hit->process->layout, view, table);
+    view->tso = saved_register(registers, OPERAND_SAVED_TSO(operand));
+    view->ret = saved_register(registers, OPERAND_SAVED_REASON(operand));
+    return ghc_read_tso(&hit->process->layout, view);
+}
+
+static __always_inline void on_ghc_return(struct hit *hit, const struct registers *registers,
+                                          __u32 operand, __u64 table)
 {
     struct ghc_worker *worker = &hit->thread->ghc;
     struct ghc_thread *thread = NULL;
     struct ghc_view view = {0};
     __u64 top = (__u64)worker->depth - 1;
 
-    if (ghc_read_current(&hit->process->layout, &view, table))
+    if (ghc_read_returned(hit, registers, operand, table, &view))
         thread = ghc_thread_get(hit, &view);
     if (!thread || !meters_read(hit)) {
         if (worker->running)
@@ -232,7 +253,7 @@ static __always_inline int on_ghc_probe(struct registers *registers)
     else if (kind == SITE_GHC_RUN)
         on_ghc_run(&hit, operand);
     else if (kind == SITE_GHC_RETURN)
-        on_ghc_return(&hit, operand);
+        on_ghc_return(&hit, registers, COOKIE_OPERAND(cookie), operand);
     else if (kind == SITE_GHC_WAKE)
         on_ghc_wake(&hit, operand);
     else if (kind == SITE_GHC_GC_START)

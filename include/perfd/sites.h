@@ -14,7 +14,7 @@ enum site_kind {
     /* traceEvent# and traceMarker#. The operand is the text; r13 and r12 are BaseReg and Hp. */
     SITE_GHC_EVENT,
     SITE_GHC_MARKER,
-    /* StgRun and StgReturn. The operand is the register table. */
+    /* StgRun and StgReturn. The operand is the register table, or see OPERAND_SAVED. */
     SITE_GHC_RUN,
     SITE_GHC_RETURN,
     /* labelThread#. The operand is the TSO; r14 is the label. */
@@ -29,12 +29,24 @@ enum site_kind {
     SITE_KIND_COUNT,
 };
 
+#define SAVED_REGISTERS 6
+
 /* The register that holds a site's operand. */
 enum site_operand {
     OPERAND_ARG1, /* first C argument: rdi, x0 */
     OPERAND_ARG2, /* second C argument: rsi, x1 */
     OPERAND_R1,   /* GHC's R1: rbx */
+    /*
+     * For SITE_GHC_RETURN in the scheduler, just after StgRun has returned to it. The TSO and the
+     * reason are then in two of rbx, rbp and r12 to r15, which are numbered in that order.
+     */
+    OPERAND_SAVED,
+    OPERAND_LAST = OPERAND_SAVED + SAVED_REGISTERS * SAVED_REGISTERS - 1,
 };
+
+#define OPERAND_OF_SAVED(tso, reason) (OPERAND_SAVED + (tso)*SAVED_REGISTERS + (reason))
+#define OPERAND_SAVED_TSO(operand) (((operand)-OPERAND_SAVED) / SAVED_REGISTERS)
+#define OPERAND_SAVED_REASON(operand) (((operand)-OPERAND_SAVED) % SAVED_REGISTERS)
 
 /* Byte offsets into GHC's runtime structures. */
 struct ghc_layout {

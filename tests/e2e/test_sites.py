@@ -155,6 +155,7 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
     assert {site["kind"] for site in found["sites"]} == set(ROUTINES)
     assert bare["sites"] == [site for site in found["sites"]
                              if site["kind"] != "ghc_wake" or "no_wakeups" not in reasons(bare)]
+    run_call, = (site["offset"] + shift for site in found["sites"] if site["kind"] == "ghc_run")
     for site in found["sites"]:
         address, entry = site["offset"] + shift, named.get(ROUTINES[site["kind"]])
         inside = entry and address in disassemble(file, entry, 64)
@@ -162,13 +163,15 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
         direct = re.fullmatch(r"j\w+|call", mnemonic) and not operands[0].startswith("*")
 
         assert site["stepped"] == (not direct and mnemonic != "push"), site
-        assert not entry or inside or (direct and int(operands[0], 16) == entry), site
+        after_run = site["kind"] == "ghc_return" and 0 < address - run_call < 128 and \
+            address in disassemble(file, run_call, 160)
+        assert not entry or inside or after_run or (direct and int(operands[0], 16) == entry), site
 
     stepped = {site["kind"] for site in found["sites"] if site["stepped"]}
     exposed = "-dynamic" in way or "rtsSyms" in named
-    assert stepped <= ({"ghc_return", "ghc_set_counter", "ghc_event", "ghc_marker", "ghc_label"}
-                       if exposed else set())
-    assert ("ghc_return" in stepped) == exposed
+    # The -debug runtime is not optimised, so its scheduler keeps the thread on the stack.
+    assert stepped <= ({"ghc_set_counter", "ghc_event", "ghc_marker", "ghc_label",
+                        *(["ghc_return"] if "-debug" in way else [])} if exposed else set())
 
 
 def open_hit_counter(file, offset, cpu):
@@ -202,7 +205,9 @@ def test_cheap_sites_are_hit_as_often_as_their_routines(ghc, flags, tmp_path):
 
     cheap = hits[False]
     assert cheap == hits[True]
-    assert cheap["ghc_run"] == cheap["ghc_return"] > cheap["ghc_wake"] >= 100
+    # The timer manager and each capability's I/O manager can still be in a foreign call at exit.
+    assert 0 <= cheap["ghc_run"] - cheap["ghc_return"] <= (3 if flags else 0)
+    assert cheap["ghc_return"] > cheap["ghc_wake"] >= 100
     assert cheap["ghc_event"] == cheap["ghc_marker"] == cheap["ghc_set_counter"] == 100
     assert cheap["ghc_label"] >= 100
     assert cheap["ghc_gc_start"] == cheap["ghc_gc_end"] == \

@@ -100,6 +100,20 @@ static void add_outer_sites(struct runtime *runtime, const struct role *role,
     }
 }
 
+/* With one call of StgRun and no other way in, every slice also ends just after that call. */
+static bool add_return_site(const struct runtime *runtime, const struct referent *run,
+                            struct findings *findings)
+{
+    enum site_operand operand;
+    uint64_t address = run && !run->escapes && run->transfer_count == 1
+                           ? slices_after_call(runtime, run->transfers[0], &operand)
+                           : 0;
+
+    if (address)
+        add_site(runtime, findings, address, SITE_GHC_RETURN, operand);
+    return address != 0;
+}
+
 void placement_add_sites(struct runtime *runtime, bool slow_sites, struct findings *findings)
 {
     const struct role *pending[ARRAY_LENGTH(roles)];
@@ -127,6 +141,10 @@ void placement_add_sites(struct runtime *runtime, bool slow_sites, struct findin
     for (size_t i = 0; i < count; i++) {
         uint64_t entry = runtime->entries[pending[i]->routine];
 
+        if (pending[i]->routine == ROUTINE_RETURN &&
+            add_return_site(runtime, references_to(referents, count, runtime->entries[ROUTINE_RUN]),
+                            findings))
+            continue;
         add_outer_sites(runtime, pending[i], references_to(referents, count, entry), findings);
     }
     references_clear(referents, count);

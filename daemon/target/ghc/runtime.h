@@ -55,6 +55,14 @@ struct wrapper {
 const char *slices_locate(const struct binary *binary, struct runtime *runtime);
 const char *slices_prove(struct runtime *runtime);
 
+/*
+ * The first emulated instruction after this call of StgRun, if the thread and its reason to return
+ * are then in saved registers, which `operand` names. Else 0. The scheduler's paths for killed and
+ * interpreted threads may join before it, with the same two variables in the same registers.
+ */
+uint64_t slices_after_call(const struct runtime *runtime, uint64_t call,
+                           enum site_operand *operand);
+
 /* layout.c. Returns null, or the name of the field that it cannot prove. */
 const char *layout_find(struct runtime *runtime);
 

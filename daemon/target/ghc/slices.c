@@ -88,3 +88,42 @@ const char *slices_prove(struct runtime *runtime)
         return "the scheduler was not found in this GHC runtime: install its debug symbols";
     return NULL;
 }
+
+static int saved_register_with(const struct step *step, struct value wanted, uint8_t bytes)
+{
+    static const enum x86_register saved[SAVED_REGISTERS] = {X86_RBX, X86_RBP, X86_R12,
+                                                             X86_R13, X86_R14, X86_R15};
+
+    for (int i = 0; i < SAVED_REGISTERS; i++) {
+        struct value held = step->before.registers[saved[i]];
+
+        if (value_equal(held, wanted) && held.load_size >= bytes)
+            return i;
+    }
+    return -1;
+}
+
+uint64_t slices_after_call(const struct runtime *runtime, uint64_t call, enum site_operand *operand)
+{
+    const struct ghc_layout *layout = &runtime->result->layout;
+    struct value table = value_entry(X86_RAX);
+    struct instruction instruction;
+
+    if (!code_decode(&runtime->code, call, &instruction) || instruction.operation != OP_CALL)
+        return 0;
+
+    SCOPED_FLOW flow = flow_block(&runtime->code, instruction_end(&instruction), BLOCK_BYTES_MAX);
+
+    for (const struct step *step = flow.steps; step < flow.steps + flow.count; step++) {
+        int tso = saved_register_with(step, value_field(table, layout->reg_current_tso), 8);
+        int reason = saved_register_with(step, value_field(table, layout->reg_ret), 4);
+
+        if (step->instruction.emulated && tso >= 0 && reason >= 0) {
+            *operand = OPERAND_OF_SAVED(tso, reason);
+            return step->instruction.address;
+        }
+        if (step_calls(step))
+            break;
+    }
+    return 0;
+}
