@@ -140,7 +140,7 @@ def test_threads_of_a_program_with_no_markers(perfctl, launch, haskell):
         assert thread["label"] == label
         assert thread["cpu_ns"] == approx(own["cpu_ns"], rel=0.03)
         assert thread["alloc_bytes"] == approx(own["alloc_bytes"], abs=4096)
-        assert thread["slices"] > own["alloc_bytes"] // (256 * 1024)
+        assert thread["slices"] > own["alloc_bytes"] // (128 * 1024)
     for field in ("slices", "cpu_ns", "alloc_bytes"):
         assert report["total"][field] == sum(thread.get(field, 0) for thread in report["threads"])
     assert report["gc"]["count"] == collections

@@ -48,7 +48,7 @@ allocate kibibytes = do
 work :: Int -> IO Int
 work milliseconds = foldM step 0 [1 .. milliseconds]
   where
-    step total _ = allocate 12 >> (+ total) <$!> unsafeSpin 1000
+    step total _ = allocate 5 >> (+ total) <$!> unsafeSpin 1000
 
 -- | A safe call that spins for that many microseconds before and after calling back.
 spinAround :: Int -> IO () -> IO Int
