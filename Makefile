@@ -1,4 +1,5 @@
-# Builds perfd, perfctl and libperfmark.so. Tests and checks are in tests/tests.mk.
+# Builds perfd, perfctl and libperfmark.so. Tests and checks are in tests/tests.mk, and
+# installation is in packaging/packaging.mk.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -31,7 +32,7 @@ MAN_PAGES := $(patsubst packaging/man/%.scd,$(BUILD)/man/%,$(wildcard packaging/
 # Recipes print one short line each; V=1 shows the commands.
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;) mkdir -p $(@D);
 
-.PHONY: all man install uninstall deps demo clean
+.PHONY: all man deps demo clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/perfd $(BUILD)/perfctl $(BUILD)/libperfmark.so
@@ -69,21 +70,6 @@ man: $(MAN_PAGES)
 $(BUILD)/man/%: packaging/man/%.scd
 	$(call say,MAN) scdoc < $< > $@
 
-install: all man
-	install -D -m 755 $(BUILD)/perfd $(DESTDIR)$(PREFIX)/sbin/perfd
-	install -D -m 755 $(BUILD)/perfctl $(DESTDIR)$(PREFIX)/bin/perfctl
-	install -D -m 644 $(BUILD)/libperfmark.so $(DESTDIR)$(PREFIX)/lib/libperfmark.so
-	install -D -m 644 include/perfmark.h $(DESTDIR)$(PREFIX)/include/perfmark.h
-	for page in $(notdir $(MAN_PAGES)); do \
-		install -D -m 644 $(BUILD)/man/$$page \
-			$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}/$$page || exit; \
-	done
-
-uninstall:
-	rm -f $(addprefix $(DESTDIR)$(PREFIX)/,sbin/perfd bin/perfctl lib/libperfmark.so \
-		include/perfmark.h $(foreach page,$(notdir $(MAN_PAGES)), \
-		share/man/man$(subst .,,$(suffix $(page)))/$(page)))
-
 deps:
 	@packaging/install-deps build
 
@@ -95,5 +81,7 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
+include packaging/packaging.mk
 include tests/tests.mk
+include tests/package/package.mk
 -include $(DAEMON_OBJECTS:.o=.d) $(CLIENT_OBJECTS:.o=.d)
