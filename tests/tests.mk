@@ -4,17 +4,20 @@
 # before there is a compiler to ask about the machine.
 
 include tests/unit/unit.mk
+include tests/fuzz/fuzz.mk
 -include tests/vm/vm.mk
+include tests/bench/bench.mk
 
 GHC_VERSIONS ?= 8.10.7 9.2.8 9.6.7 9.8.4 9.10.2 9.12.1
 PYTEST_FLAGS ?=
 # Tests spend much of their time waiting for the kernel, and hold on a busy machine.
 E2E_JOBS ?= 4
 
-E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) $(PYTEST_FLAGS)
+E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) -m "not service" \
+	$(PYTEST_FLAGS)
 IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: test test-e2e test-ghc
+.PHONY: test test-e2e test-service soak test-ghc
 
 test:
 	@packaging/install-deps build test
@@ -24,6 +27,14 @@ test:
 
 test-e2e: all
 	$(E2E)
+
+test-service:
+	@packaging/install-deps build test
+	@$(MAKE) $(IN_PARALLEL) all
+	$(E2E) -m service
+
+soak:
+	@$(MAKE) --no-print-directory test-service PYTEST_FLAGS='-k test_rounds_of --rounds=1000 -rP'
 
 test-ghc:
 	@packaging/install-deps build ghc

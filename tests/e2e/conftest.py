@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.build import Ghc  # noqa: E402
 from harness.daemon import Daemon, Perfctl  # noqa: E402
+from harness.isolation import PidNamespace, Stage  # noqa: E402
 from harness.workload import Workload  # noqa: E402
 
 
@@ -19,6 +20,8 @@ def pytest_addoption(parser):
     parser.addoption("--ghc", default="debian", metavar="LIST",
                      help="compilers, comma-separated: debian, or a version under $GHC_ROOT")
     parser.addoption("--repeat", type=int, default=1, metavar="N", help="run each test N times")
+    parser.addoption("--rounds", type=int, default=50, metavar="N",
+                     help="attaches in the tests for leaks")
     parser.addoption("--build-only", action="store_true",
                      help="fill the workload cache: each test stops at its first launch")
 
@@ -43,6 +46,19 @@ def socket_directory():
     """Not tmp_path, whose names can outgrow a socket address."""
     with tempfile.TemporaryDirectory(prefix="perfd-") as directory:
         yield Path(directory)
+
+
+@pytest.fixture
+def stage():
+    with socket_directory() as directory:
+        yield Stage(directory)
+
+
+@pytest.fixture
+def pid_namespace():
+    """Name it before `start_perfd` and `launch`, so that it outlasts their processes."""
+    with contextlib.closing(PidNamespace()) as namespace:
+        yield namespace
 
 
 @pytest.fixture

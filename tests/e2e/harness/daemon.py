@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
 
 import pytest
@@ -18,18 +20,21 @@ either_kind_of_uprobe = pytest.mark.parametrize(
 class Perfctl:
     """Runs perfctl. Arguments may be numbers and paths; other keywords go to subprocess."""
 
-    def __init__(self, socket):
+    def __init__(self, socket, program=PERFCTL, **defaults):
         self.socket = socket
+        self._program = program
+        self._defaults = defaults
         self._started = []
 
     def _options(self, env, options):
         return {"env": {**os.environ, "PERFD_SOCKET": str(self.socket), **(env or {})},
                 "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
+                **self._defaults,
                 **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options}
 
     def __call__(self, *arguments, status=0, env=None, **options):
         """Returns the CompletedProcess, after checking its exit status unless that is None."""
-        done = subprocess.run([PERFCTL, *map(str, arguments)], timeout=TIMEOUT,
+        done = subprocess.run([self._program, *map(str, arguments)], timeout=TIMEOUT,
                               **self._options(env, options))
         assert status in (None, done.returncode), \
             f"perfctl {arguments} exited with {done.returncode}, not {status}:\n{done.stderr}"
@@ -40,7 +45,8 @@ class Perfctl:
 
     def start(self, *arguments, env=None, **options):
         """Returns a Popen, which is killed at the end of the test if it still runs."""
-        process = subprocess.Popen([PERFCTL, *map(str, arguments)], **self._options(env, options))
+        process = subprocess.Popen([self._program, *map(str, arguments)],
+                                   **self._options(env, options))
         self._started.append(process)
         return process
 
@@ -63,18 +69,27 @@ class Perfctl:
 
 
 class Daemon:
-    """`config` is the text of its configuration file; the host's file is never read."""
+    """
+    `config` is the text of its configuration file; the host's file is never read. `command` may
+    name another perfd, or put before it a prefix that keeps the pid.
+    """
 
-    def __init__(self, directory, *arguments, config="", env=None):
+    def __init__(self, directory, *arguments, config="", env=None, command=(PERFD,)):
+        directory.chmod(0o755)
         self.socket = directory / "perfd.sock"
         self.config = directory / "perfd.conf"
         self.config.write_bytes(config if isinstance(config, bytes) else config.encode())
         self.perfctl = Perfctl(self.socket)
         self._log = directory / "perfd.log"
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [PERFD, "--socket", self.socket, "--config", self.config, *map(str, arguments)],
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={**os.environ, **(env or {})})
+        self.command = [*command, "--socket", self.socket, "--config", self.config,
+                        *map(str, arguments)]
+        self._env = {**os.environ, **(env or {})}
+        self._spawn()
+
+    def _spawn(self):
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log,
+                                            stderr=log, env=self._env)
         self.pid = self.process.pid
         self._ended = False
 
@@ -88,6 +103,21 @@ class Daemon:
 
     def wait_ready(self):
         wait_until(self._accepts, "perfd's socket")
+
+    def start_again(self):
+        """After `kill` or `stop`. Returns once it has answered a request."""
+        self._spawn()
+        self.wait_ready()
+        self.call("Status")
+
+    def reload(self, config=None):
+        """SIGHUP. Returns the line in which perfd says how that went."""
+        if config is not None:
+            self.config.write_text(config)
+        logged = len(self.log())
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: re.search(".*configuration.*\n", self.log()[logged:]),
+                          "the reload")[0]
 
     def log(self):
         return self._log.read_text(errors="replace")
@@ -106,6 +136,17 @@ class Daemon:
 
     def wait_state(self, pid, state):
         wait_until(lambda: (self.traced(pid) or {}).get("state") == state, f"{pid} to be {state}")
+
+    def wait_attached(self, pid):
+        """Returns its entry of Status."""
+        def attached():
+            entry = self.traced(pid)
+            return entry and entry["attached"] and entry["state"] == "tracing" and entry
+
+        return wait_until(attached, f"{pid} to be attached")
+
+    def report(self, pid):
+        return Report(self.call("Windows", pid=pid)["report"])
 
     def kill(self):
         """SIGKILL, as part of a test."""

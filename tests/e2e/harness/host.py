@@ -18,6 +18,11 @@ def first_in_line():
         os.setpriority(os.PRIO_PROCESS, 0, -20)
 
 
+def status_number(task, name):
+    """A field of /proc/TASK/status, such as VmHWM, without its unit."""
+    return int(Path(f"/proc/{task}/status").read_text().partition(f"\n{name}:")[2].split()[0])
+
+
 def main_thread_state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 

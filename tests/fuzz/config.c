@@ -1,0 +1,30 @@
+/* A configuration file with its event names. A refusal names the file and a line. */
+#include <ctype.h>
+
+#include "fuzz.h"
+#include "session/rules.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct identity identity = {
+        .exe = "/srv/app", .comm = "app", .unit = "app.service", .cgroup = "/a.slice/app.service"};
+    static struct settings settings;
+    int fd = fuzz_file(data, size);
+    struct failure failure;
+    char path[32];
+    int length = snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+    if (settings_load(&(struct settings_source){.config_path = path}, &settings, &failure)) {
+        REQUIRE(strncmp(failure.message, path, length) == 0 && failure.message[length] == ':');
+        REQUIRE(isdigit((unsigned char)failure.message[length + 1]));
+    } else {
+        const struct rule *rule =
+            rules_match(settings.config.rules, settings.config.rule_count, &identity);
+        char service[RULE_TEXT_MAX];
+
+        rules_service(rule, &identity, service);
+        REQUIRE(service[0] && settings.config.rule_count <= CONFIG_RULES_MAX);
+    }
+    close(fd);
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* A ring's records, each after a byte with its length, with any values in any order. */
+#include "fuzz.h"
+#include "model/model.h"
+
+static const struct config config;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct model *model = model_new(&config);
+
+    model_add_tally(model);
+    model->activity = activity_new();
+    activity_set_haskell(model->activity, size % 2);
+    for (unsigned kind = 0; kind < THREAD_KIND_COUNT; kind++)
+        model->plans[kind] = (struct metric_plan){
+            .wanted = metrics_possible(~0U), .counter_count = 2, .marker_cost_ns = 300};
+    for (size_t at = 0; at < size && data[at] < size - at; at += data[at] + 1) {
+        /* A block of its own, so that a read past its end shows. */
+        void *record = memcpy(malloc(data[at]), data + at + 1, data[at]);
+
+        model_record(model, record, data[at]);
+        free(record);
+    }
+    model_free(model);
+    return 0;
+}
