@@ -1,6 +1,8 @@
 """The host's own x86-64 binaries, on Debian's kernels."""
 
+import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from harness import BUILD, ROOT, wait_until
 from harness.build import build_c
 from machines import core
-from machines.guest import X86, Guest, Session
+from machines.guest import X86, X86_STEADY, Guest, Session
 from machines.image import Image
 from machines.packages import Archive
 
@@ -36,25 +38,47 @@ def image(archive):
 
 
 @pytest.fixture(scope="module", params=KERNELS)
-def guest(request, archive, image):
+def boot(request, archive, image):
     metapackage, preemption = KERNELS[request.param]
-    with Guest(X86, archive.kernel(metapackage), image, f"preempt={preemption}") as guest:
-        assert guest.run("uname", "-r").stdout.startswith(f"{request.param}.")
-        guest.shell(f"dmesg | grep 'Dynamic Preempt: {preemption}'")
-        yield guest
-        assert guest.kernel_faults() == []
+    kernel = archive.kernel(metapackage)
+
+    @contextlib.contextmanager
+    def booted(machine):
+        with Guest(machine, kernel, image, f"preempt={preemption}") as guest:
+            assert guest.run("uname", "-r").stdout.startswith(f"{request.param}.")
+            guest.shell(f"dmesg | grep 'Dynamic Preempt: {preemption}'")
+            yield guest
+            assert guest.kernel_faults() == []
+
+    return booted
 
 
 @pytest.fixture(scope="module")
-def results(request, guest):
+def guest(boot):
+    with boot(X86) as guest:
+        yield guest
+
+
+@pytest.fixture(scope="module")
+def results(request, boot, guest):
+    """Tests that compare times run where the clock is steady, and the rest on two CPUs."""
     selected = {item.callspec.params["test"] for item in request.session.items
                 if item.originalname == "test_core"}
-    return core.Results(guest, [test for test in core.tests() if test in selected])
+    accurate = [test for test in core.tests("core and accuracy") if test in selected]
+    others = [test for test in core.tests() if test in selected and test not in accurate]
+
+    def run_accurate():
+        with boot(X86_STEADY) as steady:
+            return core.run(steady, accurate)
+
+    with ThreadPoolExecutor() as pool:
+        aside = pool.submit(run_accurate if accurate else dict)
+        return {**(core.run(guest, others) if others else {}), **aside.result()}
 
 
 @pytest.mark.parametrize("test", core.tests(), ids=lambda test: test.partition("::test_")[2])
 def test_core(results, test):
-    outcome, explanation = results.outcome(test)
+    outcome, explanation = results[test]
     if outcome == "skipped":
         pytest.skip(explanation)
     if outcome != "passed":

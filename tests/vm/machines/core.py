@@ -21,10 +21,10 @@ PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-m", "core"]
 
 
 @functools.cache
-def tests():
+def tests(markers="core"):
     """Such as "tests/e2e/test_lifecycle.py::test_a_child_is_not_counted[vfork]"."""
-    done = subprocess.run([*PYTEST, "--collect-only", "tests/e2e"], cwd=ROOT, text=True,
-                          capture_output=True)
+    done = subprocess.run([*PYTEST, "-m", markers, "--collect-only", "tests/e2e"], cwd=ROOT,
+                          text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return [line for line in done.stdout.splitlines() if "::" in line]
 
@@ -56,34 +56,33 @@ def add_to(image):
         image.add(ROOT / name, f"/perfd/{name}", leave_out=["__pycache__"])
     for name in ("perfd", "perfctl", "libperfmark.so"):
         image.add(BUILD / name, f"/perfd/build/{name}")
+    image.add(Path(__file__).with_name("shared_daemon.py"), "/perfd/shared_daemon.py")
     image.add(_build_workloads(), "/perfd/build/workloads")
 
 
-class Results:
-    """Runs those tests in the guest."""
+def _outcome(parts):
+    if any(part.tag in ("failure", "error") for part in parts):
+        return "failed", "\n".join(part.text or "" for part in parts)
+    reasons = [part.get("message") for part in parts if part.tag == "skipped"]
+    return ("skipped", reasons[0]) if reasons else ("passed", "")
 
-    def __init__(self, guest, selected):
-        guest.shell("cd /perfd")
-        # One line each, since the console takes no long ones.
-        for test in selected:
-            guest.shell(f"echo {shlex.quote(test)} >>/run/tests")
-        self._output = guest.shell(
-            f"tr '\\n' '\\0' </run/tests | TEST_TIMEOUT=120 xargs -0 {shlex.join(PYTEST)} "
-            "--tb=short --junitxml=/run/results.xml -o junit_logging=all 2>&1", status=None).stdout
-        report = guest.run("cat", "/run/results.xml", status=None).stdout
-        assert "<testcase" in report, self._output
-        self._cases = {}
-        for case in ElementTree.fromstring(report).iter("testcase"):
-            module = case.get("classname").rpartition(".")[2]
-            self._cases.setdefault((module, case.get("name")), []).extend(case)
 
-    def outcome(self, test):
-        """("passed" or "skipped" or "failed", the explanation)."""
-        file, _, name = test.partition("::")
-        parts = self._cases.get((Path(file).stem, name))
-        if parts is None:
-            return "failed", f"it did not run:\n{self._output}"
-        if any(part.tag in ("failure", "error") for part in parts):
-            return "failed", "\n".join(part.text or "" for part in parts)
-        reasons = [part.get("message") for part in parts if part.tag == "skipped"]
-        return ("skipped", reasons[0]) if reasons else ("passed", "")
+def run(guest, selected):
+    """Returns, for each of those tests, "passed", "skipped" or "failed", and the explanation."""
+    # One line each, since the console takes no long ones.
+    for test in selected:
+        guest.shell(f"echo {shlex.quote(test)} >>/run/tests")
+    output = guest.shell(
+        f"cd /perfd; tr '\\n' '\\0' </run/tests | TEST_TIMEOUT=120 xargs -0 {shlex.join(PYTEST)} "
+        "-p shared_daemon --tb=short --durations=5 --junitxml=/run/results.xml "
+        "-o junit_logging=all 2>&1", status=None).stdout
+    print(output)
+    report = guest.run("cat", "/run/results.xml", status=None).stdout
+    assert "<testcase" in report, "pytest ran nothing in the guest"
+
+    cases = {}
+    for case in ElementTree.fromstring(report).iter("testcase"):
+        file = case.get("classname").replace(".", "/")
+        cases.setdefault(f"{file}.py::{case.get('name')}", []).extend(case)
+    return {test: _outcome(cases[test]) if test in cases else ("failed", "it did not run")
+            for test in selected}

@@ -15,6 +15,10 @@ from harness.report import Report
 TIMEOUT = 900
 
 X86 = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"]
+# This one's clock counts instructions, so neither the host's load nor QEMU's own work shows in it.
+# With two CPUs, Linux 6.1 does not boot that way.
+X86_STEADY = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "1", "-m", "2048",
+              "-icount", "shift=2,sleep=off"]
 # With -icount the PMU counts instructions exactly, and each takes 2 ns: two cycles at 1 GHz.
 ARM64 = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a76", "-smp", "1", "-m", "1024",
          "-icount", "shift=1,sleep=off"]
@@ -22,7 +26,7 @@ ARM64 = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a76", "-smp", "1",
 
 class Guest:
     def __init__(self, machine, kernel, image, *boot_options):
-        console = "ttyS0" if machine == X86 else "ttyAMA0"
+        console = "ttyS0" if machine[0] == X86[0] else "ttyAMA0"
         self._qemu = subprocess.Popen(
             [*machine, "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none",
              "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", image, "-append",
