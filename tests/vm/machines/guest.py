@@ -16,9 +16,9 @@ TIMEOUT = 900
 
 X86 = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"]
 # This one's clock counts instructions, so neither the host's load nor QEMU's own work shows in it.
-# With two CPUs, Linux 6.1 does not boot that way.
+# An instruction takes 1 ns, the least that QEMU offers. With two CPUs, Linux 6.1 does not boot so.
 X86_STEADY = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "1", "-m", "2048",
-              "-icount", "shift=2,sleep=off"]
+              "-icount", "shift=0,sleep=off"]
 # With -icount the PMU counts instructions exactly, and each takes 2 ns: two cycles at 1 GHz.
 ARM64 = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a76", "-smp", "1", "-m", "1024",
          "-icount", "shift=1,sleep=off"]
