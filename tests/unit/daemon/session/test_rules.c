@@ -1,0 +1,110 @@
+#include "unit.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "session/rules.h"
+#include "support/memory.h"
+
+static const struct identity shop = {.uid = 33,
+                                     .comm = "worker",
+                                     .exe = "/srv/releases/7/bin/app",
+                                     .unit = "shop@a\\x2db.service",
+                                     .cgroup = "/system.slice/shop@a\\x2db.service/payload"};
+
+static void each_key_matches_as_documented(void **state)
+{
+    static const struct rule matching[] = {
+        {.exe = "/srv/releases/7/bin/app"},
+        {.exe = "/srv/*/app"},
+        {.comm = "w?rk[e]r"},
+        {.unit = "shop@*"},
+        {.unit = "shop@a\\x2db"},
+        {.unit = "shop@a\\x2db.service"},
+        {.cgroup = "/system.slice"},
+        {.cgroup = "*/payload"},
+        {.cgroup = "*"},
+        {.has_user = true, .uid = 33},
+        {.exe = "*", .comm = "worker", .unit = "*"},
+    };
+    static const struct rule others[] = {
+        {.exe = "/srv/releases"},
+        {.exe = "*/ap"},
+        {.comm = "work"},
+        {.comm = "Worker"},
+        {.unit = "shop"},
+        {.unit = "*.scope"},
+        {.cgroup = "/system"},
+        {.cgroup = "/payload"},
+        {.has_user = true, .uid = 0},
+        {.exe = "*", .comm = "worker", .unit = "other"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LENGTH(matching); i++)
+        assert_ptr_equal(rules_match(matching + i, ARRAY_LENGTH(matching) - i, &shop),
+                         matching + i);
+    assert_null(rules_match(others, ARRAY_LENGTH(others), &shop));
+    assert_null(rules_match(matching, 0, &shop));
+}
+
+static void what_a_process_lacks_matches_no_pattern(void **state)
+{
+    static const struct identity kernel_thread = {.comm = "kworker"}, no_unit = {.exe = "/a"};
+    static const struct rule rules[] = {{.unit = "*"}, {.name = "all"}};
+
+    (void)state;
+    assert_null(rules_match(rules, 2, &kernel_thread));
+    assert_ptr_equal(rules_match(rules, 2, &no_unit), rules + 1);
+}
+
+static void a_rule_gives_its_options(void **state)
+{
+    struct rule rule = {.whole_process = true, .max_overhead_percent = 3, .events_place = "f:9"};
+    struct trace_options options;
+    struct event_list defaults;
+    struct failure failure;
+
+    (void)state;
+    assert_int_equal(events_parse("cycles,instructions", &defaults, &failure), 0);
+    assert_int_equal(rules_options(&rule, &defaults, &options, &failure), 0);
+    assert_int_equal(options.events.count, 2);
+    assert_true(options.whole_process && options.privileged && options.max_overhead_percent == 3);
+    assert_false(options.enable_ghc_events || options.held);
+
+    memcpy(rule.events, "cs", sizeof("cs"));
+    assert_int_equal(rules_options(&rule, &defaults, &options, &failure), 0);
+    assert_int_equal(options.events.count, 1);
+    assert_string_equal(options.events.events[0].name, "context-switches");
+
+    memcpy(rule.events, "cylces", sizeof("cylces"));
+    assert_int_equal(rules_options(&rule, &defaults, &options, &failure), -EINVAL);
+    assert_memory_equal(failure.message, "f:9: ", 5);
+}
+
+static void a_service_is_named_by_rule_unit_or_process(void **state)
+{
+    static const struct identity in_scope = {.comm = "app", .unit = "session-3.scope"};
+    static const struct rule named = {.service = "front"}, unnamed = {.name = "rule"};
+    char service[RULE_TEXT_MAX];
+
+    (void)state;
+    rules_service(&named, &shop, service);
+    assert_string_equal(service, "front");
+    rules_service(&unnamed, &shop, service);
+    assert_string_equal(service, "shop@a\\x2db");
+    rules_service(NULL, &in_scope, service);
+    assert_string_equal(service, "app");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_key_matches_as_documented),
+        cmocka_unit_test(what_a_process_lacks_matches_no_pattern),
+        cmocka_unit_test(a_rule_gives_its_options),
+        cmocka_unit_test(a_service_is_named_by_rule_unit_or_process),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
