@@ -102,7 +102,11 @@ def test_the_next_perfd_takes_over_the_ghc_flag_of_a_rule(start_perfd, launch, s
     assert perfd.report(workload.pid).counts() == {"w": 3}
     perfd.stop()
     assert workload.ask("events-flag") == 0
-    assert not state_file(perfd).exists()
+
+    perfd.config.write_text("")
+    perfd.start_again()
+    wait_until(lambda: not state_file(perfd).exists(), "the state to go")
+    assert workload.ask("events-flag") == 0
 
 
 def test_a_restart_gives_a_manual_attach_no_option_of_a_rule(perfd, traced, stage):

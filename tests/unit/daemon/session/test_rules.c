@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "session/rules.h"
-#include "support/memory.h"
 
 static const struct identity shop = {.uid = 33,
                                      .comm = "worker",
@@ -12,40 +11,33 @@ static const struct identity shop = {.uid = 33,
                                      .unit = "shop@a\\x2db.service",
                                      .cgroup = "/system.slice/shop@a\\x2db.service/payload"};
 
+#define MATCH(...) rules_match(&(struct rule){__VA_ARGS__}, 1, &shop)
+
 static void each_key_matches_as_documented(void **state)
 {
-    static const struct rule matching[] = {
-        {.exe = "/srv/releases/7/bin/app"},
-        {.exe = "/srv/*/app"},
-        {.comm = "w?rk[e]r"},
-        {.unit = "shop@*"},
-        {.unit = "shop@a\\x2db"},
-        {.unit = "shop@a\\x2db.service"},
-        {.cgroup = "/system.slice"},
-        {.cgroup = "*/payload"},
-        {.cgroup = "*"},
-        {.has_user = true, .uid = 33},
-        {.exe = "*", .comm = "worker", .unit = "*"},
-    };
-    static const struct rule others[] = {
-        {.exe = "/srv/releases"},
-        {.exe = "*/ap"},
-        {.comm = "work"},
-        {.comm = "Worker"},
-        {.unit = "shop"},
-        {.unit = "*.scope"},
-        {.cgroup = "/system"},
-        {.cgroup = "/payload"},
-        {.has_user = true, .uid = 0},
-        {.exe = "*", .comm = "worker", .unit = "other"},
-    };
-
     (void)state;
-    for (size_t i = 0; i < ARRAY_LENGTH(matching); i++)
-        assert_ptr_equal(rules_match(matching + i, ARRAY_LENGTH(matching) - i, &shop),
-                         matching + i);
-    assert_null(rules_match(others, ARRAY_LENGTH(others), &shop));
-    assert_null(rules_match(matching, 0, &shop));
+    assert_non_null(MATCH(.exe = "/srv/releases/7/bin/app"));
+    assert_non_null(MATCH(.exe = "/srv/*/app"));
+    assert_non_null(MATCH(.comm = "w?rk[e]r"));
+    assert_non_null(MATCH(.unit = "shop@*"));
+    assert_non_null(MATCH(.unit = "shop@a\\x2db"));
+    assert_non_null(MATCH(.unit = "shop@a\\x2db.service"));
+    assert_non_null(MATCH(.cgroup = "/system.slice"));
+    assert_non_null(MATCH(.cgroup = "*/payload"));
+    assert_non_null(MATCH(.cgroup = "*"));
+    assert_non_null(MATCH(.has_user = true, .uid = 33));
+    assert_non_null(MATCH(.exe = "*", .comm = "worker", .unit = "*"));
+
+    assert_null(MATCH(.exe = "/srv/releases"));
+    assert_null(MATCH(.exe = "*/ap"));
+    assert_null(MATCH(.comm = "work"));
+    assert_null(MATCH(.comm = "Worker"));
+    assert_null(MATCH(.unit = "shop"));
+    assert_null(MATCH(.unit = "*.scope"));
+    assert_null(MATCH(.cgroup = "/system"));
+    assert_null(MATCH(.cgroup = "/payload"));
+    assert_null(MATCH(.has_user = true, .uid = 0));
+    assert_null(MATCH(.exe = "*", .comm = "worker", .unit = "other"));
 }
 
 static void what_a_process_lacks_matches_no_pattern(void **state)
@@ -56,6 +48,7 @@ static void what_a_process_lacks_matches_no_pattern(void **state)
     (void)state;
     assert_null(rules_match(rules, 2, &kernel_thread));
     assert_ptr_equal(rules_match(rules, 2, &no_unit), rules + 1);
+    assert_ptr_equal(rules_match(rules, 2, &shop), rules);
 }
 
 static void a_rule_gives_its_options(void **state)
