@@ -5,17 +5,9 @@
 #include "support/text.h"
 
 static const struct command *const commands[] = {
-    &command_windows,
-    &command_threads,
-    &command_run,
-    &command_attach,
-    &command_detach,
-    &command_reset,
-    &command_status,
-    &command_metrics,
-    &command_events,
-    &command_doctor,
-    NULL,
+    &command_windows, &command_threads, &command_run,    &command_attach,
+    &command_detach,  &command_reset,   &command_ps,     &command_status,
+    &command_metrics, &command_events,  &command_doctor, NULL,
 };
 
 const struct command *command_find(const char *name)
@@ -37,7 +29,7 @@ static void print_options(FILE *out, option_set options)
             continue;
         snprintf(usage, sizeof(usage), "%s%s%s %s", spec->alias ? spec->alias : "",
                  spec->alias ? ", " : "", spec->name, spec->value ? spec->value : "");
-        snprintf(lead, sizeof(lead), "  %-22s ", usage);
+        snprintf(lead, sizeof(lead), "  %-23s ", usage);
         text_paragraph(out, lead, "%s", spec->help);
     }
 }
@@ -46,8 +38,8 @@ void command_help(FILE *out, const struct command *command)
 {
     if (command) {
         fprintf(out, "Usage: perfctl %s%s [OPTION]...%s%s\n\n", command->name,
-                command->options & OPTION(PID) ? " --pid N" : "", command->operands ? " -- " : "",
-                command->operands ? command->operands : "");
+                command->options & OPTION(PID) ? " --pid N|--unit NAME|--comm NAME" : "",
+                command->operands ? " -- " : "", command->operands ? command->operands : "");
         text_paragraph(out, "", "%s", command->description);
         print_options(out, command->options | OPTION(SOCKET) | OPTION(HELP));
         return;

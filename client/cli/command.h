@@ -13,13 +13,14 @@ struct command {
     const char *name;
     const char *summary;
     const char *description;
-    option_set options;   /* beside the global ones; --pid is required where it is taken */
+    option_set options;   /* beside the global ones; one of OPTIONS_PROCESS is needed if taken */
     const char *operands; /* what help calls them; NULL if it takes none */
     int (*run)(const struct options *options); /* returns the exit status */
 };
 
 extern const struct command command_attach, command_detach, command_reset, command_windows,
-    command_threads, command_run, command_status, command_metrics, command_events, command_doctor;
+    command_threads, command_run, command_ps, command_status, command_metrics, command_events,
+    command_doctor;
 
 const struct command *command_find(const char *name);
 

@@ -14,6 +14,10 @@
 
 const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_PID] = {"--pid", "-p", "N", "the process"},
+    [OPTION_UNIT] = {"--unit", NULL, "NAME",
+                     "the processes of a systemd unit; .service may be left out"},
+    [OPTION_COMM] = {"--comm", NULL, "NAME",
+                     "the processes with this name, of which 15 bytes count"},
     [OPTION_DURATION] = {"--duration", NULL, "T",
                          "measure for this long: 250ms, 5s, 2m; a bare number is seconds"},
     [OPTION_EVENTS] = {"--events", NULL, "LIST",
@@ -23,6 +27,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_ENABLE_GHC_EVENTS] = {"--enable-ghc-events", NULL, NULL,
                                   "GHC 9.12 and later: switch on traceEventIO in the live "
                                   "process, until the trace ends"},
+    [OPTION_MAX_OVERHEAD] = {"--max-overhead", NULL, "PERCENT",
+                             "trace in bursts if the probes would cost more than this"},
     [OPTION_BY] = {"--by", NULL, "thread|label|tag", "what a row stands for (default: thread)"},
     [OPTION_TAG] = {"--tag", NULL, "GLOB", "only the tags that match"},
     [OPTION_METRIC] = {"--metric", NULL, "LIST", "only these metrics, such as wall,cpu,cycles"},
@@ -78,6 +84,16 @@ static int parse_positive(const char *text)
     return text[strspn(text, DIGITS)] == '\0' && number <= INT_MAX ? (int)number : 0;
 }
 
+/* Returns 0 unless it is a number in perfd's range, with or without a % after it. */
+static double parse_percent(const char *text)
+{
+    char *end;
+    double percent = strtod(text, &end);
+    bool decimal = end == text + strspn(text, DIGITS ".") && (!*end || strcmp(end, "%") == 0);
+
+    return decimal && percent >= 0.01 && percent <= 100 ? percent : 0;
+}
+
 static bool is_utf8(const char *text)
 {
     json_t *string = json_string(text);
@@ -96,6 +112,15 @@ static const char *store_value(struct options *options, enum option_id id, const
     case OPTION_PID:
         options->pid = parse_positive(value);
         return options->pid ? NULL : "a process id";
+    case OPTION_UNIT:
+        options->selector.unit = value;
+        return *value ? NULL : "the name of a unit";
+    case OPTION_COMM:
+        options->selector.comm = value;
+        return *value ? NULL : "the name of a process";
+    case OPTION_MAX_OVERHEAD:
+        options->max_overhead_percent = parse_percent(value);
+        return options->max_overhead_percent > 0 ? NULL : "a percentage from 0.01 to 100";
     case OPTION_LIMIT:
         view->limit = parse_positive(value);
         return view->limit ? NULL : "a number of rows above 0";
@@ -196,8 +221,10 @@ static int check_complete(const struct options *options)
         text_say("unexpected argument '%s'", *options->operands);
     else if (command->operands && !*options->operands)
         text_say("%s needs %s", command->name, command->operands);
-    else if ((command->options & OPTION(PID)) && !options->pid)
-        text_say("%s needs --pid N", command->name);
+    else if ((command->options & OPTION(PID)) && !(options->given & OPTIONS_PROCESS))
+        text_say("%s needs --pid N, --unit NAME or --comm NAME", command->name);
+    else if (__builtin_popcountll(options->given & OPTIONS_PROCESS) > 1)
+        text_say("give only one of --pid, --unit and --comm");
     else if ((options->given & OPTIONS_FORMAT) == OPTIONS_FORMAT)
         text_say("give --json or --csv, not both");
     else if ((options->given & OPTION(CSV)) && (options->given & OPTION(OTHERS)))
@@ -242,8 +269,10 @@ json_t *options_trace_request(const struct options *options, pid_t pid)
 {
     bool whole_process = options->given & (OPTION(WHOLE_PROCESS) | OPTION(OTHERS));
     bool ghc_events = options->given & OPTION(ENABLE_GHC_EVENTS);
+    bool guarded = options->given & OPTION(MAX_OVERHEAD);
 
-    return json_pack("{s:i,s:{s:s*,s:o*,s:o*}}", "pid", pid, "options", "events", options->events,
-                     "whole_process", whole_process ? json_true() : NULL, "enable_ghc_events",
-                     ghc_events ? json_true() : NULL);
+    return json_pack("{s:i,s:{s:s*,s:o*,s:o*,s:o*}}", "pid", pid, "options", "events",
+                     options->events, "whole_process", whole_process ? json_true() : NULL,
+                     "enable_ghc_events", ghc_events ? json_true() : NULL, "max_overhead",
+                     guarded ? json_real(options->max_overhead_percent) : NULL);
 }

@@ -5,15 +5,19 @@
 #include <sys/types.h>
 
 #include "export/address.h"
+#include "link/selection.h"
 #include "render/render.h"
 #include "report/view.h"
 
 enum option_id {
     OPTION_PID,
+    OPTION_UNIT,
+    OPTION_COMM,
     OPTION_DURATION,
     OPTION_EVENTS,
     OPTION_WHOLE_PROCESS,
     OPTION_ENABLE_GHC_EVENTS,
+    OPTION_MAX_OVERHEAD,
     OPTION_BY,
     OPTION_TAG,
     OPTION_METRIC,
@@ -36,7 +40,9 @@ typedef uint64_t option_set;
 
 #define OPTION(name) ((option_set)1 << OPTION_##name)
 #define OPTIONS_GLOBAL (OPTION(SOCKET) | OPTION(HELP) | OPTION(VERSION))
-#define OPTIONS_TRACING (OPTION(EVENTS) | OPTION(WHOLE_PROCESS) | OPTION(ENABLE_GHC_EVENTS))
+#define OPTIONS_PROCESS (OPTION(PID) | OPTION(UNIT) | OPTION(COMM))
+#define OPTIONS_TRACING                                                                            \
+    (OPTION(EVENTS) | OPTION(MAX_OVERHEAD) | OPTION(WHOLE_PROCESS) | OPTION(ENABLE_GHC_EVENTS))
 #define OPTIONS_VIEW                                                                               \
     (OPTION(BY) | OPTION(TAG) | OPTION(METRIC) | OPTION(SORT) | OPTION(LIMIT) | OPTION(DETAIL) |   \
      OPTION(OTHERS) | OPTION(CORRECTED))
@@ -59,7 +65,9 @@ struct options {
     const char *events;
     const char *output;
     union address listen;
-    pid_t pid;
+    pid_t pid; /* 0 if the selector applies */
+    struct selector selector;
+    double max_overhead_percent;
     int64_t duration_ns; /* 0 if there is none */
     enum render_format format;
     struct view view;

@@ -1,4 +1,5 @@
-/* What `windows` and `threads` share: getting one process's report, attached or not. */
+/* What `windows` and `threads` share: getting the report of the chosen processes, attached or not.
+ */
 #pragma once
 
 #include "cli/command.h"

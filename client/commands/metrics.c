@@ -25,6 +25,7 @@ static json_t *fetch_services(const char *socket, char **trouble)
     int error = connection_open(&connection, socket, SCRAPE_TIMEOUT_SECONDS);
     json_t *reply = NULL;
 
+    connection.unwanted = prometheus_unparsed;
     if (error)
         *trouble = memory_format("cannot connect to perfd on %s: %s", socket, strerror(-error));
     else if (connection_call(&connection, "Services", NULL, &reply) < 0)
@@ -74,11 +75,16 @@ static int serve(const struct options *options)
 
 static int run(const struct options *options)
 {
+    struct daemon daemon;
     json_t *reply;
 
     if (options->given & OPTION(LISTEN))
         return serve(options);
-    reply = daemon_ask(options->socket, DAEMON_REQUIRED, "Services", NULL);
+    if (daemon_open(&daemon, options->socket, DAEMON_REQUIRED) < 0)
+        return STATUS_FAILED;
+    daemon.connection.unwanted = prometheus_unparsed;
+    reply = daemon_call(&daemon, "Services", NULL);
+    daemon_close(&daemon);
     if (!reply)
         return STATUS_FAILED;
     prometheus_print(stdout, json_object_get(reply, "services"));

@@ -19,40 +19,61 @@ static const char *state_of(const json_t *process)
 
 static void print_table(const json_t *processes)
 {
-    static const char *const counts[] = {"probes", "markers", "lost"};
+    static const char *const counts[] = {"markers", "lost"};
+    static const char *const shares[] = {"coverage", "overhead"};
     struct table *table = table_new();
     const json_t *process;
     size_t i;
 
-    table_column(table, TABLE_KEY, NULL, "pid");
-    json_array_foreach(processes, i, process)
-        table_cell(table, "%lld", field_integer(process, "pid"));
-    table_column(table, TABLE_KEY, NULL, "command");
-    json_array_foreach(processes, i, process)
-        table_cell(table, "%s", field_text(process, "comm"));
-    table_column(table, TABLE_TEXT, NULL, "runtime");
-    json_array_foreach(processes, i, process)
-        table_cell(table, "%s", columns_runtime(process).text);
+    columns_processes(table, processes);
     table_column(table, TABLE_TEXT, NULL, "state");
     json_array_foreach(processes, i, process)
-        table_cell(table, "%s", state_of(process));
+        table_text(table, state_of(process));
     table_column(table, TABLE_NUMBER, NULL, "traced");
     json_array_foreach(processes, i, process)
-        table_cell(table, "%s", units_time(field_number(process, "traced_ns")).text);
+        table_text(table, units_time(field_number(process, "traced_ns")).text);
     for (size_t c = 0; c < sizeof(counts) / sizeof(*counts); c++) {
         table_column(table, TABLE_NUMBER, NULL, counts[c]);
         json_array_foreach(processes, i, process)
-            table_cell(table, "%s", units_exact(field_integer(process, counts[c])).text);
+            table_text(table, units_exact(field_integer(process, counts[c])).text);
     }
-    table_column(table, TABLE_NUMBER, NULL, "ring");
-    json_array_foreach(processes, i, process)
-        table_cell(table, "%s", units_bytes(field_number(process, "ring_bytes")).text);
+    for (size_t c = 0; c < sizeof(shares) / sizeof(*shares); c++) {
+        table_column(table, TABLE_NUMBER, NULL, shares[c]);
+        json_array_foreach(processes, i, process)
+            table_text(table, columns_share(process, shares[c]).text);
+    }
     table_finish(table, stdout);
 }
 
-static void print_particulars(const json_t *process)
+static void print_attach(const json_t *process)
 {
+    if (field_present(process, "rule"))
+        text_paragraph(stdout, "  ", "Attached by rule %s, as service %s.",
+                       field_text(process, "rule"), field_text(process, "service"));
+    else if (field_present(process, "service"))
+        text_paragraph(stdout, "  ", "Attached on request, as service %s.",
+                       field_text(process, "service"));
+    if (field_present(process, "max_overhead"))
+        text_paragraph(stdout, "  ", "The overhead is limited to %g%%.",
+                       field_number(process, "max_overhead"));
+}
+
+static void print_probes(const json_t *process)
+{
+    json_int_t probes = field_integer(process, "probes");
     json_int_t stepped = field_integer(process, "stepped_probes");
+
+    if (probes)
+        text_paragraph(stdout, "  ", "%lld probe%s, and a ring of %s.", probes, text_plural(probes),
+                       units_bytes(field_number(process, "ring_bytes")).text);
+    if (stepped)
+        text_paragraph(stdout, "  ",
+                       "%lld probe%s single-stepped by the kernel, which costs many times more.",
+                       stepped, stepped == 1 ? " is" : "s are");
+}
+
+static void print_particulars(json_t *process)
+{
     char *events = NULL;
     size_t size = 0, i;
     FILE *list = memory_checked(open_memstream(&events, &size));
@@ -66,17 +87,17 @@ static void print_particulars(const json_t *process)
                    field_text(process, "exe"));
     text_paragraph(stdout, "  ", "Events: %s%s.", size ? events : "none",
                    field_true(process, "whole_process") ? "; with --whole-process" : "");
-    if (stepped)
-        text_paragraph(stdout, "  ",
-                       "%lld probe%s single-stepped by the kernel, which costs many times more.",
-                       stepped, stepped == 1 ? " is" : "s are");
+    print_attach(process);
+    print_probes(process);
+    /* The table has it. */
+    json_object_del(process, "coverage");
     remarks_print_common(stdout, "  ", process);
     free(events);
 }
 
 static void print_status(const json_t *status)
 {
-    const json_t *processes = json_object_get(status, "processes"), *process;
+    json_t *processes = json_object_get(status, "processes"), *process;
     json_int_t clients = field_integer(status, "clients");
     size_t i;
 

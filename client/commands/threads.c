@@ -11,6 +11,7 @@ const struct command command_threads = {
     .description = "Shows each thread's slices, CPU time and allocation, in or out of windows, and "
                    "the garbage collections. A Haskell program needs no markers. It measures as "
                    "'perfctl windows' does.",
-    .options = OPTION(PID) | OPTION(DURATION) | OPTION(LIMIT) | OPTIONS_FORMAT,
+    .options =
+        OPTIONS_PROCESS | OPTION(DURATION) | OPTION(MAX_OVERHEAD) | OPTION(LIMIT) | OPTIONS_FORMAT,
     .run = run,
 };

@@ -20,6 +20,6 @@ const struct command command_windows = {
                    "the figures since the attach, at once, or those of the next --duration. Any "
                    "other process is traced until --duration, Ctrl-C or its end. With no daemon "
                    "running, a private one is started.",
-    .options = OPTION(PID) | OPTION(DURATION) | OPTIONS_TRACING | OPTIONS_VIEW | OPTIONS_FORMAT,
+    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTIONS_TRACING | OPTIONS_VIEW | OPTIONS_FORMAT,
     .run = run,
 };

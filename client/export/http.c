@@ -17,8 +17,27 @@ struct server {
     struct visitor {
         struct MHD_Connection *connection; /* NULL in a free slot */
         int64_t deadline_ns;
+        size_t answer_bytes;
     } visitors[HTTP_MAX_CONNECTIONS];
 };
+
+static bool is_busy(const struct server *server)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++)
+        bytes += server->visitors[i].answer_bytes;
+    return bytes > HTTP_MAX_SENDING_BYTES;
+}
+
+/* With NULL, finds a free slot. */
+static struct visitor *find_visitor(struct server *server, const struct MHD_Connection *connection)
+{
+    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++)
+        if (server->visitors[i].connection == connection)
+            return &server->visitors[i];
+    return NULL;
+}
 
 static unsigned write_body(struct server *server, FILE *out, const char *url, const char *method)
 {
@@ -29,6 +48,10 @@ static unsigned write_body(struct server *server, FILE *out, const char *url, co
     if (strcmp(url, "/metrics") != 0) {
         fputs("perfd's metrics are at /metrics.\n", out);
         return MHD_HTTP_NOT_FOUND;
+    }
+    if (is_busy(server)) {
+        fputs("Too much is still being sent to other clients.\n", out);
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
     }
     return server->page(out, server->context) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
 }
@@ -45,6 +68,7 @@ on_request(void *data, struct MHD_Connection *connection, const char *url, const
     FILE *out = memory_checked(open_memstream(&body, &size));
     unsigned status = write_body(data, out, url, method);
     bool whole = !ferror(out);
+    struct visitor *visitor = find_visitor(data, connection);
     struct MHD_Response *response;
     enum MHD_Result result;
 
@@ -53,6 +77,8 @@ on_request(void *data, struct MHD_Connection *connection, const char *url, const
         free(body);
         return MHD_NO;
     }
+    if (visitor)
+        visitor->answer_bytes = size;
     response = memory_checked(MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE));
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
                             status == MHD_HTTP_OK ? PROMETHEUS_CONTENT_TYPE
@@ -69,16 +95,13 @@ on_request(void *data, struct MHD_Connection *connection, const char *url, const
 static void on_connection(void *data, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode code)
 {
-    struct server *server = data;
     bool started = code == MHD_CONNECTION_NOTIFY_STARTED;
+    struct visitor *visitor = find_visitor(data, started ? NULL : connection);
 
     (void)state;
-    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++)
-        if (server->visitors[i].connection == (started ? NULL : connection)) {
-            server->visitors[i] = (struct visitor){started ? connection : NULL,
-                                                   clock_deadline_ns(HTTP_CONNECTION_SECONDS)};
-            return;
-        }
+    if (visitor)
+        *visitor = (struct visitor){.connection = started ? connection : NULL,
+                                    .deadline_ns = clock_deadline_ns(HTTP_CONNECTION_SECONDS)};
 }
 
 /* The library's timeout is only for silence, which a trickle defeats. Returns whether any

@@ -8,6 +8,7 @@
 
 #define HTTP_MAX_CONNECTIONS 16 /* more wait in the kernel's queue */
 #define HTTP_MAX_REQUEST_BYTES (16 << 10)
+#define HTTP_MAX_SENDING_BYTES (64 << 20) /* of the answers under way; past it, 503 */
 #define HTTP_IDLE_SECONDS 5
 #define HTTP_CONNECTION_SECONDS 30
 

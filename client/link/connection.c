@@ -10,6 +10,7 @@
 
 #include <perfd/version.h>
 
+#include "support/arena.h"
 #include "support/clock.h"
 #include "support/field.h"
 #include "support/memory.h"
@@ -58,7 +59,7 @@ static int send_request(struct connection *connection, const char *method, json_
         else if (errno != EINTR)
             error = -errno;
     }
-    free(text);
+    arena_release(text);
     json_decref(request);
     return error;
 }
@@ -102,7 +103,7 @@ static int receive_message(struct connection *connection, int64_t deadline_ns, j
             return error;
     }
     size = strlen(connection->buffer);
-    *message = json_loadb(connection->buffer, size, JSON_ALLOW_NUL, NULL);
+    *message = reader_parse(connection->buffer, connection->unwanted);
     connection->used -= size + 1;
     memmove(connection->buffer, connection->buffer + size + 1, connection->used);
     return json_is_object(*message) ? 0 : -EBADMSG;

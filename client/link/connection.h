@@ -4,13 +4,16 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "support/reader.h"
+
 #define CONNECTION_TIMEOUT_SECONDS 60
 #define CONNECTION_MAX_REPLY_BYTES (1UL << 30)
 
 struct connection {
     int fd;
     int timeout_seconds;
-    unsigned abandoned; /* replies still due to calls that timed out */
+    unsigned abandoned;              /* replies still due to calls that timed out */
+    const struct unwanted *unwanted; /* what to leave out of replies; or NULL */
     char *buffer;
     size_t used, capacity;
     char error[64];     /* of the last call, without its interface; empty unless perfd refused */

@@ -28,6 +28,28 @@ struct figure columns_runtime(const json_t *process)
     return figure;
 }
 
+struct figure columns_share(const json_t *owner, const char *key)
+{
+    return field_present(owner, key) ? units_share(field_number(owner, key))
+                                     : (struct figure){UNITS_MISSING};
+}
+
+void columns_processes(struct table *table, const json_t *processes)
+{
+    const json_t *process;
+    size_t i;
+
+    table_column(table, TABLE_KEY, NULL, "pid");
+    json_array_foreach(processes, i, process)
+        table_cell(table, "%lld", field_integer(process, "pid"));
+    table_column(table, TABLE_KEY, NULL, "command");
+    json_array_foreach(processes, i, process)
+        table_text(table, field_text(process, "comm"));
+    table_column(table, TABLE_TEXT, NULL, "runtime");
+    json_array_foreach(processes, i, process)
+        table_text(table, columns_runtime(process).text);
+}
+
 static bool any_has(const json_t *rows, const char *key)
 {
     const json_t *row;
@@ -51,7 +73,7 @@ void columns_pid(struct table *table, const json_t *report, const json_t *rows)
         if (field_present(row, "pid"))
             table_cell(table, "%lld", field_integer(row, "pid"));
         else
-            table_cell(table, "%s", "");
+            table_text(table, "");
 }
 
 void columns_keys(struct table *table, const json_t *report, const json_t *rows)
@@ -61,7 +83,7 @@ void columns_keys(struct table *table, const json_t *report, const json_t *rows)
 
     table_column(table, TABLE_KEY, NULL, "tag");
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s", *field_text(row, "tag") ? field_text(row, "tag") : "(empty)");
+        table_text(table, *field_text(row, "tag") ? field_text(row, "tag") : "(empty)");
     columns_pid(table, report, rows);
     if (!any_has(rows, "thread"))
         return;
@@ -69,7 +91,7 @@ void columns_keys(struct table *table, const json_t *report, const json_t *rows)
     json_array_foreach(rows, i, row) {
         char *name = columns_thread_name(json_object_get(row, "thread"), "");
 
-        table_cell(table, "%s", name);
+        table_text(table, name);
         free(name);
     }
 }
@@ -90,12 +112,15 @@ struct figure columns_figure(const json_t *report, const json_t *row, const char
 void columns_stat(struct table *table, const json_t *report, const json_t *rows, const char *group,
                   const char *title, const char *metric, const char *stat)
 {
+    char *marked =
+        memory_format("%s%s", title, field_true(report, "biased") && stat[0] == 'p' ? "*" : "");
     const json_t *row;
     size_t i;
 
-    table_column(table, TABLE_NUMBER, group, title);
+    table_column(table, TABLE_NUMBER, group, marked);
+    free(marked);
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s", columns_figure(report, row, metric, stat).text);
+        table_text(table, columns_figure(report, row, metric, stat).text);
 }
 
 void columns_self(struct table *table, const json_t *rows, const char *group, const char *metric)
@@ -114,7 +139,7 @@ void columns_self(struct table *table, const json_t *rows, const char *group, co
         return;
     table_column(table, TABLE_NUMBER, group, "self");
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s",
+        table_text(table,
                    units_value(json_object_get(json_object_get(row, "self"), metric), "ns").text);
 }
 

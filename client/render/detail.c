@@ -40,12 +40,12 @@ static void print_metric(FILE *out, const json_t *report, const json_t *rows, co
     json_array_foreach(rows, i, row) {
         char *name = columns_thread_name(json_object_get(row, "thread"), GRAND_TOTAL);
 
-        table_cell(table, "%s", name);
+        table_text(table, name);
         free(name);
     }
     table_column(table, TABLE_NUMBER, NULL, "count");
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s", units_exact(field_integer(rows_stats(row, metric), "count")).text);
+        table_text(table, units_exact(field_integer(rows_stats(row, metric), "count")).text);
     columns_stat(table, report, rows, NULL, "total", metric, "total");
     columns_self(table, rows, NULL, metric);
     for (i = 0; i < sizeof(stats) / sizeof(*stats); i++)
@@ -140,7 +140,7 @@ static void print_others_of(FILE *out, const json_t *report, const json_t *row)
     json_array_foreach(others, i, other) {
         char *name = columns_thread_name(json_object_get(other, "thread"), "(the rest)");
 
-        table_cell(table, "%s", name);
+        table_text(table, name);
         free(name);
     }
     for (size_t c = 0; c < sizeof(columns) / sizeof(*columns); c++) {
@@ -154,8 +154,7 @@ static void print_others_of(FILE *out, const json_t *report, const json_t *row)
             json_array_foreach(others, i, other) {
                 json_t *value = json_real(field_number(other, key) / (each ? count : 1));
 
-                table_cell(table, "%s",
-                           units_value(field_present(other, key) ? value : NULL, unit).text);
+                table_text(table, units_value(field_present(other, key) ? value : NULL, unit).text);
                 json_decref(value);
             }
         }

@@ -13,6 +13,12 @@ char *columns_thread_name(const json_t *thread, const char *if_null);
 /* "GHC 9.0.2" or "native", of a report or a Process. */
 struct figure columns_runtime(const json_t *process);
 
+/* A field that is a share, or UNITS_MISSING. */
+struct figure columns_share(const json_t *owner, const char *key);
+
+/* The pid, command and runtime of each Process or Candidate. */
+void columns_processes(struct table *table, const json_t *processes);
+
 /* A key column of pids, if the report covers several processes and some row has one. */
 void columns_pid(struct table *table, const json_t *report, const json_t *rows);
 
@@ -22,6 +28,8 @@ void columns_keys(struct table *table, const json_t *report, const json_t *rows)
 /* One statistic, with ~ before it if it is scaled or estimated. */
 struct figure columns_figure(const json_t *report, const json_t *row, const char *metric,
                              const char *stat);
+
+/* A column of those. The title of a biased percentile ends in *. */
 void columns_stat(struct table *table, const json_t *report, const json_t *rows, const char *group,
                   const char *title, const char *metric, const char *stat);
 
@@ -42,6 +50,9 @@ size_t summary_ratio_columns(struct table *table, const json_t *rows);
 /* remarks.c: what qualifies the figures. */
 void remarks_print_tags(FILE *out, const json_t *report);
 void remarks_print_windows(FILE *out, const json_t *report);
+
+/* Moves out of `notes`, and prints as the footnote to *, what perfd says about the bias. */
+void remarks_print_bias(FILE *out, json_t *report);
 
 /* Coverage, unavailable metrics and notes, of a report or a Process, each after `lead`. */
 void remarks_print_common(FILE *out, const char *lead, const json_t *report);

@@ -20,7 +20,7 @@ static void print_counts(FILE *out, const json_t *entries, const char *title,
     table = table_new();
     table_column(table, TABLE_KEY, NULL, title);
     for (size_t i = 0; i < shown; i++)
-        table_cell(table, "%s", field_text(json_array_get(entries, i), "tag"));
+        table_text(table, field_text(json_array_get(entries, i), "tag"));
     for (; *columns; columns += 2) {
         bool any = false;
 
@@ -30,7 +30,7 @@ static void print_counts(FILE *out, const json_t *entries, const char *title,
             continue;
         table_column(table, TABLE_NUMBER, NULL, columns[1]);
         for (size_t i = 0; i < shown; i++)
-            table_cell(table, "%s",
+            table_text(table,
                        units_exact(field_integer(json_array_get(entries, i), columns[0])).text);
     }
     fputc('\n', out);
@@ -46,7 +46,7 @@ void remarks_print_tags(FILE *out, const json_t *report)
                  (const char *const[]){"count", "count", NULL});
     print_counts(out, json_object_get(report, "tags"), "tag",
                  (const char *const[]){"open", "still open", "unmatched_end", "unmatched end",
-                                       "unclosed", "unclosed", "crossed",
+                                       "unclosed", "unclosed", "cut", "cut", "crossed",
                                        "closed on another thread", NULL});
 }
 
@@ -75,6 +75,7 @@ static void print_anomalies(FILE *out, const json_t *report)
     json_int_t lost = field_integer(anomalies, "lost");
     json_int_t unmatched = field_integer(anomalies, "unmatched_end");
     json_int_t unclosed = field_integer(anomalies, "unclosed");
+    json_int_t cut = field_integer(anomalies, "cut");
 
     if (lost)
         text_paragraph(out, "", "%s marker%s lost; the windows that they touch are left out.",
@@ -88,6 +89,9 @@ static void print_anomalies(FILE *out, const json_t *report)
         text_paragraph(out, "",
                        "%s unclosed window%s: no end was seen, as when an exception skips it.",
                        units_exact(unclosed).text, text_plural(unclosed));
+    if (cut)
+        text_paragraph(out, "", "%s window%s cut by a pause of the probes.", units_exact(cut).text,
+                       cut == 1 ? " was" : "s were");
 }
 
 /* Says of each metric whether it was scaled or estimated, or missing from some windows. */
@@ -149,6 +153,28 @@ void remarks_print_windows(FILE *out, const json_t *report)
     print_anomalies(out, report);
 }
 
+void remarks_print_bias(FILE *out, json_t *report)
+{
+    json_t *notes = json_object_get(report, "notes");
+    bool explained = false;
+
+    if (!field_true(report, "biased") || json_array_size(json_object_get(report, "windows")) == 0)
+        return;
+    for (size_t i = 0; i < json_array_size(notes);) {
+        const char *note = json_string_value(json_array_get(notes, i));
+
+        if (!note || !strstr(note, "biased")) {
+            i++;
+            continue;
+        }
+        text_paragraph(out, "* ", "Note: %s", note);
+        json_array_remove(notes, i);
+        explained = true;
+    }
+    if (!explained)
+        text_paragraph(out, "* ", "The percentiles are biased low, as the probes were paused.");
+}
+
 void remarks_print_common(FILE *out, const char *lead, const json_t *report)
 {
     json_t *unavailable = json_object_get(report, "unavailable"), *reasons = json_object(), *value;
@@ -156,7 +182,12 @@ void remarks_print_common(FILE *out, const char *lead, const json_t *report)
     const char *key;
     size_t i;
 
-    if (field_present(report, "coverage") && field_number(report, "coverage") < 1)
+    /* perfd's note says what the pauses mean. */
+    if (field_true(report, "biased"))
+        text_paragraph(out, lead, "Coverage is %s, and the estimated overhead %s.",
+                       units_share(field_number(report, "coverage")).text,
+                       columns_share(report, "overhead").text);
+    else if (field_present(report, "coverage") && field_number(report, "coverage") < 1)
         text_paragraph(out, lead,
                        "Coverage is %s: the probes were not live for the rest of the time, and "
                        "the figures leave it out.",

@@ -66,12 +66,13 @@ static void print_no_windows(FILE *out, const json_t *report, const struct view 
 }
 
 /* Prints the remarks after an empty line, if there are any. */
-static void print_remarks(FILE *out, const json_t *report)
+static void print_remarks(FILE *out, json_t *report)
 {
     char *text = NULL;
     size_t size = 0;
     FILE *buffer = memory_checked(open_memstream(&text, &size));
 
+    remarks_print_bias(buffer, report);
     remarks_print_windows(buffer, report);
     remarks_print_common(buffer, "", report);
     fclose(buffer);

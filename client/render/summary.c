@@ -1,8 +1,10 @@
 /* The tables of `windows` without --detail. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "render/parts.h"
 #include "support/field.h"
+#include "support/memory.h"
 
 struct part {
     const char *metric, *title;
@@ -77,7 +79,7 @@ size_t summary_ratio_columns(struct table *table, const json_t *rows)
             if (!field_present(ratios, name))
                 table_cell(table, UNITS_MISSING);
             else if (rate)
-                table_cell(table, "%s", units_share(field_number(ratios, name)).text);
+                table_text(table, units_share(field_number(ratios, name)).text);
             else
                 table_cell(table, "%.2f", field_number(ratios, name));
         }
@@ -117,9 +119,9 @@ static void add_blocked_cell(struct table *table, const json_t *row)
     double whole = total_of(row, "blocked_ns");
 
     if (whole <= 0 || total_of(row, first->metric) <= 0)
-        table_cell(table, "%s", "");
+        table_text(table, "");
     else if (total_of(row, first->metric) >= 0.95 * whole)
-        table_cell(table, "%s", first->title);
+        table_text(table, first->title);
     else
         table_cell(table, "%s %.0f%%, %s %.0f%%", first->title,
                    100 * total_of(row, first->metric) / whole, second->title,
@@ -129,25 +131,33 @@ static void add_blocked_cell(struct table *table, const json_t *row)
 static void print_wall_split(FILE *out, const json_t *report, const json_t *rows)
 {
     struct table *table = start_table(out, report, rows);
+    double *whole_ns = memory_zeroed(json_array_size(rows), sizeof(*whole_ns));
     bool causes = false;
     const json_t *row;
     size_t i;
 
+    json_array_foreach(rows, i, row) {
+        const json_t *metrics = json_object_get(row, "metrics");
+
+        whole_ns[i] = split_wall_ns(row);
+        for (const struct part *part = blocked_parts; part->metric && !causes; part++)
+            causes = field_number(json_object_get(metrics, part->metric), "total") > 0;
+    }
     columns_stat(table, report, rows, "wall", "total", "wall_ns", "total");
     columns_self(table, rows, "wall", "wall_ns");
     for (const struct part *part = wall_parts; part->metric; part++) {
         if (!columns_measured(rows, part->metric))
             continue;
         table_column(table, TABLE_NUMBER, "where it went", part->title);
-        json_array_foreach(rows, i, row)
-            table_cell(table, "%s",
-                       rows_stats(row, part->metric) && split_wall_ns(row) > 0
-                           ? units_share(total_of(row, part->metric) / split_wall_ns(row)).text
-                           : UNITS_MISSING);
+        json_array_foreach(rows, i, row) {
+            const json_t *stats = rows_stats(row, part->metric);
+
+            table_text(table, stats && whole_ns[i] > 0
+                                  ? units_share(field_number(stats, "total") / whole_ns[i]).text
+                                  : UNITS_MISSING);
+        }
     }
-    json_array_foreach(rows, i, row)
-        for (const struct part *part = blocked_parts; part->metric; part++)
-            causes |= total_of(row, part->metric) > 0;
+    free(whole_ns);
     if (causes) {
         table_column(table, TABLE_TEXT, NULL, "blocked on");
         json_array_foreach(rows, i, row)
@@ -173,10 +183,9 @@ static void print_whole_process(FILE *out, const json_t *report, const json_t *r
                           field_number(rows_stats(row, "gc_cpu_ns"), "mean") -
                           field_number(rows_stats(row, "rts_cpu_ns"), "mean");
 
-            table_cell(table, "%s",
-                       rows_stats(row, "gc_cpu_ns") && rows_stats(row, "rts_cpu_ns")
-                           ? units_time(rest > 0 ? rest : 0).text
-                           : UNITS_MISSING);
+            table_text(table, rows_stats(row, "gc_cpu_ns") && rows_stats(row, "rts_cpu_ns")
+                                  ? units_time(rest > 0 ? rest : 0).text
+                                  : UNITS_MISSING);
         }
         columns_stat(table, report, rows, split, "gc", "gc_cpu_ns", "mean");
         columns_stat(table, report, rows, split, "runtime", "rts_cpu_ns", "mean");
@@ -213,7 +222,7 @@ void summary_print(FILE *out, const json_t *report, const struct view *view)
 
     table_column(table, TABLE_NUMBER, NULL, "count");
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s", units_exact(field_integer(row, "count")).text);
+        table_text(table, units_exact(field_integer(row, "count")).text);
     if (view->metrics) {
         json_object_foreach(json_object_get(report, "units"), metric, unit)
             add_metric(table, report, metric,

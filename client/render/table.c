@@ -46,22 +46,28 @@ void table_column(struct table *table, enum table_kind kind, const char *group, 
     table->columns[table->size++] =
         (struct column){.kind = kind, .group = text_escape(group ? group : "")};
     table->keys += kind == TABLE_KEY;
-    table_cell(table, "%s", title);
+    table_text(table, title);
 }
 
 void table_cell(struct table *table, const char *format, ...)
 {
-    struct column *column = &table->columns[table->size - 1];
     va_list arguments;
-    char *raw, *cell;
-    int width;
+    char *text;
 
     va_start(arguments, format);
-    if (vasprintf(&raw, format, arguments) < 0)
-        raw = NULL;
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
     va_end(arguments);
-    cell = text_escape(memory_checked(raw));
-    free(raw);
+    table_text(table, memory_checked(text));
+    free(text);
+}
+
+void table_text(struct table *table, const char *text)
+{
+    struct column *column = &table->columns[table->size - 1];
+    char *cell = text_is_plain(text) ? memory_checked(strdup(text)) : text_escape(text);
+    int width;
+
     if ((column->size & (column->size - 1)) == 0)
         column->cells = memory_resize(column->cells, column->size * 2, sizeof(*column->cells));
     column->cells[column->size++] = cell;
@@ -122,14 +128,19 @@ static void narrow_keys(struct table *table)
 
 static void put(struct line *line, const char *text, int width, bool right)
 {
-    char *fitted = text_fit(text, width);
-    int padding = width - text_width(fitted);
+    int padding = width - text_width(text);
+    char *fitted = padding < 0 ? text_fit(text, width) : NULL;
 
+    if (fitted) {
+        text = fitted;
+        padding = width - text_width(fitted);
+    }
     if (right)
         line->blanks += padding;
-    if (*fitted) {
-        fprintf(line->out, "%*s%s", line->blanks, "", fitted);
-        line->blanks = 0;
+    if (*text) {
+        for (; line->blanks > 0; line->blanks--)
+            putc_unlocked(' ', line->out);
+        fputs_unlocked(text, line->out);
     }
     line->blanks += (right ? 0 : padding) + GAP;
     free(fitted);

@@ -17,7 +17,8 @@ struct table *table_new(void);
 /* Starts a column. Neighbours with the same `group`, which may be NULL, share that heading. */
 void table_column(struct table *table, enum table_kind kind, const char *group, const char *title);
 
-/* Adds a cell, escaped, to the last column. */
+/* These add a cell, escaped, to the last column. */
+void table_text(struct table *table, const char *text);
 void table_cell(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Prints and frees. */

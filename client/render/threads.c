@@ -18,7 +18,7 @@ static void add_keys(struct table *table, const json_t *report, const json_t *ro
     table_cell(table, "total");
     table_column(table, TABLE_KEY, NULL, "label");
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s", field_text(row, "label"));
+        table_text(table, field_text(row, "label"));
 }
 
 static void add_amount(struct table *table, const json_t *rows, const json_t *total,
@@ -30,14 +30,13 @@ static void add_amount(struct table *table, const json_t *rows, const json_t *to
 
     table_column(table, TABLE_NUMBER, NULL, metrics_title(key));
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s", units_value(json_object_get(row, key), unit).text);
-    table_cell(table, "%s", units_value(json_object_get(total, key), unit).text);
+        table_text(table, units_value(json_object_get(row, key), unit).text);
+    table_text(table, units_value(json_object_get(total, key), unit).text);
     table_column(table, TABLE_NUMBER, NULL, "share");
     json_array_foreach(rows, i, row)
-        table_cell(table, "%s",
-                   whole > 0 && field_present(row, key)
-                       ? units_share(field_number(row, key) / whole).text
-                       : UNITS_MISSING);
+        table_text(table, whole > 0 && field_present(row, key)
+                              ? units_share(field_number(row, key) / whole).text
+                              : UNITS_MISSING);
 }
 
 static void print_table(FILE *out, const json_t *report, const json_t *rows)
@@ -52,9 +51,9 @@ static void print_table(FILE *out, const json_t *report, const json_t *rows)
     for (i = 0; i <= json_array_size(rows); i++) {
         row = i < json_array_size(rows) ? json_array_get(rows, i) : total;
         allocates |= row != total && field_present(row, "alloc_bytes");
-        table_cell(table, "%s",
-                   field_present(row, "slices") ? units_exact(field_integer(row, "slices")).text
-                                                : UNITS_MISSING);
+        table_text(table, field_present(row, "slices")
+                              ? units_exact(field_integer(row, "slices")).text
+                              : UNITS_MISSING);
     }
     add_amount(table, rows, total, "cpu_ns", "ns");
     if (allocates)

@@ -4,6 +4,29 @@
 #include <stdbool.h>
 #include <string.h>
 
+/* As "%.*f%s" with up to two decimals. printf's exact arithmetic is slow, and only needed for
+ * what is huge, negative or next to a tie. */
+static struct figure fixed(double value, int decimals, const char *suffix)
+{
+    double shifted = value * (decimals == 2 ? 100 : decimals == 1 ? 10 : 1);
+    struct figure figure;
+    char digits[16], *first = digits + sizeof(digits) - 1;
+
+    if (!(shifted >= 0 && shifted < 1e6) || fabs(shifted - floor(shifted) - 0.5) < 1e-6) {
+        snprintf(figure.text, sizeof(figure.text), "%.*f%s", decimals, value, suffix);
+        return figure;
+    }
+    *first = '\0';
+    for (long rest = lround(shifted), place = 0; rest > 0 || place <= decimals;
+         rest /= 10, place++) {
+        if (decimals > 0 && place == decimals)
+            *--first = '.';
+        *--first = (char)('0' + rest % 10);
+    }
+    stpcpy(stpcpy(figure.text, first), suffix);
+    return figure;
+}
+
 static struct figure scaled(double value, double step, const char *const *suffixes)
 {
     struct figure figure;
@@ -17,11 +40,11 @@ static struct figure scaled(double value, double step, const char *const *suffix
     }
     decimals = whole || fabs(value) >= 99.95 ? 0 : fabs(value) >= 9.995 ? 1 : 2;
     if (value == 0)
-        snprintf(figure.text, sizeof(figure.text), "0");
+        figure = (struct figure){"0"};
     else if (value > 0 && value < 0.005)
         snprintf(figure.text, sizeof(figure.text), "<0.01%s", *suffixes);
     else
-        snprintf(figure.text, sizeof(figure.text), "%.*f%s", decimals, value, *suffixes);
+        figure = fixed(value, decimals, *suffixes);
     return figure;
 }
 
@@ -61,14 +84,11 @@ struct figure units_exact(long long count)
 
 struct figure units_share(double share)
 {
-    struct figure figure;
-
     if (share > 0 && share < 0.0005)
         return (struct figure){"<0.1%"};
     if (share >= 0.9995 && share < 1)
         return (struct figure){">99.9%"};
-    snprintf(figure.text, sizeof(figure.text), "%.*f%%", share > 0 && share < 1, share * 100);
-    return figure;
+    return fixed(share * 100, share > 0 && share < 1, "%");
 }
 
 struct figure units_value(const json_t *value, const char *unit)

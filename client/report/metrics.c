@@ -113,6 +113,18 @@ static const json_t *find_counter(const json_t *row, const char *name, const cha
     return json_object_get(json_object_get(row, "metrics"), key);
 }
 
+bool metrics_allow_ratios(json_t *units)
+{
+    const char *name;
+    json_t *unit;
+
+    json_object_foreach(units, name, unit)
+        for (size_t i = 0; i < sizeof(ratios) / sizeof(*ratios); i++)
+            if (after(name, ratios[i].numerator))
+                return true;
+    return false;
+}
+
 void metrics_add_ratios(json_t *row)
 {
     static const char *const modes[] = {"", ":u", ":k"};

@@ -29,5 +29,8 @@ const struct metric *metrics_find_builtin(const char *typed);
 /* A metric's heading. It may be `name` itself. */
 const char *metrics_title(const char *name);
 
+/* Whether a report with these `units` can have any ratio. */
+bool metrics_allow_ratios(json_t *units);
+
 /* Sets a row's `ratios` from its counters, if it has the inputs of any. */
 void metrics_add_ratios(json_t *row);

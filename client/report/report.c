@@ -151,6 +151,27 @@ static void merge_span(json_t *merged, const json_t *reports)
     json_object_set_new(merged, "coverage", json_real(whole_ns > 0 ? live_ns / whole_ns : 1));
 }
 
+/* The overhead is a mean by time, and unknown if that of some process is. */
+static void merge_guard(json_t *merged, const json_t *reports)
+{
+    double cost_ns = 0, whole_ns = 0;
+    bool biased = false, known = true;
+    const json_t *report;
+    size_t i;
+
+    json_array_foreach(reports, i, report) {
+        double duration_ns = field_number(json_object_get(report, "span"), "duration_ns");
+
+        biased |= field_true(report, "biased");
+        known &= field_present(report, "overhead");
+        cost_ns += field_number(report, "overhead") * duration_ns;
+        whole_ns += duration_ns;
+    }
+    json_object_set_new(merged, "overhead",
+                        known && whole_ns > 0 ? json_real(cost_ns / whole_ns) : json_null());
+    json_object_set_new(merged, "biased", json_boolean(biased));
+}
+
 /* The mean over the markers that were seen. */
 static json_t *merge_marker_cost(const json_t *reports)
 {
@@ -215,6 +236,7 @@ json_t *report_merge(json_t *head, const json_t *reports)
 
     copy_identity(merged, head);
     merge_span(merged, reports);
+    merge_guard(merged, reports);
     json_object_set_new(merged, "processes", processes);
     json_object_set_new(merged, "windows", join_rows(reports, "windows"));
     json_object_set_new(merged, "points", sum_by_tag(reports, "points"));
@@ -236,6 +258,9 @@ json_t *report_merge(json_t *head, const json_t *reports)
         field_copy(process, report, "ended");
         field_copy(process, report, "span");
         field_copy(process, report, "markers");
+        field_copy(process, report, "coverage");
+        field_copy(process, report, "overhead");
+        field_copy(process, report, "biased");
         json_array_append_new(processes, process);
         ended &= field_true(report, "ended");
         field_add(merged, report, "markers");
@@ -248,5 +273,25 @@ json_t *report_merge(json_t *head, const json_t *reports)
         json_object_update_missing(merged, head);
     json_array_foreach(reports, i, report)
         json_object_update_missing(merged, report);
+    return merged;
+}
+
+json_t *report_merge_matches(const json_t *reports)
+{
+    static const char *const of_windows[] = {"windows",        "points",    "tags",  "markers",
+                                             "marker_cost_ns", "anomalies", "units", NULL};
+    static const char *const of_threads[] = {"threads", "total", "gc", NULL};
+    json_t *head = NULL, *report, *merged;
+    size_t i;
+
+    json_array_foreach(reports, i, report)
+        if (!head || field_true(head, "ended"))
+            head = report;
+    merged = report_merge(head, reports);
+    for (const char *const *key = field_present(head, "windows") ? of_threads : of_windows; *key;
+         key++)
+        json_object_del(merged, *key);
+    if (!field_present(merged, "gc"))
+        json_object_del(merged, "gc");
     return merged;
 }

@@ -18,3 +18,7 @@ void report_add_threads(json_t *report, const json_t *threads);
 /* One report from an array of reports by thread, which it changes: their rows gain `pid`. `head`
  * is the report or the Process that gives the result its identity and any unknown fields. */
 json_t *report_merge(json_t *head, const json_t *reports);
+
+/* As report_merge, for reports that are all of windows or all of threads, and with only the fields
+ * of that kind. The head is the first process that still runs, or else the last. */
+json_t *report_merge_matches(const json_t *reports);

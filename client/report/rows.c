@@ -8,6 +8,9 @@
 #include "support/field.h"
 #include "support/memory.h"
 
+const char *const rows_by_names[] = {
+    [ROWS_BY_THREAD] = "thread", [ROWS_BY_LABEL] = "label", [ROWS_BY_TAG] = "tag"};
+
 /* The share of the rows' CPU time for which a counter counted; negative if none was scaled. */
 static double merge_counted_share(const json_t *rows, const char *metric)
 {
@@ -160,8 +163,21 @@ json_t *rows_group(const json_t *rows, enum rows_by by)
     return grouped;
 }
 
-void rows_fold(json_t *report)
+bool rows_crowded(const json_t *rows)
 {
+    json_t *tags = rows_of_tags(rows), *group;
+    bool crowded = false;
+    const char *tag;
+
+    json_object_foreach(tags, tag, group)
+        crowded |= json_array_size(group) > ROWS_FOLD_THREADS;
+    json_decref(tags);
+    return crowded;
+}
+
+void rows_fold(json_t *report, const json_t *by_label)
+{
+    json_t *ready = rows_of_tags(by_label);
     json_t *tags = rows_of_tags(json_object_get(report, "windows")), *rows = json_array(), *group;
     size_t folded_tags = 0, folded_rows = 0;
     const char *tag, *last = NULL;
@@ -169,8 +185,10 @@ void rows_fold(json_t *report)
     json_object_foreach(tags, tag, group) {
         json_t *folded = NULL;
 
-        if (json_array_size(group) > ROWS_FOLD_THREADS) {
-            folded = rows_group(group, ROWS_BY_LABEL);
+        if (json_array_size(group) > ROWS_FOLD_THREADS)
+            folded = by_label ? json_incref(json_object_get(ready, tag))
+                              : rows_group(group, ROWS_BY_LABEL);
+        if (folded) {
             folded_rows += json_array_size(group);
             folded_tags++;
             last = tag;
@@ -188,5 +206,6 @@ void rows_fold(json_t *report)
                     "--csv list each",
                     folded_tags, ROWS_FOLD_THREADS);
     json_object_set_new(report, "windows", rows);
+    json_decref(ready);
     json_decref(tags);
 }

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 enum rows_by {
     ROWS_BY_THREAD,
     ROWS_BY_LABEL,
     ROWS_BY_TAG
 };
+
+/* As --by and the method Windows spell them. */
+extern const char *const rows_by_names[ROWS_BY_TAG + 1];
 
 /* A table folds a tag's threads by label when there are more than this. */
 #define ROWS_FOLD_THREADS 20
@@ -24,5 +28,9 @@ json_t *rows_group(const json_t *rows, enum rows_by by);
 /* A new object that holds each tag's array of rows, in order of first appearance. */
 json_t *rows_of_tags(const json_t *rows);
 
-/* Folds by label the tags of a report that have too many threads, and notes it. */
-void rows_fold(json_t *report);
+/* Whether some tag has too many threads for a table. */
+bool rows_crowded(const json_t *rows);
+
+/* Folds by label the tags of a report that have too many threads, and notes it. If `by_label` is
+ * not NULL, it has the rows by label, and a tag that it lacks is not folded. */
+void rows_fold(json_t *report, const json_t *by_label);

@@ -19,11 +19,8 @@ struct sort_key {
 
 int view_parse_by(struct view *view, const char *text)
 {
-    static const char *const names[] = {
-        [ROWS_BY_THREAD] = "thread", [ROWS_BY_LABEL] = "label", [ROWS_BY_TAG] = "tag"};
-
-    for (size_t by = 0; by < sizeof(names) / sizeof(*names); by++)
-        if (strcmp(text, names[by]) == 0) {
+    for (size_t by = 0; by <= ROWS_BY_TAG; by++)
+        if (strcmp(text, rows_by_names[by]) == 0) {
             view->by = by;
             return 0;
         }
@@ -126,6 +123,15 @@ static void keep_tags(json_t *report, const char *key, const char *glob)
     json_object_set_new(report, key, kept);
 }
 
+void view_keep_tags(const struct view *view, json_t *report)
+{
+    if (!view->tag)
+        return;
+    keep_tags(report, "windows", view->tag);
+    keep_tags(report, "points", view->tag);
+    keep_tags(report, "tags", view->tag);
+}
+
 /* All rows or none, so that a table never mixes the two kinds. */
 static void correct(json_t *report)
 {
@@ -151,32 +157,39 @@ static int compare_numbers(double left, double right)
     return (left > right) - (left < right);
 }
 
-static double sort_value(const json_t *row, const struct sort_key *key)
+static double sort_value(const json_t *row, const void *context)
 {
+    const struct sort_key *key = context;
     const json_t *value = key->metric ? json_object_get(rows_stats(row, key->metric), key->stat)
                                       : json_object_get(row, "count");
 
     return json_is_number(value) ? json_number_value(value) : -1;
 }
 
-static int compare_rows(const json_t *a, const json_t *b, const void *key)
+static int compare_rows(const json_t *a, const json_t *b)
 {
     const json_t *left = json_object_get(a, "thread"), *right = json_object_get(b, "thread");
-    int order = compare_numbers(sort_value(b, key), sort_value(a, key));
+    int order = strcmp(field_text(a, "tag"), field_text(b, "tag"));
 
-    if (!order)
-        order = strcmp(field_text(a, "tag"), field_text(b, "tag"));
     if (!order)
         order = compare_numbers(field_number(left, "id"), field_number(right, "id"));
     return order ? order : strcmp(field_text(left, "label"), field_text(right, "label"));
 }
 
-/* By a field, largest first, then by id. */
-static int compare_entries(const json_t *a, const json_t *b, const void *key)
+static double entry_value(const json_t *entry, const void *key)
 {
-    int order = compare_numbers(field_number(b, key), field_number(a, key));
+    return field_number(entry, key);
+}
 
-    return order ? order : compare_numbers(field_number(a, "id"), field_number(b, "id"));
+static int compare_ids(const json_t *a, const json_t *b)
+{
+    return compare_numbers(field_number(a, "id"), field_number(b, "id"));
+}
+
+/* By a field, largest first, then by id. */
+static void sort_entries(json_t *entries, const char *key)
+{
+    field_sort(entries, (struct field_order){entry_value, compare_ids, key});
 }
 
 static void sort_rows(const struct view *view, json_t *report)
@@ -198,7 +211,7 @@ static void sort_rows(const struct view *view, json_t *report)
             report_note(report, "sorted by total CPU time, as %s was not measured",
                         view->sort_metric);
     }
-    field_sort(rows, compare_rows, &key);
+    field_sort(rows, (struct field_order){sort_value, compare_rows, &key});
 }
 
 static void limit_rows(json_t *report, const char *key, size_t limit)
@@ -252,30 +265,28 @@ static void select_metrics(json_t *report, const char *list)
 
 void view_windows(const struct view *view, json_t *report)
 {
+    bool has_ratios = metrics_allow_ratios(json_object_get(report, "units"));
     json_t *row, *stats;
     const char *name;
     size_t i;
 
-    if (view->tag) {
-        keep_tags(report, "windows", view->tag);
-        keep_tags(report, "points", view->tag);
-        keep_tags(report, "tags", view->tag);
-    }
+    view_keep_tags(view, report);
     if (view->corrected)
         correct(report);
     if (view->by != ROWS_BY_THREAD)
         json_object_set_new(report, "windows",
                             rows_group(json_object_get(report, "windows"), view->by));
     else if (view->fold)
-        rows_fold(report);
+        rows_fold(report, NULL);
     sort_rows(view, report);
     limit_rows(report, "windows", view->limit);
     if (view->metrics)
         select_metrics(report, view->metrics);
-    field_sort(json_object_get(report, "points"), compare_entries, "count");
+    sort_entries(json_object_get(report, "points"), "count");
     json_array_foreach(json_object_get(report, "windows"), i, row) {
-        metrics_add_ratios(row);
-        field_sort(json_object_get(row, "others"), compare_entries, "cpu_ns");
+        if (has_ratios)
+            metrics_add_ratios(row);
+        sort_entries(json_object_get(row, "others"), "cpu_ns");
         json_object_foreach(view->detail ? json_object_get(row, "metrics") : NULL, name, stats)
             stats_add_spread(stats);
     }
@@ -283,6 +294,6 @@ void view_windows(const struct view *view, json_t *report)
 
 void view_threads(const struct view *view, json_t *report)
 {
-    field_sort(json_object_get(report, "threads"), compare_entries, "cpu_ns");
+    sort_entries(json_object_get(report, "threads"), "cpu_ns");
     limit_rows(report, "threads", view->limit);
 }

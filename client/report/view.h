@@ -28,6 +28,9 @@ int view_parse_sort(struct view *view, const char *text);
  * Process. Says which does not and returns -EINVAL. */
 int view_check(const struct view *view, const json_t *source);
 
+/* The first step of view_windows, which does no harm if it is taken twice. */
+void view_keep_tags(const struct view *view, json_t *report);
+
 /* Turns a report by thread into the view, in place. What cannot be done goes into its notes. */
 void view_windows(const struct view *view, json_t *report);
 void view_threads(const struct view *view, json_t *report);

@@ -40,29 +40,33 @@ void field_add(json_t *to, const json_t *from, const char *key)
         json_object_set_new(to, key, json_real(json_number_value(left) + json_number_value(right)));
 }
 
-struct order {
-    int (*compare)(const json_t *, const json_t *, const void *);
-    const void *context;
+struct ranked {
+    double rank;
+    json_t *element;
 };
 
-static int compare_elements(const void *left, const void *right, void *data)
+static int compare_ranked(const void *left, const void *right, void *data)
 {
-    const struct order *order = data;
+    const struct ranked *a = left, *b = right;
+    const struct field_order *order = data;
 
-    return order->compare(*(json_t *const *)left, *(json_t *const *)right, order->context);
+    if (a->rank != b->rank)
+        return a->rank < b->rank ? 1 : -1;
+    return order->break_tie(a->element, b->element);
 }
 
-void field_sort(json_t *array, int (*compare)(const json_t *, const json_t *, const void *),
-                const void *context)
+void field_sort(json_t *array, struct field_order order)
 {
-    struct order order = {compare, context};
     size_t count = json_array_size(array);
-    json_t **elements = memory_zeroed(count, sizeof(*elements));
+    struct ranked *elements = memory_zeroed(count, sizeof(*elements));
 
+    for (size_t i = 0; i < count; i++) {
+        json_t *element = json_incref(json_array_get(array, i));
+
+        elements[i] = (struct ranked){order.rank(element, order.context), element};
+    }
+    qsort_r(elements, count, sizeof(*elements), compare_ranked, &order);
     for (size_t i = 0; i < count; i++)
-        elements[i] = json_incref(json_array_get(array, i));
-    qsort_r(elements, count, sizeof(*elements), compare_elements, &order);
-    for (size_t i = 0; i < count; i++)
-        json_array_set_new(array, i, elements[i]);
+        json_array_set_new(array, i, elements[i].element);
     free(elements);
 }

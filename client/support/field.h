@@ -44,6 +44,11 @@ void field_copy(json_t *to, const json_t *from, const char *key);
 /* Adds `from`'s number to `to`'s, if there is one. Integers stay exact until they overflow. */
 void field_add(json_t *to, const json_t *from, const char *key);
 
-/* Sorts an array in place. `compare` is given the two elements and `context`. */
-void field_sort(json_t *array, int (*compare)(const json_t *, const json_t *, const void *),
-                const void *context);
+struct field_order {
+    double (*rank)(const json_t *element, const void *context);
+    int (*break_tie)(const json_t *left, const json_t *right);
+    const void *context;
+};
+
+/* Sorts an array in place, highest rank first. */
+void field_sort(json_t *array, struct field_order order);

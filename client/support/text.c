@@ -71,10 +71,19 @@ char *text_escape(const char *text)
     return escaped;
 }
 
+bool text_is_plain(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
 int text_width(const char *escaped)
 {
     int width = 0;
 
+    if (text_is_plain(escaped))
+        return (int)strlen(escaped);
     while (*escaped) {
         struct glyph glyph = glyph_at(escaped);
 

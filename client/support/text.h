@@ -1,6 +1,7 @@
 /* Untrusted text made safe for a terminal, measured and laid out in columns. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #define TEXT_COLUMNS 100
@@ -10,6 +11,9 @@ void text_setup(void);
 
 /* Spells out controls, bidi marks and invalid bytes as \n, \x1b or \u202e. The caller frees. */
 char *text_escape(const char *text);
+
+/* Whether it is all printable ASCII, and so needs no escape and takes a column per byte. */
+bool text_is_plain(const char *text);
 
 /* The terminal columns that escaped text takes. */
 int text_width(const char *escaped);

@@ -18,7 +18,7 @@ with *traceEventIO "START:*_tag_*"* and *"END:*_tag_*"*. *perfd*(8) measures eac
 
 Data goes to stdout and all else to stderr.
 
-If no daemon listens on the socket, *windows*, *threads*, *run* and *events* start a private one and
+If no daemon listens on the socket, *windows*, *threads*, *run*, *ps* and *events* start a private one and
 end it afterwards, which needs root. They look for *perfd* beside *perfctl*, in _../sbin_ from there,
 and on *PATH*.
 
@@ -32,7 +32,7 @@ and on *PATH*.
 *threads* *--pid* _N_
 	Shows each thread's slices, CPU time and allocation, in or out of windows, their total, and the
 	garbage collections. A Haskell program needs no markers. It measures as *windows* does, and
-	takes *--duration*, *-n* and the format options.
+	takes *--duration*, *--max-overhead*, *-n* and the format options.
 
 *run* *--* _COMMAND_ [_ARGUMENT_]...
 	Traces a command and its descendants from their first instruction, and reports when the command
@@ -48,8 +48,15 @@ and on *PATH*.
 *reset* *--pid* _N_
 	Zeroes the figures of an attached process.
 
+*ps*
+	Lists the running processes that have markers or a known runtime, with their user, their unit or
+	container, and whether they are attached and by which rule. The markers are *perfmark*,
+	*traceEvent*, *both* or *none*. Takes *--json*.
+
 *status*
-	Shows the daemon's health and the processes that it traces. Takes *--json*.
+	Shows the daemon's health and the processes that it traces: for each its rule, its coverage, its
+	estimated overhead, and any probes that the kernel single-steps. Its state is *attaching*,
+	*attached*, *measuring*, *paused* between bursts, or *ended*. Takes *--json*.
 
 *metrics*
 	Prints the figures of all processes that are or were attached, by service and tag, in
@@ -73,6 +80,13 @@ An option's value may also follow *=*. Options cannot be abbreviated.
 
 *-p*, *--pid* _N_
 	The process.
+
+*--unit* _NAME_
+	In place of *--pid*: the processes whose innermost systemd service or scope is _NAME_ or
+	_NAME_*.service*. See *SEVERAL PROCESSES*.
+
+*--comm* _NAME_
+	In place of *--pid*: the processes with that name, of which the first 15 bytes count.
 
 *--duration* _T_
 	Measure for this long: a number with *ns*, *us*, *ms*, *s*, *m*, *h* or *d*, such as *250ms* or
@@ -106,6 +120,12 @@ A process that is already traced keeps its options. Asking it for other events, 
 *--enable-ghc-events*
 	From GHC 9.12, *traceEventIO* does nothing without *+RTS -l*. This sets the runtime's flag in
 	the live process, and restores it when the trace ends. It needs the right to ptrace the process.
+
+*--max-overhead* _PERCENT_
+	From 0.01 to 100. When the estimated cost of the probes passes this share of the process's CPU
+	time, or of the time if that is more, *perfd* lifts them and traces in bursts. There is no limit
+	unless this or a rule sets one. It replaces the limit of a process that is already traced, except
+	where a report only reads the figures since the attach.
 
 ## Report options
 
@@ -156,6 +176,18 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	For *run*: write the report to _FILE_, which appears whole or not at all. The command is not
 	started if _FILE_ cannot be written.
 
+# SEVERAL PROCESSES
+
+With *--unit* or *--comm*, *windows* and *threads* merge the attached processes that match, those
+that ended in the last ten minutes too, so a restart keeps its figures. With *--duration* they
+measure those that still run. If there is none, they trace every match that *ps* lists, up to 512,
+until *--duration*, a signal or the end of the last. The duration starts once the last is traced.
+
+*attach* acts on every match that *ps* lists, and *detach* and *reset* on every attached one.
+
+No match is an error. If a command fails for some process, it names that one, goes on with the
+others, and exits with 1; a report is still printed, with a note.
+
 # READING THE TABLES
 
 The first table of *windows* gives the CPU time, wall time and allocation per window. The second
@@ -180,6 +212,9 @@ are counted. With *--whole-process*, a fourth gives what the whole process used 
 shared, or estimated; a line under the tables says which. Those lines also give what is unavailable
 and why, lost and unpaired markers, the cost of a marker, and the share of the process's CPU time and
 allocation that fell outside every window.
+
+If *--max-overhead* has paused the probes, a \* follows the title of each percentile. Windows that were
+open at a pause are dropped and counted as *cut*, and long ones are cut more often than short ones.
 
 Tables fit 100 columns. A long name is cut in its middle, and columns that do not fit follow in a
 further block. Control characters and bidirectional marks in tags and labels are spelt out, as in
@@ -245,6 +280,10 @@ Keep it traced, and look at the slowest tags later:
 
 	perfctl attach --pid 4242 --events cycles,instructions++
 perfctl windows --pid 4242 --by tag --sort wall:p99 -n 10
+
+Compare the tags of a service across its processes and restarts:
+
+	perfctl windows --unit shop --by tag
 
 Trace a load test and all that it starts:
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import secrets
 import shutil
 import signal
 import subprocess
@@ -11,12 +12,13 @@ import unicodedata
 
 import pytest
 
-from harness import PERFCTL, PERFD, ROOT, TIMEOUT
+from harness import PERFCTL, PERFD, ROOT, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code
 
-COMMANDS = ["windows", "threads", "run", "attach", "detach", "reset", "status", "metrics",
+COMMANDS = ["windows", "threads", "run", "attach", "detach", "reset", "ps", "status", "metrics",
             "events", "doctor"]
+COMPLETIONS = ROOT / "packaging/completions"
 
 
 @pytest.fixture
@@ -59,6 +61,48 @@ def test_help_and_the_man_page_cover_every_command_and_option(lone_perfctl):
     assert re.fullmatch(r"perfctl \d+\.\d+\.\d+\n", lone_perfctl("--version").stdout)
 
 
+def complete_bash(program, *words):
+    script = f"""source {COMPLETIONS / program}.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _{program}; printf '%s\\n' "${{COMPREPLY[@]}}" """
+    return set(subprocess.check_output(["bash", "-c", script, "-", program, *words], text=True,
+                                       timeout=TIMEOUT).split())
+
+
+def complete_zsh(program, *words):
+    """The names that the function gives to zsh's _arguments and _describe."""
+    script = f"""_arguments() {{
+            [[ $1 == -C ]] && (($#words > 1)) && {{ words=($words[2,-1]) state=options; return 1 }}
+            print -rl -- "$@"; state=command; return 1
+        }}
+        _describe() {{ print -rl -- "${{(@P)argv[-1]}}" }}
+        words=("$@"); complete() {{ source {COMPLETIONS}/_{program} }}; complete; true"""
+    text = subprocess.check_output(["zsh", "-fc", script, "-", program, *words], text=True,
+                                   timeout=TIMEOUT)
+    return set(re.findall(r"^(?:\(.*?\))?(--?[a-z][a-z-]*(?=[=+]?\[)|[a-z]+(?=:))", text, re.M))
+
+
+def options_in(text):
+    return {name for pair in re.findall(r"^  (-[a-z-]+)(?:, (--[a-z-]+))?", text, re.M)
+            for name in pair if name}
+
+
+def test_completions_offer_what_help_lists(lone_perfctl):
+    common = options_in(lone_perfctl("--help").stdout)
+    assert complete_bash("perfctl", "") == set(COMMANDS)
+    assert complete_bash("perfctl", "-") == common
+    assert complete_zsh("perfctl") == {*COMMANDS, *common}
+    for command in COMMANDS:
+        options = options_in(lone_perfctl(command, "--help").stdout)
+        assert complete_bash("perfctl", "--socket", "run", command, "-") == options, command
+        assert complete_zsh("perfctl", command) == options, command
+    assert complete_bash("perfctl", "windows", "--by", "t") == {"thread", "tag"}
+    assert complete_bash("perfctl", "windows", "--by", "=", "l") == {"label"}
+    assert "--json" not in complete_bash("perfctl", "run", "--", "ls", "--")
+
+    options = options_in(subprocess.check_output([PERFD, "--help"], text=True, timeout=TIMEOUT))
+    assert complete_bash("perfd", "-") == complete_zsh("perfd") == options
+
+
 @pytest.mark.parametrize("line, words", [
     ("", "Usage"),
     ("window", "unknown command 'window'"),
@@ -79,6 +123,12 @@ def test_help_and_the_man_page_cover_every_command_and_option(lone_perfctl):
     ("--json status", "after the command"),
     ("status --csv", "does not take"),
     ("run --", "COMMAND"),
+    ("detach --pid 1 --unit a", "only one"),
+    ("threads --comm=", "name of a process"),
+    ("attach --pid 1 --max-overhead 0", "0.01 to 100"),
+    ("attach --pid 1 --max-overhead 1e1", "0.01 to 100"),
+    ("metrics --listen example:80", "numeric address"),
+    ("metrics --listen 65536", "a port"),
 ])
 def test_wrong_usage(lone_perfctl, line, words):
     done = lone_perfctl(*line.split(), status=2)
@@ -141,6 +191,56 @@ def test_many_threads_fold_in_a_table_and_merge_exactly(perfctl, traced):
     labels = perfctl.windows(workload.pid, "--by", "label").rows()
     assert sorted(row["thread"]["label"] for row in labels) \
         == sorted({row["thread"]["label"] for row in rows})
+
+
+@pytest.mark.parametrize("options", [
+    [], ["--by=tag"], ["--by=label"], ["--corrected"], ["--metric=cpu,page-faults"],
+    ["--sort=cpu:p99"], ["--sort=wall:stddev", "-n2"], ["--tag=s*"], ["--csv", "--by=tag"]],
+    ids=" ".join)
+def test_a_table_is_the_same_whoever_merges_its_rows(perfctl, traced, tmp_path, options):
+    """With --comm, perfctl merges from the histograms. With --pid, it asks perfd."""
+    name = f"own-{secrets.token_hex(4)}"
+    workload = traced(shutil.copy(build_c("accuracy.c"), tmp_path / name))
+    for _ in range(6):
+        workload.ask("contend", 4, 3, 200)
+    workload.ask("samples", 30)
+    workload.finish()
+    wait_until(lambda: perfctl.windows(workload.pid)["ended"], "the end")
+    by_pid = perfctl("windows", "--pid", workload.pid, *options).stdout
+    by_comm = perfctl("windows", "--comm", name, *options).stdout
+
+    if "--csv" in options:
+        for left, right in zip(*(csv.DictReader(io.StringIO(text)) for text in (by_pid, by_comm)),
+                               strict=True):
+            for name in ("mean", "stddev"):
+                assert float(left.pop(name)) == pytest.approx(float(right.pop(name)))
+            assert {**left, "pid": ""} == right
+    else:
+        assert by_pid == by_comm
+
+
+def test_the_guard_shows_in_tables_and_status(perfd, perfctl, traced):
+    workload = traced(build_c("basic.c"), attach=["--max-overhead", "0.01%"])
+    workload.ask("start", "long")
+    workload.ask("spin", "short", 20000, 0)
+    perfd.wait_state(workload.pid, "paused")
+    status = perfctl("status").stdout
+    text = perfctl("windows", "--pid", workload.pid).stdout
+
+    assert_presentable(status + text)
+    assert re.search(rf"^{workload.pid} +basic +native +paused .*% +\S+%$", status, re.M)
+    assert "limited to 0.01%" in status
+    assert " p99* " in text and text.count("biased") == 1 and "\n* Note: " in text
+    assert re.search(r"^tag .* cut\n(.*\n)?long .* 1$", text, re.M) and "cut by a pause" in text
+    assert "cannot change" in perfctl("threads", "-p", workload.pid, "--max-overhead", 50).stderr
+    assert perfd.traced(workload.pid)["max_overhead"] == 0.01
+
+
+def test_run_takes_a_limit_on_the_overhead(perfctl):
+    done = perfctl("run", "--json", "--max-overhead", 0.01, "--", build_c("basic.c"),
+                   "spin short 20000 0", "sleep wait 1 500000")
+    report = json.loads(done.stdout.splitlines()[-1])
+    assert report["biased"] and report["coverage"] < 1 and report["overhead"] > 0
 
 
 def test_detail_flags_an_uneven_window_and_gives_self_time(perfctl, traced):
