@@ -77,9 +77,9 @@ def test_migrations_are_credited_to_the_thread_that_moved(perfctl, launch, progr
 @pytest.mark.parametrize("capabilities", [1, 2])
 def test_counters_are_credited_to_haskell_threads(perfctl, launch, ghc, capabilities):
     program = ghc.build(SOURCES / "Faults.hs", "-threaded")
-    workload = launch(program, "+RTS", f"-N{capabilities}", "-RTS", *ghc.event_flags)
+    workload = launch(program, "+RTS", "-A64k", f"-N{capabilities}", "-RTS", *ghc.event_flags)
     # This brings in the code and the nursery, whose faults the workload cannot count.
-    workload.ask("touch", *[100] * 2000)
+    workload.ask("touch", *[1] * 500)
     perfctl.attach(workload.pid, "--events", "minor-faults,page-faults")
     pages = [1000, 2000, 4000]
     threads = workload.ask("touch", *pages)
