@@ -46,6 +46,29 @@ static void processes_merge_under_the_command(void **state)
     json_decref(head);
 }
 
+static void what_the_guard_did_survives_a_merge(void **state)
+{
+    json_t *calm = sample_report(2), *paused = sample_report(3), *reports, *merged;
+
+    (void)state;
+    json_object_update_new(calm,
+                           sample_json("{'biased': false, 'overhead': 0.01, 'ended': false}"));
+    json_object_update_new(paused,
+                           sample_json("{'biased': true, 'overhead': 0.05, 'anomalies': {'cut': 2},"
+                                       " 'span': {'start_unix_ns': 1000, 'duration_ns': 1500},"
+                                       " 'tags': [{'tag': 'a', 'cut': 2}]}"));
+    reports = json_pack("[oo]", calm, paused);
+    merged = report_merge_matches(reports);
+
+    assert_int_equal(field_integer(merged, "pid"), 2);
+    assert_true(field_true(merged, "biased"));
+    assert_near(field_number(merged, "overhead"), 0.04, 1e-9);
+    assert_int_equal(field_integer(json_object_get(merged, "anomalies"), "cut"), 2);
+    assert_json(json_object_get(merged, "tags"), "[{'tag': 'a', 'cut': 2}]");
+    json_decref(merged);
+    json_decref(reports);
+}
+
 static void no_process_gives_an_empty_report(void **state)
 {
     json_t *head = sample_json("{'pid': 1}"), *reports = json_array();
@@ -64,6 +87,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(processes_merge_under_the_command),
+        cmocka_unit_test(what_the_guard_did_survives_a_merge),
         cmocka_unit_test(no_process_gives_an_empty_report),
     };
 
