@@ -1,0 +1,1 @@
+"""The cases. Each takes a Rig and yields Lines; its docstring is a title and the method."""

@@ -1,0 +1,91 @@
+"""What perfd costs the processes that it does not trace."""
+
+import contextlib
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from rig import attached, c_program, check_windows, median_of
+from table import Line, count, percent_more
+
+TRIPS = 5000
+WATCH_SECONDS = 2
+
+
+def tracepoint_links(pid):
+    """How many BPF links to tracepoints that process holds."""
+    links = 0
+    for descriptor in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            text = descriptor.read_text()
+            links += bool(re.search(r"link_type:\s*(raw_tracepoint|tracing)", text))
+    return links
+
+
+def context_switches(pid):
+    return sum(int(number) for status in Path(f"/proc/{pid}/task").glob("*/status")
+               for number in re.findall(r"ctxt_switches:\s*(\d+)", status.read_text()))
+
+
+def bystander(rig):
+    """
+    CPU time per round trip of an untraced pipe ping-pong
+
+    Two processes on one CPU pass a byte in batches of 5,000 trips, and add up their CPU clocks.
+    Each trip must switch. A round is the median of 15 batches, with no perfd, with a new one that
+    traces nothing, and while that traces another process, which sleeps.
+    """
+    pair, other = rig.launch(c_program("pingpong.c")), rig.launch(c_program("markers.c"))
+
+    def batch():
+        own = pair.ask("pass", TRIPS)
+        assert own["switches"] >= 0.99 * TRIPS, f"{own['switches']} switches in {TRIPS} trips"
+        return own["cpu_ns"] / TRIPS
+
+    def with_perfd():
+        perfd = rig.perfd()
+        resting_ns = median_of(15, batch)
+        with attached(perfd, other.pid):
+            other.ask("windows", 10)
+            assert tracepoint_links(perfd.pid), "perfd has no program on the scheduler"
+            tracing_ns = median_of(15, batch)
+            check_windows(perfd, other.pid, 10)
+        perfd.stop()
+        return resting_ns, tracing_ns
+
+    plain, pairs = rig.alternate(lambda: median_of(15, batch), with_perfd)
+    resting, tracing = zip(*pairs)
+    yield Line("no perfd", plain)
+    yield Line("perfd, nothing attached", resting, baseline=plain, ratio=percent_more)
+    yield Line("perfd traces another process", tracing, baseline=plain, ratio=percent_more,
+               target=("≤", 3))
+
+
+def idle(rig):
+    """
+    perfd with nothing attached
+
+    Measured once, on a new daemon and again after a detach. Programs on sched_switch or any other
+    tracepoint are counted by the links among perfd's descriptors, where they must show during the
+    attach. Wake-ups are its threads' context switches in 2 s, while other processes come and go.
+    """
+    perfd, workload = rig.perfd(), rig.launch(c_program("markers.c"))
+
+    def lines(when):
+        time.sleep(0.5)  # for the last client's hang-up
+        before = context_switches(perfd.pid)
+        assert before, "the kernel does not count context switches"
+        for _ in range(10):
+            subprocess.run(["sleep", str(WATCH_SECONDS / 10)], check=True)
+        yield Line(f"{when}: wake-ups in {WATCH_SECONDS} s", [context_switches(perfd.pid) - before],
+                   count, target=("=", 0))
+        yield Line(f"{when}: programs on tracepoints", [tracepoint_links(perfd.pid)], count,
+                   target=("=", 0))
+
+    yield from lines("new")
+    with attached(perfd, workload.pid):
+        workload.ask("windows", 10)
+        check_windows(perfd, workload.pid, 10)
+        assert tracepoint_links(perfd.pid), "perfd's links do not show in /proc"
+    yield from lines("detached")
