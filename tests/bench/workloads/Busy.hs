@@ -30,7 +30,8 @@ measured action = do
   pure (Object ["cpu_ns" .= after - before, "alloc_bytes" .= fromIntegral (counter - counter')])
 
 command :: Command
-command ["allocate", cells] = Just . measured . void . evaluate . foldl' (+) 0 $ countDown (read cells)
+command ["allocate", cells] =
+  Just . measured . void . evaluate . foldl' (+) 0 $ countDown (read cells)
 command ["mvar", trips] = Just (measured (passMVar (read trips)))
 command _ = Nothing
 
