@@ -29,7 +29,7 @@ void columns_keys(struct table *table, const json_t *report, const json_t *rows)
 struct figure columns_figure(const json_t *report, const json_t *row, const char *metric,
                              const char *stat);
 
-/* A column of those. The title of a biased percentile ends in *. */
+/* A column of those, empty if `rows` is NULL. The title of a biased percentile ends in *. */
 void columns_stat(struct table *table, const json_t *report, const json_t *rows, const char *group,
                   const char *title, const char *metric, const char *stat);
 

@@ -1,8 +1,10 @@
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "render/parts.h"
 #include "support/field.h"
+#include "support/memory.h"
 #include "support/text.h"
 
 /* Rows in the tables of points and of unpaired markers. */
@@ -94,30 +96,55 @@ static void print_anomalies(FILE *out, const json_t *report)
                        cut == 1 ? " was" : "s were");
 }
 
+struct inexact {
+    const char *metric;
+    double lowest, highest; /* of counted_share; highest is negative if there is none */
+    json_int_t missing;
+    bool estimated;
+};
+
+/* One for each of the report's `units`, which the caller frees. It takes a row at a time, since
+ * the rows of a large report do not stay in the cache. */
+static struct inexact *find_inexact(const json_t *report)
+{
+    json_t *units = json_object_get(report, "units"), *value;
+    struct inexact *found = memory_zeroed(json_object_size(units), sizeof(*found)), *end = found;
+    const char *metric;
+    size_t i;
+
+    json_object_foreach(units, metric, value)
+        *end++ = (struct inexact){.metric = metric, .lowest = 2, .highest = -1};
+    json_array_foreach(json_object_get(report, "windows"), i, value) {
+        const json_t *metrics = json_object_get(value, "metrics");
+        json_int_t count = field_integer(value, "count");
+
+        for (struct inexact *each = found; each < end; each++) {
+            const json_t *stats = json_object_get(metrics, each->metric);
+
+            each->estimated |= field_true(stats, "estimated");
+            if (stats)
+                each->missing += count - field_integer(stats, "count");
+            if (field_present(stats, "counted_share")) {
+                each->lowest = fmin(each->lowest, field_number(stats, "counted_share"));
+                each->highest = fmax(each->highest, field_number(stats, "counted_share"));
+            }
+        }
+    }
+    return found;
+}
+
 /* Says of each metric whether it was scaled or estimated, or missing from some windows. */
 static void print_inexact(FILE *out, const json_t *report)
 {
+    struct inexact *found = find_inexact(report);
     bool estimated = false;
-    const char *metric;
-    json_t *unit;
 
-    json_object_foreach(json_object_get(report, "units"), metric, unit) {
-        double lowest = 2, highest = -1;
-        json_int_t missing = 0;
-        const json_t *row;
-        size_t i;
+    for (size_t i = 0; i < json_object_size(json_object_get(report, "units")); i++) {
+        const char *metric = found[i].metric;
+        double lowest = found[i].lowest, highest = found[i].highest;
+        json_int_t missing = found[i].missing;
 
-        json_array_foreach(json_object_get(report, "windows"), i, row) {
-            const json_t *stats = rows_stats(row, metric);
-
-            estimated |= field_true(stats, "estimated");
-            if (stats)
-                missing += field_integer(row, "count") - field_integer(stats, "count");
-            if (field_present(stats, "counted_share")) {
-                lowest = fmin(lowest, field_number(stats, "counted_share"));
-                highest = fmax(highest, field_number(stats, "counted_share"));
-            }
-        }
+        estimated |= found[i].estimated;
         if (highest >= 0)
             text_paragraph(out, "~ ",
                            "%s is scaled: it shared a counter, and counted for %s%s%s of "
@@ -129,6 +156,7 @@ static void print_inexact(FILE *out, const json_t *report)
                            "%s was not measured in %s window%s; its figures cover the rest.",
                            metrics_title(metric), units_exact(missing).text, text_plural(missing));
     }
+    free(found);
     if (estimated)
         text_paragraph(out, "~ ", "User and system time are estimated from the kernel's ticks.");
 }

@@ -1,10 +1,8 @@
 /* The tables of `windows` without --detail. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "render/parts.h"
 #include "support/field.h"
-#include "support/memory.h"
 
 struct part {
     const char *metric, *title;
@@ -47,11 +45,18 @@ static struct table *start_table(FILE *out, const json_t *report, const json_t *
 static void add_metric(struct table *table, const json_t *report, const char *metric,
                        const char *const *stats)
 {
-    const json_t *rows = json_object_get(report, "windows");
+    const json_t *rows = json_object_get(report, "windows"), *row;
+    size_t i, count = 0;
 
-    if (columns_measured(rows, metric))
-        for (; *stats; stats++)
-            columns_stat(table, report, rows, metrics_title(metric), *stats, metric, *stats);
+    if (!columns_measured(rows, metric))
+        return;
+    for (; stats[count]; count++)
+        columns_stat(table, report, NULL, metrics_title(metric), stats[count], metric,
+                     stats[count]);
+    json_array_foreach(rows, i, row)
+        for (size_t c = 0; c < count; c++)
+            table_text_back(table, count - 1 - c,
+                            columns_figure(report, row, metric, stats[c]).text);
 }
 
 size_t summary_ratio_columns(struct table *table, const json_t *rows)
@@ -128,37 +133,45 @@ static void add_blocked_cell(struct table *table, const json_t *row)
                    100 * total_of(row, second->metric) / whole);
 }
 
+/* Returns whether some row says what it blocked on. */
+static bool add_wall_shares(struct table *table, const json_t *rows)
+{
+    const char *shown[sizeof(wall_parts) / sizeof(*wall_parts)];
+    size_t i, count = 0;
+    bool causes = false;
+    const json_t *row;
+
+    for (const struct part *part = wall_parts; part->metric; part++)
+        if (columns_measured(rows, part->metric)) {
+            table_column(table, TABLE_NUMBER, "where it went", part->title);
+            shown[count++] = part->metric;
+        }
+    json_array_foreach(rows, i, row) {
+        double whole_ns = split_wall_ns(row);
+
+        for (size_t c = 0; c < count; c++) {
+            const json_t *stats = rows_stats(row, shown[c]);
+
+            table_text_back(table, count - 1 - c,
+                            stats && whole_ns > 0
+                                ? units_share(field_number(stats, "total") / whole_ns).text
+                                : UNITS_MISSING);
+        }
+        if (!causes && total_of(row, "blocked_ns") > 0)
+            causes = total_of(row, largest_cause(row, NULL)->metric) > 0;
+    }
+    return causes;
+}
+
 static void print_wall_split(FILE *out, const json_t *report, const json_t *rows)
 {
     struct table *table = start_table(out, report, rows);
-    double *whole_ns = memory_zeroed(json_array_size(rows), sizeof(*whole_ns));
-    bool causes = false;
     const json_t *row;
     size_t i;
 
-    json_array_foreach(rows, i, row) {
-        const json_t *metrics = json_object_get(row, "metrics");
-
-        whole_ns[i] = split_wall_ns(row);
-        for (const struct part *part = blocked_parts; part->metric && !causes; part++)
-            causes = field_number(json_object_get(metrics, part->metric), "total") > 0;
-    }
     columns_stat(table, report, rows, "wall", "total", "wall_ns", "total");
     columns_self(table, rows, "wall", "wall_ns");
-    for (const struct part *part = wall_parts; part->metric; part++) {
-        if (!columns_measured(rows, part->metric))
-            continue;
-        table_column(table, TABLE_NUMBER, "where it went", part->title);
-        json_array_foreach(rows, i, row) {
-            const json_t *stats = rows_stats(row, part->metric);
-
-            table_text(table, stats && whole_ns[i] > 0
-                                  ? units_share(field_number(stats, "total") / whole_ns[i]).text
-                                  : UNITS_MISSING);
-        }
-    }
-    free(whole_ns);
-    if (causes) {
+    if (add_wall_shares(table, rows)) {
         table_column(table, TABLE_TEXT, NULL, "blocked on");
         json_array_foreach(rows, i, row)
             add_blocked_cell(table, row);

@@ -64,7 +64,12 @@ void table_cell(struct table *table, const char *format, ...)
 
 void table_text(struct table *table, const char *text)
 {
-    struct column *column = &table->columns[table->size - 1];
+    table_text_back(table, 0, text);
+}
+
+void table_text_back(struct table *table, size_t back, const char *text)
+{
+    struct column *column = &table->columns[table->size - 1 - back];
     char *cell = text_is_plain(text) ? memory_checked(strdup(text)) : text_escape(text);
     int width;
 

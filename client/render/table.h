@@ -21,5 +21,9 @@ void table_column(struct table *table, enum table_kind kind, const char *group, 
 void table_text(struct table *table, const char *text);
 void table_cell(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Adds a cell to an earlier column: 0 is the last, 1 the one before it. Filling several columns a
+ * row at a time is faster for a large report, whose rows do not stay in the cache. */
+void table_text_back(struct table *table, size_t back, const char *text);
+
 /* Prints and frees. */
 void table_finish(struct table *table, FILE *out);
