@@ -115,7 +115,7 @@ def test_a_restart_gives_a_manual_attach_no_option_of_a_rule(perfd, traced, stag
     perfd.kill()
     perfd.start_again()
     entry = perfd.traced(workload.pid)
-    assert (entry["rule"], entry["max_overhead"]) == (None, None)
+    assert (entry["rule"], entry.get("max_overhead")) == (None, None)
 
 
 def test_a_state_that_cannot_be_trusted_is_ignored(perfd, traced):
