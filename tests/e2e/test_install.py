@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
+from pathlib import Path
 
-from harness import BUILD, ROOT, TIMEOUT
+from harness import BUILD, PERFD, ROOT, TIMEOUT
 from harness.report import Report
 
 PROGRAM = """
@@ -13,10 +15,10 @@ int main(void) { perfmark_start("installed"); perfmark_end("installed"); return 
 """
 
 
-def make(target, destination):
+def make(target, destination, prefix="/usr"):
     environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
     subprocess.run(["make", "-C", ROOT, target, f"BUILD={os.environ.get('BUILD', BUILD.name)}",
-                    f"DESTDIR={destination}", "PREFIX=/usr"], check=True, env=environment)
+                    f"DESTDIR={destination}", f"PREFIX={prefix}"], check=True, env=environment)
 
 
 def files_under(directory):
@@ -28,7 +30,14 @@ def test_install_and_uninstall(lone_perfctl, tmp_path):
     make("install", destination)
     assert files_under(destination / "usr") >= {
         "sbin/perfd", "bin/perfctl", "lib/libperfmark.so", "include/perfmark.h",
-        "share/man/man1/perfctl.1", "share/man/man8/perfd.8"}
+        "share/man/man1/perfctl.1", "share/man/man8/perfd.8", "share/man/man5/perfd.conf.5",
+        "lib/systemd/system/perfd.service", "lib/systemd/system/perfd.socket",
+        "lib/systemd/system/perfd-metrics.service", "lib/sysusers.d/perfd.conf",
+        "share/bash-completion/completions/perfctl", "share/bash-completion/completions/perfd",
+        "share/zsh/vendor-completions/_perfctl", "share/zsh/vendor-completions/_perfd",
+        "share/perfd/perfd-dashboard.json", "share/perfd/perfd-alerts.yml",
+        "share/doc/perfd/docs/service.md"}
+    assert (destination / "etc/perfd/conf.d").is_dir()
 
     subprocess.run(["gcc", "-xc", "-", f"-I{destination}/usr/include", "-o", tmp_path / "program"],
                    input=PROGRAM, text=True, check=True)
@@ -39,3 +48,29 @@ def test_install_and_uninstall(lone_perfctl, tmp_path):
 
     make("uninstall", destination)
     assert files_under(destination) == set()
+
+
+def test_units_name_the_programs_of_their_prefix(tmp_path):
+    make("install", "", prefix=tmp_path)
+    units = "".join(unit.read_text() for unit in tmp_path.glob("lib/systemd/system/*"))
+    programs = {Path(path) for path in re.findall(r"^Exec\w+=(\S+)", units, re.MULTILINE)}
+    assert programs == {tmp_path / "sbin/perfd", tmp_path / "bin/perfctl", Path("/bin/sh")}
+    assert all(os.access(program, os.X_OK) for program in programs)
+
+
+def test_the_operators_configuration_is_kept(tmp_path):
+    config = tmp_path / "etc/perfd/perfd.conf"
+    make("install", tmp_path, prefix="/usr/local")
+    config.write_text("[rule mine]\ncomm = mine\n")
+    make("install", tmp_path, prefix="/usr/local")
+    make("uninstall", tmp_path, prefix="/usr/local")
+    assert files_under(tmp_path) == {"etc/perfd/perfd.conf"}
+    assert config.read_text() == "[rule mine]\ncomm = mine\n"
+
+
+def test_the_commented_examples_are_valid(tmp_path):
+    examples, count = re.subn(r"^#(?=\S)", "", (ROOT / "packaging/perfd.conf").read_text(),
+                              flags=re.MULTILINE)
+    assert count
+    (tmp_path / "perfd.conf").write_text(examples)
+    subprocess.run([PERFD, "--config", tmp_path / "perfd.conf", "--check-config"], check=True)
