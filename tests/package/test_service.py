@@ -79,7 +79,7 @@ def booted(deb, lintian):
         host.files_before = set(host.shell(LIST_FILES).stdout.splitlines())
         yield host
         print(host.run("journalctl", "--output=short-monotonic").stdout)
-        assert host.run("busybox", "dmesg").stdout.count("WARNING: CPU") == 0
+        assert host.kernel_faults() == []
 
 
 @pytest.fixture(scope="module")
@@ -317,14 +317,15 @@ def test_purge_leaves_nothing(host, shop, other):
     host.systemctl("daemon-reload")
     assert host.run("dpkg", "--purge", "perfd").stderr == ""
     left = set(host.shell(LIST_FILES).stdout.splitlines()) - host.files_before
-    print(left)
 
     assert shop.ask("spin", "after", 1, 0)["count"] == 1
     assert host.shell("cat /proc/[0-9]*/comm | grep -c ^perf", status=None).stdout == "0\n"
     assert host.systemctl("list-units", "--all", "--no-legend", "perfd*") == ""
     host.run("grep", "perfd", "/etc/passwd", "/etc/group", status=1)
     assert host.shell("find /run /tmp /var/tmp -name '*perfd*'").stdout == ""
-    assert [path for path in left if "perf" in path] == []
+    # dpkg and userdel keep files of their own.
+    assert [path for path in left if "perfd" in path
+            or not re.fullmatch(r"/var/lib/dpkg/.*|/etc/\w+-", path)] == []
 
 
 def test_lintian(lintian):
