@@ -25,6 +25,7 @@ static __always_inline void on_ghc_marker(struct hit *hit, const struct register
         ghc_slice_join(hit, thread, &view);
         if (process->flags & PROCESS_SLICES)
             output_slice(hit, RECORD_CPU_IN, values, 0, 0);
+        ghc_note_worker(hit, thread);
         ghc_advance(hit, thread);
         ghc_credit_alloc(thread, view.alloc_counter);
         for (__u32 i = METER_CPU; i < METER_COUNTERS; i++)
@@ -75,7 +76,7 @@ static __always_inline void on_ghc_run(struct hit *hit, __u64 table)
     ghc_slice_open(hit, thread, view.id, view.tso);
 }
 
-static __noinline void ghc_thread_finish(struct hit *hit, const struct ghc_thread *thread, __u64 id)
+static __noinline void ghc_thread_finish(struct hit *hit, struct ghc_thread *thread, __u64 id)
 {
     struct usage_record end = {
         .record = {.kind = RECORD_GHC_THREAD_END, .value_count = USAGE_MAX, .thread = id},
@@ -87,9 +88,26 @@ static __noinline void ghc_thread_finish(struct hit *hit, const struct ghc_threa
     __u32 slot = hit->thread->slot;
     void *threads = bpf_map_lookup_elem(&ghc_threads, &slot);
 
-    /* If the record is lost, perfd still finds the totals in the map. */
-    if (threads && output(hit->process, slot, &end, sizeof(end)))
+    if (threads && output(hit->process, slot, &end, sizeof(end))) {
         bpf_map_delete_elem(threads, &id);
+    } else {
+        /* perfd finds it in the map instead. */
+        thread->finished = true;
+        __sync_fetch_and_add(&hit->process->lost_ghc_ends, 1);
+    }
+}
+
+/* When a program exits, threads in foreign calls are still in their slices. */
+static __always_inline void on_ghc_worker_exit(struct task_struct *task)
+{
+    struct hit hit = {.task = task};
+    struct ghc_thread *thread;
+
+    if (!thread_find(&hit) || !hit.thread->ghc.running)
+        return;
+    thread = ghc_thread_find(&hit, hit.thread->ghc.running - 1);
+    if (thread && meters_read(&hit))
+        ghc_slice_close(&hit, thread, METER_BLOCKED_FOREIGN);
 }
 
 static __always_inline __u64 saved_register(const struct registers *registers, __u64 number)

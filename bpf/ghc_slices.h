@@ -97,6 +97,13 @@ static __always_inline void ghc_advance(struct hit *hit, struct ghc_thread *thre
                hit->process->counter_count);
 }
 
+/* Lets perfd add what the thread has used since, by asking the kernel about its OS thread. */
+static __always_inline void ghc_note_worker(struct hit *hit, struct ghc_thread *thread)
+{
+    thread->worker_cpu_ns = hit->thread->values[METER_CPU] - hit->thread->meters.cpu_offset_ns;
+    thread->worker_tid = hit->thread->tid;
+}
+
 static __always_inline void ghc_mark_ready(const struct process_state *process,
                                            struct ghc_thread *thread, __u64 now_ns)
 {
@@ -138,6 +145,7 @@ static __noinline void ghc_slice_open(struct hit *hit, struct ghc_thread *thread
 {
     struct ghc_worker *worker = &hit->thread->ghc;
 
+    ghc_note_worker(hit, thread);
     ghc_credit_absence(hit->process, thread, hit->thread->values[METER_TIME]);
     ghc_advance(hit, NULL);
     worker->running = id + 1;
@@ -155,6 +163,7 @@ static __noinline void ghc_slice_close(struct hit *hit, struct ghc_thread *threa
     struct ghc_worker *worker = &hit->thread->ghc;
     __u64 now_ns = hit->thread->values[METER_TIME];
 
+    ghc_note_worker(hit, thread);
     ghc_advance(hit, thread);
     thread->blocked_meter = blocked_meter;
     thread->ready_ns = 0;

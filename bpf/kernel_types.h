@@ -6,6 +6,7 @@
 #define CORE __attribute__((preserve_access_index))
 
 #define SIGNAL_GROUP_EXIT 0x4
+#define PF_EXITING 0x4
 #define SIGCHLD 17
 
 #if defined(__TARGET_ARCH_x86)
@@ -70,7 +71,9 @@ struct signal_struct {
 } CORE;
 
 struct task_struct {
+    unsigned int flags;
     unsigned int ptrace;
+    void *bpf_storage;
     struct sched_entity se;
     struct sched_info sched_info;
     int pid;

@@ -182,7 +182,7 @@ static __noinline void meters_leave(struct hit *hit)
     WRITE_ONCE(meters->switches, switches);
 }
 
-static __always_inline void meters_begin(struct hit *hit, bool partial)
+static __always_inline void meters_begin(struct hit *hit)
 {
     struct os_meters *meters = &hit->thread->meters;
 
@@ -191,7 +191,7 @@ static __always_inline void meters_begin(struct hit *hit, bool partial)
     meters->voluntary = hit->task->nvcsw;
     meters->slept_ns = 0;
     meters->run_delay_ns = task_run_delay_ns(hit->task);
-    meters_enter(hit, partial);
+    meters_enter(hit, true);
 }
 
 static __always_inline bool meters_current(struct hit *hit, __u64 switches)

@@ -73,25 +73,39 @@ struct usage_record {
     __u64 values[USAGE_MAX];
 };
 
+static __always_inline struct usage_record slice_record(struct task_struct *task,
+                                                        enum record_kind kind, __u32 tid,
+                                                        __u64 time_ns, __u64 cpu_ns)
+{
+    return (struct usage_record){
+        .record = {.kind = kind, .value_count = USAGE_MAX, .thread = tid},
+        .values = {[USAGE_TIME] = time_ns,
+                   [USAGE_CPU] = cpu_ns,
+                   [USAGE_USER] = task->utime,
+                   [USAGE_SYSTEM] = task->stime},
+    };
+}
+
+static __always_inline void output_slice_record(struct process_state *process, __u32 slot,
+                                                struct usage_record *slice)
+{
+    if (!output(process, slot, slice, sizeof(*slice))) {
+        /* Every open window depends on this record. */
+        __sync_fetch_and_add(&process->lost_records, 1);
+        __sync_fetch_and_add(&process->gaps, 1);
+    }
+}
+
 /* Says that the OS thread changes its work, with its own totals. */
 static __noinline void output_slice(struct hit *hit, enum record_kind kind, const __u64 *meters,
                                     __u64 ghc_thread, __u64 alloc_bytes)
 {
-    struct usage_record slice = {
-        .record = {.kind = kind, .value_count = USAGE_MAX, .thread = hit->thread->tid},
-        .values = {[USAGE_TIME] = meters[METER_TIME],
-                   [USAGE_CPU] = meters[METER_CPU],
-                   [USAGE_ALLOC] = alloc_bytes,
-                   [USAGE_USER] = hit->task->utime,
-                   [USAGE_SYSTEM] = hit->task->stime,
-                   [USAGE_GHC_THREAD] = ghc_thread},
-    };
+    struct usage_record slice =
+        slice_record(hit->task, kind, hit->thread->tid, meters[METER_TIME], meters[METER_CPU]);
 
-    if (!output(hit->process, hit->thread->slot, &slice, sizeof(slice))) {
-        /* Every open window depends on this record. */
-        __sync_fetch_and_add(&hit->process->lost_records, 1);
-        __sync_fetch_and_add(&hit->process->gaps, 1);
-    }
+    slice.values[USAGE_ALLOC] = alloc_bytes;
+    slice.values[USAGE_GHC_THREAD] = ghc_thread;
+    output_slice_record(hit->process, hit->thread->slot, &slice);
 }
 
 static __always_inline __u32 marker_value_count(const struct process_state *process, __u32 least)

@@ -25,70 +25,65 @@ PROBE_PROGRAMS(native)
 PROBE_PROGRAMS(ghc)
 #endif
 
-static __always_inline void output_cpu_change(struct hit *hit, enum record_kind kind)
+/*
+ * Figures about a whole process need its threads that never reach a probe, too. They get no state
+ * here: allocating under the run queue's lock can deadlock older kernels.
+ */
+static __always_inline void output_cpu_change(struct hit *hit, bool known, enum record_kind kind)
 {
-    __u64 meters[] = {
-        [METER_TIME] = hit->thread->meters.time_ns, [METER_CPU] = hit->thread->meters.cpu_ns};
+    struct task_struct *task = hit->task;
+    __u64 meters[METER_CPU + 1];
+    __u32 slot;
 
-    if (hit->process->flags & PROCESS_SLICES)
-        output_slice(hit, kind, meters, 0, 0);
-}
-
-/* Figures about a whole process need its threads that never reach a marker, too. */
-static __always_inline bool adopt_for_slices(struct hit *hit)
-{
-    __u32 slot, epoch;
-
-    if (!slice_processes)
-        return false;
-    hit->process = process_of_task(hit->task, &slot);
-    if (!hit->process || !(hit->process->flags & PROCESS_SLICES))
-        return false;
-    epoch = hit->process->epoch;
-    return epoch && thread_adopt(hit, slot, epoch, false);
-}
-
-static __always_inline void switch_out(struct task_struct *task)
-{
-    struct hit hit = {.task = task};
-
-    if (thread_find(&hit)) {
-        meters_leave(&hit);
-    } else if (adopt_for_slices(&hit)) {
-        hit.thread->meters.on_cpu = false;
-    } else {
+    /* A thread's end is its last record. */
+    if (!slice_processes || (task->flags & PF_EXITING))
+        return;
+    if (known) {
+        meters[METER_TIME] = hit->thread->meters.time_ns;
+        meters[METER_CPU] = hit->thread->meters.cpu_ns;
+        if (hit->process->flags & PROCESS_SLICES)
+            output_slice(hit, kind, meters, 0, 0);
         return;
     }
-    output_cpu_change(&hit, RECORD_CPU_OUT);
-}
+    hit->process = process_of_task(task, &slot);
+    if (hit->process && (hit->process->flags & PROCESS_SLICES) && hit->process->epoch &&
+        hit->process->wake_bytes) {
+        struct usage_record slice =
+            slice_record(task, kind, task_id(task), bpf_ktime_get_ns(), task->se.sum_exec_runtime);
 
-static __always_inline void switch_in(struct task_struct *task, bool only_if_missed)
-{
-    struct hit hit = {.task = task};
-
-    if (thread_find(&hit)) {
-        if (only_if_missed && meters_current(&hit, task_switches(task)))
-            return;
-        meters_enter(&hit, false);
-    } else if (!adopt_for_slices(&hit)) {
-        return;
+        output_slice_record(hit->process, slot, &slice);
     }
-    output_cpu_change(&hit, RECORD_CPU_IN);
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-    switch_out((struct task_struct *)arguments[1]);
-    switch_in((struct task_struct *)arguments[2], false);
+    struct hit hit = {.task = (struct task_struct *)arguments[1]};
+    bool known = thread_find(&hit);
+
+    if (known)
+        meters_leave(&hit);
+    output_cpu_change(&hit, known, RECORD_CPU_OUT);
+
+    hit.task = (struct task_struct *)arguments[2];
+    known = thread_find(&hit);
+    if (known)
+        meters_enter(&hit, false);
+    output_cpu_change(&hit, known, RECORD_CPU_IN);
     return 0;
 }
 
-/* Some switches never reach on_switch. From Linux 6.16 this sees the thread right after them. */
+/* Some switches never reach on_switch. Where the kernel has it, this comes right after them. */
 SEC("tp_btf/sched_exit_tp")
 int on_switched(void *arguments)
 {
-    switch_in(bpf_get_current_task_btf(), true);
+    struct hit hit = {.task = bpf_get_current_task_btf()};
+
+    if (thread_find(&hit) && !meters_current(&hit, task_switches(hit.task))) {
+        __sync_fetch_and_add(&hit.process->missed_switches, 1);
+        meters_enter(&hit, false);
+        output_cpu_change(&hit, true, RECORD_CPU_IN);
+    }
     return 0;
 }
 
@@ -121,6 +116,9 @@ int on_exit(void *arguments)
 
     if (!process)
         return 0;
+#if defined(__TARGET_ARCH_x86)
+    on_ghc_worker_exit(task);
+#endif
     end.usage.record.thread = task_id(task);
     values[USAGE_TIME] = bpf_ktime_get_ns();
     values[USAGE_CPU] = task->se.sum_exec_runtime;

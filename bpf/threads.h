@@ -44,8 +44,8 @@ static __always_inline struct process_state *process_of_task(struct task_struct 
     return process;
 }
 
-/* Gives the task its state for this epoch. `partial` says that it is already on a CPU. */
-static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch, bool partial)
+/* Gives the current task its state for this epoch, unless a look-up merely failed to find it. */
+static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch)
 {
     struct os_thread *thread =
         bpf_task_storage_get(&os_threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -53,12 +53,14 @@ static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch, bo
     if (!thread)
         return false;
     hit->thread = thread;
+    if (thread->epoch == epoch)
+        return true;
     thread->generation = 0;
     thread->slot = slot;
     thread->tid = task_id(hit->task);
     thread->named = false;
     thread->ghc.running = thread->ghc.paused = thread->ghc.overflowed = thread->ghc.depth = 0;
-    meters_begin(hit, partial);
+    meters_begin(hit);
     WRITE_ONCE(thread->epoch, epoch);
     return true;
 }
@@ -68,6 +70,9 @@ static __always_inline bool thread_find(struct hit *hit)
 {
     __u32 slot;
 
+    /* This is all that a switch costs a task that nobody traces. */
+    if (!hit->task->bpf_storage)
+        return false;
     hit->thread = bpf_task_storage_get(&os_threads, hit->task, NULL, 0);
     if (!hit->thread)
         return false;
@@ -114,7 +119,7 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
         /* A vfork child shares its parent's memory, and so its probes. */
         if (task_id(hit->task->group_leader) != hit->process->pid)
             return false;
-        if (!thread_adopt(hit, slot, epoch, true)) {
+        if (!thread_adopt(hit, slot, epoch)) {
             __sync_fetch_and_add(&hit->process->gaps, 1);
             if (is_marker)
                 __sync_fetch_and_add(&hit->process->lost_markers, 1);

@@ -125,6 +125,12 @@ static int take_socket(struct daemon *daemon, struct failure *failure)
     return daemon->owns_socket ? 0 : failure->code;
 }
 
+static void finish_errands(struct daemon *daemon, uint64_t deadline_ns)
+{
+    while (daemon->api.manager->errands && clock_now_ns() < deadline_ns)
+        sd_event_run(daemon->loop, NS_PER_S / 1000);
+}
+
 /* Clients wait in the socket's queue until rules and saved attaches are in force. */
 static int take_up_work(struct daemon *daemon, struct failure *failure)
 {
@@ -134,11 +140,11 @@ static int take_up_work(struct daemon *daemon, struct failure *failure)
     if (!daemon->options.private && daemon->options.socket[0])
         snprintf(manager->state_path, sizeof(manager->state_path), "%s.state",
                  daemon->options.socket);
+    saved_restore(manager);
+    finish_errands(daemon, deadline_ns);
     if (discovery_reload(manager->discovery, failure))
         return failure->code;
-    saved_restore(manager);
-    while (manager->errands && clock_now_ns() < deadline_ns)
-        sd_event_run(daemon->loop, NS_PER_S / 1000);
+    finish_errands(daemon, deadline_ns);
     return 0;
 }
 

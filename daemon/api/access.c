@@ -119,7 +119,7 @@ int access_check_trace(const struct peer *peer, const struct manager *manager, p
 {
     const struct session *session;
     struct identity identity;
-    size_t owned = 0;
+    size_t owned = 0, kept = 0;
 
     if (peer->uid == 0)
         return 0;
@@ -133,6 +133,7 @@ int access_check_trace(const struct peer *peer, const struct manager *manager, p
                            "kernel.yama.ptrace_scope does not let you ptrace it. Use sudo",
                            pid);
     DL_FOREACH(manager->sessions, session) {
+        kept += session->options.owner == peer->uid && session->traceable && session->spans;
         if (session->phase != PHASE_TRACING)
             continue;
         if (session->pid == pid && session->changed_hands)
@@ -141,10 +142,12 @@ int access_check_trace(const struct peer *peer, const struct manager *manager, p
             return 0;
         owned += session->options.owner == peer->uid;
     }
-    if (owned >= USER_PROCESSES_MAX)
-        return failure_set(failure, -E2BIG,
-                           "you already trace %d processes, which is the limit for a user",
-                           USER_PROCESSES_MAX);
+    if (owned >= USER_PROCESSES_MAX || kept >= USER_KEPT_MAX)
+        return failure_set(
+            failure, -E2BIG,
+            "you have reached the limit for a user: %d traced processes, and %d with "
+            "those that have ended",
+            USER_PROCESSES_MAX, USER_KEPT_MAX);
     return 0;
 }
 

@@ -8,6 +8,7 @@
 
 #define ACCESS_GROUP "perfd"
 #define USER_PROCESSES_MAX 64 /* that one user other than root has traced at once */
+#define USER_KEPT_MAX 256     /* with the ended ones whose figures are kept */
 
 struct peer {
     pid_t pid;

@@ -3,11 +3,13 @@
 #include <errno.h>
 
 #include "api/parameters.h"
+#include "session/guard.h"
 
 static void on_ready(struct waiter *waiter, struct session *session, const struct failure *failure)
 {
     struct client *client = (struct client *)waiter;
 
+    waiter->holds = false;
     if (failure)
         call_fail(client->call, failure);
     else
@@ -45,10 +47,6 @@ struct session *client_drop_span(struct client *client, struct span *span)
 
     DL_DELETE2(client->spans, span, owner_prev, owner_next);
     client->span_count--;
-    if (span->holds) {
-        session->options.held = false;
-        session->state->flags &= ~PROCESS_HELD;
-    }
     span_close(span);
     return session;
 }
@@ -69,6 +67,9 @@ struct span *client_add_span(struct client *client, struct session *session)
         return NULL;
     }
     span = span_open(session);
+    span->by_user = client->peer.uid != 0;
+    span->max_overhead_percent = client->max_overhead_percent;
+    guard_choose_limit(session);
     DL_APPEND2(client->spans, span, owner_prev, owner_next);
     client->span_count++;
     return span;

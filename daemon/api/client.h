@@ -20,6 +20,7 @@ struct client {
     struct peer peer;
     client_step *then;
     struct span *span; /* that the call names */
+    double max_overhead_percent;
     struct report_shape shape;
     struct span *spans;
     size_t span_count;

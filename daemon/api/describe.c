@@ -103,6 +103,8 @@ void describe_process(struct writer *out, const char *key, const struct session 
     write_overhead(out, session, &totals);
     if (session->options.max_overhead_percent > 0)
         write_real(out, "max_overhead", session->options.max_overhead_percent);
+    else
+        write_text(out, "max_overhead", NULL);
     write_caveats(out, &caveats);
     write_close(out, '}');
 }

@@ -6,6 +6,21 @@
 #include "api/report.h"
 #include "session/feed.h"
 
+#define UNSENT_BYTES_MAX (64 << 20)
+
+static bool has_room_for_reply(struct client *client)
+{
+    struct failure failure;
+
+    if (client->peer.uid == 0 || server_unsent_bytes(client->api->server) < UNSENT_BYTES_MAX)
+        return true;
+    failure_set(&failure, -E2BIG,
+                "other clients have left %d MiB of replies unread; try again in %d s",
+                UNSENT_BYTES_MAX >> 20, STALL_S);
+    call_fail(client->call, &failure);
+    return false;
+}
+
 /* The span that the call names, brought up to now. Null if it has answered with an error. */
 static const struct span *settled_span(struct client *client, struct session *session)
 {
@@ -13,7 +28,7 @@ static const struct span *settled_span(struct client *client, struct session *se
 
     if (!span)
         client_fail_not_attached(client, session->pid);
-    if (!span || !client_may_read(client, session))
+    if (!span || !client_may_read(client, session) || !has_room_for_reply(client))
         return NULL;
     feed_settle(session);
     return span;
@@ -147,6 +162,8 @@ void method_services(struct client *client)
         call_fail(client->call, &failure);
         return;
     }
+    if (!has_room_for_reply(client))
+        return;
     ledger_read(&manager->ledger, manager->sessions);
     out = call_begin_reply(client->call);
     write_open(out, "services", '[');

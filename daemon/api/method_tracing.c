@@ -30,7 +30,7 @@ static void attach_ready(struct client *client, struct session *session)
 {
     if (!has_markers(client, session))
         return;
-    session_attach(session, client->peer.uid, NULL);
+    session_attach(session, client->peer.uid, NULL, client->max_overhead_percent);
     describe_process(call_begin_reply(client->call), "process", session);
     call_reply(client->call);
 }
@@ -105,6 +105,8 @@ static void trace_then(struct client *client, bool held, client_step *then)
     /* The pid may have passed to another process since the check. The session's is certain. */
     if (!reads && !access_may_trace(&client->peer, &session->identity))
         session->changed_hands = true;
+    client->max_overhead_percent = options.max_overhead_percent;
+    client->waiter.holds = held;
     client_wait(client, session, WAIT_PROBES, then);
 }
 
@@ -150,6 +152,8 @@ void method_detach(struct client *client)
         return;
     if (client->peer.uid == 0)
         discovery_decline(client->api->manager->discovery, &session->identity);
+    else
+        discovery_notice(client->api->manager->discovery, session->pid);
     session_detach(session);
     client_wait(client, session, WAIT_RELEASE, reply_empty);
 }

@@ -11,4 +11,4 @@ struct api {
 
 /* The two halves of a server_handler whose context is a struct api. */
 void methods_call(void *context, struct call *call);
-void methods_hang_up(void *context, void *client);
+void methods_hang_up(void *context, void *data);

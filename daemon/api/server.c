@@ -326,3 +326,13 @@ unsigned server_connections(const struct server *server)
 {
     return server->connection_count;
 }
+
+size_t server_unsent_bytes(const struct server *server)
+{
+    const struct connection *connection;
+    size_t bytes = 0;
+
+    DL_FOREACH(server->connections, connection)
+        bytes += connection->output.bytes;
+    return bytes;
+}

@@ -37,13 +37,16 @@ struct server_handler {
 
 /* Takes `listen_fd`, even on failure. */
 int server_new(sd_event *loop, int listen_fd, const struct server_handler *handler,
-               struct server **server);
+               struct server **result);
 
 /* Accepts no more, and hangs up on everyone as soon as their calls are answered. */
 void server_stop(struct server *server);
 void server_free(struct server *server);
 
 unsigned server_connections(const struct server *server);
+
+/* What replies that are not yet read take up. */
+size_t server_unsent_bytes(const struct server *server);
 
 /* Write the reply's parameters to the result, then call call_reply. */
 struct writer *call_begin_reply(struct call *call);

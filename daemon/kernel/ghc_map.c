@@ -36,3 +36,8 @@ int ghc_map_read(int fd, ghc_map_visit *visit, void *context)
     free(threads);
     return error == -ENOENT ? 0 : error;
 }
+
+void ghc_map_delete(int fd, uint64_t id)
+{
+    bpf_map_delete_elem(fd, &id);
+}

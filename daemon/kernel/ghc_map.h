@@ -11,3 +11,4 @@ int ghc_map_create(unsigned threads_max);
 typedef void ghc_map_visit(void *context, uint64_t id, const struct ghc_thread *thread);
 
 int ghc_map_read(int fd, ghc_map_visit *visit, void *context);
+void ghc_map_delete(int fd, uint64_t id);

@@ -16,7 +16,7 @@
 struct kernel;
 
 /* Loads the programs, finding what this kernel offers by trying it. Attaches nothing. */
-int kernel_open(struct kernel **kernel, struct failure *failure);
+int kernel_open(struct kernel **result, struct failure *failure);
 void kernel_close(struct kernel *kernel);
 
 struct counters *kernel_counters(struct kernel *kernel);

@@ -20,7 +20,7 @@ struct probes;
 bool probes_outlive_anchor(const struct kernel *kernel);
 
 /* Attaches all of the sites or none. They stay silent until the slot takes their generation. */
-int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct probes **probes,
+int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct probes **result,
                   struct failure *failure);
 
 /* Returns once the process's code is as it was. */

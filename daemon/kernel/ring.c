@@ -79,7 +79,7 @@ uint64_t ring_end(const struct ring *ring)
 
 size_t ring_unread(const struct ring *ring, uint64_t end)
 {
-    return end - ring->position;
+    return end > ring->position ? end - ring->position : 0;
 }
 
 static void publish(struct ring *ring)

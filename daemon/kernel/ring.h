@@ -16,7 +16,7 @@ struct ring;
 int ring_create_map(size_t bytes);
 
 /* Takes the descriptor, even on failure; a negative one is passed on as the error. */
-int ring_open(int fd, size_t bytes, struct ring **ring);
+int ring_open(int fd, size_t bytes, struct ring **result);
 void ring_free(struct ring *ring);
 
 int ring_fd(const struct ring *ring);
@@ -25,7 +25,7 @@ size_t ring_bytes(const struct ring *ring);
 /* The position after the last record that has been begun. */
 uint64_t ring_end(const struct ring *ring);
 
-/* Bytes before `end` that have not been read. */
+/* Bytes before `end` that have not been read; 0 once reading has passed it. */
 size_t ring_unread(const struct ring *ring, uint64_t end);
 
 /*

@@ -10,7 +10,7 @@
 struct watch;
 
 /* Covers the CPUs that are online now. */
-int watch_open(unsigned cpu_slots, struct watch **watch);
+int watch_open(unsigned cpu_slots, struct watch **result);
 void watch_close(struct watch *watch);
 
 /* Readable when there are new notices. */

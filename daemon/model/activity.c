@@ -2,6 +2,9 @@
 
 #include "support/memory.h"
 
+/* A thread's totals go back by less, when an estimate is corrected. */
+#define TOTAL_SLACK_NS 50000000
+
 struct os_activity {
     uint64_t tid;
     bool running;
@@ -143,6 +146,9 @@ void activity_record(struct activity *activity, enum record_kind kind, uint64_t 
 
     if (!thread)
         return;
+    /* A thread whose end was lost has left its id to another. */
+    if (usage[USAGE_CPU] + TOTAL_SLACK_NS < thread->known_cpu_ns)
+        thread->credited_cpu_ns = usage[USAGE_CPU];
     credit(activity, thread, usage[USAGE_CPU]);
     credit_ticks(activity, thread, usage);
     thread->known_ns = usage[USAGE_TIME];

@@ -33,6 +33,10 @@ static inline uint64_t hash_bytes(const void *data, size_t bytes)
 #include <uthash.h>
 #include <utlist.h>
 
+/* uthash lets chains reach 10 before it grows a table, and each link is a cache miss. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 4U
+
 /* Empties a table, and calls `release` on each of its items. */
 #define HASH_RELEASE(head, release)                                                                \
     do {                                                                                           \

@@ -126,6 +126,14 @@ static void end_thread(struct model *model, struct thread *thread)
     thread_free(thread);
 }
 
+void model_thread_ended(struct model *model, struct thread_key key)
+{
+    struct thread *thread = find_thread(model, key);
+
+    if (thread)
+        end_thread(model, thread);
+}
+
 static void set_label(struct model *model, struct thread *thread, const char *text, size_t bytes,
                       bool weak)
 {

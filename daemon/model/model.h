@@ -60,6 +60,9 @@ void model_expect_losses(struct model *model, bool losing);
 void model_thread_usage(struct model *model, struct thread_key key,
                         const struct thread_usage *usage, bool baseline);
 
+/* For a thread whose record of its end was lost. Its other records must have been taken. */
+void model_thread_ended(struct model *model, struct thread_key key);
+
 /* A weak label, such as the OS's name of a thread, never replaces a proper one. */
 void model_thread_label(struct model *model, struct thread_key key, const char *label, bool weak);
 

@@ -2,6 +2,8 @@
 
 #include "support/memory.h"
 
+#define OLDEST_SEARCHED 32 /* for one of the same tag to give up on */
+
 struct window_name {
     uint64_t identity; /* of the tag's text, since the overflow tag stands for many */
     uint64_t instance;
@@ -41,10 +43,10 @@ static uint64_t take_reading(struct model *model, const struct thread *thread,
     return 0;
 }
 
-static void leave_thread(struct window *window)
+static void leave_thread(struct window *window, struct thread *thread)
 {
-    DL_DELETE(window->thread->windows, window);
-    window->thread->window_count--;
+    DL_DELETE(thread->windows, window);
+    thread->window_count--;
     window->thread = NULL;
     window->tag->open--;
 }
@@ -52,8 +54,8 @@ static void leave_thread(struct window *window)
 static void release(struct model *model, struct window *window)
 {
     if (window->thread)
-        leave_thread(window);
-    if (window->numbered)
+        leave_thread(window, window->thread);
+    if (window->numbered && model->numbered)
         HASH_DELETE(hh, model->numbered, window);
     DL_DELETE2(model->by_age, window, older, newer);
     model->window_count--;
@@ -79,15 +81,20 @@ static void give_up(struct model *model, struct window *window)
 
 static void make_room(struct model *model, struct thread *thread, uint64_t identity)
 {
-    if (thread->window_count >= THREAD_WINDOWS_MAX) {
-        struct window *oldest = thread->windows;
+    struct window *victim = model->window_count >= PROCESS_WINDOWS_MAX ? model->by_age : NULL;
 
-        while (oldest && oldest->name.identity != identity)
-            oldest = oldest->next;
-        give_up(model, oldest ? oldest : thread->windows);
-    } else if (model->window_count >= PROCESS_WINDOWS_MAX) {
-        give_up(model, model->by_age);
+    if (thread->window_count >= THREAD_WINDOWS_MAX) {
+        struct window *window = victim = thread->windows;
+
+        for (int left = OLDEST_SEARCHED; window && left; left--, window = window->next) {
+            if (window->name.identity == identity) {
+                victim = window;
+                break;
+            }
+        }
     }
+    if (victim)
+        give_up(model, victim);
 }
 
 void pairing_start(struct model *model, struct thread *thread, const struct marker *marker,
@@ -194,12 +201,16 @@ static void list_others(struct model *model, struct row *row, const struct windo
     }
     for (; position < log_end; position++) {
         const struct activity_entry *entry = activity_log(model->activity, position);
+        struct other_thread *other;
 
         if (memcmp(&entry->thread, &window->opener, sizeof(entry->thread)) == 0)
             continue;
-        others_add(others,
-                   &(struct other_thread){entry->thread, model_label_of(model, entry->thread),
-                                          entry->cpu_ns, entry->alloc_bytes});
+        other = others_add(others, &(struct other_thread){entry->thread, NULL, entry->cpu_ns,
+                                                          entry->alloc_bytes, 0});
+        if (other && other->labelled_at != log_end) {
+            other->labelled_at = log_end;
+            other_relabel(other, model_label_of(model, entry->thread));
+        }
     }
 }
 
@@ -270,22 +281,24 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
 
 void pairing_give_up(struct model *model, struct thread *thread)
 {
-    while (thread->windows)
-        give_up(model, thread->windows);
+    struct window *window, *next;
+
+    DL_FOREACH_SAFE(thread->windows, window, next)
+        give_up(model, window);
 }
 
 void pairing_end_thread(struct model *model, struct thread *thread)
 {
-    while (thread->windows) {
-        struct window *window = thread->windows;
+    struct window *window, *next;
 
+    DL_FOREACH_SAFE(thread->windows, window, next) {
         if (!window->numbered) {
             give_up(model, window);
             continue;
         }
         count_unclosed(model, window);
         window->opener_label = thread->label ? memory_copy_text(thread->label) : NULL;
-        leave_thread(window);
+        leave_thread(window, thread);
     }
 }
 

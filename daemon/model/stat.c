@@ -10,6 +10,7 @@
 #define BUCKET_BITS 12
 #define BUCKET_MASK ((1U << BUCKET_BITS) - 1)
 #define FIRST_CAPACITY 8
+#define SPARSE_BUCKETS_MAX 40
 
 static uint32_t bucket_of(uint64_t value)
 {
@@ -54,7 +55,28 @@ static void grow(struct stat_summary *stat)
     free(old);
 }
 
-static void count_in_bucket(struct stat_summary *stat, uint32_t bucket, uint64_t count)
+/* Centres the dense buckets on those in use. Zero, which is common and far off, has no say. */
+static void make_dense(struct stat_summary *stat)
+{
+    uint32_t sum = 0, count = 0, centre;
+
+    for (uint32_t i = 0; i < stat->capacity; i++) {
+        sum += stat->cells[i] & BUCKET_MASK;
+        count += (stat->cells[i] & BUCKET_MASK) != 0;
+    }
+    centre = count ? sum / count : 0;
+    stat->dense_first = centre > STAT_DENSE_BUCKETS / 2 ? centre - STAT_DENSE_BUCKETS / 2 : 0;
+    stat->dense = memory_zeroed(STAT_DENSE_BUCKETS, sizeof(*stat->dense));
+}
+
+static uint16_t *dense_of(const struct stat_summary *stat, uint32_t bucket)
+{
+    uint32_t index = bucket - stat->dense_first;
+
+    return stat->dense && index < STAT_DENSE_BUCKETS ? &stat->dense[index] : NULL;
+}
+
+static void count_in_cell(struct stat_summary *stat, uint32_t bucket, uint64_t count)
 {
     uint64_t *cell = cell_of(stat, bucket);
 
@@ -66,9 +88,26 @@ static void count_in_bucket(struct stat_summary *stat, uint32_t bucket, uint64_t
     /* At full size every bucket has its own cell. */
     if (++stat->used * 4 > stat->capacity * 3 && stat->capacity <= BUCKET_MASK)
         grow(stat);
+    if (stat->used > SPARSE_BUCKETS_MAX && !stat->dense)
+        make_dense(stat);
 }
 
-static void need_cells(struct stat_summary *stat)
+static inline void count_in_bucket(struct stat_summary *stat, uint32_t bucket, uint64_t count)
+{
+    uint16_t *dense = dense_of(stat, bucket);
+
+    if (dense && *dense + count <= UINT16_MAX) {
+        *dense += count;
+        return;
+    }
+    if (dense) {
+        count += *dense;
+        *dense = 0;
+    }
+    count_in_cell(stat, bucket, count);
+}
+
+static inline void need_cells(struct stat_summary *stat)
 {
     if (stat->cells)
         return;
@@ -104,6 +143,10 @@ void stat_merge(struct stat_summary *into, const struct stat_summary *from)
             if (from->cells[i])
                 count_in_bucket(into, from->cells[i] & BUCKET_MASK, from->cells[i] >> BUCKET_BITS);
         }
+        for (uint32_t i = 0; from->dense && i < STAT_DENSE_BUCKETS; i++) {
+            if (from->dense[i])
+                count_in_bucket(into, from->dense_first + i, from->dense[i]);
+        }
     } else if (into->cells || (into->count && into->min != from->min)) {
         need_cells(into);
         count_in_bucket(into, bucket_of(from->min), from->count);
@@ -120,6 +163,7 @@ void stat_merge(struct stat_summary *into, const struct stat_summary *from)
 void stat_clear(struct stat_summary *stat)
 {
     free(stat->cells);
+    free(stat->dense);
     *stat = (struct stat_summary){0};
 }
 
@@ -158,12 +202,17 @@ size_t stat_buckets(const struct stat_summary *stat, struct stat_bucket buckets[
         if (stat->cells[i])
             present[(stat->cells[i] & BUCKET_MASK) / 64] |= 1ULL << stat->cells[i] % 64;
     }
+    for (uint32_t i = 0; stat->dense && i < STAT_DENSE_BUCKETS; i++) {
+        if (stat->dense[i])
+            present[(stat->dense_first + i) / 64] |= 1ULL << (stat->dense_first + i) % 64;
+    }
     for (uint32_t word = 0; word < ARRAY_LENGTH(present); word++) {
         for (uint64_t bits = present[word]; bits; bits &= bits - 1) {
             uint32_t bucket = word * 64 + __builtin_ctzll(bits);
+            const uint16_t *dense = dense_of(stat, bucket);
 
-            buckets[count++] =
-                (struct stat_bucket){middle_of(bucket), *cell_of(stat, bucket) >> BUCKET_BITS};
+            buckets[count++] = (struct stat_bucket){
+                middle_of(bucket), (*cell_of(stat, bucket) >> BUCKET_BITS) + (dense ? *dense : 0)};
         }
     }
     return count;

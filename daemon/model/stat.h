@@ -6,6 +6,8 @@
 
 /* 64 buckets for each power of two: a bucket's middle is within 1/128 of its values. */
 #define STAT_BUCKETS_MAX 3776
+#define STAT_DENSE_BUCKETS 1024 /* 16 powers of two, in little enough memory to stay in the cache  \
+                                 */
 
 /* All zeroes is an empty one. It holds no memory until it has seen two different values. */
 struct stat_summary {
@@ -14,9 +16,12 @@ struct stat_summary {
     uint64_t total;
     uint64_t min;
     uint64_t max;
+    /* A bucket's count is the sum of these two. */
     uint64_t *cells; /* an open hash table of count << 12 | bucket */
-    uint32_t capacity;
-    uint32_t used;
+    uint16_t *dense; /* once many buckets are in use: small counts of those from dense_first on */
+    uint16_t capacity;
+    uint16_t used;
+    uint16_t dense_first;
 };
 
 struct stat_bucket {
@@ -27,6 +32,13 @@ struct stat_bucket {
 void stat_add(struct stat_summary *stat, uint64_t value);
 void stat_merge(struct stat_summary *into, const struct stat_summary *from);
 void stat_clear(struct stat_summary *stat);
+
+/* What it holds beside the structure. */
+static inline size_t stat_bytes(const struct stat_summary *stat)
+{
+    return stat->capacity * sizeof(*stat->cells) +
+           (stat->dense ? STAT_DENSE_BUCKETS * sizeof(*stat->dense) : 0);
+}
 
 double stat_mean(const struct stat_summary *stat);
 double stat_stddev(const struct stat_summary *stat); /* of the population */

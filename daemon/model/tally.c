@@ -102,12 +102,16 @@ static struct row *row_entry(struct tally *tally, struct tally_thread *thread,
 {
     struct row *row = find_row(tally, thread, tag);
 
-    if (!row && !thread->folded && tally->single_rows >= TALLY_ROWS_MAX) {
+    if (!row && !thread->folded &&
+        (thread->crowded || tally->single_rows >= TALLY_ROWS_MAX ||
+         tally->bytes[false] >= TALLY_BYTES_MAX)) {
+        thread->crowded = true;
         thread = folded_thread(tally, thread->key.kind, thread->label);
         row = find_row(tally, thread, tag);
     }
     if (!row && thread->folded && !tally->unlimited &&
-        HASH_COUNT(tally->rows) - tally->single_rows >= TALLY_ROWS_MAX) {
+        (HASH_COUNT(tally->rows) - tally->single_rows >= TALLY_ROWS_MAX ||
+         tally->bytes[true] >= TALLY_BYTES_MAX)) {
         thread = folded_thread(tally, thread->key.kind, TALLY_LABEL_OVERFLOW);
         row = find_row(tally, thread, tag);
     }
@@ -117,29 +121,8 @@ static struct row *row_entry(struct tally *tally, struct tally_thread *thread,
         LL_PREPEND(thread->rows, row);
         HASH_ADD(hh, tally->rows, key, sizeof(row->key), row);
         tally->single_rows += !thread->folded;
+        tally->bytes[thread->folded] += sizeof(*row);
     }
-    return row;
-}
-
-struct row *tally_add_window(struct tally *tally, const struct thread *thread,
-                             const struct tag *tag, const struct sample *sample)
-{
-    struct row *row = row_entry(tally, thread_entry(tally, thread), tag);
-
-    row->count++;
-    for (uint32_t left = sample->present; left; left &= left - 1) {
-        unsigned metric = __builtin_ctz(left);
-
-        stat_add(&row->stats[metric], sample->values[metric]);
-    }
-    for (unsigned i = 0; i < PROCESS_COUNTERS_MAX; i++)
-        row->uncounted_ns[i] += sample->uncounted_ns[i];
-    row->self_wall_ns += sample->self_wall_ns;
-    row->self_cpu_ns += sample->self_cpu_ns;
-    row->user_ticked_ns += sample->user_ticked_ns;
-    row->system_ticked_ns += sample->system_ticked_ns;
-    tally->cpu_in_windows_ns += sample->new_cpu_ns;
-    tally->alloc_in_windows_bytes += sample->new_alloc_bytes;
     return row;
 }
 
@@ -184,22 +167,29 @@ struct others *row_others(struct row *row)
     return row->others;
 }
 
-void others_add(struct others *others, const struct other_thread *other)
+void other_relabel(struct other_thread *other, const char *label)
+{
+    if (label)
+        set_label(&other->label, label);
+}
+
+struct other_thread *others_add(struct others *others, const struct other_thread *other)
 {
     struct other_thread *entry = others->threads, *end = entry + others->count;
 
     while (entry < end && (entry->key.id != other->key.id || entry->key.kind != other->key.kind))
         entry++;
     if (entry == others->threads + ROW_OTHERS_MAX) {
-        entry = &others->rest;
-    } else {
-        others->count += entry == end;
-        entry->key = other->key;
-        if (other->label)
-            set_label(&entry->label, other->label);
+        others->rest.cpu_ns += other->cpu_ns;
+        others->rest.alloc_bytes += other->alloc_bytes;
+        return NULL;
     }
+    others->count += entry == end;
+    entry->key = other->key;
+    other_relabel(entry, other->label);
     entry->cpu_ns += other->cpu_ns;
     entry->alloc_bytes += other->alloc_bytes;
+    return entry;
 }
 
 static void row_merge(struct row *into, const struct row *from)
@@ -222,6 +212,63 @@ static void row_merge(struct row *into, const struct row *from)
         others->rest.alloc_bytes += from->others->rest.alloc_bytes;
         others->incomplete |= from->others->incomplete;
     }
+}
+
+static size_t row_bytes(const struct row *row)
+{
+    size_t bytes = sizeof(*row);
+
+    for (unsigned metric = 0; metric < METRIC_MAX; metric++)
+        bytes += stat_bytes(&row->stats[metric]);
+    return bytes;
+}
+
+/* Moves a single thread's row into that of its label, and returns that. */
+static struct row *fold_row(struct tally *tally, struct tally_thread *entry, struct row *row)
+{
+    struct row *into =
+        row_entry(tally, folded_thread(tally, entry->key.kind, entry->label), row->key.tag);
+
+    tally->bytes[true] -= row_bytes(into);
+    row_merge(into, row);
+    tally->bytes[true] += row_bytes(into);
+    tally->bytes[false] -= row_bytes(row);
+    tally->single_rows--;
+    LL_DELETE(entry->rows, row);
+    HASH_DELETE(hh, tally->rows, row);
+    row_free(row);
+    return into;
+}
+
+struct row *tally_add_window(struct tally *tally, const struct thread *thread,
+                             const struct tag *tag, const struct sample *sample)
+{
+    struct tally_thread *entry = thread_entry(tally, thread);
+    struct row *row = row_entry(tally, entry, tag);
+    size_t new_bytes = 0;
+
+    if (!row->key.thread->folded && tally->bytes[false] >= TALLY_BYTES_MAX) {
+        entry->crowded = true;
+        row = fold_row(tally, entry, row);
+    }
+    row->count++;
+    for (uint32_t left = sample->present; left; left &= left - 1) {
+        unsigned metric = __builtin_ctz(left);
+        size_t bytes = stat_bytes(&row->stats[metric]);
+
+        stat_add(&row->stats[metric], sample->values[metric]);
+        new_bytes += stat_bytes(&row->stats[metric]) - bytes;
+    }
+    tally->bytes[row->key.thread->folded] += new_bytes;
+    for (unsigned i = 0; i < PROCESS_COUNTERS_MAX; i++)
+        row->uncounted_ns[i] += sample->uncounted_ns[i];
+    row->self_wall_ns += sample->self_wall_ns;
+    row->self_cpu_ns += sample->self_cpu_ns;
+    row->user_ticked_ns += sample->user_ticked_ns;
+    row->system_ticked_ns += sample->system_ticked_ns;
+    tally->cpu_in_windows_ns += sample->new_cpu_ns;
+    tally->alloc_in_windows_bytes += sample->new_alloc_bytes;
+    return row;
 }
 
 struct tally *tally_grouped(const struct tally *tally, bool by_label)
@@ -251,12 +298,8 @@ void tally_end_thread(struct tally *tally, const struct thread *thread)
     }
     folded = folded_thread(tally, entry->key.kind, entry->label);
     usage_add(&folded->usage, &entry->usage);
-    LL_FOREACH_SAFE(entry->rows, row, next) {
-        row_merge(row_entry(tally, folded, row->key.tag), row);
-        HASH_DELETE(hh, tally->rows, row);
-        tally->single_rows--;
-        row_free(row);
-    }
+    LL_FOREACH_SAFE(entry->rows, row, next)
+        fold_row(tally, entry, row);
     HASH_DELETE(hh, tally->threads, entry);
     thread_free(entry);
 }

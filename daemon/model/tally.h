@@ -7,9 +7,10 @@
 #include "model/thread.h"
 
 /* Past these limits, threads fold into one entry per label. Totals stay exact. */
-#define TALLY_ROWS_MAX 8192    /* of single threads, and as many again of folded ones */
-#define TALLY_THREADS_MAX 8192 /* single threads, live or ended */
-#define TALLY_ENDED_MAX 1024   /* ended threads with windows, and as many again without */
+#define TALLY_ROWS_MAX 8192        /* of single threads, and as many again of folded ones */
+#define TALLY_BYTES_MAX (32 << 20) /* of rows and histograms; likewise */
+#define TALLY_THREADS_MAX 8192     /* single threads, live or ended */
+#define TALLY_ENDED_MAX 1024       /* ended threads with windows, and as many again without */
 #define TALLY_LABELS_MAX 1024
 #define TALLY_LABEL_OVERFLOW "(other threads)"
 #define ROW_OTHERS_MAX 32
@@ -19,6 +20,7 @@ struct other_thread {
     char *label;
     uint64_t cpu_ns;
     uint64_t alloc_bytes;
+    uint64_t labelled_at; /* lets a caller look the label up once per window */
 };
 
 /* The other threads that ran during a row's windows. */
@@ -52,7 +54,8 @@ struct tally_thread {
     uint64_t serial;
     struct thread_key key;
     char *label;
-    bool folded; /* stands for many threads, and has no id */
+    bool crowded; /* a row of its has been folded, so it gets no new ones */
+    bool folded;  /* stands for many threads, and has no id */
     struct thread_usage usage;
     struct row *rows;
     UT_hash_handle hh;
@@ -75,6 +78,7 @@ struct tally {
     struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */
     struct tag_counts *tags;
     size_t single_rows;
+    size_t bytes[2]; /* in the rows of single threads, and of folded ones */
     size_t ended[2]; /* without and with windows */
     uint64_t markers;
     uint64_t cpu_in_windows_ns;
@@ -87,7 +91,7 @@ struct tally {
 struct tally *tally_new(void);
 void tally_free(struct tally *tally);
 
-/* The row lives until the next call of tally_end_thread. */
+/* The row lives until the next call that changes the tally. */
 struct row *tally_add_window(struct tally *tally, const struct thread *thread,
                              const struct tag *tag, const struct sample *sample);
 void tally_add_usage(struct tally *tally, const struct thread *thread,
@@ -101,4 +105,9 @@ struct tally *tally_grouped(const struct tally *tally, bool by_label);
 
 /* Returns the row's list of other threads, which it makes if need be. */
 struct others *row_others(struct row *row);
-void others_add(struct others *others, const struct other_thread *other);
+
+/* Returns the thread's entry, or null if it went to the rest. */
+struct other_thread *others_add(struct others *others, const struct other_thread *other);
+
+/* A null label leaves the old one. */
+void other_relabel(struct other_thread *other, const char *label);

@@ -8,6 +8,7 @@
 #include "session/feed.h"
 #include "session/ghc_events.h"
 #include "session/guard.h"
+#include "session/totals.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -64,13 +65,11 @@ static void take_target(struct session *session, struct target *target)
 static void go_live(struct session *session, struct arming *arming)
 {
     struct process_state *state = session->state;
+    struct probes *old_probes = session->probes;
     bool first = !session->traceable && arming_traceable(session->target);
 
-    retire(session, session->probes);
     session->probes = arming->probes;
     session->traceable |= first;
-    if (session->options.held)
-        state->flags |= PROCESS_HELD;
     if (arming_traceable(session->target))
         feed_plan(session, arming->marker_cost_ns);
     /* The first measurement stands, since all hits so far are priced by it. */
@@ -86,18 +85,24 @@ static void go_live(struct session *session, struct arming *arming)
         __atomic_store_n(&state->epoch, arming->generation, __ATOMIC_SEQ_CST);
     }
     __atomic_store_n(&state->generation, arming->generation, __ATOMIC_SEQ_CST);
+    retire(session, old_probes);
     if (first)
-        feed_begin(session);
+        totals_begin(session);
     else if (arming->restart)
-        feed_restart(session);
+        totals_restart(session);
     guard_resumed(session);
-    if (arming->ghc_map_fd >= 0)
-        feed_old_labels(session);
+    for (size_t i = 0; i < arming->label_count; i++)
+        model_thread_label(session->model,
+                           (struct thread_key){arming->labels[i].id, THREAD_HASKELL},
+                           arming->labels[i].text, true);
 
     if (!session->blind_since_ns && arming_traceable(session->target))
         session->blind_since_ns = arming->libraries_since_ns;
     if (session->blind_since_ns && !session->restart_wanted) {
-        session->blind_total_ns += clock_now_ns() - session->blind_since_ns;
+        uint64_t now_ns = clock_now_ns();
+
+        session->blind_total_ns = session_blind_ns(session, now_ns);
+        session->blind_until_ns = now_ns;
         session->blind_since_ns = 0;
     }
     /* A library may have come between the scan and the loader's probe. */
@@ -120,6 +125,7 @@ static void finish_arming(struct job *job)
     session->task = TASK_NONE;
     session->scan_outdated = false;
     session->has_counters |= arming->has_counters;
+    session->manager->ring_bytes -= arming->ring_bytes;
     if (arming->ring)
         feed_use_ring(session, arming->ring);
     if (outdated || arming->failure.code) {
@@ -152,6 +158,9 @@ static void finish_arming(struct job *job)
         if (arming->failure.code && arming->failure.code != -ESRCH && session->spans)
             log_error("%s", arming->failure.message);
     }
+    for (size_t i = 0; i < arming->label_count; i++)
+        free(arming->labels[i].text);
+    free(arming->labels);
     free(arming);
     session_advance(session);
 }
@@ -175,6 +184,7 @@ void arm_begin(struct session *session)
     };
     session->scan_wanted = session->replace_wanted = session->restart_wanted = false;
     session->libraries_since_ns = 0;
+    manager->ring_bytes += arming->ring_bytes; /* reserved until the job is done */
     session->scans_begun++;
     session->task = TASK_ARM;
     pool_submit(pool_pending(manager->closers) > CLOSING_BACKLOG_MAX ? manager->closers
@@ -198,7 +208,7 @@ void arm_lift(struct session *session)
     retire(session, session->probes);
     session->probes = NULL;
     session->restart_wanted = true;
-    feed_settle(session);
+    feed_finish(session);
     model_pause(session->model);
     /* Threads that end unseen would stay in the map for good, so the next burst gets a new one. */
     arm_forget_program(session);

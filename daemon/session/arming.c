@@ -6,8 +6,11 @@
 #include "kernel/ghc_map.h"
 #include "session/feed.h"
 #include "session/ghc_events.h"
+#include "support/memory.h"
+#include "target/ghc_live.h"
 #include "target/proc.h"
 
+#define LABELS_AT_ONCE 1024
 #define ANCHOR_ATTEMPTS 8
 
 static bool runs_ghc(const struct target *target)
@@ -145,6 +148,16 @@ static void attach_probes(struct arming *arming, struct process_state *state)
     }
 }
 
+static void take_label(void *context, uint64_t id, const char *label)
+{
+    struct arming *arming = context;
+
+    if (arming->label_count % LABELS_AT_ONCE == 0)
+        arming->labels = memory_resize(arming->labels, arming->label_count + LABELS_AT_ONCE,
+                                       sizeof(*arming->labels));
+    arming->labels[arming->label_count++] = (struct old_label){id, memory_copy_text(label)};
+}
+
 static void scan_and_attach(struct arming *arming)
 {
     struct session *session = arming->session;
@@ -165,6 +178,8 @@ static void scan_and_attach(struct arming *arming)
         measure_costs(arming, state);
     }
     attach_probes(arming, state);
+    if (arming->probes && arming->memory_fd >= 0)
+        ghc_labels_read(arming->memory_fd, target->ghc, take_label, arming);
 }
 
 void arming_run(struct job *job)

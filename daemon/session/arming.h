@@ -23,6 +23,11 @@ struct arming {
     bool has_counters;
     uint64_t marker_cost_ns[THREAD_KIND_COUNT];
     uint64_t hit_ns[2];
+    struct old_label {
+        uint64_t id;
+        char *text;
+    } * labels; /* that GHC's runtime keeps outside its threads */
+    size_t label_count;
     struct failure failure;
 };
 

@@ -143,7 +143,7 @@ static void add_loss_notes(const struct span *span, struct caveats *caveats)
                  "to keep their cost under %g%%, the probes were live only in bursts. Counts and "
                  "totals are those of the bursts. A window that reaches into a pause is dropped, "
                  "long ones more often than short, so percentiles and means are biased low",
-                 span->session->options.max_overhead_percent);
+                 span->session->guard.lifted_percent);
     else if (span->session->phase != PHASE_TRACING && span->session->unscanned_since_ns)
         add_note(caveats, "the process ended before perfd could look at the libraries that it "
                           "loaded last; any markers in them were not seen");

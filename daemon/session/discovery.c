@@ -127,7 +127,7 @@ static void on_probed(struct waiter *waiter, struct session *session, const stru
         log_error("%s", failure->message);
     /* The process or the rules may have changed meanwhile. */
     if (!failure && rule && session->traceable && !session->attached && !manager->stopping)
-        session_attach(session, 0, rule);
+        session_attach(session, 0, rule, rule->max_overhead_percent);
 }
 
 static void take(struct discovery *discovery, pid_t pid)
@@ -315,7 +315,7 @@ static void review(struct session *session)
             options.whole_process == session->options.whole_process &&
             options.enable_ghc_events == session->options.enable_ghc_events) {
             memcpy(session->rule, rule->name, sizeof(session->rule));
-            session->options.max_overhead_percent = options.max_overhead_percent;
+            session->attached->max_overhead_percent = options.max_overhead_percent;
             session_advance(session);
             return;
         }
@@ -352,6 +352,14 @@ void discovery_decline(struct discovery *discovery, const struct identity *ident
 
     discovery->declined[index].pid = identity->pid;
     discovery->declined[index].start_ticks = identity->start_ticks;
+}
+
+void discovery_notice(struct discovery *discovery, pid_t pid)
+{
+    if (!discovery->watch)
+        return;
+    add_pid(&discovery->pending, pid);
+    start_timer(discovery->gather_timer, GATHER_US);
 }
 
 void discovery_stop(struct discovery *discovery)

@@ -20,4 +20,7 @@ void discovery_rewatch(struct discovery *discovery);
 /* Leaves a process that was detached by hand alone, until the next reload. */
 void discovery_decline(struct discovery *discovery, const struct identity *identity);
 
+/* Has the rules look at a process. */
+void discovery_notice(struct discovery *discovery, pid_t pid);
+
 void discovery_stop(struct discovery *discovery);

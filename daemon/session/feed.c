@@ -2,18 +2,20 @@
 
 #include <stdlib.h>
 
-#include "kernel/ghc_map.h"
+#include "session/totals.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
-#include "target/ghc_live.h"
-#include "target/proc.h"
 
 /* BPF wakes perfd when a ring is this full. */
 #define WAKE_DIVISOR 8
 /* A ring that reaches that mark again so soon would not last through a stall of perfd. */
 #define REFILL_NS (50 * NS_PER_MS)
-/* How long a reply waits for a writer that was preempted in the middle of a record. */
+/* One ring is read for this long, and then the other rings and the clients have their turn. */
+#define TURN_NS (2 * NS_PER_MS)
+#define RECORDS_PER_CLOCK_READ 64
+/* For a writer that was preempted in the middle of a record: between looks, and at most. */
+#define WRITER_WAIT_US 200
 #define WRITER_PATIENCE_NS (100 * NS_PER_MS)
 
 struct growing {
@@ -84,86 +86,19 @@ void feed_plan(struct session *session, const uint64_t marker_cost_ns[THREAD_KIN
         activity_set_haskell(model->activity, session->ghc_map_fd >= 0);
 }
 
-/* Returns the threads' CPU time. */
-static uint64_t read_os_threads(struct session *session, bool baseline, bool seed)
-{
-    struct model *model = session->model;
-    struct proc_thread *threads;
-    uint64_t cpu_ns = 0;
-    size_t count;
-
-    if (proc_threads(session->pid, &threads, &count))
-        return 0;
-    /* Had it ended, its pid could be another's by now. */
-    if (session_exited(session))
-        count = 0;
-    for (struct proc_thread *thread = threads; thread < threads + count; thread++) {
-        struct thread_key key = {thread->tid, THREAD_OS};
-
-        cpu_ns += thread->cpu_ns;
-        model_thread_label(model, key, thread->comm, true);
-        model_thread_usage(model, key, &(struct thread_usage){thread->slices, thread->cpu_ns, 0},
-                           baseline);
-        if (seed && model->activity)
-            activity_seed(model->activity, thread->tid, thread->running, thread->cpu_ns,
-                          clock_now_ns());
-    }
-    free(threads);
-    return cpu_ns;
-}
-
-void feed_begin(struct session *session)
-{
-    uint64_t threads_ns = read_os_threads(session, true, true) + session->state->exited_cpu_ns,
-             process_ns;
-    struct span *span;
-
-    if (proc_cpu_ns(session->pid, &process_ns) == 0)
-        session->unthreaded_cpu_ns = metric_gain(threads_ns, process_ns);
-    /* A span that waited for a program with markers starts with it. */
-    DL_FOREACH(session->spans, span)
-        span_mark_start(span);
-}
-
-void feed_restart(struct session *session)
-{
-    if (session->model->activity)
-        read_os_threads(session, false, true);
-}
-
-uint64_t feed_process_cpu_ns(const struct session *session)
-{
-    uint64_t cpu_ns;
-
-    if (session->phase != PHASE_TRACING)
-        return session->final_cpu_ns;
-    if (proc_cpu_ns(session->pid, &cpu_ns) == 0)
-        return cpu_ns;
-    return session->unthreaded_cpu_ns + session->state->exited_cpu_ns;
-}
-
-static void take_label(void *context, uint64_t id, const char *label)
-{
-    model_thread_label(context, (struct thread_key){id, THREAD_HASKELL}, label, true);
-}
-
-void feed_old_labels(struct session *session)
-{
-    if (session->memory_fd >= 0)
-        ghc_labels_read(session->memory_fd, session->target->ghc, take_label, session->model);
-}
-
-/* Returns whether it got to `end`. */
-static bool drain(struct session *session, uint64_t end)
+/* Reads up to `end`, or until `deadline_ns`. Returns whether it got there. */
+static bool drain(struct session *session, uint64_t end, uint64_t deadline_ns)
 {
     uint64_t lost = __atomic_load_n(&session->state->lost_markers, __ATOMIC_ACQUIRE);
     const void *record;
     size_t bytes;
 
     model_expect_losses(session->model, lost != session->lost_seen);
-    while ((record = ring_next(session->ring, end, &bytes))) {
+    for (unsigned count = 1; (record = ring_next(session->ring, end, &bytes)); count++) {
         if (!model_record(session->model, record, bytes))
             log_error("process %d: ignored a malformed record of %zu bytes", session->pid, bytes);
+        if (count % RECORDS_PER_CLOCK_READ == 0 && clock_now_ns() > deadline_ns)
+            return false;
     }
     if (ring_unread(session->ring, end))
         return false;
@@ -171,17 +106,44 @@ static bool drain(struct session *session, uint64_t end)
     return true;
 }
 
-static void drain_all(struct session *session)
+void feed_drain_all(struct session *session)
 {
     uint64_t end = ring_end(session->ring), deadline_ns = 0;
 
-    while (!drain(session, end)) {
+    while (!drain(session, end, UINT64_MAX)) {
         if (!deadline_ns)
             deadline_ns = clock_now_ns() + WRITER_PATIENCE_NS;
         else if (clock_now_ns() > deadline_ns)
             return;
         nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     }
+}
+
+static int on_turn(sd_event_source *source, uint64_t due_us, void *context)
+{
+    struct session *session = context;
+
+    (void)source, (void)due_us;
+    feed_catch_up(session);
+    session_advance(session);
+    return 0;
+}
+
+void feed_catch_up(struct session *session)
+{
+    uint64_t deadline_ns = clock_now_ns() + TURN_NS;
+
+    if (!session->ring || session->phase != PHASE_TRACING)
+        return;
+    if (drain(session, ring_end(session->ring), deadline_ns)) {
+        totals_reap(session, false);
+        return;
+    }
+    /* Out of time, or at a record whose writer was preempted. */
+    session->turn_source = sd_event_source_disable_unref(session->turn_source);
+    sd_event_add_time_relative(session->manager->loop, &session->turn_source, CLOCK_MONOTONIC,
+                               clock_now_ns() > deadline_ns ? 0 : WRITER_WAIT_US, 1, on_turn,
+                               session);
 }
 
 void feed_ring_filled(struct session *session)
@@ -201,7 +163,7 @@ void feed_ring_filled(struct session *session)
         session->grow_wanted |= pressed && bytes < RING_BYTES_GROWN &&
                                 session->manager->ring_bytes + RING_BYTES_GROWN <= RING_BYTES_TOTAL;
     }
-    drain(session, end);
+    feed_catch_up(session);
 }
 
 static void run_growing(struct job *job)
@@ -216,17 +178,20 @@ static void finish_growing(struct job *job)
     struct growing *growing = (struct growing *)job;
     struct session *session = growing->session;
 
+    session->manager->ring_bytes -= RING_BYTES_GROWN;
     /* No program writes to the old ring any more, and all that it holds came first. */
     if (growing->ring) {
         uint64_t lost_seen = session->lost_seen;
 
-        drain_all(session);
+        feed_drain_all(session);
         session->lost_seen = lost_seen;
         feed_use_ring(session, growing->ring);
+        for (struct waiter *waiter = session->waiters; waiter; waiter = waiter->next)
+            waiter->ring_end = ring_end(session->ring);
     }
     free(growing);
     session->grow_wanted = false;
-    drain(session, ring_end(session->ring));
+    feed_catch_up(session);
     session->task = TASK_NONE;
     session_advance(session);
 }
@@ -237,6 +202,7 @@ void feed_grow(struct session *session)
 
     *growing = (struct growing){{.run = run_growing, .done = finish_growing}, session, NULL};
     session->task = TASK_GROW;
+    session->manager->ring_bytes += RING_BYTES_GROWN; /* reserved until the job is done */
     pool_submit(session->manager->closers, &growing->job);
 }
 
@@ -248,35 +214,24 @@ void feed_while_growing(struct session *session)
     if (!ring_unread(session->ring, end))
         return;
     __atomic_fetch_and(&session->state->attention, ~ATTENTION_RING, __ATOMIC_ACQ_REL);
-    drain(session, end);
-}
-
-static void take_ghc_thread(void *context, uint64_t id, const struct ghc_thread *thread)
-{
-    struct thread_usage usage = {thread->slices, thread->meters[METER_CPU],
-                                 thread->meters[METER_ALLOC]};
-
-    model_thread_usage(context, (struct thread_key){id, THREAD_HASKELL}, &usage, false);
-}
-
-void feed_catch_up(struct session *session)
-{
-    if (session->ring && session->phase == PHASE_TRACING)
-        drain(session, ring_end(session->ring));
+    feed_catch_up(session);
 }
 
 void feed_settle(struct session *session)
 {
-    if (!session->ring || !session->traceable || session->phase != PHASE_TRACING)
-        return;
-    drain_all(session);
-    if (session->ghc_map_fd >= 0)
-        ghc_map_read(session->ghc_map_fd, take_ghc_thread, session->model);
-    read_os_threads(session, false, false);
+    feed_catch_up(session);
+    totals_update(session);
+}
+
+void feed_finish(struct session *session)
+{
+    if (session->ring && session->phase == PHASE_TRACING)
+        feed_drain_all(session);
+    totals_update(session);
 }
 
 void feed_end_program(struct session *session)
 {
-    feed_settle(session);
+    feed_finish(session);
     model_end_program(session->model);
 }

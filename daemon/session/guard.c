@@ -1,9 +1,12 @@
 #include "session/guard.h"
 
 #include "session/arm.h"
-#include "session/feed.h"
+#include "session/totals.h"
 #include "support/clock.h"
 #include "support/log.h"
+
+/* A hit amid other work costs this much of one in the loop that measures it. */
+#define COLD_PERCENT 130
 
 uint64_t guard_probe_ns(const struct session *session)
 {
@@ -11,15 +14,16 @@ uint64_t guard_probe_ns(const struct session *session)
                                  ? kernel_hits(session->manager->kernel, session->slot)
                                  : session->guard.final_hits;
 
-    return hits.hits[false] * session->guard.hit_ns[false] +
-           hits.hits[true] * session->guard.hit_ns[true];
+    return (hits.hits[false] * session->guard.hit_ns[false] +
+            hits.hits[true] * session->guard.hit_ns[true]) *
+           COLD_PERCENT / 100;
 }
 
 static void settle_account(struct session *session)
 {
     struct guard *guard = &session->guard;
     double share = session->options.max_overhead_percent / 100;
-    uint64_t now_ns = clock_now_ns(), cpu_ns = feed_process_cpu_ns(session);
+    uint64_t now_ns = clock_now_ns(), cpu_ns = totals_process_cpu_ns(session);
     uint64_t probe_ns = guard_probe_ns(session);
     uint64_t spent_ns = metric_gain(guard->probe_ns, probe_ns);
     uint64_t passed_ns = now_ns - guard->time_ns;
@@ -56,19 +60,38 @@ static void lift(struct session *session)
                                    ((uint64_t)debt_ns + GUARD_SAVINGS_NS) / 1000, 1000,
                                    on_pause_over, session) < 0)
         return;
+    guard->lifted_percent = session->options.max_overhead_percent;
     if (!guard->lifts++)
         log_info("process %d: its probes cost more than %g%%, so it is traced in bursts",
                  session->pid, session->options.max_overhead_percent);
     guard->pausing = guard->lifted = true;
     arm_lift(session);
-    guard->lifted_cpu_ns = feed_process_cpu_ns(session);
+    guard->lifted_cpu_ns = totals_process_cpu_ns(session);
+}
+
+void guard_choose_limit(struct session *session)
+{
+    double *limit = &session->options.max_overhead_percent;
+    const struct span *span;
+
+    *limit = 0;
+    DL_FOREACH(session->spans, span) {
+        bool by_user = span == session->attached ? session->attached_by != 0 : span->by_user;
+
+        /* A user cannot thin out what root measures. */
+        if (span->max_overhead_percent > 0 && !(by_user && session->options.privileged) &&
+            (*limit == 0 || span->max_overhead_percent < *limit))
+            *limit = span->max_overhead_percent;
+    }
 }
 
 void guard_review(struct session *session)
 {
     struct guard *guard = &session->guard;
-    bool guarded = session->options.max_overhead_percent > 0;
+    bool guarded;
 
+    guard_choose_limit(session);
+    guarded = session->options.max_overhead_percent > 0;
     if (guarded != !!(session->state->flags & PROCESS_GUARDED)) {
         session->state->flags ^= PROCESS_GUARDED;
         guard->review_due = guarded;
@@ -93,6 +116,7 @@ void guard_resumed(struct session *session)
     if (!guard->lifted)
         return;
     guard->lifted = false;
-    guard->unseen_cpu_ns += metric_gain(guard->lifted_cpu_ns, feed_process_cpu_ns(session));
-    settle_account(session);
+    guard->unseen_cpu_ns += metric_gain(guard->lifted_cpu_ns, totals_process_cpu_ns(session));
+    if (session->options.max_overhead_percent > 0)
+        settle_account(session);
 }

@@ -13,6 +13,9 @@
 /* What all hits so far are estimated to have cost. */
 uint64_t guard_probe_ns(const struct session *session);
 
+/* The session's limit is the lowest that a span asks for. */
+void guard_choose_limit(struct session *session);
+
 /* Lifts the probes if that is due. No job may be running. */
 void guard_review(struct session *session);
 

@@ -113,7 +113,8 @@ static struct ledger_service *add_span(struct ledger *ledger, enum book book,
 
 void ledger_close_span(struct ledger *ledger, const struct span *span)
 {
-    add_span(ledger, BOOK_CLOSED, span);
+    if (span->session->service[0])
+        add_span(ledger, BOOK_CLOSED, span);
 }
 
 static void show_closed(struct ledger_service *service)
@@ -138,7 +139,7 @@ void ledger_read(struct ledger *ledger, struct session *sessions)
     for (service = ledger->services; service; service = service->hh.next)
         show_closed(service);
     DL_FOREACH(sessions, session) {
-        if (!session->attached)
+        if (!session->attached || !session->service[0])
             continue;
         feed_catch_up(session);
         service = add_span(ledger, BOOK_SHOWN, session->attached);

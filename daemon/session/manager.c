@@ -158,11 +158,7 @@ static int join(struct session *session, const struct trace_options *options,
                            session->pid, difference, session->pid);
     session->options.enable_ghc_events |= options->enable_ghc_events;
     session->scan_wanted |= options->held || !session->traceable;
-    session->options.held |= options->held;
     session->options.privileged |= options->privileged;
-    /* A user cannot loosen the limit on what root has traced. */
-    if (options->max_overhead_percent > 0 && (options->privileged || !session->options.privileged))
-        session->options.max_overhead_percent = options->max_overhead_percent;
     return 0;
 }
 

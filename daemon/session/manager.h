@@ -54,7 +54,7 @@ struct manager {
 };
 
 /* `loop` and `settings` must outlive it. It traces nothing yet. */
-int manager_new(sd_event *loop, const struct settings *settings, struct manager **manager,
+int manager_new(sd_event *loop, const struct settings *settings, struct manager **result,
                 struct failure *failure);
 
 /* Ends the event loop if perfd is stopping and this was the last thing to wait for. */
@@ -71,7 +71,7 @@ void manager_free(struct manager *manager);
  * -ESRCH, with -EBUSY if it is traced with other options, or with what the kernel says.
  */
 int manager_trace(struct manager *manager, pid_t pid, const struct trace_options *options,
-                  struct session **session, struct failure *failure);
+                  struct session **result, struct failure *failure);
 
 /* The session that traces that pid now, or null. */
 struct session *manager_find_live(struct manager *manager, pid_t pid);

@@ -58,5 +58,5 @@ void rules_service(const struct rule *rule, const struct identity *identity,
     else if (suffix && strcmp(suffix, ".service") == 0)
         snprintf(service, RULE_TEXT_MAX, "%.*s", (int)(suffix - identity->unit), identity->unit);
     else
-        snprintf(service, RULE_TEXT_MAX, "%s", identity->comm);
+        snprintf(service, RULE_TEXT_MAX, "%s", identity->comm[0] ? identity->comm : "(no name)");
 }

@@ -21,6 +21,7 @@ struct restoring {
     struct waiter waiter;
     bool attach;
     uid_t owner;
+    double max_overhead_percent;
 };
 
 static void read_boot_id(char id[BOOT_ID_BYTES])
@@ -56,7 +57,8 @@ static void write_session(struct writer *out, const struct session *session)
     write_text(out, "events", events.text);
     write_bool(out, "whole_process", options->whole_process);
     write_bool(out, "enable_ghc_events", options->enable_ghc_events);
-    write_real(out, "max_overhead", options->max_overhead_percent);
+    write_real(out, "max_overhead",
+               is_manual(session) ? session->attached->max_overhead_percent : 0);
     write_bool(out, "ghc_flag_set", session->ghc_events_written);
     if (session->ghc_events_written)
         write_count(out, "ghc_flag_address", session->ghc_events_address);
@@ -156,7 +158,7 @@ static void on_probed(struct waiter *waiter, struct session *session, const stru
     if (failure)
         log_error("not restoring process %d: %s", session->pid, failure->message);
     else if (restoring->attach && session->traceable)
-        session_attach(session, restoring->owner, NULL);
+        session_attach(session, restoring->owner, NULL, restoring->max_overhead_percent);
     free(restoring);
     manager->errands--;
     manager->restoring--;
@@ -199,7 +201,8 @@ static void restore_process(struct manager *manager, json_t *entry)
     session->ghc_events_written = flag_address != 0;
     session->ghc_events_address = flag_address;
     restoring = memory_zeroed(1, sizeof(*restoring));
-    *restoring = (struct restoring){{.ready = on_probed}, attached, owner};
+    *restoring =
+        (struct restoring){{.ready = on_probed}, attached, owner, options.max_overhead_percent};
     manager->errands++;
     manager->restoring++;
     session_wait(session, WAIT_PROBES, &restoring->waiter);

@@ -12,6 +12,7 @@
 #include "session/guard.h"
 #include "session/rules.h"
 #include "session/saved.h"
+#include "session/totals.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -37,6 +38,7 @@ static void session_free(struct session *session)
     sd_event_source_disable_unref(session->exit_source);
     sd_event_source_disable_unref(session->expiry_source);
     sd_event_source_disable_unref(session->guard.timer);
+    sd_event_source_disable_unref(session->turn_source);
     close(session->pidfd);
     model_free(session->model);
     if (session->subject && session->subject != session->target)
@@ -82,6 +84,14 @@ int session_new(struct manager *manager, pid_t pid, int pidfd, const struct trac
     return 0;
 }
 
+uint64_t session_blind_ns(const struct session *session, uint64_t now_ns)
+{
+    uint64_t from_ns = session->blind_since_ns > session->blind_until_ns ? session->blind_since_ns
+                                                                         : session->blind_until_ns;
+
+    return session->blind_total_ns + (session->blind_since_ns ? metric_gain(from_ns, now_ns) : 0);
+}
+
 bool session_exited(const struct session *session)
 {
     struct pollfd exit = {.fd = session->pidfd, .events = POLLIN};
@@ -102,18 +112,29 @@ void session_refresh_identity(struct session *session)
     session->identity = now;
 }
 
-void session_attach(struct session *session, uid_t owner, const struct rule *rule)
+void session_attach(struct session *session, uid_t owner, const struct rule *rule,
+                    double max_overhead_percent)
 {
-    if (!session->attached) {
+    /* Root takes over from a rule or a user. A user takes over from nobody. */
+    bool fresh = !session->attached;
+    bool takes_over = fresh || (owner == 0 && (session->rule[0] || session->attached_by != 0));
+
+    if (fresh) {
         session->attached = span_open(session);
+        session->service[0] = '\0';
+        log_info("attached to %d (%s)%s%s", session->pid, session->subject->comm,
+                 rule ? " by rule " : "", rule ? rule->name : "");
+    }
+    if (takes_over) {
         session->attached_by = owner;
         snprintf(session->rule, sizeof(session->rule), "%s", rule ? rule->name : "");
-        rules_service(rule, &session->identity, session->service);
-        log_info("attached to %d (%s)%s%s", session->pid, session->subject->comm,
-                 rule ? " by rule " : "", session->rule);
-    } else if (owner == 0) {
-        session->attached_by = 0;
     }
+    /* A user chooses their processes' names, and must not add to a service's metrics. */
+    if (owner == 0 && !session->service[0])
+        rules_service(rule, &session->identity, session->service);
+    if (takes_over || (owner == session->attached_by && max_overhead_percent > 0))
+        session->attached->max_overhead_percent = max_overhead_percent;
+    guard_choose_limit(session);
     ghc_events_update(session);
     if (!rule)
         saved_write(session->manager);
@@ -129,9 +150,12 @@ static void close_attached(struct session *session)
 
 void session_reset(struct session *session)
 {
+    double max_overhead_percent = session->attached->max_overhead_percent;
+
     feed_settle(session);
     close_attached(session);
     session->attached = span_open(session);
+    session->attached->max_overhead_percent = max_overhead_percent;
 }
 
 void session_detach(struct session *session)
@@ -208,7 +232,7 @@ static void stop(struct session *session, bool exited)
     kernel_stop_slot(manager->kernel, session->slot);
     session->guard.final_hits = kernel_hits(manager->kernel, session->slot);
     session->guard.timer = sd_event_source_disable_unref(session->guard.timer);
-    session->final_cpu_ns = feed_process_cpu_ns(session);
+    session->final_cpu_ns = totals_process_cpu_ns(session);
     if (exited && !session->blind_since_ns)
         session->blind_since_ns = session->unscanned_since_ns;
     if (!exited)
@@ -232,7 +256,7 @@ static void stop(struct session *session, bool exited)
     }
 }
 
-static bool is_held(const struct session *session)
+static bool is_needed(const struct session *session)
 {
     const struct waiter *waiter;
 
@@ -243,6 +267,21 @@ static bool is_held(const struct session *session)
     return session->spans != NULL;
 }
 
+static void review_tracer(struct session *session)
+{
+    const struct waiter *waiter;
+    const struct span *span;
+    bool held = false;
+
+    DL_FOREACH(session->waiters, waiter)
+        held |= waiter->holds;
+    DL_FOREACH(session->spans, span)
+        held |= span->holds;
+    session->options.held = held;
+    if (held != !!(session->state->flags & PROCESS_HELD))
+        session->state->flags ^= PROCESS_HELD;
+}
+
 static bool is_ready(const struct session *session, const struct waiter *waiter)
 {
     if (waiter->reason == WAIT_RELEASE)
@@ -251,6 +290,8 @@ static bool is_ready(const struct session *session, const struct waiter *waiter)
     if (session->phase != PHASE_TRACING)
         return true;
     if (session_exited(session) || is_forfeit(session))
+        return false;
+    if (session->ring && ring_unread(session->ring, waiter->ring_end))
         return false;
     return session->scans_done >= waiter->scans || session->guard.pausing;
 }
@@ -288,17 +329,21 @@ static void step(struct session *session)
     if (session->phase == PHASE_TRACING) {
         bool exited = session_exited(session);
 
+        review_tracer(session);
         attend(session);
-        if (!session->task && (exited || !is_held(session) || is_forfeit(session)))
+        if (!session->task && (exited || !is_needed(session) || is_forfeit(session)))
             stop(session, exited);
         else if (!session->task)
             guard_review(session);
     }
     answer_waiters(session);
+    if (session->phase == PHASE_TRACING)
+        review_tracer(session);
+    session->advance_again |= session->manager->stopping && session->attached;
     if (session->task)
         return;
 
-    if (session->phase == PHASE_TRACING && (!is_held(session) || is_forfeit(session)))
+    if (session->phase == PHASE_TRACING && (!is_needed(session) || is_forfeit(session)))
         session->advance_again = true;
     else if (session->phase == PHASE_TRACING && session->grow_wanted)
         feed_grow(session);
@@ -329,6 +374,8 @@ void session_wait(struct session *session, enum wait_for reason, struct waiter *
 {
     waiter->reason = reason;
     waiter->scans = reason == WAIT_PROBES ? session->scans_begun + session->scan_wanted : 0;
+    waiter->ring_end = session->ring ? ring_end(session->ring) : 0;
     DL_APPEND(session->waiters, waiter);
+    feed_catch_up(session);
     session_advance(session);
 }

@@ -26,7 +26,7 @@ enum task {
 };
 
 enum wait_for {
-    WAIT_FIGURES, /* the records can be read */
+    WAIT_FIGURES, /* the records so far have been read */
     WAIT_PROBES,  /* and every scan wanted so far is done */
     WAIT_RELEASE, /* the probes are gone, or something else holds them */
 };
@@ -35,7 +35,9 @@ struct waiter {
     /* `failure` is null unless a scan that was waited for failed. */
     void (*ready)(struct waiter *waiter, struct session *session, const struct failure *failure);
     enum wait_for reason;
+    bool holds; /* its owner is the process's tracer */
     uint64_t scans;
+    uint64_t ring_end;
     struct waiter *prev, *next;
 };
 
@@ -47,8 +49,9 @@ struct guard {
     uint64_t time_ns; /* these three as of the last review */
     uint64_t cpu_ns;
     uint64_t probe_ns;
-    bool pausing; /* until the timer ends */
-    bool lifted;  /* until the probes are back */
+    bool pausing;          /* until the timer ends */
+    bool lifted;           /* until the probes are back */
+    double lifted_percent; /* the limit at the last lift */
     uint64_t lifts;
     uint64_t lifted_cpu_ns;
     uint64_t unseen_cpu_ns;
@@ -99,10 +102,14 @@ struct session {
     /* Time without probes. */
     uint64_t blind_since_ns;
     uint64_t blind_total_ns;
+    uint64_t blind_until_ns; /* what came before is in that total */
     uint64_t libraries_since_ns;
     uint64_t unscanned_since_ns; /* the loader has changed libraries that no scan has seen */
 
-    /* What feed.c keeps. */
+    /* What feed.c and totals.c keep. */
+    sd_event_source *turn_source;
+    uint64_t reaped_ends;
+    uint64_t reaped_ns;
     struct model *model;
     bool grow_wanted;
     uint64_t last_fill_ns;
@@ -126,7 +133,7 @@ struct session {
 
 /* Takes `pidfd`, even on failure. */
 int session_new(struct manager *manager, pid_t pid, int pidfd, const struct trace_options *options,
-                struct session **session, struct failure *failure);
+                struct session **result, struct failure *failure);
 
 /* Does whatever is due. It may free the session, so it is the last thing that a caller does. */
 void session_advance(struct session *session);
@@ -134,12 +141,16 @@ void session_advance(struct session *session);
 /* Calls `waiter->ready` exactly once, perhaps before it returns. Ends with session_advance. */
 void session_wait(struct session *session, enum wait_for reason, struct waiter *waiter);
 
+/* All the time without probes, up to `now_ns`. */
+uint64_t session_blind_ns(const struct session *session, uint64_t now_ns);
+
 bool session_exited(const struct session *session);
 
 /* Keeps the last identity if the process has ended. */
 void session_refresh_identity(struct session *session);
 
 /* These three leave session_advance to the caller. `rule` is null for a manual attach. */
-void session_attach(struct session *session, uid_t owner, const struct rule *rule);
+void session_attach(struct session *session, uid_t owner, const struct rule *rule,
+                    double max_overhead_percent);
 void session_reset(struct session *session);
 void session_detach(struct session *session);

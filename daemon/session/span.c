@@ -4,6 +4,7 @@
 
 #include "session/feed.h"
 #include "session/guard.h"
+#include "session/totals.h"
 #include "support/clock.h"
 #include "support/memory.h"
 
@@ -11,15 +12,14 @@ static struct process_totals totals_now(const struct session *session)
 {
     const struct process_state *state = session->state;
     uint64_t now_ns = session->phase == PHASE_TRACING ? clock_now_ns() : session->ended_ns;
-    uint64_t blind_ns = session->blind_since_ns ? metric_gain(session->blind_since_ns, now_ns) : 0;
     const struct guard *guard = &session->guard;
-    uint64_t cpu_ns = feed_process_cpu_ns(session);
+    uint64_t cpu_ns = totals_process_cpu_ns(session);
     uint64_t paused_cpu_ns =
         guard->unseen_cpu_ns + (guard->lifted ? metric_gain(guard->lifted_cpu_ns, cpu_ns) : 0);
 
     return (struct process_totals){
         .time_ns = now_ns,
-        .blind_ns = session->blind_total_ns + blind_ns,
+        .blind_ns = session_blind_ns(session, now_ns),
         .cpu_ns = metric_gain(paused_cpu_ns, cpu_ns),
         .probe_ns = guard_probe_ns(session),
         .pauses = guard->lifts,

@@ -27,6 +27,8 @@ struct span {
     struct session *session;
     struct tally *tally;
     bool holds; /* its owner is the process's tracer */
+    bool by_user;
+    double max_overhead_percent; /* that its owner asked for, or 0 */
     uint64_t start_unix_ns;
     struct process_totals start;
     struct span *prev, *next;             /* of the session */

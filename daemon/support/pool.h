@@ -15,7 +15,7 @@ struct job {
 struct pool;
 
 /* Threads start as they are needed. */
-int pool_new(sd_event *loop, unsigned threads_max, struct pool **pool);
+int pool_new(sd_event *loop, unsigned threads_max, struct pool **result);
 
 /* No job may be pending. */
 void pool_free(struct pool *pool);

@@ -66,6 +66,7 @@ struct process_state {
     __u64 exited_cpu_ns;
     __u64 lost_markers;
     __u64 lost_records;
+    __u64 lost_ghc_ends;
     __u64 layout_errors;
     __u64 missed_switches;
 
@@ -87,6 +88,9 @@ struct ghc_thread {
     __u64 ready_ns;      /* since when it could run; 0 while it is blocked */
     __u64 ready_gc_ns;   /* the process's gc_ns and gc_count at ready_ns */
     __u64 ready_gc_count;
+    __u64 worker_cpu_ns; /* the kernel's total for worker_tid when the meters were last advanced */
+    __u32 worker_tid;    /* the OS thread of its present or last slice */
+    __u32 finished;      /* and the record that says so was lost */
     __u32 blocked_meter;
     __u32 losses;
 };

@@ -68,7 +68,8 @@ members of the group *perfd* in _/etc/group_
 anyone else
 	See and trace the processes that they could ptrace: those that are dumpable,
 	have no capabilities, are in their user namespace, and whose user and group ids
-	are all theirs. They detach and reset only what they attached.
+	are all theirs. They detach and reset only what they attached, and that is left
+	out of *perfctl metrics*.
 	*--enable-ghc-events* also obeys kernel.yama.ptrace_scope.
 
 When a process stops being its user's, as by running a setuid program, that user's
@@ -93,7 +94,7 @@ _SOCKET_*.state*
 :[ *Limit*
 :[ *Past it*
 |  traced processes
-:  1,023, and 64 by one user
+:  1,023, and 64 by one user (256 with ended ones)
 :  refused
 |  probe sites per process
 :  4,096
@@ -108,7 +109,7 @@ _SOCKET_*.state*
 :  4,096 per thread, 65,536 per process
 :  the oldest counts as unclosed
 |  rows, and threads, listed singly
-:  8,192 each
+:  8,192 each, in 32 MiB
 :  folded by label
 |  ended threads listed singly
 :  1,024 with windows, 1,024 without
@@ -143,6 +144,9 @@ _SOCKET_*.state*
 |  clients
 :  512, and 32 of one user
 :  refused
+|  replies not yet read
+:  64 MiB
+:  only root gets reports
 |  a request
 :  64 KiB
 :  refused

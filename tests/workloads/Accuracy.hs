@@ -25,10 +25,10 @@ interleave unit = do
       fields <- window "work" $ do
         large <- mallocForeignPtrBytes (share * 100000) :: IO (ForeignPtr Word8)
         touchForeignPtr large
-        fmap sum . forM [1 .. unit * share] . const $ do
+        fmap sum . forM [1 .. unit * share `div` 2] . const $ do
           previous <- readIORef latest <* writeIORef latest share
           unless (previous == share) (modifyIORef' turns (+ 1))
-          work 1
+          work 2
       after <- collections
       count <- readIORef turns
       _ <- work 10 -- must not be billed to the window

@@ -62,8 +62,8 @@ delegate :: IO () -> IO Json
 delegate rest = do
   child <- newEmptyMVar
   parent <- withTotals . window "parent" $ do
-    wait <- spawn "child" (measured (pure ()) (pure ()) (work 150))
-    work 50 <* (wait >>= putMVar child) <* rest
+    wait <- spawn "child" (measured (pure ()) (pure ()) (allocate 900 >> work 150))
+    allocate 300 >> work 50 <* (wait >>= putMVar child) <* rest
   fields <- takeMVar child
   pure (Object [("parent", Object parent), ("child", Object fields)])
 

@@ -148,7 +148,7 @@ static struct flow finish(struct builder *builder, bool has_switches)
         while (!builder->failed && run_round(builder, has_switches))
             builder->failed = !code_spend(builder->code, flow->count);
     }
-    if (builder->failed)
+    if (builder->failed || !flow->count)
         flow_clear(flow);
     free(builder->owners);
     return *flow;
@@ -199,7 +199,7 @@ struct flow flow_function(const struct code *code, uint64_t entry)
     const struct function *function = code_function_at(code, entry);
 
     if (!function || function->start != entry || function->end - entry > FLOW_BYTES_MAX)
-        return (struct flow){0};
+        return flow_empty();
 
     struct builder builder = start_building(code, entry, function->end - entry);
 
@@ -213,10 +213,18 @@ struct flow flow_function(const struct code *code, uint64_t entry)
     return finish(&builder, true);
 }
 
+static struct step no_steps[1];
+
+struct flow flow_empty(void)
+{
+    return (struct flow){.steps = no_steps};
+}
+
 void flow_clear(struct flow *flow)
 {
-    free(flow->steps);
-    *flow = (struct flow){0};
+    if (flow->steps != no_steps)
+        free(flow->steps);
+    *flow = flow_empty();
 }
 
 const struct step *flow_step_at(const struct flow *flow, uint64_t address)

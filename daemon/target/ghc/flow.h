@@ -33,6 +33,9 @@ struct flow flow_procedure(const struct code *code, uint64_t entry, size_t size)
 /* The whole of the C function that starts at `entry`, in order of address. */
 struct flow flow_function(const struct code *code, uint64_t entry);
 
+/* Its `steps` is not null, so that `steps + count` is defined. */
+struct flow flow_empty(void);
+
 void flow_clear(struct flow *flow);
 
 /* Declares a flow that is cleared when it goes out of scope. */

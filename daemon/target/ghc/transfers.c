@@ -94,7 +94,7 @@ static struct flow flow_holding(const struct code *code, const struct entries *e
         if (contradicts)
             break;
     }
-    return (struct flow){0};
+    return flow_empty();
 }
 
 /*

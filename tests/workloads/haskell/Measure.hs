@@ -46,9 +46,9 @@ allocate kibibytes = do
 
 -- | Works for that many milliseconds of CPU time, and returns the nanoseconds that it took.
 work :: Int -> IO Int
-work milliseconds = foldM step 0 [1 .. milliseconds]
+work milliseconds = foldM step 0 [milliseconds, milliseconds - 2 .. 1]
   where
-    step total _ = allocate 5 >> (+ total) <$!> unsafeSpin 1000
+    step total left = allocate 5 >> (+ total) <$!> unsafeSpin (1000 * min 2 left)
 
 -- | A safe call that spins for that many microseconds before and after calling back.
 spinAround :: Int -> IO () -> IO Int

@@ -113,7 +113,22 @@ static void every_bucket_fits(void **state)
             stat_add(&stat, step << shift);
     }
     assert_int_equal(stat_buckets(&stat, buckets), STAT_BUCKETS_MAX);
-    assert_true(stat.capacity * sizeof(*stat.cells) <= 32768);
+    assert_true(stat_bytes(&stat) <= 34 * 1024);
+    stat_clear(&stat);
+}
+
+static void counts_outgrow_the_dense_buckets(void **state)
+{
+    struct stat_summary stat = {0};
+
+    (void)state;
+    for (uint64_t value = 0; value < 100; value++)
+        stat_add(&stat, value);
+    for (int i = 0; i < 200000; i++)
+        stat_add(&stat, 77);
+    assert_int_equal(stat_buckets(&stat, buckets), 100);
+    for (uint64_t value = 0; value < 100; value++)
+        assert_int_equal(buckets[value].count, value == 77 ? 200001 : 1);
     stat_clear(&stat);
 }
 
@@ -123,6 +138,7 @@ int main(void)
         cmocka_unit_test(statistics_match_the_sorted_values),
         cmocka_unit_test(merging_equals_adding),
         cmocka_unit_test(every_bucket_fits),
+        cmocka_unit_test(counts_outgrow_the_dense_buckets),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

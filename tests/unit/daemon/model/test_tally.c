@@ -81,6 +81,25 @@ static void live_threads_with_their_own_labels_stay_bounded(void **state)
     assert_int_equal(fixture_sum(fixture).windows, threads);
 }
 
+static void busy_threads_fold_when_their_histograms_fill_the_memory(void **state)
+{
+    struct fixture *fixture = *state;
+    uint64_t threads = 6000, rounds = 60, seed = 2, own_rows = 0;
+
+    for (uint64_t round = 0; round < rounds; round++) {
+        for (uint64_t id = 1; id <= threads; id++)
+            window(fixture, id, "request", 1000 + unit_random(&seed) % 1000000);
+    }
+    assert_in_range(fixture->tally->bytes[false], TALLY_BYTES_MAX / 2, TALLY_BYTES_MAX + 65536);
+    assert_int_equal(fixture_sum(fixture).windows, threads * rounds);
+    /* A thread's row has all of its windows, or is gone. */
+    for (const struct row *row = fixture->tally->rows; row; row = row->hh.next) {
+        own_rows += !row->key.thread->folded;
+        assert_true(row->key.thread->folded || row->count == rounds);
+    }
+    assert_in_range(own_rows, 1, threads - 1);
+}
+
 static void a_late_reading_does_not_revive_a_thread(void **state)
 {
     struct fixture *fixture = *state;
@@ -100,6 +119,7 @@ int main(void)
         FIXTURE_TEST(long_tags_are_cut_and_kept_apart),
         FIXTURE_TEST(ended_threads_fold_by_label_with_exact_totals),
         FIXTURE_TEST(live_threads_with_their_own_labels_stay_bounded),
+        FIXTURE_TEST(busy_threads_fold_when_their_histograms_fill_the_memory),
         FIXTURE_TEST(a_late_reading_does_not_revive_a_thread),
     };
 
