@@ -12,8 +12,8 @@ static __always_inline void on_ghc_marker(struct hit *hit, const struct register
     struct ghc_thread *thread = NULL;
     struct ghc_view view = {0};
 
-    if (ghc_read_current(&process->layout, &view, registers->r13) &&
-        ghc_add_open_block(&view, registers->r12))
+    if (ghc_read_current(hit, &view, registers->r13) &&
+        ghc_add_open_block(&hit->thread->ghc, &view, registers->r12))
         thread = ghc_thread_get(hit, &view);
     else
         __sync_fetch_and_add(&process->gaps, 1);
@@ -53,7 +53,7 @@ static __always_inline void on_ghc_run(struct hit *hit, __u64 table)
         ask_attention(hit->process, hit->thread->slot, ATTENTION_RUNTIME);
         hold_for_tracer(hit);
     }
-    if (ghc_read_current(&hit->process->layout, &view, table))
+    if (ghc_read_current(hit, &view, table))
         thread = ghc_thread_get(hit, &view);
     if (!meters_read(hit))
         return;
@@ -124,10 +124,10 @@ static __always_inline bool ghc_read_returned(struct hit *hit, const struct regi
                                               __u32 operand, __u64 table, struct ghc_view *view)
 {
     if (operand < OPERAND_SAVED)
-        return ghc_read_current(&hit->process->layout, view, table);
+        return ghc_read_current(hit, view, table);
     view->tso = saved_register(registers, OPERAND_SAVED_TSO(operand));
     view->ret = saved_register(registers, OPERAND_SAVED_REASON(operand));
-    return ghc_read_tso(&hit->process->layout, view);
+    return ghc_read_tso(hit, view);
 }
 
 static __always_inline void on_ghc_return(struct hit *hit, const struct registers *registers,
@@ -217,7 +217,7 @@ static __always_inline void on_ghc_wake(struct hit *hit, __u64 tso)
     struct ghc_view view = {.tso = tso};
     struct ghc_thread *thread;
 
-    if (!ghc_read_tso(&hit->process->layout, &view))
+    if (!ghc_read_tso(hit, &view))
         return;
     thread = ghc_thread_find(hit, view.id);
     if (thread && thread->left_ns && !thread->ready_ns &&
@@ -229,7 +229,7 @@ static __always_inline void on_ghc_label(struct hit *hit, __u64 tso, __u64 label
 {
     struct ghc_view view = {.tso = tso};
 
-    if (!ghc_is_tso(tso, true) || !ghc_read_tso(&hit->process->layout, &view))
+    if (!ghc_is_tso(tso, true) || !ghc_read_tso(hit, &view))
         return;
     if (hit->process->layout.tso_label)
         ghc_output_label_array(hit, view.id, label);
@@ -243,8 +243,8 @@ static __always_inline void on_ghc_set_counter(struct hit *hit, const struct reg
     struct ghc_thread *thread;
     struct ghc_view view = {0};
 
-    if (!ghc_read_current(&hit->process->layout, &view, registers->r13) ||
-        !ghc_add_open_block(&view, registers->r12)) {
+    if (!ghc_read_current(hit, &view, registers->r13) ||
+        !ghc_add_open_block(&hit->thread->ghc, &view, registers->r12)) {
         __sync_fetch_and_add(&hit->process->gaps, 1);
         return;
     }

@@ -3,14 +3,9 @@
 
 #include "maps.h"
 
-#define GHC_TSO_CLOSURE 52
 #define GHC_HEAP_OVERFLOW 1
 #define GHC_THREAD_BLOCKED 4
 #define GHC_THREAD_FINISHED 5
-
-/* Each read of user memory costs as much as the rest of a marker, so neighbours are read at once.
- */
-#define GHC_WINDOW_WORDS 16
 
 struct ghc_view {
     __u64 tso;
@@ -19,11 +14,6 @@ struct ghc_view {
     __u64 nursery;
     __u32 why_blocked;
     __u32 ret;
-};
-
-struct ghc_window {
-    __u64 words[GHC_WINDOW_WORDS];
-    __u32 first; /* the offset of words[0] in the structure */
 };
 
 static __always_inline bool read_word(__u64 address, __u64 *word)
@@ -52,48 +42,51 @@ static __always_inline __u64 window_field(const struct ghc_window *window, __u32
 }
 
 /* Fills in what the TSO at `view->tso` holds. */
-__noinline int ghc_read_tso(const struct ghc_layout *layout, struct ghc_view *view)
+static __always_inline bool ghc_read_tso(struct hit *hit, struct ghc_view *view)
 {
-    struct ghc_window window = {0};
+    const struct ghc_layout *layout = &hit->process->layout;
+    struct ghc_window *window = &hit->thread->ghc.window;
 
-    if (!layout || !view ||
-        !window_read(&window, view->tso, layout->tso_why_blocked, layout->tso_alloc_limit))
+    if (!window_read(window, view->tso, layout->tso_why_blocked, layout->tso_alloc_limit))
         return false;
-    view->why_blocked = (__u16)window_field(&window, layout->tso_why_blocked);
-    view->id = window_field(&window, layout->tso_id);
+    view->why_blocked = (__u16)window_field(window, layout->tso_why_blocked);
+    view->id = window_field(window, layout->tso_id);
     if (layout->tso_id_bytes == 4)
         view->id = (__u32)view->id;
-    view->alloc_counter = window_field(&window, layout->tso_alloc_limit);
+    view->alloc_counter = window_field(window, layout->tso_alloc_limit);
     return true;
 }
 
-/* Fills in what the register table holds. */
-__noinline int ghc_read_registers(const struct ghc_layout *layout, struct ghc_view *view,
-                                  __u64 table)
+/* Fills in what the register table holds, and its current TSO. */
+static __always_inline bool ghc_read_current(struct hit *hit, struct ghc_view *view, __u64 table)
 {
-    struct ghc_window window = {0};
+    const struct ghc_layout *layout = &hit->process->layout;
+    struct ghc_window *window = &hit->thread->ghc.window;
 
-    if (!layout || !view || !window_read(&window, table, layout->reg_current_tso, layout->reg_ret))
+    if (!window_read(window, table, layout->reg_current_tso, layout->reg_ret))
         return false;
-    view->tso = window_field(&window, layout->reg_current_tso);
-    view->nursery = window_field(&window, layout->reg_current_nursery);
-    view->ret = window_field(&window, layout->reg_ret);
-    return true;
+    view->tso = window_field(window, layout->reg_current_tso);
+    view->nursery = window_field(window, layout->reg_current_nursery);
+    view->ret = window_field(window, layout->reg_ret);
+    return ghc_read_tso(hit, view);
 }
 
-static __always_inline bool ghc_read_current(const struct ghc_layout *layout, struct ghc_view *view,
-                                             __u64 table)
+/*
+ * While Haskell code runs, the counter lacks what was allocated in the current nursery block. A
+ * block's address follows from its descriptor's; once that has been seen to hold, it saves a read.
+ */
+static __always_inline bool ghc_add_open_block(struct ghc_worker *worker, struct ghc_view *view,
+                                               __u64 heap_pointer)
 {
-    return ghc_read_registers(layout, view, table) && ghc_read_tso(layout, view);
-}
+    __u64 derived = (view->nursery & ~GHC_MEGABLOCK_MASK) | (view->nursery & GHC_MEGABLOCK_MASK)
+                                                                << GHC_DESCRIPTOR_TO_BLOCK_SHIFT;
+    __u64 start = derived;
 
-/* While Haskell code runs, the counter lacks what was allocated in the current nursery block. */
-static __always_inline bool ghc_add_open_block(struct ghc_view *view, __u64 heap_pointer)
-{
-    __u64 start;
-
-    if (!read_word(view->nursery, &start))
-        return false;
+    if (!worker->blocks_derivable) {
+        if (!read_word(view->nursery, &start))
+            return false;
+        worker->blocks_derivable = start == derived;
+    }
     view->alloc_counter -= heap_pointer - start;
     return true;
 }

@@ -202,8 +202,8 @@ static __noinline __u64 ghc_slice_interrupt(struct hit *hit, __u32 blocked_meter
     if (!thread)
         return 0;
     /* A program exits from a foreign call, so this is the last sight of its allocation. */
-    if (ghc_is_tso(view.tso, false) && ghc_read_tso(&hit->process->layout, &view) &&
-        view.id == running - 1 && less(thread->alloc_counter, view.alloc_counter))
+    if (ghc_is_tso(view.tso, false) && ghc_read_tso(hit, &view) && view.id == running - 1 &&
+        less(thread->alloc_counter, view.alloc_counter))
         ghc_credit_alloc(thread, view.alloc_counter);
     ghc_slice_close(hit, thread, blocked_meter);
     return running;

@@ -21,6 +21,7 @@ struct registers {
 #endif
 
 struct rq {
+    __u64 clock;
     __u64 prev_irq_time;
     __u64 prev_steal_time_rq;
 } CORE;
@@ -37,6 +38,7 @@ struct sched_entity {
 struct sched_info {
     unsigned long pcount;
     unsigned long long run_delay;
+    unsigned long long last_arrival;
 } CORE;
 
 struct ns_common {

@@ -37,6 +37,7 @@ struct os_meters {
     __u64 blocked_ns;
     __u64 stolen_ns;
     __s64 cpu_offset_ns; /* cpu_ns less the kernel's own total */
+    __u64 clock_skew_ns; /* time_ns less the scheduler's clock, as it left its CPU */
     __u64 voluntary;     /* the task's nvcsw when it last got a CPU */
     __u64 slept_ns;      /* the time off the CPU before this slice, if it began by blocking */
     __u64 run_delay_ns;  /* the task's total wait for a CPU before that sleep */
@@ -44,6 +45,15 @@ struct os_meters {
     bool partial; /* the slice was under way at time_ns */
     __u64 counters[2 * PROCESS_COUNTERS_MAX];
     struct counter_reading base[PROCESS_COUNTERS_MAX];
+};
+
+/* Each read of user memory costs as much as the rest of a marker, so neighbours are read at once.
+ */
+#define GHC_WINDOW_WORDS 16
+
+struct ghc_window {
+    __u64 words[GHC_WINDOW_WORDS];
+    __u32 first; /* the offset of words[0] in the structure */
 };
 
 struct ghc_callback {
@@ -61,7 +71,9 @@ struct ghc_worker {
     __u64 paused;     /* called the collector from inside its slice */
     __u64 overflowed; /* ran last, and left for want of heap */
     __u64 overflowed_ns;
+    struct ghc_window window;
     __u32 depth;
+    bool blocks_derivable;
     struct ghc_callback callbacks[CALLBACK_DEPTH_MAX];
 };
 

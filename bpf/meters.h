@@ -8,6 +8,7 @@
 #include "maps.h"
 
 #define READ_ATTEMPTS 3
+#define TICK_NS_MAX 10000000
 
 static __always_inline __u64 task_switches(struct task_struct *task)
 {
@@ -124,6 +125,22 @@ static __always_inline __u64 slice_cpu_ns(struct task_struct *task, const struct
     return less(now_ns - meters->time_ns, task_stolen_ns(task) - meters->stolen_ns);
 }
 
+/* The thread has been on this CPU since `since_ns`, after `off_ns` without one. */
+static __always_inline void meters_resume(struct hit *hit, __u64 switches, __u64 since_ns,
+                                          __u64 off_ns)
+{
+    struct os_meters *meters = &hit->thread->meters;
+
+    if (hit->task->nvcsw != meters->voluntary)
+        meters->slept_ns += off_ns;
+    meters->voluntary = hit->task->nvcsw;
+    meters->time_ns = since_ns;
+    meters->stolen_ns = task_stolen_ns(hit->task);
+    counters_mark(hit->process, meters);
+    meters->on_cpu = true;
+    WRITE_ONCE(meters->switches, switches);
+}
+
 /*
  * Starts a slice. If the thread has run unseen, the kernel's total says for how long, to within
  * a tick, and that time is marked as not counted.
@@ -138,16 +155,37 @@ static __noinline void meters_enter(struct hit *hit, bool partial)
 
     if (unseen_ns)
         counters_skip(meters, unseen_ns);
-    if (task->nvcsw != meters->voluntary)
-        meters->slept_ns += less(now_ns - meters->time_ns, unseen_ns);
-    meters->voluntary = task->nvcsw;
     meters->cpu_ns += unseen_ns;
-    meters->time_ns = now_ns;
-    meters->stolen_ns = task_stolen_ns(task);
     meters->partial = partial;
-    counters_mark(hit->process, meters);
-    meters->on_cpu = true;
-    WRITE_ONCE(meters->switches, switches);
+    meters_resume(hit, switches, now_ns, less(now_ns - meters->time_ns, unseen_ns));
+}
+
+/*
+ * For a thread that is found on a CPU without having been seen to get it. If only that switch was
+ * missed, the scheduler's own note says when it was, and only the counters lack that time.
+ */
+static __noinline void meters_mend(struct hit *hit)
+{
+    struct os_meters *meters = &hit->thread->meters;
+    struct task_struct *task = hit->task;
+    __u64 switches = task_switches(task), now_ns = bpf_ktime_get_ns();
+    __u64 billed_ns = less(task->se.sum_exec_runtime + meters->cpu_offset_ns, meters->cpu_ns);
+    __u64 arrival_ns = 0;
+
+    __sync_fetch_and_add(&hit->process->missed_switches, 1);
+    if (bpf_core_field_exists(task->sched_info) && bpf_core_field_exists(task->se.cfs_rq))
+        arrival_ns = task->sched_info.last_arrival + meters->clock_skew_ns;
+    /* The two clocks drift apart during a long sleep, so the kernel's total must bear it out. */
+    if (meters->on_cpu || meters->switches != switches || arrival_ns < meters->time_ns ||
+        arrival_ns > now_ns || now_ns - arrival_ns > billed_ns + TICK_NS_MAX) {
+        meters_enter(hit, true);
+        return;
+    }
+    if (now_ns - arrival_ns < billed_ns)
+        arrival_ns = now_ns - billed_ns;
+    counters_skip(meters, now_ns - arrival_ns);
+    meters->partial = false;
+    meters_resume(hit, switches, arrival_ns, less(arrival_ns, meters->time_ns));
 }
 
 /* Ends a slice. The kernel's total of CPU time is exact here, and replaces the estimate. */
@@ -178,6 +216,8 @@ static __noinline void meters_leave(struct hit *hit)
     meters->run_delay_ns = task_run_delay_ns(task);
     meters->cpu_ns = kernel_ns + meters->cpu_offset_ns;
     meters->time_ns = now_ns;
+    if (bpf_core_field_exists(task->se.cfs_rq))
+        meters->clock_skew_ns = now_ns - task->se.cfs_rq->rq->clock;
     meters->on_cpu = false;
     WRITE_ONCE(meters->switches, switches);
 }
@@ -212,10 +252,8 @@ static __noinline bool meters_read(struct hit *hit)
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         __u64 switches = task_switches(task), ran_ns;
 
-        if (!meters_current(hit, switches)) {
-            __sync_fetch_and_add(&hit->process->missed_switches, 1);
-            meters_enter(hit, true);
-        }
+        if (!meters_current(hit, switches))
+            meters_mend(hit);
         values[METER_TIME] = bpf_ktime_get_ns();
         ran_ns = slice_cpu_ns(task, meters, values[METER_TIME]);
         values[METER_CPU] = meters->cpu_ns + ran_ns;

@@ -58,7 +58,7 @@ static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch)
     thread->generation = 0;
     thread->slot = slot;
     thread->tid = task_id(hit->task);
-    thread->named = false;
+    thread->named = thread->ghc.blocks_derivable = false;
     thread->ghc.running = thread->ghc.paused = thread->ghc.overflowed = thread->ghc.depth = 0;
     meters_begin(hit);
     WRITE_ONCE(thread->epoch, epoch);

@@ -26,12 +26,13 @@ static bool is_absent(int error)
 static void explain(const char *path, int error)
 {
     if (is_absent(error))
-        text_say("no daemon runs on %s; start one as root with 'perfd%s%s', or use 'perfctl "
+        text_say("no daemon runs on %s; start it with 'systemctl start perfd' or, as root, "
+                 "'perfd%s%s', or use 'perfctl "
                  "windows' or 'perfctl run', which start their own",
                  path, strcmp(path, PERFD_DEFAULT_SOCKET) != 0 ? " --socket " : "",
                  strcmp(path, PERFD_DEFAULT_SOCKET) != 0 ? path : "");
     else if (error == -EACCES || error == -EPERM)
-        text_say("not permitted to use %s; run as root, or as a user who may write to it", path);
+        text_say("not permitted to use %s; run as root, or join the group perfd", path);
     else
         text_say("cannot connect to %s: %s", path, strerror(-error));
 }

@@ -15,7 +15,6 @@
 
 #define HITS 400 /* their records fit the smallest ring */
 #define REUSE_NS (600 * NS_PER_S)
-#define GHC_TSO_CLOSURE 52
 
 /* Takes the text, and GHC's register table and heap pointer. Only one of its sites is probed. */
 void calibration_marker(const char *text, const void *table, const void *heap);
@@ -119,7 +118,9 @@ static bool install_maps(struct calibration *calibration, bool ghc)
 static void send_markers(const struct ghc_layout *layout)
 {
     struct stand_in *ghc = memory_zeroed(1, sizeof(*ghc));
+    uintptr_t descriptor = (uintptr_t)&ghc->nursery, within = descriptor & GHC_MEGABLOCK_MASK;
 
+    ghc->nursery = (descriptor - within) | within << GHC_DESCRIPTOR_TO_BLOCK_SHIFT;
     ghc->info[0] = GHC_TSO_CLOSURE;
     ghc->tso[0] = (uintptr_t)&ghc->info[1];
     ghc->table[layout->reg_current_tso / 8 % ARRAY_LENGTH(ghc->table)] = (uintptr_t)ghc->tso;

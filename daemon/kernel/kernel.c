@@ -21,7 +21,7 @@
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define STATES_BYTES (PROCESS_SLOTS * sizeof(struct process_state))
-#define SCHEDULER_PROGRAMS 4
+#define SCHEDULER_PROGRAMS 3
 
 struct features {
     bool counter_times;
@@ -38,6 +38,9 @@ struct kernel {
     struct ring *doorbell;
     struct counters *counters;
     struct bpf_link *scheduler[SCHEDULER_PROGRAMS];
+    struct bpf_link *switched;
+    bool strict[PROCESS_SLOTS];
+    unsigned strict_count;
     uint32_t generation;
     bool claimed[PROCESS_SLOTS];
     unsigned claimed_count;
@@ -218,12 +221,9 @@ static void detach_scheduler(struct kernel *kernel)
 static int attach_scheduler(struct kernel *kernel, struct failure *failure)
 {
     struct bpf_program *programs[SCHEDULER_PROGRAMS] = {
-        kernel->bpf->progs.on_switch, kernel->bpf->progs.on_switched, kernel->bpf->progs.on_exec,
-        kernel->bpf->progs.on_exit};
+        kernel->bpf->progs.on_switch, kernel->bpf->progs.on_exec, kernel->bpf->progs.on_exit};
 
     for (size_t i = 0; i < SCHEDULER_PROGRAMS; i++) {
-        if (!bpf_program__autoload(programs[i]))
-            continue;
         kernel->scheduler[i] = bpf_program__attach(programs[i]);
         if (!kernel->scheduler[i]) {
             failure_set(failure, -errno, "cannot attach to %s: %s",
@@ -240,6 +240,7 @@ void kernel_close(struct kernel *kernel)
     if (!kernel)
         return;
     detach_scheduler(kernel);
+    bpf_link__destroy(kernel->switched);
     if (kernel->counters)
         counters_free(kernel->counters);
     ring_free(kernel->doorbell);
@@ -311,6 +312,15 @@ int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct fail
     return slot;
 }
 
+void kernel_watch_every_switch(struct kernel *kernel, int slot)
+{
+    kernel->strict_count += !kernel->strict[slot];
+    kernel->strict[slot] = true;
+    /* Should this fail, what is missed is flagged, as on kernels without the tracepoint. */
+    if (!kernel->switched && kernel->has.sched_exit)
+        kernel->switched = bpf_program__attach(kernel->bpf->progs.on_switched);
+}
+
 void kernel_stop_slot(struct kernel *kernel, int slot)
 {
     struct process_state *state = &kernel->states[slot];
@@ -324,6 +334,12 @@ void kernel_stop_slot(struct kernel *kernel, int slot)
 void kernel_release_slot(struct kernel *kernel, int slot)
 {
     kernel->claimed[slot] = false;
+    kernel->strict_count -= kernel->strict[slot];
+    kernel->strict[slot] = false;
+    if (!kernel->strict_count) {
+        bpf_link__destroy(kernel->switched);
+        kernel->switched = NULL;
+    }
     if (!--kernel->claimed_count)
         detach_scheduler(kernel);
 }

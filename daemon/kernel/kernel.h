@@ -36,6 +36,12 @@ bool kernel_has_run_delay(const struct kernel *kernel);
  */
 int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct failure *failure);
 
+/*
+ * Times can be mended after a context switch that BPF missed; counters and slice records cannot.
+ * This adds a second program to every switch on the host, until the slot is released.
+ */
+void kernel_watch_every_switch(struct kernel *kernel, int slot);
+
 /* Turns tracing off in the slot and frees its pid for another, at once. */
 void kernel_stop_slot(struct kernel *kernel, int slot);
 

@@ -98,6 +98,7 @@ void metrics_subtract(const struct metric_plan *plan, const struct reading *star
     uint64_t *values = sample->values;
 
     sample->present = plan->wanted;
+    sample->counter_count = plan->counter_count;
     split_wall_time(plan, start, end, values);
     values[METRIC_ALLOC] =
         plan->wanted & METRIC_BIT(METRIC_ALLOC) ? gain(start, end, METER_ALLOC) : 0;

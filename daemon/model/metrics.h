@@ -76,6 +76,7 @@ struct reading {
 /* One closed window. */
 struct sample {
     uint32_t present; /* a set of metrics */
+    unsigned counter_count;
     uint64_t values[METRIC_MAX];
     uint64_t uncounted_ns[PROCESS_COUNTERS_MAX];
     uint64_t user_ticked_ns;

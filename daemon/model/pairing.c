@@ -218,7 +218,7 @@ static void close_window(struct model *model, struct window *window, const uint6
                          size_t meter_count)
 {
     struct thread *thread = window->thread;
-    struct sample sample = {0};
+    struct sample sample;
     struct reading end;
     struct tally *tally;
     uint64_t log_end = take_reading(model, thread, meters, meter_count, &end);

@@ -1,6 +1,7 @@
 #include "model/stat.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 #include "support/memory.h"
@@ -55,16 +56,14 @@ static void grow(struct stat_summary *stat)
     free(old);
 }
 
-/* Centres the dense buckets on those in use. Zero, which is common and far off, has no say. */
+/* Centres the dense buckets on those in use. */
 static void make_dense(struct stat_summary *stat)
 {
-    uint32_t sum = 0, count = 0, centre;
+    uint32_t sum = 0, centre;
 
-    for (uint32_t i = 0; i < stat->capacity; i++) {
+    for (uint32_t i = 0; i < stat->capacity; i++)
         sum += stat->cells[i] & BUCKET_MASK;
-        count += (stat->cells[i] & BUCKET_MASK) != 0;
-    }
-    centre = count ? sum / count : 0;
+    centre = sum / stat->used;
     stat->dense_first = centre > STAT_DENSE_BUCKETS / 2 ? centre - STAT_DENSE_BUCKETS / 2 : 0;
     stat->dense = memory_zeroed(STAT_DENSE_BUCKETS, sizeof(*stat->dense));
 }
@@ -112,17 +111,38 @@ static inline void need_cells(struct stat_summary *stat)
     if (stat->cells)
         return;
     grow(stat);
-    if (stat->count)
+    if (stat->min)
         count_in_bucket(stat, bucket_of(stat->min), stat->count);
 }
 
-void stat_add(struct stat_summary *stat, uint64_t value)
+__attribute__((noinline)) static size_t count_rare(struct stat_summary *stat, uint32_t bucket)
 {
+    size_t bytes = stat_bytes(stat);
+
+    need_cells(stat);
+    if (bucket)
+        count_in_bucket(stat, bucket, 1);
+    return stat_bytes(stat) - bytes;
+}
+
+static inline size_t add(struct stat_summary *stat, uint64_t value)
+{
+    size_t grown = 0;
+
+    if (!value && !stat->min) {
+        stat->count++;
+        return 0;
+    }
     if (!stat->count) {
         stat->min = stat->max = value;
     } else if (stat->cells || value != stat->min) {
-        need_cells(stat);
-        count_in_bucket(stat, bucket_of(value), 1);
+        uint32_t bucket = bucket_of(value);
+        uint16_t *dense = value ? dense_of(stat, bucket) : NULL;
+
+        if (dense && *dense < UINT16_MAX)
+            ++*dense;
+        else
+            grown = count_rare(stat, bucket);
         if (value < stat->min)
             stat->min = value;
         if (value > stat->max)
@@ -131,6 +151,30 @@ void stat_add(struct stat_summary *stat, uint64_t value)
     stat->count++;
     stat->total += value;
     stat->squares += (unsigned __int128)value * value;
+    return grown;
+}
+
+size_t stat_add(struct stat_summary *stat, uint64_t value)
+{
+    return add(stat, value);
+}
+
+size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint32_t which)
+{
+    size_t grown = 0;
+
+    /* Histograms outgrow the cache. Asking for all first, with no branch, overlaps the misses. */
+    for (uint32_t left = which; left; left &= left - 1) {
+        const struct stat_summary *stat = &stats[__builtin_ctz(left)];
+        uint32_t index = (bucket_of(values[__builtin_ctz(left)] | 2 * STEPS) - stat->dense_first) %
+                         STAT_DENSE_BUCKETS;
+
+        __builtin_prefetch((const void *)((uintptr_t)stat->dense + index * sizeof(*stat->dense)),
+                           1);
+    }
+    for (uint32_t left = which; left; left &= left - 1)
+        grown += add(&stats[__builtin_ctz(left)], values[__builtin_ctz(left)]);
+    return grown;
 }
 
 void stat_merge(struct stat_summary *into, const struct stat_summary *from)
@@ -149,7 +193,8 @@ void stat_merge(struct stat_summary *into, const struct stat_summary *from)
         }
     } else if (into->cells || (into->count && into->min != from->min)) {
         need_cells(into);
-        count_in_bucket(into, bucket_of(from->min), from->count);
+        if (from->min)
+            count_in_bucket(into, bucket_of(from->min), from->count);
     }
     if (!into->count || from->min < into->min)
         into->min = from->min;
@@ -189,32 +234,44 @@ double stat_stddev(const struct stat_summary *stat)
     return sqrt(fmax(0, (double)spread / (double)stat->count - fraction * fraction));
 }
 
+static void mark(uint64_t *bits, uint32_t bucket, bool present)
+{
+    bits[bucket / 64] |= (uint64_t)present << bucket % 64;
+}
+
 size_t stat_buckets(const struct stat_summary *stat, struct stat_bucket buckets[STAT_BUCKETS_MAX])
 {
-    uint64_t present[(BUCKET_MASK + 1) / 64] = {0};
-    size_t count = 0;
+    uint64_t in_cells[(BUCKET_MASK + 1) / 64] = {0};
+    uint64_t in_dense[ARRAY_LENGTH(in_cells)] = {0};
+    uint64_t zeroes = stat->count;
+    size_t count = stat->min == 0;
 
     if (!stat->cells) {
         buckets[0] = (struct stat_bucket){middle_of(bucket_of(stat->min)), stat->count};
         return stat->count != 0;
     }
-    for (uint32_t i = 0; i < stat->capacity; i++) {
-        if (stat->cells[i])
-            present[(stat->cells[i] & BUCKET_MASK) / 64] |= 1ULL << stat->cells[i] % 64;
+    for (uint32_t i = 0; i < stat->capacity; i++)
+        mark(in_cells, stat->cells[i] & BUCKET_MASK, stat->cells[i]);
+    for (uint32_t bucket = bucket_of(stat->min), last = bucket_of(stat->max);
+         stat->dense && bucket <= last; bucket++) {
+        const uint16_t *dense = dense_of(stat, bucket);
+
+        mark(in_dense, bucket, dense && *dense);
     }
-    for (uint32_t i = 0; stat->dense && i < STAT_DENSE_BUCKETS; i++) {
-        if (stat->dense[i])
-            present[(stat->dense_first + i) / 64] |= 1ULL << (stat->dense_first + i) % 64;
-    }
-    for (uint32_t word = 0; word < ARRAY_LENGTH(present); word++) {
-        for (uint64_t bits = present[word]; bits; bits &= bits - 1) {
+    for (uint32_t word = 0; word < ARRAY_LENGTH(in_cells); word++) {
+        for (uint64_t bits = in_cells[word] | in_dense[word]; bits; bits &= bits - 1) {
             uint32_t bucket = word * 64 + __builtin_ctzll(bits);
             const uint16_t *dense = dense_of(stat, bucket);
+            uint64_t total = dense ? *dense : 0;
 
-            buckets[count++] = (struct stat_bucket){
-                middle_of(bucket), (*cell_of(stat, bucket) >> BUCKET_BITS) + (dense ? *dense : 0)};
+            if (in_cells[word] & bits & -bits)
+                total += *cell_of(stat, bucket) >> BUCKET_BITS;
+            buckets[count++] = (struct stat_bucket){middle_of(bucket), total};
+            zeroes -= total;
         }
     }
+    if (stat->min == 0)
+        buckets[0] = (struct stat_bucket){0, zeroes};
     return count;
 }
 

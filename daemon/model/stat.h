@@ -6,8 +6,9 @@
 
 /* 64 buckets for each power of two: a bucket's middle is within 1/128 of its values. */
 #define STAT_BUCKETS_MAX 3776
-#define STAT_DENSE_BUCKETS 1024 /* 16 powers of two, in little enough memory to stay in the cache  \
-                                 */
+#define STAT_DENSE_BUCKETS                                                                         \
+    1024 /* 16 powers of two, in little enough memory to stay in the cache                         \
+          */
 
 /* All zeroes is an empty one. It holds no memory until it has seen two different values. */
 struct stat_summary {
@@ -16,7 +17,7 @@ struct stat_summary {
     uint64_t total;
     uint64_t min;
     uint64_t max;
-    /* A bucket's count is the sum of these two. */
+    /* A bucket's count is the sum of these two. Zeroes, which are common, are what is left over. */
     uint64_t *cells; /* an open hash table of count << 12 | bucket */
     uint16_t *dense; /* once many buckets are in use: small counts of those from dense_first on */
     uint16_t capacity;
@@ -29,7 +30,12 @@ struct stat_bucket {
     uint64_t count;
 };
 
-void stat_add(struct stat_summary *stat, uint64_t value);
+/* Returns by how much stat_bytes has grown. */
+size_t stat_add(struct stat_summary *stat, uint64_t value);
+
+/* The same for each index whose bit is set in `which`. */
+size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint32_t which);
+
 void stat_merge(struct stat_summary *into, const struct stat_summary *from);
 void stat_clear(struct stat_summary *stat);
 

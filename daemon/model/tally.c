@@ -2,6 +2,8 @@
 
 #include "support/memory.h"
 
+#define RECENT_ROWS 1024
+
 struct tally *tally_new(void)
 {
     return memory_zeroed(1, sizeof(struct tally));
@@ -30,6 +32,7 @@ void tally_free(struct tally *tally)
     for (unsigned kind = 0; kind < THREAD_KIND_COUNT; kind++)
         HASH_RELEASE(tally->folded[kind], thread_free);
     HASH_RELEASE(tally->tags, free);
+    free(tally->recent);
     free(tally);
 }
 
@@ -234,33 +237,49 @@ static struct row *fold_row(struct tally *tally, struct tally_thread *entry, str
     tally->bytes[true] += row_bytes(into);
     tally->bytes[false] -= row_bytes(row);
     tally->single_rows--;
+    if (tally->recent)
+        tally->recent[hash_mix(entry->serial, row->key.tag->identity) % RECENT_ROWS].row = NULL;
     LL_DELETE(entry->rows, row);
     HASH_DELETE(hh, tally->rows, row);
     row_free(row);
     return into;
 }
 
+static struct row *row_for_window(struct tally *tally, const struct thread *thread,
+                                  const struct tag *tag)
+{
+    bool crowded = tally->bytes[false] >= TALLY_BYTES_MAX;
+    struct recent_row *recent;
+    struct tally_thread *entry;
+    struct row *row;
+
+    if (!tally->recent)
+        tally->recent = memory_zeroed(RECENT_ROWS, sizeof(*tally->recent));
+    recent = &tally->recent[hash_mix(thread->serial, tag->identity) % RECENT_ROWS];
+    if (recent->row && recent->serial == thread->serial && recent->tag == tag && !crowded)
+        return recent->row;
+
+    entry = thread_entry(tally, thread);
+    row = row_entry(tally, entry, tag);
+    if (row->key.thread->folded)
+        return row;
+    if (crowded) {
+        entry->crowded = true;
+        return fold_row(tally, entry, row);
+    }
+    *recent = (struct recent_row){thread->serial, tag, row};
+    return row;
+}
+
 struct row *tally_add_window(struct tally *tally, const struct thread *thread,
                              const struct tag *tag, const struct sample *sample)
 {
-    struct tally_thread *entry = thread_entry(tally, thread);
-    struct row *row = row_entry(tally, entry, tag);
-    size_t new_bytes = 0;
+    struct row *row = row_for_window(tally, thread, tag);
 
-    if (!row->key.thread->folded && tally->bytes[false] >= TALLY_BYTES_MAX) {
-        entry->crowded = true;
-        row = fold_row(tally, entry, row);
-    }
     row->count++;
-    for (uint32_t left = sample->present; left; left &= left - 1) {
-        unsigned metric = __builtin_ctz(left);
-        size_t bytes = stat_bytes(&row->stats[metric]);
-
-        stat_add(&row->stats[metric], sample->values[metric]);
-        new_bytes += stat_bytes(&row->stats[metric]) - bytes;
-    }
-    tally->bytes[row->key.thread->folded] += new_bytes;
-    for (unsigned i = 0; i < PROCESS_COUNTERS_MAX; i++)
+    tally->bytes[row->key.thread->folded] +=
+        stat_add_each(row->stats, sample->values, sample->present);
+    for (unsigned i = 0; i < sample->counter_count; i++)
         row->uncounted_ns[i] += sample->uncounted_ns[i];
     row->self_wall_ns += sample->self_wall_ns;
     row->self_cpu_ns += sample->self_cpu_ns;

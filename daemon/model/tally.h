@@ -73,6 +73,12 @@ struct tag_counts {
 };
 
 struct tally {
+    /* Spares most windows the two look-ups. */
+    struct recent_row {
+        uint64_t serial;
+        const struct tag *tag;
+        struct row *row;
+    } * recent;
     struct row *rows;
     struct tally_thread *threads;
     struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */

@@ -79,6 +79,8 @@ static void go_live(struct session *session, struct arming *arming)
     }
     if (arming->ghc_map_fd >= 0)
         ghc_events_begin(session);
+    if (state->counter_count || session->options.whole_process)
+        kernel_watch_every_switch(session->manager->kernel, session->slot);
     if (arming->restart || !state->epoch) {
         state->gc_begun_ns = 0;
         __atomic_add_fetch(&state->gaps, 1, __ATOMIC_SEQ_CST);

@@ -6,14 +6,38 @@
 
 #include "support/memory.h"
 
-void write_raw(struct writer *writer, const char *text, size_t bytes)
+/* Returns where the next `bytes` go. */
+static inline char *make_room(struct writer *writer, size_t bytes)
 {
     if (!writer->text || writer->bytes + bytes > writer->capacity) {
         writer->capacity = writer->bytes + writer->bytes / 2 + bytes + 1024;
         writer->text = memory_resize(writer->text, writer->capacity, 1);
     }
-    memcpy(writer->text + writer->bytes, text, bytes);
+    return writer->text + writer->bytes;
+}
+
+void write_raw(struct writer *writer, const char *text, size_t bytes)
+{
+    memcpy(make_room(writer, bytes), text, bytes);
     writer->bytes += bytes;
+}
+
+static inline void write_byte(struct writer *writer, char byte)
+{
+    *make_room(writer, 1) = byte;
+    writer->bytes++;
+}
+
+/* At least `width` digits. */
+static void write_digits(struct writer *writer, uint64_t value, size_t width)
+{
+    char digits[20], *end = digits + sizeof(digits), *first = end;
+
+    while (value || (size_t)(end - first) < width) {
+        *--first = (char)('0' + value % 10);
+        value /= 10;
+    }
+    write_raw(writer, first, end - first);
 }
 
 /* The length of the well-formed UTF-8 character of several bytes at `at`, or 0. */
@@ -36,7 +60,7 @@ static void write_quoted(struct writer *writer, const char *text)
 {
     const unsigned char *at = (const unsigned char *)text;
 
-    write_raw(writer, "\"", 1);
+    write_byte(writer, '"');
     while (*at) {
         size_t plain = 0;
         char escape[8];
@@ -54,7 +78,7 @@ static void write_quoted(struct writer *writer, const char *text)
         write_raw(writer, escape, strlen(escape));
         at++;
     }
-    write_raw(writer, "\"", 1);
+    write_byte(writer, '"');
 }
 
 static void begin_value(struct writer *writer, const char *key)
@@ -62,10 +86,10 @@ static void begin_value(struct writer *writer, const char *key)
     char last = writer->bytes ? writer->text[writer->bytes - 1] : '\0';
 
     if (last && last != '{' && last != '[')
-        write_raw(writer, ",", 1);
+        write_byte(writer, ',');
     if (key) {
         write_quoted(writer, key);
-        write_raw(writer, ":", 1);
+        write_byte(writer, ':');
     }
 }
 
@@ -78,12 +102,12 @@ static void write_word(struct writer *writer, const char *key, const char *word)
 void write_open(struct writer *writer, const char *key, char bracket)
 {
     begin_value(writer, key);
-    write_raw(writer, &bracket, 1);
+    write_byte(writer, bracket);
 }
 
 void write_close(struct writer *writer, char bracket)
 {
-    write_raw(writer, &bracket, 1);
+    write_byte(writer, bracket);
 }
 
 void write_text(struct writer *writer, const char *key, const char *text)
@@ -103,25 +127,25 @@ void write_optional_text(struct writer *writer, const char *key, const char *tex
 
 void write_count(struct writer *writer, const char *key, uint64_t value)
 {
-    char digits[24], *first = digits + sizeof(digits) - 1;
-
-    if (value > INT64_MAX)
-        value = INT64_MAX;
-    *first = '\0';
-    do {
-        *--first = (char)('0' + value % 10);
-        value /= 10;
-    } while (value);
-    write_word(writer, key, first);
+    begin_value(writer, key);
+    write_digits(writer, value > INT64_MAX ? INT64_MAX : value, 1);
 }
 
 void write_real(struct writer *writer, const char *key, double value)
 {
     char text[40];
 
-    if (value >= 0 && value < 0x1p53 && value == floor(value)) {
-        write_count(writer, key, (uint64_t)value);
-        write_raw(writer, ".0", 2);
+    /* printf would be most of a report's time. This keeps twelve digits or more. */
+    if (value == 0 || (value >= 0.001 && value < 0x1p53)) {
+        size_t width = value >= 100 ? 9 : 14;
+        uint64_t scale = value >= 100 ? 1000000000ULL : 100000000000000ULL;
+        uint64_t decimals = llrint((value - floor(value)) * (double)scale);
+
+        write_count(writer, key, (uint64_t)value + decimals / scale);
+        for (decimals %= scale; width > 1 && decimals % 10 == 0; width--)
+            decimals /= 10;
+        write_byte(writer, '.');
+        write_digits(writer, decimals, width);
         return;
     }
     snprintf(text, sizeof(text), "%.15g", value);

@@ -48,6 +48,11 @@ enum site_operand {
 #define OPERAND_SAVED_TSO(operand) (((operand)-OPERAND_SAVED) / SAVED_REGISTERS)
 #define OPERAND_SAVED_REASON(operand) (((operand)-OPERAND_SAVED) % SAVED_REGISTERS)
 
+/* The same in every GHC; BPF checks both against the running program. */
+#define GHC_TSO_CLOSURE 52
+#define GHC_MEGABLOCK_MASK 0xfffffULL
+#define GHC_DESCRIPTOR_TO_BLOCK_SHIFT 6
+
 /* Byte offsets into GHC's runtime structures. */
 struct ghc_layout {
     __u16 reg_current_tso;

@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "support/writer.h"
@@ -40,6 +41,28 @@ static void values_read_back(void **state)
     json_decref(expected);
 }
 
+static void reals_keep_twelve_digits(void **state)
+{
+    uint64_t seed = 4;
+
+    (void)state;
+    for (int round = 0; round < 20000; round++) {
+        double real = ldexp((double)unit_random(&seed), -(int)(unit_random(&seed) % 100));
+        struct writer out = {0};
+        json_t *value;
+
+        /* Just below a whole number, rounding carries. */
+        if (round % 2)
+            real = nextafter(ceil(real), 0);
+        write_open(&out, NULL, '[');
+        write_real(&out, NULL, real);
+        write_close(&out, ']');
+        value = parse(&out);
+        assert_true(fabs(json_number_value(json_array_get(value, 0)) - real) <= real * 6e-12);
+        json_decref(value);
+    }
+}
+
 static void any_bytes_make_valid_json_and_utf8_is_unchanged(void **state)
 {
     uint64_t seed = 9;
@@ -67,6 +90,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_read_back),
+        cmocka_unit_test(reals_keep_twelve_digits),
         cmocka_unit_test(any_bytes_make_valid_json_and_utf8_is_unchanged),
     };
 
