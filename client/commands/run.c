@@ -16,7 +16,8 @@
 struct run {
     const struct options *options;
     struct follow follow;
-    bool misused;
+    struct daemon daemon;
+    bool misused, finished, reported;
 };
 
 static int prepare(void *context, pid_t pid)
@@ -73,6 +74,7 @@ static void print_report(FILE *out, json_t *report, const struct options *option
         render_threads(out, report, &options->view, options->format);
         if (options->format == RENDER_TABLE)
             remarks_print_tags(out, report);
+        remarks_print_anomalies(options->format == RENDER_TABLE ? out : stderr, report);
     } else if (options->format == RENDER_TABLE && no_markers && !options->output) {
         text_say("no markers were seen in %s or its descendants", options->operands[0]);
         say_notes(report);
@@ -106,41 +108,48 @@ static int write_report(json_t *report, const struct options *options)
     return error;
 }
 
-static int trace_and_report(struct run *run)
+/* Closing the connection ends the tracing. */
+static void finish(struct run *run, bool with_report)
 {
-    const struct tracer_hooks hooks = {prepare, held, unholdable, run};
-    struct tracer_result result;
-    json_t *report;
-    bool reported;
+    const struct options *options = run->options;
+    json_t *report = NULL;
 
-    if (tracer_run(run->options->operands, &hooks, &result) < 0)
-        return run->misused ? STATUS_USAGE : STATUS_FAILED;
-    if (!result.executed)
-        return result.status;
-    report =
-        follow_report(&run->follow, run->options->output || run->options->format == RENDER_JSON);
-    reported = report && write_report(report, run->options) == 0;
+    if (run->finished)
+        return;
+    run->finished = true;
+    if (with_report)
+        report = follow_report(&run->follow, options->output || options->format == RENDER_JSON);
+    run->reported = report && write_report(report, options) == 0;
     json_decref(report);
-    return result.status || reported ? result.status : STATUS_FAILED;
+    follow_free(&run->follow);
+    daemon_close(&run->daemon);
+}
+
+static void expired(void *context)
+{
+    finish(context, true);
 }
 
 static int run_command(const struct options *options)
 {
     struct run run = {.options = options};
-    int status, error = options->output ? output_check(options->output) : 0;
-    struct daemon daemon;
+    const struct tracer_hooks hooks = {prepare, held, unholdable, expired, options->duration_ns,
+                                       &run};
+    int error = options->output ? output_check(options->output) : 0;
+    struct tracer_result result;
 
     if (error) {
         text_say("cannot write %s: %s", options->output, strerror(-error));
         return STATUS_FAILED;
     }
-    if (daemon_open(&daemon, options->socket, DAEMON_OR_PRIVATE) < 0)
+    if (daemon_open(&run.daemon, options->socket, DAEMON_OR_PRIVATE) < 0)
         return STATUS_FAILED;
-    follow_init(&run.follow, &daemon, options_trace_request(options, 0));
-    status = trace_and_report(&run);
-    follow_free(&run.follow);
-    daemon_close(&daemon);
-    return status;
+    follow_init(&run.follow, &run.daemon, options_trace_request(options, 0));
+    error = tracer_run(options->operands, &hooks, &result);
+    finish(&run, !error && result.executed);
+    if (error)
+        return run.misused ? STATUS_USAGE : STATUS_FAILED;
+    return result.status || run.reported || !result.executed ? result.status : STATUS_FAILED;
 }
 
 const struct command command_run = {
@@ -150,7 +159,7 @@ const struct command command_run = {
                    "reports when it ends, and exits with its status. A Haskell program with no "
                    "windows gets the report of 'perfctl threads'. With no daemon running, a "
                    "private one is started.",
-    .options = OPTIONS_TRACING | OPTIONS_VIEW | OPTION(OUTPUT) | OPTIONS_FORMAT,
+    .options = OPTIONS_TRACING | OPTION(DURATION) | OPTIONS_VIEW | OPTION(OUTPUT) | OPTIONS_FORMAT,
     .operands = "COMMAND [ARGUMENT]...",
     .run = run_command,
 };

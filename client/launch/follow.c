@@ -150,6 +150,18 @@ static json_t *merge(struct follow *follow, json_t *reports)
     return report_merge(head, reports);
 }
 
+/* The pauses of --max-overhead were asked for, and are no such thing. */
+static bool has_blind_spot(const json_t *reports)
+{
+    const json_t *report;
+    size_t i;
+
+    json_array_foreach(reports, i, report)
+        if (field_number(report, "coverage") < 1 && !field_true(report, "biased"))
+            return true;
+    return false;
+}
+
 json_t *follow_report(struct follow *follow, bool say_gaps)
 {
     json_t *reports = json_array(), *merged = NULL, *gap;
@@ -174,7 +186,9 @@ json_t *follow_report(struct follow *follow, bool say_gaps)
     if (error)
         text_say("there is no report: %s", follow->daemon->connection.message);
     else
-        json_object_set_new(merged, "complete", json_boolean(json_array_size(follow->gaps) == 0));
+        json_object_set_new(
+            merged, "complete",
+            json_boolean(json_array_size(follow->gaps) == 0 && !has_blind_spot(reports)));
     json_decref(reports);
     return merged;
 }

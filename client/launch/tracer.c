@@ -29,7 +29,8 @@ struct tracer {
     pid_t command;
     int gate;      /* a byte here lets the command exec; closing it without one cancels */
     uint8_t *seen; /* a bit for each task that is past its first stop */
-    bool command_stopped, command_ended;
+    bool command_stopped, command_ended, expired;
+    int stop_signal;
     struct tracer_result result;
     int error;
 };
@@ -46,7 +47,7 @@ static bool set_seen(struct tracer *tracer, unsigned long tid, bool seen)
 
 static void hold(struct tracer *tracer, pid_t pid)
 {
-    if (pid > 0 && !tracer->command_ended)
+    if (pid > 0 && !tracer->command_ended && !tracer->expired)
         tracer->hooks->held(tracer->hooks->context, pid);
 }
 
@@ -73,7 +74,7 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
             set_seen(tracer, former, false);
         tracer->result.executed = true;
         hold(tracer, tid);
-        if (task_blocks(tid, SIGCHLD))
+        if (!tracer->expired && task_blocks(tid, SIGCHLD))
             tracer->hooks->unholdable(tracer->hooks->context, tid);
     } else if (event == 0 && is_hold_signal(tid, number)) {
         hold(tracer, task_process(tid));
@@ -81,8 +82,10 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
     }
     if (event == PTRACE_EVENT_STOP &&
         (tid == tracer->command ||
-         (group_stop != tracer->command_stopped && task_belongs_to(tid, tracer->command))))
+         (group_stop != tracer->command_stopped && task_belongs_to(tid, tracer->command)))) {
         tracer->command_stopped = group_stop;
+        tracer->stop_signal = number;
+    }
     if (group_stop)
         ptrace(PTRACE_LISTEN, tid, NULL, NULL);
     else
@@ -109,10 +112,14 @@ static void serve(struct tracer *tracer)
     pid_t tid;
 
     while (!tracer->command_ended) {
+        if (!tracer->expired && tracer->result.executed && signals_alarm_rang()) {
+            tracer->expired = true;
+            tracer->hooks->expired(tracer->hooks->context);
+        }
         /* perfctl stops with the command only once no other task is waiting for it. */
         tid = tracer->command_stopped ? waitpid(-1, &status, WAIT_FLAGS | WNOHANG) : -1;
         if (tid == 0)
-            signals_join_stop();
+            signals_join_stop(tracer->stop_signal);
         if (tid <= 0)
             tid = waitpid(-1, &status, WAIT_FLAGS);
         if (tid > 0) {
@@ -146,6 +153,8 @@ static void *trace(void *data)
     if (tracer->error)
         return NULL;
     signals_forward(tracer->command);
+    if (tracer->hooks->duration_ns)
+        signals_set_alarm(tracer->hooks->duration_ns);
     /* This fails only if the command has been killed, which serve finds out. */
     if (write(tracer->gate, "", 1) < 0)
         errno = 0;

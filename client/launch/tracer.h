@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct tracer_hooks {
@@ -12,6 +13,9 @@ struct tracer_hooks {
     void (*held)(void *context, pid_t pid);
     /* The process has begun a new program with the hold signal blocked. */
     void (*unholdable)(void *context, pid_t pid);
+    /* `duration_ns`, unless 0, has passed. No hook is called after this one. */
+    void (*expired)(void *context);
+    int64_t duration_ns;
     void *context;
 };
 

@@ -8,13 +8,17 @@
 #include "support/memory.h"
 #include "support/text.h"
 
-#define GRAND_TOTAL "all"
+/* After -n, the total is of the rows that are left. */
+static const char *total_name(const json_t *report)
+{
+    return field_integer(report, "omitted_rows") ? "all shown" : "all";
+}
 
 static void print_spread(FILE *out, const json_t *report, const json_t *row, const char *metric)
 {
     const json_t *stats = rows_stats(row, metric);
     json_int_t outliers = field_integer(stats, "outliers");
-    char *name = columns_thread_name(json_object_get(row, "thread"), GRAND_TOTAL);
+    char *name = columns_thread_name(json_object_get(row, "thread"), total_name(report));
     char rest[128] = "no outliers";
 
     if (outliers)
@@ -38,7 +42,7 @@ static void print_metric(FILE *out, const json_t *report, const json_t *rows, co
     columns_pid(table, report, rows);
     table_column(table, TABLE_KEY, NULL, "thread");
     json_array_foreach(rows, i, row) {
-        char *name = columns_thread_name(json_object_get(row, "thread"), GRAND_TOTAL);
+        char *name = columns_thread_name(json_object_get(row, "thread"), total_name(report));
 
         table_text(table, name);
         free(name);

@@ -49,6 +49,7 @@ size_t summary_ratio_columns(struct table *table, const json_t *rows);
 
 /* remarks.c: what qualifies the figures. */
 void remarks_print_tags(FILE *out, const json_t *report);
+void remarks_print_anomalies(FILE *out, const json_t *report);
 void remarks_print_windows(FILE *out, const json_t *report);
 
 /* Moves out of `notes`, and prints as the footnote to *, what perfd says about the bias. */

@@ -71,7 +71,7 @@ static void print_outside(FILE *out, const json_t *process)
                        *parts[0] && *parts[1] ? ", " : "", parts[1]);
 }
 
-static void print_anomalies(FILE *out, const json_t *report)
+void remarks_print_anomalies(FILE *out, const json_t *report)
 {
     const json_t *anomalies = json_object_get(report, "anomalies");
     json_int_t lost = field_integer(anomalies, "lost");
@@ -178,7 +178,7 @@ void remarks_print_windows(FILE *out, const json_t *report)
                                : ", which the times include; --corrected subtracts it.");
     }
     print_inexact(out, report);
-    print_anomalies(out, report);
+    remarks_print_anomalies(out, report);
 }
 
 void remarks_print_bias(FILE *out, json_t *report)

@@ -82,7 +82,8 @@ void threads_print(FILE *out, const json_t *report)
                 text_plural(field_integer(gc, "count")),
                 units_value(json_object_get(gc, "wall_ns"), "ns").text);
     if (field_present(process, "cpu_ns"))
-        fprintf(out, "CPU time of the whole process%s: %s.\n",
+        fprintf(out, "CPU time of the whole process%s%s: %s.\n",
+                field_true(report, "biased") ? " during the bursts" : "",
                 field_present(gc, "count") ? ", with GC and the runtime" : "",
                 units_time(field_number(process, "cpu_ns")).text);
 }

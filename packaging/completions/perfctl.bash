@@ -11,7 +11,7 @@ _perfctl_options() {
     '') echo --version ;;
     windows) echo "$process --duration $tracing $view $format" ;;
     threads) echo "$process --duration --max-overhead -n $format" ;;
-    run) echo "$tracing $view -o --output $format" ;;
+    run) echo "--duration $tracing $view -o --output $format" ;;
     attach) echo "$process $tracing" ;;
     detach | reset) echo "$process" ;;
     ps | status | events | doctor) echo --json ;;

@@ -31,7 +31,7 @@ and on *PATH*.
 
 *threads* *--pid* _N_
 	Shows each thread's slices, CPU time and allocation, in or out of windows, their total, and the
-	garbage collections. A Haskell program needs no markers. It measures as *windows* does, and
+	garbage collections. The program needs no markers. It measures as *windows* does, and
 	takes *--duration*, *--max-overhead*, *-n* and the format options.
 
 *run* *--* _COMMAND_ [_ARGUMENT_]...
@@ -59,7 +59,7 @@ and on *PATH*.
 	*attached*, *measuring*, *paused* between bursts, or *ended*. Takes *--json*.
 
 *metrics*
-	Prints the figures of all processes that are or were attached, by service and tag, in
+	Prints the figures of all processes that root or a rule has attached, by service and tag, in
 	Prometheus' text format. It needs root or the group *perfd*, and never starts a private daemon.
 	_docs/metrics.md_ lists the series. Takes *--listen*.
 
@@ -90,7 +90,8 @@ An option's value may also follow *=*. Options cannot be abbreviated.
 
 *--duration* _T_
 	Measure for this long: a number with *ns*, *us*, *ms*, *s*, *m*, *h* or *d*, such as *250ms* or
-	*1.5s*, up to a year. A bare number is seconds.
+	*1.5s*, up to a year. A bare number is seconds. *run* then reports and removes its probes, and
+	still waits for the command.
 
 *--listen* _ADDRESS_*:*_PORT_
 	For *metrics*: serve the text at _/metrics_ until SIGINT or SIGTERM, with status 503 while
@@ -124,8 +125,8 @@ A process that is already traced keeps its options. Asking it for other events, 
 *--max-overhead* _PERCENT_
 	From 0.01 to 100. When the estimated cost of the probes passes this share of the process's CPU
 	time, or of the time if that is more, *perfd* lifts them and traces in bursts. There is no limit
-	unless this or a rule sets one. It replaces the limit of a process that is already traced, except
-	where a report only reads the figures since the attach.
+	unless this or a rule sets one. *attach* replaces the limit of an earlier attach. A measurement's
+	limit ends with it, and the lowest of those in force applies.
 
 ## Report options
 
@@ -167,7 +168,8 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 ## Format options
 
 *--json*
-	Print one line of JSON. _docs/reports.md_ describes the fields.
+	Print one line of JSON. _docs/reports.md_ describes the fields of reports. Those of *status*,
+	*events* and *doctor* are as the socket's interface describes them: see *perfd*(8).
 
 *--csv*
 	Print CSV: for windows, a line per row and metric. What qualifies the figures goes to stderr.
@@ -240,6 +242,8 @@ reach the command twice. Job control works.
   effect on the programs that the command runs.
 - Each fork, exec, new thread and signal waits for *perfctl*, and a signal that the program ignores
   can make a call such as *epoll_wait*(2) return EINTR.
+- While *perfctl* is stopped, as by Ctrl-Z, a descendant that was not stopped with it waits at its
+  next fork, exec, new thread or signal.
 - A thread that blocks SIGCHLD cannot be held when it loads a library, so the first markers in that
   library can be missed.
 

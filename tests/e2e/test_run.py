@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -308,6 +309,34 @@ def test_a_command_that_is_stopped_alone_stays_so_until_it_is_continued(start, b
     os.kill(pid, signal.SIGCONT)
     assert json.loads(line_of(client))["id"] == pid
     assert finish(client) == 0
+
+
+def test_an_ignored_request_to_stop_is_forgotten(start):
+    client = start("sh", "-c", 'trap "" TSTP; echo ready; read _; echo $$; read line; echo $line')
+    print(file=client.stdin, flush=True)
+    pid = int(line_of(client))
+    os.kill(client.pid, signal.SIGTSTP)
+    time.sleep(1.5)  # the request must grow old
+    os.kill(pid, signal.SIGSTOP)
+    print("awake", file=client.stdin, flush=True)
+    assert not select.select([client.stdout], [], [], 0.3)[0]
+    os.kill(pid, signal.SIGCONT)
+
+    assert line_of(client).strip() == "awake"
+    assert client.wait(TIMEOUT) == 0
+
+
+def test_with_a_duration_the_report_comes_then_and_the_command_runs_on(lone_perfctl, basic, output):
+    client = lone_perfctl.start("run", "--json", "-o", output, "--duration", "2s", "--", "sh", "-c",
+                                '"$0"; exit 7', basic, stdin=subprocess.PIPE)
+    assert line_of(client).strip() == "ready"
+    pid = ask(client, "spin a 3 0")["id"]
+    wait_until(output.exists, "the report")
+    wait_until(lambda: not files_with_changed_code(pid), "the probes to go")
+    ask(client, "spin a 5 0")
+
+    assert finish(client) == 7
+    assert read(output).counts() == {"a": 3} and not read(output)["ended"]
 
 
 def test_a_descendant_that_outlives_the_command_is_let_go(start, basic, output, tmp_path):
