@@ -60,9 +60,11 @@ static int fetch(struct measurement *measurement, const char *key, const json_t 
 static int open_span(struct measurement *measurement, const struct options *options,
                      const json_t *process, json_t **opened)
 {
-    return connection_call(&measurement->daemon.connection, "Measure",
-                           options_trace_request(options, (pid_t)field_integer(process, "pid")),
-                           opened);
+    json_t *request = options_trace_request(options, (pid_t)field_integer(process, "pid"));
+
+    if (strcmp(measurement->method, "Threads") == 0)
+        json_object_set_new(json_object_get(request, "options"), "any_program", json_true());
+    return connection_call(&measurement->daemon.connection, "Measure", request, opened);
 }
 
 static int release(struct measurement *measurement, const json_t *opened)
@@ -265,8 +267,20 @@ static int measure_pid(struct measurement *measurement)
     return status;
 }
 
-/* After a restart that no rule covers, the old figures must not pass for the new process's. */
-static void note_unattached(struct measurement *measurement)
+static bool is_among(const json_t *process, const json_t *attached)
+{
+    const json_t *other;
+    size_t i;
+
+    json_array_foreach(attached, i, other)
+        if (field_integer(other, "pid") == field_integer(process, "pid") &&
+            !field_true(other, SELECTION_SUPERSEDED))
+            return true;
+    return false;
+}
+
+/* The figures of some workers, or of the one before a restart, must not pass for the whole. */
+static void note_unattached(struct measurement *measurement, const json_t *attached)
 {
     json_t *running =
         selection_running(&measurement->daemon, &measurement->options->selector, false);
@@ -274,12 +288,13 @@ static void note_unattached(struct measurement *measurement)
     size_t i;
 
     json_array_foreach(running, i, process)
-        report_note(measurement->remarks, "%s (pid %lld) matches too, but is not attached",
-                    field_text(process, "comm"), field_integer(process, "pid"));
+        if (!is_among(process, attached))
+            report_note(measurement->remarks, "%s (pid %lld) matches too, but is not attached",
+                        field_text(process, "comm"), field_integer(process, "pid"));
     json_decref(running);
 }
 
-static int read_matches(struct measurement *measurement, const json_t *attached, bool any_runs)
+static int read_matches(struct measurement *measurement, const json_t *attached)
 {
     const json_t *process;
     size_t i;
@@ -291,8 +306,8 @@ static int read_matches(struct measurement *measurement, const json_t *attached,
                         field_text(process, "comm"), field_integer(process, "pid"));
         else if (!measurement->broken)
             check(measurement, process, collect_attached(measurement, process));
-    if (!any_runs && !measurement->broken)
-        note_unattached(measurement);
+    if (!measurement->broken)
+        note_unattached(measurement, attached);
     return print_attached(measurement);
 }
 
@@ -313,7 +328,7 @@ static int measure_matches(struct measurement *measurement)
             json_array_append(running, process);
     }
     if (readable > 0 && !options->duration_ns) {
-        status = read_matches(measurement, attached, json_array_size(running) > 0);
+        status = read_matches(measurement, attached);
     } else {
         if (json_array_size(running) == 0) {
             json_decref(running);

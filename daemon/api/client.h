@@ -20,6 +20,7 @@ struct client {
     struct peer peer;
     client_step *then;
     struct span *span; /* that the call names */
+    bool any_program;  /* these two are of the call's options */
     double max_overhead_percent;
     struct report_shape shape;
     struct span *spans;

@@ -4,6 +4,7 @@
 #include "api/client.h"
 #include "api/describe.h"
 #include "api/parameters.h"
+#include "session/arming.h"
 #include "session/discovery.h"
 #include "session/ghc_events.h"
 
@@ -19,11 +20,11 @@ static bool has_markers(struct client *client, struct session *session)
 
     if (!client_may_read(client, session))
         return false;
-    if (!session->traceable) {
-        caveats_no_markers(session, &failure);
-        call_fail(client->call, &failure);
-    }
-    return session->traceable;
+    if (session->traceable && (client->any_program || arming_traceable(session->subject)))
+        return true;
+    caveats_no_markers(session, &failure);
+    call_fail(client->call, &failure);
+    return false;
 }
 
 static void attach_ready(struct client *client, struct session *session)
@@ -106,6 +107,7 @@ static void trace_then(struct client *client, bool held, client_step *then)
     if (!reads && !access_may_trace(&client->peer, &session->identity))
         session->changed_hands = true;
     client->max_overhead_percent = options.max_overhead_percent;
+    client->any_program = options.any_program;
     client->waiter.holds = held;
     client_wait(client, session, WAIT_PROBES, then);
 }

@@ -88,8 +88,8 @@ static bool read_flag(struct call *call, json_t *object, const char *name, bool 
 
 bool parameters_options(struct call *call, struct trace_options *options)
 {
-    static const char *const names[] = {"events", "whole_process", "enable_ghc_events",
-                                        "max_overhead", NULL};
+    static const char *const names[] = {"events",       "whole_process", "enable_ghc_events",
+                                        "max_overhead", "any_program",   NULL};
     json_t *object = member(call->parameters, "options"), *events = member(object, "events");
     json_t *max_overhead = member(object, "max_overhead");
     struct failure failure;
@@ -101,6 +101,7 @@ bool parameters_options(struct call *call, struct trace_options *options)
     }
     if (!parameters_known(call, object, names) ||
         !read_flag(call, object, "whole_process", &options->whole_process) ||
+        !read_flag(call, object, "any_program", &options->any_program) ||
         !read_flag(call, object, "enable_ghc_events", &options->enable_ghc_events))
         return false;
     options->max_overhead_percent = json_number_value(max_overhead);

@@ -53,7 +53,7 @@ static void take_target(struct session *session, struct target *target)
     struct target *old_target = session->target, *old_subject = session->subject;
 
     session->target = target;
-    if (arming_traceable(target) || !session->traceable)
+    if (arming_traceable(target) || !old_subject || !arming_traceable(old_subject))
         session->subject = target;
     if (old_subject && old_subject != session->subject && old_subject != old_target)
         target_free(old_subject);
@@ -66,11 +66,12 @@ static void go_live(struct session *session, struct arming *arming)
 {
     struct process_state *state = session->state;
     struct probes *old_probes = session->probes;
-    bool first = !session->traceable && arming_traceable(session->target);
+    bool has_figures = arming->any_program || arming_traceable(session->target);
+    bool first = has_figures && !session->traceable;
 
     session->probes = arming->probes;
     session->traceable |= first;
-    if (arming_traceable(session->target))
+    if (has_figures)
         feed_plan(session, arming->marker_cost_ns);
     /* The first measurement stands, since all hits so far are priced by it. */
     for (size_t i = 0; i < ARRAY_LENGTH(arming->hit_ns); i++) {
@@ -176,6 +177,7 @@ void arm_begin(struct session *session)
         .job = {.run = arming_run, .done = finish_arming},
         .session = session,
         .need_markers = !session->options.held && !session->traceable,
+        .any_program = session->options.any_program,
         .replace = session->replace_wanted,
         .restart = session->restart_wanted,
         .ring_bytes = session->ring ? 0 : feed_first_ring_bytes(manager),

@@ -163,19 +163,21 @@ static void scan_and_attach(struct arming *arming)
     struct session *session = arming->session;
     struct process_state *state = kernel_state(session->manager->kernel, session->slot);
     struct target *target = arming->target;
+    bool has_figures = arming->any_program || arming_traceable(target);
 
-    if (arming->need_markers && !arming_traceable(target))
+    if (arming->need_markers && !has_figures)
         return;
     if (session->probes && !arming->replace && same_images(target, session->target))
         return;
-    if (arming_traceable(target)) {
+    if (has_figures) {
         if (make_maps(arming))
             return;
         if (!session->has_counters) {
             open_counters(session, state);
             arming->has_counters = true;
         }
-        measure_costs(arming, state);
+        if (arming_traceable(target))
+            measure_costs(arming, state);
     }
     attach_probes(arming, state);
     if (arming->probes && arming->memory_fd >= 0)

@@ -8,6 +8,7 @@ struct arming {
     struct job job;
     struct session *session;
     bool need_markers;
+    bool any_program;
     bool replace;
     bool restart;
     size_t ring_bytes; /* 0 if the session has a ring */

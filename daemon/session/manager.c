@@ -157,6 +157,8 @@ static int join(struct session *session, const struct trace_options *options,
                            "leave the option out",
                            session->pid, difference, session->pid);
     session->options.enable_ghc_events |= options->enable_ghc_events;
+    session->replace_wanted |= options->any_program && !session->traceable;
+    session->options.any_program |= options->any_program;
     session->scan_wanted |= options->held || !session->traceable;
     session->options.privileged |= options->privileged;
     return 0;

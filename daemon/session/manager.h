@@ -22,6 +22,7 @@ struct trace_options {
     struct event_list events;
     bool whole_process;
     bool enable_ghc_events;
+    bool any_program;            /* has figures, of its threads at least */
     double max_overhead_percent; /* 0 for no limit */
     uid_t owner;                 /* who asked first */
     bool privileged;             /* root or a rule has asked */

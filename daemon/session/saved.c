@@ -189,6 +189,7 @@ static void restore_process(struct manager *manager, json_t *entry)
     /* It may have run a setuid program while no perfd was there to see it. */
     if (attached && owner != 0 && !(identity.plain && identity.uid == owner))
         return;
+    options.any_program = attached;
     options.whole_process = whole_process;
     options.enable_ghc_events = attached && enable_ghc_events;
     options.privileged = owner == 0;

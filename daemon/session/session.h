@@ -85,7 +85,7 @@ struct session {
     struct process_state *state; /* shared with BPF until the session stops, then final_state */
     struct target *target;       /* the present program, once scanned */
     struct target *subject;      /* the last one with markers or a runtime, else the same */
-    bool traceable;              /* there has been such a program */
+    bool traceable;              /* there are figures: of such a program, or of any on request */
     struct probes *probes;
     struct ring *ring;
     int ghc_map_fd;

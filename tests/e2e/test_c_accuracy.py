@@ -1,5 +1,6 @@
 """The figures of C windows, against the workload's own clocks and getrusage."""
 
+import json
 import math
 import re
 import statistics
@@ -149,3 +150,17 @@ def test_threads_have_totals_in_and_out_of_windows(perfctl, traced):
         assert threads[worker["id"]]["cpu_ns"] \
             == approx(worker["outside"]["cpu_ns"] + between_windows, rel=0.03)
     assert report["total"]["cpu_ns"] == sum(thread["cpu_ns"] for thread in threads.values())
+
+
+def test_threads_of_a_program_with_no_markers(perfd, perfctl, launch):
+    workload = launch(build_c("accuracy.c", "-DPERFMARK_DISABLE"))
+    measuring = perfctl.start("threads", "--pid", workload.pid, "--json")
+    perfd.wait_state(workload.pid, "tracing")
+    assert "no markers" in perfctl("attach", "--pid", workload.pid, status=1).stderr
+    workers = workload.ask("contend", 2, 10, 10_000)
+    workload.finish()
+
+    threads = {thread["id"]: thread for thread in json.loads(measuring.communicate()[0])["threads"]}
+    assert len(workers) == 2
+    for own in workers:
+        assert threads[own["id"]]["cpu_ns"] == approx(own["outside"]["cpu_ns"], rel=0.02)

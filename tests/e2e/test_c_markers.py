@@ -124,3 +124,9 @@ def test_readelf_lists_the_markers_of_a_stripped_program():
 def test_bpftrace_lists_the_markers_of_a_stripped_program():
     probes = output_of("bpftrace", "-l", f"usdt:{build_c('basic.c', strip=True)}:*")
     assert set(re.findall(r":perfmark:(\w+)$", probes, re.MULTILINE)) == KINDS
+
+
+def test_perf_lists_the_markers_of_a_stripped_program(tmp_path):
+    perf = ["perf", "--buildid-dir", tmp_path]
+    output_of(*perf, "buildid-cache", "--add", build_c("basic.c", strip=True))
+    assert set(re.findall(r"sdt_perfmark:(\w+)", output_of(*perf, "list", "sdt"))) == KINDS

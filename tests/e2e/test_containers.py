@@ -125,3 +125,26 @@ def test_a_reused_pid_inherits_nothing(pid_namespace, start_perfd, launch, stage
         assert "not permitted" in alice("detach", "--pid", pid, status=1).stderr
         if perfd_is == "running":
             assert "not permitted" in alice("windows", "--pid", pid, status=1).stderr
+
+
+def test_a_reused_thread_id_keeps_its_cpu_time(pid_namespace, start_perfd, launch):
+    program = build_c("accuracy.c")
+    with pid_namespace:
+        perfd = start_perfd(command=[*pid_namespace.prefix, PERFD])
+        workload = launch(program)
+        pid = inner_pid(workload.pid)
+        perfd.perfctl.attach(pid, "--whole-process")
+    first = workload.ask("crowd", 100_000)
+    ids = {other["id"] for other in first["others"]}
+
+    def again():
+        with pid_namespace:
+            perfd.perfctl("reset", "--pid", pid)
+        pid_namespace.give_next(min(ids))
+        own = workload.ask("crowd", 100_000)
+        return ids & {other["id"] for other in own["others"]} and own
+
+    second = wait_until(again, "a thread id to be used again")
+    with pid_namespace:
+        row = perfd.perfctl.windows(pid).row("crowd")
+    assert row.total("process_cpu_ns") == pytest.approx(second["process_cpu_ns"], rel=0.03)

@@ -191,6 +191,19 @@ def test_a_flood_while_perfd_is_stopped(perfd, traced):
     assert (report.counts(), report["anomalies"]) == ({"n": batch}, NO_ANOMALIES)
 
 
+def test_haskell_threads_whose_ends_are_lost_still_end(perfd, perfctl, traced, ghc):
+    workload = traced(ghc.build("Load.hs", "-threaded"), *ghc.event_flags)
+    with stopped(perfd):
+        workload.ask("threads", 20_000)
+    report, threads = perfd.report(workload.pid), perfctl.threads(workload.pid)
+
+    assert report["anomalies"]["lost"] > 20_000
+    assert_all_accounted_for(report, 2 * 20_000)
+    assert threads["total"]["slices"] >= 20_000
+    # Live threads would be listed singly up to 8,192, and ended ones are up to 2,048.
+    assert len(threads["threads"]) < 2100
+
+
 def test_a_neighbour_of_a_flood_loses_nothing(perfd, traced):
     flooder, neighbour = traced(build_c("service.c")), traced(build_c("service.c"))
     flooder.ask("flood", "w")

@@ -16,7 +16,7 @@ RUNTIMES = {"N1": (["-threaded"], "-N1"), "N2": (["-threaded"], "-N2"), "non-thr
 def start(traced, haskell):
     def start_on(runtime, *flags):
         linking, rts = RUNTIMES[runtime]
-        return traced(*haskell("Accuracy.hs", *linking, *flags, rts=rts))
+        return traced(*haskell("Accuracy.hs", *linking, *flags, rts=f"-A64k {rts}"))
 
     return start_on
 

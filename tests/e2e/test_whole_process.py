@@ -1,10 +1,12 @@
 """A window beside the rest of its process, and beside the cost of its own markers."""
 
 import re
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
+from harness import wait_until
 from harness.build import build_c
 
 pytestmark = pytest.mark.accuracy
@@ -94,6 +96,28 @@ def test_a_forked_threads_work_falls_outside_its_parents_window(perfctl, traced,
     assert printed_share_outside(perfctl, workload.pid) == approx([
         100 * (1 - parent["cpu_ns"] / parent["process_cpu_ns"]),
         100 * child["alloc_bytes"] / (child["alloc_bytes"] + parent["alloc_bytes"])], abs=3)
+
+
+def test_threads_includes_a_foreign_call_that_has_not_returned(perfctl, traced, haskell):
+    workload = traced(*haskell("Waits.hs", "-threaded"))
+
+    def busiest_ns():
+        return max(int(path.read_text().split()[0])
+                   for path in Path(f"/proc/{workload.pid}/task").glob("*/schedstat"))
+
+    def spinner_ns():
+        threads = perfctl.threads(workload.pid)["threads"]
+        return next(thread["cpu_ns"] for thread in threads if thread["label"] == "spinner")
+
+    earlier_ns = busiest_ns()
+    workload.ask("spin-aside")
+    wait_until(lambda: busiest_ns() > earlier_ns + 300_000_000, "the thread to spin")
+    before_ns = busiest_ns() - earlier_ns
+    assert 0.97 * before_ns <= spinner_ns() <= busiest_ns()
+
+    before_ns = busiest_ns() - earlier_ns
+    workload.kill()
+    assert spinner_ns() >= 0.97 * before_ns
 
 
 def test_corrected_makes_empty_windows_read_about_zero(perfctl, traced):

@@ -87,6 +87,7 @@ command ["sleep-through-gc", cells] = Just $ do
     [ ("sleeper", window "wait" (putMVar opened () >> takeMVar box))
     , ("hoarder", takeMVar opened >> withTotals ([] <$ hoard (read cells)) <* putMVar box 0)
     ]
+command ["spin-aside"] = Just (Object [] <$ spawn "spinner" (safeSpin 600000000))
 command ["delegate", cells] = Just (delegate (hoard (read cells)))
 command ["empty", outer, inner] = Just (empty (read outer) (read inner))
 command _ = Nothing
