@@ -128,7 +128,7 @@ _SOCKET_*.state*
 :  markers count as lost
 |  all rings
 :  256 MiB
-:  none grows, and new ones have 256 KiB
+:  none grows, and new ones have 256 KiB: under 512 MiB in all
 |  ended processes
 :  256, for ten minutes each
 :  the oldest is dropped
@@ -170,7 +170,8 @@ The tests set these to 1, to reach on any host what some hosts need.
 	Read counters as on kernels that refuse bpf_perf_event_read_value.
 
 *PERFD_SLOW_SITES*
-	Probe GHC's own entry points, not the cheaper instructions that lead to them.
+	Probe GHC's own entry points, not the cheaper instructions that lead to them, to
+	check that both give the same counts.
 
 # SIGNALS
 
