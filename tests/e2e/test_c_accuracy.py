@@ -163,4 +163,4 @@ def test_threads_of_a_program_with_no_markers(perfd, perfctl, launch):
     threads = {thread["id"]: thread for thread in json.loads(measuring.communicate()[0])["threads"]}
     assert len(workers) == 2
     for own in workers:
-        assert threads[own["id"]]["cpu_ns"] == approx(own["outside"]["cpu_ns"], rel=0.02)
+        assert threads[own["id"]]["cpu_ns"] == approx(own["cpu_ns"], rel=0.02)

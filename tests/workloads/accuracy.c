@@ -19,6 +19,7 @@ struct worker {
     char label[16];
     long windows, spin_us, pages;
     pid_t id;
+    long cpu_ns; /* of its whole life */
     struct usage inside, outside;
 };
 
@@ -41,7 +42,8 @@ static void usage_print(const char *name, const struct usage *usage)
 
 static void worker_print(const struct worker *worker)
 {
-    printf("{\"id\": %d, \"label\": \"%s\", ", worker->id, worker->label);
+    printf("{\"id\": %d, \"label\": \"%s\", \"cpu_ns\": %ld, ", worker->id, worker->label,
+           worker->cpu_ns);
     usage_print("inside", &worker->inside);
     printf(", ");
     usage_print("outside", &worker->outside);
@@ -78,6 +80,7 @@ static void *contend(void *argument)
         window(worker, "work");
         spin_us(worker->spin_us / 4); /* must not be billed to a window */
     }
+    worker->cpu_ns = thread_cpu_ns();
     return NULL;
 }
 
