@@ -21,53 +21,52 @@ static __always_inline bool read_word(__u64 address, __u64 *word)
     return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
 }
 
-static __always_inline bool window_read(struct ghc_window *window, __u64 base, __u32 first,
-                                        __u32 last)
+/*
+ * A read of user memory costs a tenth of a marker, so neighbouring fields come in one: the `count`
+ * words that end with the one at `last`. A fixed size, and the stack, spare it checks.
+ */
+static __always_inline bool read_words(__u64 *words, __u32 count, __u64 base, __u32 last)
 {
-    __u64 bytes = (__u64)last - (first & ~7U) + 8;
-
-    window->first = first & ~7U;
-    barrier_var(bytes);
-    if (bytes > sizeof(window->words))
-        return false;
-    return bpf_probe_read_user(window->words, bytes, (void *)(base + window->first)) == 0;
+    return bpf_probe_read_user(words, 8 * count, (void *)(base + last + 8 - 8 * count)) == 0;
 }
 
-static __always_inline __u64 window_field(const struct ghc_window *window, __u32 offset)
+static __always_inline __u64 field_of(const __u64 *words, __u32 count, __u32 last, __u32 offset)
 {
-    __u64 index = (offset - window->first) / 8;
+    __u64 index = (__u64)offset / 8 + count - 1 - last / 8;
 
     barrier_var(index);
-    return window->words[index & (GHC_WINDOW_WORDS - 1)] >> (offset % 8 * 8);
+    return index < count ? words[index] >> (offset % 8 * 8) : 0;
 }
 
 /* Fills in what the TSO at `view->tso` holds. */
-static __always_inline bool ghc_read_tso(struct hit *hit, struct ghc_view *view)
+static __noinline bool ghc_read_tso(struct hit *hit, struct ghc_view *view)
 {
     const struct ghc_layout *layout = &hit->process->layout;
-    struct ghc_window *window = &hit->thread->ghc.window;
+    __u32 last = layout->tso_alloc_limit;
+    __u64 words[GHC_TSO_WORDS];
 
-    if (!window_read(window, view->tso, layout->tso_why_blocked, layout->tso_alloc_limit))
+    if (!read_words(words, GHC_TSO_WORDS, view->tso, last))
         return false;
-    view->why_blocked = (__u16)window_field(window, layout->tso_why_blocked);
-    view->id = window_field(window, layout->tso_id);
+    view->why_blocked = (__u16)field_of(words, GHC_TSO_WORDS, last, layout->tso_why_blocked);
+    view->id = field_of(words, GHC_TSO_WORDS, last, layout->tso_id);
     if (layout->tso_id_bytes == 4)
         view->id = (__u32)view->id;
-    view->alloc_counter = window_field(window, layout->tso_alloc_limit);
+    view->alloc_counter = words[GHC_TSO_WORDS - 1];
     return true;
 }
 
 /* Fills in what the register table holds, and its current TSO. */
-static __always_inline bool ghc_read_current(struct hit *hit, struct ghc_view *view, __u64 table)
+static __noinline bool ghc_read_current(struct hit *hit, struct ghc_view *view, __u64 table)
 {
     const struct ghc_layout *layout = &hit->process->layout;
-    struct ghc_window *window = &hit->thread->ghc.window;
+    __u32 last = layout->reg_ret;
+    __u64 words[GHC_TABLE_WORDS];
 
-    if (!window_read(window, table, layout->reg_current_tso, layout->reg_ret))
+    if (!read_words(words, GHC_TABLE_WORDS, table, last))
         return false;
-    view->tso = window_field(window, layout->reg_current_tso);
-    view->nursery = window_field(window, layout->reg_current_nursery);
-    view->ret = window_field(window, layout->reg_ret);
+    view->tso = field_of(words, GHC_TABLE_WORDS, last, layout->reg_current_tso);
+    view->nursery = field_of(words, GHC_TABLE_WORDS, last, layout->reg_current_nursery);
+    view->ret = words[GHC_TABLE_WORDS - 1];
     return ghc_read_tso(hit, view);
 }
 

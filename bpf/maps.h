@@ -47,15 +47,6 @@ struct os_meters {
     struct counter_reading base[PROCESS_COUNTERS_MAX];
 };
 
-/* Each read of user memory costs as much as the rest of a marker, so neighbours are read at once.
- */
-#define GHC_WINDOW_WORDS 16
-
-struct ghc_window {
-    __u64 words[GHC_WINDOW_WORDS];
-    __u32 first; /* the offset of words[0] in the structure */
-};
-
 struct ghc_callback {
     __u64 caller;
     __u64 caller_tso;
@@ -71,7 +62,6 @@ struct ghc_worker {
     __u64 paused;     /* called the collector from inside its slice */
     __u64 overflowed; /* ran last, and left for want of heap */
     __u64 overflowed_ns;
-    struct ghc_window window;
     __u32 depth;
     bool blocks_derivable;
     struct ghc_callback callbacks[CALLBACK_DEPTH_MAX];

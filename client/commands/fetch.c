@@ -8,6 +8,7 @@ struct query {
     struct daemon *daemon;
     const char *key;
     json_int_t value;
+    bool corrected;
     struct unwanted unwanted[10];
 };
 
@@ -20,9 +21,10 @@ static int ask(const struct query *query, enum rows_by by, bool histograms, json
 
     connection->unwanted = histograms ? NULL : query->unwanted;
     error = connection_call(connection, "Windows",
-                            json_pack("{s:I,s:s*,s:o*}", query->key, query->value, "by",
+                            json_pack("{s:I,s:s*,s:o*,s:o*}", query->key, query->value, "by",
                                       by == ROWS_BY_THREAD ? NULL : rows_by_names[by], "histograms",
-                                      histograms ? NULL : json_false()),
+                                      histograms ? NULL : json_false(), "corrected",
+                                      histograms || query->corrected ? NULL : json_false()),
                             &reply);
     connection->unwanted = NULL;
     if (!error)
@@ -44,8 +46,6 @@ static void list_unwanted(struct query *query, const struct options *options)
     const struct view *view = &options->view;
     struct unwanted *next = query->unwanted;
 
-    if (!view->corrected)
-        *next++ = (struct unwanted){.name = "corrected"};
     *next++ = (struct unwanted){.name = "others"};
     if (options->format != RENDER_TABLE)
         return;
@@ -74,7 +74,8 @@ static int fold(const struct query *query, const struct view *view, json_t *repo
 int fetch_windows(struct daemon *daemon, const struct options *options, const char *key,
                   json_int_t value, struct view *view, json_t **report)
 {
-    struct query query = {.daemon = daemon, .key = key, .value = value};
+    struct query query = {
+        .daemon = daemon, .key = key, .value = value, .corrected = options->view.corrected};
     const struct view *wanted = &options->view;
     bool folds = wanted->fold && wanted->by == ROWS_BY_THREAD;
     /* A span's rows must all cover the same time, which those of two reports would not. */

@@ -12,7 +12,7 @@
 static const struct method {
     const char *name;
     void (*handle)(struct client *client);
-    const char *parameters[5];
+    const char *parameters[6];
 } methods[] = {
     {PERFD_INTERFACE ".Attach", method_attach, {"pid", "options"}},
     {PERFD_INTERFACE ".Detach", method_detach, {"pid"}},
@@ -21,7 +21,7 @@ static const struct method {
     {PERFD_INTERFACE ".Follow", method_follow, {"pid", "options"}},
     {PERFD_INTERFACE ".Release", method_release, {"span"}},
     {PERFD_INTERFACE ".Spans", method_spans, {NULL}},
-    {PERFD_INTERFACE ".Windows", method_windows, {"pid", "span", "by", "histograms"}},
+    {PERFD_INTERFACE ".Windows", method_windows, {"pid", "span", "by", "histograms", "corrected"}},
     {PERFD_INTERFACE ".Threads", method_threads, {"pid", "span"}},
     {PERFD_INTERFACE ".Services", method_services, {NULL}},
     {PERFD_INTERFACE ".Processes", method_processes, {NULL}},

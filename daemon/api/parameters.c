@@ -124,9 +124,11 @@ bool parameters_shape(struct call *call, struct report_shape *shape)
     json_t *by = member(call->parameters, "by");
     const char *name = by ? json_string_value(by) : groupings[BY_THREAD];
 
-    if (!read_flag(call, call->parameters, "histograms", &shape->histograms))
+    if (!read_flag(call, call->parameters, "histograms", &shape->histograms) ||
+        !read_flag(call, call->parameters, "corrected", &shape->corrected))
         return false;
     shape->histograms |= !member(call->parameters, "histograms");
+    shape->corrected |= !member(call->parameters, "corrected");
     for (shape->by = BY_THREAD; name && shape->by <= BY_TAG; shape->by++) {
         if (strcmp(name, groupings[shape->by]) == 0)
             return true;

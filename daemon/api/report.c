@@ -128,7 +128,7 @@ static void write_row(struct writer *out, const struct row *row, const struct ca
     if (row->stats[METRIC_CPU].count)
         write_count(out, "cpu_ns", row->self_cpu_ns);
     write_close(out, '}');
-    if (row->stats[METRIC_CORRECTED_WALL].count) {
+    if (shape.corrected && row->stats[METRIC_CORRECTED_WALL].count) {
         write_open(out, "corrected", '{');
         write_metric(out, "wall_ns", row, METRIC_CORRECTED_WALL, shape.histograms);
         write_metric(out, "cpu_ns", row, METRIC_CORRECTED_CPU, shape.histograms);

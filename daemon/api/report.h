@@ -14,6 +14,7 @@ enum grouping {
 struct report_shape {
     enum grouping by;
     bool histograms;
+    bool corrected;
 };
 
 void report_windows(struct writer *out, const struct span *span, struct report_shape shape);

@@ -53,6 +53,10 @@ enum site_operand {
 #define GHC_MEGABLOCK_MASK 0xfffffULL
 #define GHC_DESCRIPTOR_TO_BLOCK_SHIFT 6
 
+/* BPF reads the words that end with alloc_limit, and with rRet. The other fields must be there. */
+#define GHC_TSO_WORDS 14
+#define GHC_TABLE_WORDS 8
+
 /* Byte offsets into GHC's runtime structures. */
 struct ghc_layout {
     __u16 reg_current_tso;

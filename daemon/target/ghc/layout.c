@@ -218,6 +218,21 @@ static bool find_id(struct runtime *runtime)
            layout->tso_id < layout->tso_alloc_limit;
 }
 
+static bool within_words(unsigned offset, unsigned last, unsigned count)
+{
+    return last % 8 == 0 && last / 8 + 1 >= count && offset <= last &&
+           last / 8 - offset / 8 < count;
+}
+
+/* BPF reads each structure in one piece. */
+static bool is_readable(const struct ghc_layout *layout)
+{
+    return within_words(layout->tso_why_blocked, layout->tso_alloc_limit, GHC_TSO_WORDS) &&
+           within_words(layout->tso_id, layout->tso_alloc_limit, GHC_TSO_WORDS) &&
+           within_words(layout->reg_current_tso, layout->reg_ret, GHC_TABLE_WORDS) &&
+           within_words(layout->reg_current_nursery, layout->reg_ret, GHC_TABLE_WORDS);
+}
+
 const char *layout_find(struct runtime *runtime)
 {
     if (!read_resume(runtime))
@@ -228,6 +243,8 @@ const char *layout_find(struct runtime *runtime)
         return "why a thread blocks";
     if (!find_id(runtime))
         return "a thread's id";
+    if (!is_readable(&runtime->result->layout))
+        return "a thread's fields, near enough to each other";
     /* Every object starts with the same header, and a TSO has two links before its stack. */
     runtime->result->layout.array_length = runtime->tso_stack - 2 * sizeof(uint64_t);
     return NULL;
