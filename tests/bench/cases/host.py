@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from rig import attached, c_program, check_windows, median_of
+from rig import TOOLS, attached, c_program, check_windows, median_of
 from table import Line, count, percent_more
 
 TRIPS = 5000
@@ -33,8 +33,8 @@ def bystander(rig):
     CPU time per round trip of an untraced pipe ping-pong
 
     Two processes on one CPU pass a byte in batches of 5,000 trips, and add up their CPU clocks.
-    Each trip must switch. A round is the median of 15 batches, with no perfd, with a new one that
-    traces nothing, and while that traces another process, which sleeps.
+    Each trip must switch. A round is the median of 15 batches, with no perfd, with an empty BPF
+    program, with a new perfd that traces nothing, and while that traces a process that sleeps.
     """
     pair, other = rig.launch(c_program("pingpong.c")), rig.launch(c_program("markers.c"))
 
@@ -54,9 +54,19 @@ def bystander(rig):
         perfd.stop()
         return resting_ns, tracing_ns
 
-    plain, pairs = rig.alternate(lambda: median_of(15, batch), with_perfd)
+    def with_empty_program():
+        tool = rig.launch(TOOLS / "empty_probe")
+        tool.ask("switches")
+        assert tracepoint_links(tool.pid) == 1
+        trip_ns = median_of(15, batch)
+        tool.finish()
+        return trip_ns
+
+    plain, empty, pairs = rig.alternate(lambda: median_of(15, batch), with_empty_program,
+                                        with_perfd)
     resting, tracing = zip(*pairs)
     yield Line("no perfd", plain)
+    yield Line("empty program on sched_switch", empty, baseline=plain, ratio=percent_more)
     yield Line("perfd, nothing attached", resting, baseline=plain, ratio=percent_more)
     yield Line("perfd traces another process", tracing, baseline=plain, ratio=percent_more,
                target=("≤", 3))

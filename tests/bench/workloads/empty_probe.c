@@ -1,4 +1,4 @@
-/* Puts a BPF program that only returns on instructions of one process, until it exits itself. */
+/* Puts a BPF program that only returns on instructions of one process, or on sched_switch. */
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 
@@ -7,15 +7,14 @@
 #include "kernel/uprobe_multi.h"
 #include "workload.h"
 
-static int load_program(int attach_type)
+static int load_program(enum bpf_prog_type type, int attach_type)
 {
     static const struct bpf_insn return_zero[] = {
         {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
         {.code = BPF_JMP | BPF_EXIT},
     };
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type);
-    int program =
-        bpf_prog_load(BPF_PROG_TYPE_KPROBE, "empty", "Dual MIT/GPL", return_zero, 2, &options);
+    int program = bpf_prog_load(type, "empty", "Dual MIT/GPL", return_zero, 2, &options);
 
     CHECK(program >= 0);
     return program;
@@ -41,7 +40,7 @@ static void say_whether_links_work(char **arguments)
 static void attach(char **arguments)
 {
     bool by_link = strcmp(arguments[0], "link") == 0;
-    int program = load_program(by_link ? UPROBE_MULTI_ATTACH_TYPE : 0);
+    int program = load_program(BPF_PROG_TYPE_KPROBE, by_link ? UPROBE_MULTI_ATTACH_TYPE : 0);
     pid_t pid = (pid_t)number(arguments[1]);
     uint64_t offsets[WORKLOAD_LINE_MAX / 2];
     size_t count = 0;
@@ -65,10 +64,20 @@ static void attach(char **arguments)
     printf("{}");
 }
 
+static void attach_to_switches(char **arguments)
+{
+    (void)arguments;
+    CHECK(bpf_raw_tracepoint_open("sched_switch", load_program(BPF_PROG_TYPE_RAW_TRACEPOINT, 0)) >=
+          0);
+    printf("{}");
+}
+
 int main(int argc, char **argv)
 {
-    static const struct command commands[] = {
-        {"links", 0, say_whether_links_work}, {"attach", 3, attach}, {0}};
+    static const struct command commands[] = {{"links", 0, say_whether_links_work},
+                                              {"attach", 3, attach},
+                                              {"switches", 0, attach_to_switches},
+                                              {0}};
 
     return workload_main(argc, argv, commands);
 }
