@@ -191,6 +191,18 @@ static __always_inline void on_ghc_gc_start(struct hit *hit)
         output_slice(hit, RECORD_GC_IN, hit->thread->values, 0, 0);
 }
 
+static __noinline void output_pause(struct hit *hit)
+{
+    struct {
+        struct record record;
+        __u64 times_ns[2];
+    } pause = {{.kind = RECORD_GC_PAUSE, .value_count = 2, .thread = hit->thread->tid},
+               {hit->process->gc_begun_ns, hit->process->gc_ended_ns}};
+
+    if (!output(hit->process, hit->thread->slot, &pause, sizeof(pause)))
+        __sync_fetch_and_add(&hit->process->lost_pauses, 1);
+}
+
 static __always_inline void on_ghc_gc_end(struct hit *hit)
 {
     struct process_state *process = hit->process;
@@ -204,6 +216,8 @@ static __always_inline void on_ghc_gc_end(struct hit *hit)
     process->gc_ended_ns = hit->thread->values[METER_TIME];
     process->gc_ns += less(process->gc_ended_ns, process->gc_begun_ns);
     process->gc_count++;
+    if (process->flags & PROCESS_PAUSES)
+        output_pause(hit);
     process->gc_begun_ns = 0;
     if (process->flags & PROCESS_SLICES)
         output_slice(hit, RECORD_GC_OUT, hit->thread->values, 0, 0);

@@ -10,13 +10,14 @@
 #define SIGCHLD 17
 
 #if defined(__TARGET_ARCH_x86)
-/* The first words of struct pt_regs, which are ABI. */
+/* struct pt_regs, as far as it is ABI. */
 struct registers {
     __u64 r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, arg2, arg1;
+    __u64 orig_rax, ip, cs, flags, sp;
 };
 #else
 struct registers {
-    __u64 arg1, arg2;
+    __u64 arg1, arg2, x2_to_x29[28], link, sp, ip;
 };
 #endif
 

@@ -5,15 +5,18 @@
 #include "support/text.h"
 
 static const struct command *const commands[] = {
-    &command_windows, &command_threads, &command_run,    &command_attach,
-    &command_detach,  &command_reset,   &command_ps,     &command_status,
-    &command_metrics, &command_events,  &command_doctor, NULL,
+    &command_windows, &command_threads, &command_slow,   &command_top,    &command_profile,
+    &command_trace,   &command_run,     &command_report, &command_diff,   &command_attach,
+    &command_detach,  &command_reset,   &command_ps,     &command_status, &command_metrics,
+    &command_events,  &command_doctor,
 };
+
+#define COMMANDS_END (commands + sizeof(commands) / sizeof(*commands))
 
 const struct command *command_find(const char *name)
 {
-    for (const struct command *const *command = commands; *command; command++)
-        if (strcmp((*command)->name, name) == 0)
+    for (const struct command *const *command = commands; command < COMMANDS_END; command++)
+        if (*command && strcmp((*command)->name, name) == 0)
             return *command;
     return NULL;
 }
@@ -48,8 +51,9 @@ void command_help(FILE *out, const struct command *command)
           "Shows what the marked windows of a running program cost on each thread.\n\n"
           "Commands:\n",
           out);
-    for (const struct command *const *each = commands; *each; each++)
-        fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
+    for (const struct command *const *each = commands; each < COMMANDS_END; each++)
+        if (*each)
+            fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
     print_options(out, OPTIONS_GLOBAL);
     fputs("\n'perfctl COMMAND --help' lists a command's options; 'man perfctl' has the rest.\n",
           out);

@@ -22,6 +22,9 @@ extern const struct command command_attach, command_detach, command_reset, comma
     command_threads, command_run, command_ps, command_status, command_metrics, command_events,
     command_doctor;
 
+extern const struct command __attribute__((weak)) command_profile, command_slow, command_top,
+    command_trace, command_report, command_diff;
+
 const struct command *command_find(const char *name);
 
 /* Prints the help of a command, or with NULL that of perfctl. */

@@ -29,6 +29,11 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                                   "process, until the trace ends"},
     [OPTION_MAX_OVERHEAD] = {"--max-overhead", NULL, "PERCENT",
                              "trace in bursts if the probes would cost more than this"},
+    [OPTION_FUNC] =
+        {"--func", NULL, "SYMBOL",
+         "make each call of this function a window; a glob, or LIBRARY:SYMBOL; repeatable"},
+    [OPTION_USDT] = {"--usdt", NULL, "PROVIDER:START,PROVIDER:END",
+                     "make windows from two probes that the program has; repeatable"},
     [OPTION_BY] = {"--by", NULL, "thread|label|tag", "what a row stands for (default: thread)"},
     [OPTION_TAG] = {"--tag", NULL, "GLOB", "only the tags that match"},
     [OPTION_METRIC] = {"--metric", NULL, "LIST", "only these metrics, such as wall,cpu,cycles"},
@@ -41,6 +46,29 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                        "list the other threads that ran meanwhile; implies --whole-process"},
     [OPTION_CORRECTED] = {"--corrected", NULL, NULL,
                           "subtract the cost of the markers from wall and CPU time"},
+    [OPTION_SINCE] = {"--since", NULL, "TIME",
+                      "read the history from then on: 2h, yesterday, 2026-03-01 14:00"},
+    [OPTION_UNTIL] = {"--until", NULL, "TIME", "read the history up to then"},
+    [OPTION_HISTOGRAM] = {"--histogram", NULL, NULL, "draw the distribution of each row"},
+    [OPTION_INTERVAL] = {"--interval", NULL, "T", "the time between two samples or updates"},
+    [OPTION_EVENT] = {"--event", NULL, "NAME",
+                      "sample on this counter, such as cache-misses, and not on CPU time"},
+    [OPTION_WALL] = {"--wall", NULL, NULL, "add the time for which threads were blocked"},
+    [OPTION_WINDOW] = {"--window", NULL, "GLOB", "only samples inside a window whose tag matches"},
+    [OPTION_SLOWER_THAN] = {"--slower-than", NULL, "T",
+                            "only samples inside a window that took longer than this"},
+    [OPTION_INCLUDE] = {"--include", NULL, "GLOB", "only threads whose label matches; repeatable"},
+    [OPTION_EXCLUDE] = {"--exclude", NULL, "GLOB", "no threads whose label matches; repeatable"},
+    [OPTION_RTS_THREADS] = {"--rts-threads", NULL, NULL,
+                            "keep the threads of GHC's runtime, such as TimerManager"},
+    [OPTION_FORMAT] = {"--format", NULL, "NAME",
+                       "top, folded, svg, speedscope or pprof (default: by the file's extension)"},
+    [OPTION_THRESHOLD] = {"--threshold", NULL, "PERCENT",
+                          "a metric may be this much worse (default: 5)"},
+    [OPTION_STAT] = {"--stat", NULL, "mean|p50|p99", "the statistic to compare (default: mean)"},
+    [OPTION_ALLOW_MISSING] = {"--allow-missing", NULL, NULL,
+                              "do not fail for a tag or metric that has gone"},
+    [OPTION_HTML] = {"--html", NULL, NULL, "write one self-contained web page"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "write the report there, not to stdout"},
     [OPTION_LISTEN] = {"--listen", NULL, "ADDRESS:PORT",
                        "serve over HTTP; a bare port means loopback"},
@@ -103,11 +131,27 @@ static bool is_utf8(const char *text)
     return valid;
 }
 
+static const char *store_duration(int64_t *duration_ns, const char *value)
+{
+    return options_parse_duration(value, duration_ns) == 0
+               ? NULL
+               : "a time above 0 and up to a year, such as 250ms, 5s or 2m";
+}
+
+static const char *store_item(struct option_list *list, const char *value)
+{
+    if (list->count == OPTION_LIST_MAX)
+        return "no more than 64 values";
+    list->items[list->count++] = value;
+    return *value && is_utf8(value) ? NULL : "a name or a pattern";
+}
+
 /* Returns NULL, or what the value should have been. */
 static const char *store_value(struct options *options, enum option_id id, const char *value)
 {
     struct view *view = &options->view;
 
+    options->values[id] = value;
     switch (id) {
     case OPTION_PID:
         options->pid = parse_positive(value);
@@ -125,9 +169,19 @@ static const char *store_value(struct options *options, enum option_id id, const
         view->limit = parse_positive(value);
         return view->limit ? NULL : "a number of rows above 0";
     case OPTION_DURATION:
-        return options_parse_duration(value, &options->duration_ns) == 0
-                   ? NULL
-                   : "a time above 0 and up to a year, such as 250ms, 5s or 2m";
+        return store_duration(&options->duration_ns, value);
+    case OPTION_INTERVAL:
+        return store_duration(&options->interval_ns, value);
+    case OPTION_SLOWER_THAN:
+        return store_duration(&options->slower_than_ns, value);
+    case OPTION_FUNC:
+        return store_item(&options->funcs, value);
+    case OPTION_USDT:
+        return store_item(&options->usdts, value);
+    case OPTION_INCLUDE:
+        return store_item(&options->includes, value);
+    case OPTION_EXCLUDE:
+        return store_item(&options->excludes, value);
     case OPTION_BY:
         return view_parse_by(view, value) == 0 ? NULL : "thread, label or tag";
     case OPTION_SORT:
@@ -152,9 +206,11 @@ static const char *store_value(struct options *options, enum option_id id, const
     case OPTION_OUTPUT:
         options->output = value;
         return *value ? NULL : "a file name";
-    default:
+    case OPTION_SOCKET:
         options->socket = value;
         return *value ? NULL : "a path";
+    default:
+        return *value && is_utf8(value) ? NULL : "a value";
     }
 }
 
@@ -198,7 +254,7 @@ static int parse_option(struct options *options, char **arguments)
         text_say("%s takes no value", spec->name);
     else if (spec->value && !value && !(value = arguments[taken++]))
         text_say("%s needs a value: %s %s", spec->name, spec->name, spec->value);
-    else if (value && (options->given & bit & ~OPTIONS_GLOBAL))
+    else if (value && (options->given & bit & ~(OPTIONS_GLOBAL | OPTIONS_REPEATABLE)))
         text_say("%s is given twice", spec->name);
     else if (value && (expected = store_value(options, spec - option_specs, value)))
         text_say("%s needs %s, not '%s'", spec->name, expected, value);
@@ -265,14 +321,24 @@ int options_parse(struct options *options, char **arguments)
     return check_complete(options);
 }
 
+static json_t *list_of(const struct option_list *list)
+{
+    json_t *array = list->count ? json_array() : NULL;
+
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_string(list->items[i]));
+    return array;
+}
+
 json_t *options_trace_request(const struct options *options, pid_t pid)
 {
     bool whole_process = options->given & (OPTION(WHOLE_PROCESS) | OPTION(OTHERS));
     bool ghc_events = options->given & OPTION(ENABLE_GHC_EVENTS);
     bool guarded = options->given & OPTION(MAX_OVERHEAD);
 
-    return json_pack("{s:i,s:{s:s*,s:o*,s:o*,s:o*}}", "pid", pid, "options", "events",
+    return json_pack("{s:i,s:{s:s*,s:o*,s:o*,s:o*,s:o*,s:o*}}", "pid", pid, "options", "events",
                      options->events, "whole_process", whole_process ? json_true() : NULL,
                      "enable_ghc_events", ghc_events ? json_true() : NULL, "max_overhead",
-                     guarded ? json_real(options->max_overhead_percent) : NULL);
+                     guarded ? json_real(options->max_overhead_percent) : NULL, "functions",
+                     list_of(&options->funcs), "usdt", list_of(&options->usdts));
 }

@@ -18,6 +18,8 @@ enum option_id {
     OPTION_WHOLE_PROCESS,
     OPTION_ENABLE_GHC_EVENTS,
     OPTION_MAX_OVERHEAD,
+    OPTION_FUNC,
+    OPTION_USDT,
     OPTION_BY,
     OPTION_TAG,
     OPTION_METRIC,
@@ -26,6 +28,22 @@ enum option_id {
     OPTION_DETAIL,
     OPTION_OTHERS,
     OPTION_CORRECTED,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_HISTOGRAM,
+    OPTION_INTERVAL,
+    OPTION_EVENT,
+    OPTION_WALL,
+    OPTION_WINDOW,
+    OPTION_SLOWER_THAN,
+    OPTION_INCLUDE,
+    OPTION_EXCLUDE,
+    OPTION_RTS_THREADS,
+    OPTION_FORMAT,
+    OPTION_THRESHOLD,
+    OPTION_STAT,
+    OPTION_ALLOW_MISSING,
+    OPTION_HTML,
     OPTION_OUTPUT,
     OPTION_LISTEN,
     OPTION_JSON,
@@ -42,11 +60,19 @@ typedef uint64_t option_set;
 #define OPTIONS_GLOBAL (OPTION(SOCKET) | OPTION(HELP) | OPTION(VERSION))
 #define OPTIONS_PROCESS (OPTION(PID) | OPTION(UNIT) | OPTION(COMM))
 #define OPTIONS_TRACING                                                                            \
-    (OPTION(EVENTS) | OPTION(MAX_OVERHEAD) | OPTION(WHOLE_PROCESS) | OPTION(ENABLE_GHC_EVENTS))
+    (OPTION(EVENTS) | OPTION(MAX_OVERHEAD) | OPTION(WHOLE_PROCESS) | OPTION(ENABLE_GHC_EVENTS) |   \
+     OPTION(FUNC) | OPTION(USDT))
 #define OPTIONS_VIEW                                                                               \
     (OPTION(BY) | OPTION(TAG) | OPTION(METRIC) | OPTION(SORT) | OPTION(LIMIT) | OPTION(DETAIL) |   \
      OPTION(OTHERS) | OPTION(CORRECTED))
 #define OPTIONS_FORMAT (OPTION(JSON) | OPTION(CSV))
+#define OPTIONS_REPEATABLE (OPTION(FUNC) | OPTION(USDT) | OPTION(INCLUDE) | OPTION(EXCLUDE))
+#define OPTION_LIST_MAX 64
+
+struct option_list {
+    const char *items[OPTION_LIST_MAX];
+    size_t count;
+};
 
 struct option_spec {
     const char *name;  /* with its dashes */
@@ -61,6 +87,8 @@ extern const struct option_spec option_specs[OPTION_COUNT];
 struct options {
     const struct command *command; /* NULL only with --help or --version */
     option_set given;
+    const char *values[OPTION_COUNT]; /* as typed, for those that the command itself checks */
+    struct option_list funcs, usdts, includes, excludes;
     const char *socket;
     const char *events;
     const char *output;
@@ -68,7 +96,9 @@ struct options {
     pid_t pid; /* 0 if the selector applies */
     struct selector selector;
     double max_overhead_percent;
-    int64_t duration_ns; /* 0 if there is none */
+    int64_t duration_ns; /* these three are 0 unless given */
+    int64_t interval_ns;
+    int64_t slower_than_ns;
     enum render_format format;
     struct view view;
     char **operands; /* ends with NULL */

@@ -12,7 +12,7 @@
 static const struct method {
     const char *name;
     void (*handle)(struct client *client);
-    const char *parameters[6];
+    const char *parameters[12];
 } methods[] = {
     {PERFD_INTERFACE ".Attach", method_attach, {"pid", "options"}},
     {PERFD_INTERFACE ".Detach", method_detach, {"pid"}},
@@ -23,6 +23,14 @@ static const struct method {
     {PERFD_INTERFACE ".Spans", method_spans, {NULL}},
     {PERFD_INTERFACE ".Windows", method_windows, {"pid", "span", "by", "histograms", "corrected"}},
     {PERFD_INTERFACE ".Threads", method_threads, {"pid", "span"}},
+    {PERFD_INTERFACE ".Slow", method_slow, {"pid", "span", "since_unix_ns", "until_unix_ns"}},
+    {PERFD_INTERFACE ".History",
+     method_history,
+     {"unit", "comm", "since_unix_ns", "until_unix_ns", "slow"}},
+    {PERFD_INTERFACE ".Record", method_record, {"span"}},
+    {PERFD_INTERFACE ".Timeline", method_timeline, {"span"}},
+    {PERFD_INTERFACE ".Profile", method_profile, {"spans", "interval_ns", "event", "wall"}},
+    {PERFD_INTERFACE ".Samples", method_samples, {"span", "stop"}},
     {PERFD_INTERFACE ".Services", method_services, {NULL}},
     {PERFD_INTERFACE ".Processes", method_processes, {NULL}},
     {PERFD_INTERFACE ".Status", method_status, {NULL}},

@@ -381,6 +381,11 @@ int kernel_set_map(struct kernel *kernel, int slot, enum slot_map which, int fd)
                   : bpf_map_update_elem(outer, &slot, &fd, BPF_ANY);
 }
 
+int kernel_map_fd(const struct kernel *kernel, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(kernel->bpf->obj, name);
+}
+
 int kernel_program_fd(const struct kernel *kernel, enum site_kind kind, bool multi)
 {
     const struct bpf_program *program;

@@ -68,5 +68,8 @@ enum slot_map {
 /* Installs a map, or none for -1. Waits, for milliseconds, until no program uses the old one. */
 int kernel_set_map(struct kernel *kernel, int slot, enum slot_map which, int fd);
 
+/* A map of the programs, by its name in bpf/maps.h; or a negative errno. */
+int kernel_map_fd(const struct kernel *kernel, const char *name);
+
 /* The program for sites of that kind, or -1. `multi` asks for one that uprobe_multi links take. */
 int kernel_program_fd(const struct kernel *kernel, enum site_kind kind, bool multi);

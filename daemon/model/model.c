@@ -109,6 +109,16 @@ char *model_label_of(struct model *model, struct thread_key key)
     return thread ? thread->label : ended ? ended->label : NULL;
 }
 
+void model_open_windows(struct model *model, struct thread_key key,
+                        void (*visit)(void *context, const struct window_view *window),
+                        void *context)
+{
+    const struct thread *thread = find_thread(model, key);
+
+    if (thread)
+        pairing_visit(thread, visit, context);
+}
+
 static void end_thread(struct model *model, struct thread *thread)
 {
     struct ended_thread *ended =
@@ -297,7 +307,8 @@ static bool take_apart(const void *data, size_t bytes, struct parts *record)
     record->text_bytes = strnlen(record->text, head->text_bytes);
     if (head->kind <= RECORD_GHC_MARKER)
         return head->value_count >= METERS_OF_OS_THREAD;
-    return head->kind < RECORD_THREAD_END || head->value_count >= USAGE_MAX;
+    return head->kind < RECORD_THREAD_END || head->kind >= RECORD_FOR_OBSERVERS ||
+           head->value_count >= USAGE_MAX;
 }
 
 bool model_record(struct model *model, const void *data, size_t bytes)
@@ -349,6 +360,15 @@ bool model_record(struct model *model, const void *data, size_t bytes)
     case RECORD_GC_OUT:
         if (model->activity)
             activity_record(model->activity, kind, record.head->thread, record.values);
+        return true;
+    case RECORD_GC_PAUSE:
+    case RECORD_STACK:
+    case RECORD_GHC_BLOCKED:
+    case RECORD_GHC_UNBLOCKED:
+        for (struct observer *observer = model->observers; observer; observer = observer->next) {
+            if (observer->record)
+                observer->record(observer, record.head, bytes);
+        }
         return true;
     }
     return false;

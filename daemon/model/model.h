@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/activity.h"
+#include "model/observer.h"
 #include "model/tally.h"
 #include "support/config.h"
 
@@ -20,6 +21,8 @@ struct model {
     struct metric_plan plans[THREAD_KIND_COUNT];
     struct activity *activity; /* owned; null unless the whole process is measured */
 
+    struct observer *observers; /* a list that is not owned */
+
     struct tally *tallies;
     struct tag_table window_tags;
     struct tag_table point_tags;
@@ -36,6 +39,7 @@ struct model {
     struct window *numbered;
     struct window *spare;
     size_t window_count;
+    uint64_t last_window_serial;
     uint64_t loss_era;
     bool losing;
 };
@@ -65,6 +69,11 @@ void model_thread_ended(struct model *model, struct thread_key key);
 
 /* A weak label, such as the OS's name of a thread, never replaces a proper one. */
 void model_thread_label(struct model *model, struct thread_key key, const char *label, bool weak);
+
+/* Calls `visit` for each window that is open on that thread, outermost first. */
+void model_open_windows(struct model *model, struct thread_key key,
+                        void (*visit)(void *context, const struct window_view *window),
+                        void *context);
 
 /* The label of a thread that lives or has just ended, or null. */
 char *model_label_of(struct model *model, struct thread_key key);

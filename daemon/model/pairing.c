@@ -11,6 +11,7 @@ struct window_name {
 
 struct window {
     struct window_name name;
+    uint64_t serial;
     bool numbered;
     struct tag *tag;
     struct thread *thread; /* null once that has ended */
@@ -51,8 +52,22 @@ static void leave_thread(struct window *window, struct thread *thread)
     window->tag->open--;
 }
 
-static void release(struct model *model, struct window *window)
+static struct window_view view_of(const struct window *window)
 {
+    return (struct window_view){window->serial, window->tag, window->opener,
+                                window->thread ? window->thread->label : window->opener_label,
+                                window->start.meters[METER_TIME]};
+}
+
+/* `sample` is null unless the window has closed. */
+static void release(struct model *model, struct window *window, const struct sample *sample)
+{
+    for (struct observer *observer = model->observers; observer; observer = observer->next) {
+        struct window_view view = view_of(window);
+
+        if (observer->closed)
+            observer->closed(observer, &view, sample);
+    }
     if (window->thread)
         leave_thread(window, window->thread);
     if (window->numbered && model->numbered)
@@ -76,7 +91,7 @@ static void give_up(struct model *model, struct window *window)
     /* One whose thread has ended was counted then. */
     if (window->thread)
         count_unclosed(model, window);
-    release(model, window);
+    release(model, window, NULL);
 }
 
 static void make_room(struct model *model, struct thread *thread, uint64_t identity)
@@ -111,6 +126,7 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
         window = memory_zeroed(1, sizeof(*window));
 
     window->name = name;
+    window->serial = ++model->last_window_serial;
     window->numbered = marker->numbered;
     window->tag = tag_intern(&model->window_tags, name.identity, marker->tag, marker->tag_bytes);
     window->thread = thread;
@@ -231,7 +247,7 @@ static void close_window(struct model *model, struct window *window, const uint6
         if (model->activity)
             list_others(model, row, window, log_end);
     }
-    release(model, window);
+    release(model, window, &sample);
 }
 
 /* Two threads' meters have only the time in common. The window goes to the one that opened it. */
@@ -251,7 +267,7 @@ static void close_elsewhere(struct model *model, struct window *window, uint64_t
             counts->unclosed--;
         tally_add_window(tally, window->thread ? window->thread : &ended, window->tag, &sample);
     }
-    release(model, window);
+    release(model, window, &sample);
 }
 
 void pairing_end(struct model *model, struct thread *thread, const struct marker *marker,
@@ -277,6 +293,24 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
     tag = tag_intern(&model->window_tags, name.identity, marker->tag, marker->tag_bytes);
     DL_FOREACH(model->tallies, tally)
         tally_tag_counts(tally, tag)->unmatched_end++;
+}
+
+void pairing_abandon(struct model *model, struct thread *thread, const struct marker *marker)
+{
+    struct window *window = find_innermost(thread, name_of(marker), marker->numbered);
+
+    if (window)
+        give_up(model, window);
+}
+
+void pairing_visit(const struct thread *thread,
+                   void (*visit)(void *context, const struct window_view *window), void *context)
+{
+    for (const struct window *window = thread->windows; window; window = window->next) {
+        struct window_view view = view_of(window);
+
+        visit(context, &view);
+    }
 }
 
 void pairing_give_up(struct model *model, struct thread *thread)
@@ -311,7 +345,7 @@ void pairing_cut(struct model *model)
             DL_FOREACH(model->tallies, tally)
                 tally_tag_counts(tally, model->by_age->tag)->cut++;
         }
-        release(model, model->by_age);
+        release(model, model->by_age, NULL);
     }
 }
 

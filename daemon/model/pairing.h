@@ -14,6 +14,12 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
 void pairing_end(struct model *model, struct thread *thread, const struct marker *marker,
                  const uint64_t *meters, size_t meter_count);
 
+/* Counts as unclosed the window that `marker` would close, if there is one. */
+void pairing_abandon(struct model *model, struct thread *thread, const struct marker *marker);
+
+void pairing_visit(const struct thread *thread,
+                   void (*visit)(void *context, const struct window_view *window), void *context);
+
 /* Counts the thread's open windows as unclosed. */
 void pairing_give_up(struct model *model, struct thread *thread);
 

@@ -15,6 +15,7 @@
 #define ENDED_KEPT_MAX 256 /* attached processes that have ended; the oldest goes first */
 
 struct discovery;
+struct history;
 struct session;
 
 struct trace_options {
@@ -45,6 +46,7 @@ struct manager {
     struct session *sessions; /* oldest first */
     struct session *by_slot[PROCESS_SLOTS];
     struct discovery *discovery;
+    struct history *history; /* not owned; null if none is kept */
     struct ledger ledger;
     unsigned errands;   /* work under way that no session or client stands for */
     unsigned restoring; /* those of them that restore the saved state */

@@ -53,8 +53,27 @@ struct span *span_open(struct session *session)
     return span;
 }
 
+void span_observe(struct span *span, struct observer *observer)
+{
+    struct session *session = span->session;
+    struct observer *old = span->observer;
+    uint32_t flags = 0;
+
+    if (old)
+        DL_DELETE(session->model->observers, old);
+    if (observer)
+        DL_APPEND(session->model->observers, observer);
+    span->observer = observer;
+    DL_FOREACH(session->model->observers, observer)
+        flags |= observer->process_flags;
+    session->state->flags = (session->state->flags & ~PROCESS_OBSERVED) | flags;
+    if (old)
+        old->destroy(old);
+}
+
 void span_close(struct span *span)
 {
+    span_observe(span, NULL);
     model_remove_tally(span->session->model, span->tally);
     DL_DELETE(span->session->spans, span);
     free(span);

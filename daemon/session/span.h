@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct observer;
 struct session;
 struct tally;
 
@@ -26,7 +27,8 @@ struct span {
     uint64_t id;
     struct session *session;
     struct tally *tally;
-    bool holds; /* its owner is the process's tracer */
+    struct observer *observer; /* owned; or null */
+    bool holds;                /* its owner is the process's tracer */
     bool by_user;
     double max_overhead_percent; /* that its owner asked for, or 0 */
     uint64_t start_unix_ns;
@@ -40,6 +42,9 @@ struct span *span_open(struct session *session);
 
 /* The caller then calls session_advance, since the session may no longer be needed. */
 void span_close(struct span *span);
+
+/* Gives the span that observer, or none, and destroys the one before. */
+void span_observe(struct span *span, struct observer *observer);
 
 void span_mark_start(struct span *span);
 

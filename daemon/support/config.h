@@ -44,6 +44,8 @@ struct rule {
 struct config {
     char events[CONFIG_EVENTS_MAX];      /* empty for the built-in default */
     char events_place[CONFIG_PLACE_MAX]; /* "file:line", for whoever finds a bad name there */
+    bool has_history_bytes;
+    size_t history_bytes; /* 0 keeps no history */
     /* Spellings that open and close a window, beside the built-in ones. */
     struct prefixes start_prefixes;
     struct prefixes end_prefixes;

@@ -62,7 +62,15 @@ enum record_kind {
     RECORD_GHC_OUT,
     RECORD_GC_IN,
     RECORD_GC_OUT,
+    /* With PROCESS_PAUSES: the times at which the world stopped and went on, as two values. */
+    RECORD_GC_PAUSE,
+    /* These three are described in samples.h. */
+    RECORD_STACK,
+    RECORD_GHC_BLOCKED,
+    RECORD_GHC_UNBLOCKED,
 };
+
+#define RECORD_FOR_OBSERVERS RECORD_GC_PAUSE
 
 /* `value_count` values follow, then `text_bytes` bytes of text with their NUL. */
 struct record {

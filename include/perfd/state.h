@@ -26,7 +26,11 @@ enum process_flag {
     PROCESS_HELD = 1 << 1,          /* a tracer waits for hold signals */
     PROCESS_AWAIT_RUNTIME = 1 << 2, /* ask for attention when Haskell code next runs */
     PROCESS_GUARDED = 1 << 3,       /* ask for attention every few milliseconds' worth of hits */
+    PROCESS_PAUSES = 1 << 4,        /* write a record for each garbage collection */
+    PROCESS_BLOCKS = 1 << 5,        /* and for each Haskell thread that blocks or goes on */
 };
+
+#define PROCESS_OBSERVED (PROCESS_PAUSES | PROCESS_BLOCKS)
 
 /* Why BPF rang the doorbell. It rings once per bit, until perfd clears that bit. */
 enum attention {
@@ -67,6 +71,8 @@ struct process_state {
     __u64 lost_markers;
     __u64 lost_records;
     __u64 lost_ghc_ends;
+    __u64 lost_pauses;
+    __u64 lost_blocks;
     __u64 layout_errors;
     __u64 missed_switches;
 

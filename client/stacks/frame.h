@@ -1,0 +1,24 @@
+/* One frame of a sampled stack. */
+#pragma once
+
+#include <stdint.h>
+
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_HASKELL,
+    FRAME_JIT,
+    FRAME_RUNTIME, /* GHC's */
+    FRAME_GC,
+    FRAME_KERNEL,
+    FRAME_BLOCKED,
+    FRAME_UNKNOWN, /* code without a name, or the place where a stack is cut */
+};
+
+/* What is no function has its name in brackets, as in "[GC]". The texts are untrusted. */
+struct frame {
+    const char *name;
+    const char *object; /* the path of its executable or library; or NULL */
+    const char *source; /* or NULL */
+    uint32_t line;      /* or 0 */
+    enum frame_kind kind;
+};
