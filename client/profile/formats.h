@@ -5,6 +5,9 @@
 
 #include "profile/profile.h"
 
+/* The table's rows unless `rows` says otherwise. JSON has all. */
+#define FORMATS_DEFAULT_ROWS 25
+
 enum profile_format {
     PROFILE_TOP,
     PROFILE_JSON, /* the same table */

@@ -11,6 +11,9 @@
 #define PROFILE_FRAMES_MAX 262144
 #define PROFILE_STACK_NODES_MAX 4194304
 #define PROFILE_THREADS_MAX 4096
+#define PROFILE_ENTRIES_MAX 4194304 /* pairs of a thread and a stack */
+/* A longer name or path is cut to this many bytes, and ends in "...". */
+#define PROFILE_TEXT_MAX 4096
 
 /* What was measured. It belongs to the caller. */
 struct profile_info {
