@@ -1,9 +1,12 @@
 #include "profile/formats.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "profile/words.h"
 #include "profile/writers.h"
+#include "support/text.h"
 
 struct spelling {
     const char *text;
@@ -55,10 +58,29 @@ int formats_write(FILE *out, enum profile_format format, const struct profile *p
     case PROFILE_FOLDED:
         folded_write(out, profile, info);
         break;
-    default:
-        return -ENOTSUP;
+    case PROFILE_SVG:
+        flame_write(out, profile, info);
+        break;
+    case PROFILE_SPEEDSCOPE:
+        speedscope_write(out, profile, info);
+        break;
+    case PROFILE_PPROF:
+        pprof_write(out, profile, info);
+        break;
     }
     if (fflush(out) == EOF)
         return -errno;
     return ferror(out) ? -EIO : 0;
+}
+
+void formats_write_summary(FILE *out, const struct profile *profile,
+                           const struct profile_info *info)
+{
+    char *heading = words_heading(profile, info), **remarks = words_remarks(profile, info);
+
+    text_paragraph(out, "", "%s", heading);
+    for (char **remark = remarks; *remark; remark++)
+        text_paragraph(out, "", "%s", *remark);
+    words_free(remarks);
+    free(heading);
 }

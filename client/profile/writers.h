@@ -10,3 +10,6 @@ void top_write_table(FILE *out, const struct profile *profile, const struct prof
 void top_write_json(FILE *out, const struct profile *profile, const struct profile_info *info,
                     size_t limit);
 void folded_write(FILE *out, const struct profile *profile, const struct profile_info *info);
+void flame_write(FILE *out, const struct profile *profile, const struct profile_info *info);
+void speedscope_write(FILE *out, const struct profile *profile, const struct profile_info *info);
+void pprof_write(FILE *out, const struct profile *profile, const struct profile_info *info);
