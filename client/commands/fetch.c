@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "commands/range.h"
 #include "support/field.h"
 
 struct query {
@@ -95,4 +96,18 @@ int fetch_windows(struct daemon *daemon, const struct options *options, const ch
     view->by = ROWS_BY_THREAD;
     view->fold = folds && histograms;
     return 0;
+}
+
+int fetch_slow(struct daemon *daemon, const struct options *options, const char *key,
+               json_int_t value, json_t **report)
+{
+    json_t *request = json_pack("{s:I}", key, value), *reply = NULL;
+    int error;
+
+    range_add(options, request);
+    error = connection_call(&daemon->connection, "Slow", request, &reply);
+    if (!error)
+        *report = json_incref(field_object(reply, "report"));
+    json_decref(reply);
+    return error;
 }

@@ -1,4 +1,4 @@
-/* Asking perfd for no more of a windows report than will be shown. */
+/* Asking perfd for no more of a report than will be shown. */
 #pragma once
 
 #include "cli/options.h"
@@ -7,3 +7,7 @@
 /* As daemon_report for Windows. For --pid, perfd groups the rows and `view` is changed to match. */
 int fetch_windows(struct daemon *daemon, const struct options *options, const char *key,
                   json_int_t value, struct view *view, json_t **report);
+
+/* As daemon_report for Slow, in the range of the options. */
+int fetch_slow(struct daemon *daemon, const struct options *options, const char *key,
+               json_int_t value, json_t **report);

@@ -9,6 +9,7 @@
 #include "link/selection.h"
 #include "render/units.h"
 #include "report/report.h"
+#include "report/slow.h"
 #include "support/arena.h"
 #include "support/field.h"
 #include "support/text.h"
@@ -53,6 +54,9 @@ static int fetch(struct measurement *measurement, const char *key, const json_t 
     if (strcmp(measurement->method, "Windows") == 0)
         return fetch_windows(&measurement->daemon, measurement->options, key,
                              field_integer(owner, key), &measurement->view, report);
+    if (strcmp(measurement->method, "Slow") == 0)
+        return fetch_slow(&measurement->daemon, measurement->options, key,
+                          field_integer(owner, key), report);
     return daemon_report(&measurement->daemon, measurement->method, key, field_integer(owner, key),
                          report);
 }
@@ -86,6 +90,8 @@ static int print_reports(struct measurement *measurement, bool check_view)
         json_incref(report);
     } else {
         report = report_merge_matches(measurement->reports);
+        if (field_present(report, "slow"))
+            slow_merge(report, measurement->reports);
         json_object_set_new(report, "complete",
                             json_boolean(json_object_size(measurement->remarks) == 0));
         json_array_foreach(json_object_get(measurement->remarks, "notes"), i, note)

@@ -1,5 +1,4 @@
-/* What `windows` and `threads` share: getting the report of the chosen processes, attached or not.
- */
+/* Getting the report of the chosen processes, attached or not. */
 #pragma once
 
 #include "cli/command.h"
@@ -7,5 +6,5 @@
 typedef void measure_printer(FILE *out, json_t *report, const struct view *view,
                              enum render_format format);
 
-/* `method` is Windows or Threads. Returns the exit status. */
+/* `method` is Windows, Threads or Slow. Returns the exit status. */
 int measure_and_print(const struct options *options, const char *method, measure_printer *print);

@@ -74,7 +74,18 @@ static void figures_then(struct client *client, client_step *then)
 
 void method_windows(struct client *client)
 {
+    client->shape = (struct report_shape){0};
     if (parameters_shape(client->call, &client->shape))
+        figures_then(client, windows_ready);
+}
+
+void method_slow(struct client *client)
+{
+    struct report_shape *shape = &client->shape;
+
+    *shape = (struct report_shape){.by = BY_TAG, .histograms = true, .slowest = true};
+    if (parameters_id(client->call, "since_unix_ns", false, INT64_MAX, &shape->since_unix_ns) &&
+        parameters_id(client->call, "until_unix_ns", false, INT64_MAX, &shape->until_unix_ns))
         figures_then(client, windows_ready);
 }
 

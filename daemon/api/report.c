@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include "api/describe.h"
+#include "api/report_slow.h"
 
 void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram)
 {
@@ -298,6 +299,8 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
     if (grouped)
         tally_free(grouped);
     write_close(out, ']');
+    if (shape.slowest)
+        report_slow(out, span, &caveats, shape.since_unix_ns, shape.until_unix_ns);
     write_points(out, span->tally);
     write_count(out, "markers", span->tally->markers);
     write_anomalies(out, span, totals.lost_markers);

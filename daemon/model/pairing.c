@@ -21,6 +21,7 @@ struct window {
     uint64_t log_position;
     struct cost in_windows; /* the thread's, less what windows inside this one added since */
     struct cost shared;     /* with an older window that closed during this one */
+    struct slow_children *children; /* made for the first one, and kept when this is spare */
     struct window *prev, *next;
     struct window *older, *newer;
     UT_hash_handle hh;
@@ -59,6 +60,48 @@ static struct window_view view_of(const struct window *window)
                                 window->start.meters[METER_TIME]};
 }
 
+/* The children of the window around this one, or null if it is the outermost. */
+static struct slow_children *siblings_of(struct window *window)
+{
+    struct window *parent = window->prev;
+
+    if (window == window->thread->windows)
+        return NULL;
+    if (!parent->children)
+        parent->children = memory_zeroed(1, sizeof(*parent->children));
+    return parent->children;
+}
+
+static void adopt_children(struct slow_children *into, const struct window *window)
+{
+    for (size_t i = 0; into && window->children && i < window->children->count; i++)
+        slow_children_add(into, &window->children->tags[i]);
+}
+
+/* What closed inside a later window that is still open, perhaps for good, is this one's too. */
+__attribute__((noinline)) static void keep_slow(struct tally *tally, const struct row *row,
+                                                const struct window *window,
+                                                const struct sample *sample)
+{
+    struct window_view view = view_of(window);
+    struct slow_children children = {0};
+
+    for (const struct window *each = window->thread ? window : NULL; each; each = each->next)
+        adopt_children(&children, each);
+    slow_add(&tally->slow, row->slow, &view, sample, &children);
+}
+
+static inline struct row *count_window(struct tally *tally, const struct thread *thread,
+                                       const struct window *window, const struct sample *sample)
+{
+    struct row *row = tally_add_window(tally, thread, window->tag, sample);
+
+    if (slow_wants(&tally->slow, row->slow, window->start.meters[METER_TIME],
+                   sample->values[METRIC_WALL]))
+        keep_slow(tally, row, window, sample);
+    return row;
+}
+
 /* `sample` is null unless the window has closed. */
 static void release(struct model *model, struct window *window, const struct sample *sample)
 {
@@ -67,6 +110,11 @@ static void release(struct model *model, struct window *window, const struct sam
 
         if (observer->closed)
             observer->closed(observer, &view, sample);
+    }
+    if (window->children) {
+        if (window->thread && (!sample || !(sample->present & METRIC_BIT(METRIC_CPU))))
+            adopt_children(siblings_of(window), window);
+        window->children->count = 0;
     }
     if (window->thread)
         leave_thread(window, window->thread);
@@ -234,6 +282,7 @@ static void close_window(struct model *model, struct window *window, const uint6
                          size_t meter_count)
 {
     struct thread *thread = window->thread;
+    struct slow_children *siblings = siblings_of(window);
     struct sample sample;
     struct reading end;
     struct tally *tally;
@@ -242,11 +291,14 @@ static void close_window(struct model *model, struct window *window, const uint6
     metrics_subtract(&model->plans[thread->key.kind], &window->start, &end, &sample);
     account_nesting(window, &end, &sample);
     DL_FOREACH(model->tallies, tally) {
-        struct row *row = tally_add_window(tally, thread, window->tag, &sample);
+        struct row *row = count_window(tally, thread, window, &sample);
 
         if (model->activity)
             list_others(model, row, window, log_end);
     }
+    if (siblings)
+        slow_children_add(siblings, &(struct slow_child){window->tag, 1, sample.values[METRIC_WALL],
+                                                         sample.values[METRIC_CPU]});
     release(model, window, &sample);
 }
 
@@ -265,7 +317,7 @@ static void close_elsewhere(struct model *model, struct window *window, uint64_t
         counts->crossed++;
         if (!window->thread && counts->unclosed)
             counts->unclosed--;
-        tally_add_window(tally, window->thread ? window->thread : &ended, window->tag, &sample);
+        count_window(tally, window->thread ? window->thread : &ended, window, &sample);
     }
     release(model, window, &sample);
 }
@@ -355,7 +407,9 @@ void pairing_clear(struct model *model)
 
     while (model->by_age)
         give_up(model, model->by_age);
-    LL_FOREACH_SAFE(model->spare, window, next)
+    LL_FOREACH_SAFE(model->spare, window, next) {
+        free(window->children);
         free(window);
+    }
     model->spare = NULL;
 }

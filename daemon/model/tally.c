@@ -32,6 +32,7 @@ void tally_free(struct tally *tally)
     for (unsigned kind = 0; kind < THREAD_KIND_COUNT; kind++)
         HASH_RELEASE(tally->folded[kind], thread_free);
     HASH_RELEASE(tally->tags, free);
+    slow_clear(&tally->slow);
     free(tally->recent);
     free(tally);
 }
@@ -121,6 +122,7 @@ static struct row *row_entry(struct tally *tally, struct tally_thread *thread,
     if (!row) {
         row = memory_zeroed(1, sizeof(*row));
         row->key = (struct row_key){thread, tag};
+        row->slow = tally->unlimited ? NULL : slow_tag(&tally->slow, tag);
         LL_PREPEND(thread->rows, row);
         HASH_ADD(hh, tally->rows, key, sizeof(row->key), row);
         tally->single_rows += !thread->folded;

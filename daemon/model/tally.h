@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/metrics.h"
+#include "model/slow.h"
 #include "model/stat.h"
 #include "model/tags.h"
 #include "model/thread.h"
@@ -38,6 +39,7 @@ struct row {
         const struct tally_thread *thread;
         const struct tag *tag;
     } key;
+    struct slow_tag *slow; /* shared by the rows of a tag */
     uint64_t count;
     uint64_t self_wall_ns;
     uint64_t self_cpu_ns;
@@ -83,6 +85,7 @@ struct tally {
     struct tally_thread *threads;
     struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */
     struct tag_counts *tags;
+    struct slow_store slow;
     size_t single_rows;
     size_t bytes[2]; /* in the rows of single threads, and of folded ones */
     size_t ended[2]; /* without and with windows */

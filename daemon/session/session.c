@@ -112,6 +112,12 @@ void session_refresh_identity(struct session *session)
     session->identity = now;
 }
 
+static void open_attached(struct session *session)
+{
+    session->attached = span_open(session);
+    slow_expire(&session->attached->tally->slow);
+}
+
 void session_attach(struct session *session, uid_t owner, const struct rule *rule,
                     double max_overhead_percent)
 {
@@ -120,7 +126,7 @@ void session_attach(struct session *session, uid_t owner, const struct rule *rul
     bool takes_over = fresh || (owner == 0 && (session->rule[0] || session->attached_by != 0));
 
     if (fresh) {
-        session->attached = span_open(session);
+        open_attached(session);
         session->service[0] = '\0';
         log_info("attached to %d (%s)%s%s", session->pid, session->subject->comm,
                  rule ? " by rule " : "", rule ? rule->name : "");
@@ -154,7 +160,7 @@ void session_reset(struct session *session)
 
     feed_settle(session);
     close_attached(session);
-    session->attached = span_open(session);
+    open_attached(session);
     session->attached->max_overhead_percent = max_overhead_percent;
 }
 

@@ -1,0 +1,227 @@
+#include "model/slow.h"
+
+#include "support/memory.h"
+
+#define NOT_KEPT (METRIC_BIT(METRIC_CORRECTED_WALL) | METRIC_BIT(METRIC_CORRECTED_CPU))
+
+_Static_assert(METRIC_WALL == 0, "slow_wall_ns reads the first value");
+
+uint64_t slow_value(const struct slow_window *window, enum metric metric)
+{
+    return window->values[__builtin_popcount(window->present & (METRIC_BIT(metric) - 1))];
+}
+
+const struct slow_child *slow_children(const struct slow_window *window)
+{
+    return (const struct slow_child *)(window->values + __builtin_popcount(window->present));
+}
+
+const char *slow_label(const struct slow_window *window)
+{
+    return (const char *)(slow_children(window) + window->child_count);
+}
+
+void slow_children_add(struct slow_children *children, const struct slow_child *child)
+{
+    struct slow_child *entry = children->tags, *end = entry + children->count;
+    const struct tag *tag = child->tag;
+
+    while (entry < end && entry->tag != tag)
+        entry++;
+    if (entry == end && children->count >= SLOW_CHILD_TAGS_MAX) {
+        tag = NULL;
+        for (entry = children->tags; entry < end && entry->tag;)
+            entry++;
+    }
+    if (entry == end) {
+        *entry = (struct slow_child){.tag = tag};
+        children->count++;
+    }
+    entry->count += child->count;
+    entry->wall_ns += child->wall_ns;
+    entry->cpu_ns += child->cpu_ns;
+}
+
+static void drop_fastest(struct slow_store *store, struct slow_period *period)
+{
+    struct slow_window *window = period->fastest;
+
+    period->fastest = window->slower;
+    period->count--;
+    if (slow_wall_ns(window) > period->dropped_ns)
+        period->dropped_ns = slow_wall_ns(window);
+    store->bytes -= window->bytes;
+    free(window);
+}
+
+static void empty_period(struct slow_store *store, struct slow_period *period)
+{
+    while (period->fastest)
+        drop_fastest(store, period);
+    period->dropped_ns = 0;
+}
+
+void slow_expire(struct slow_store *store)
+{
+    store->period_end_ns = SLOW_PERIOD_NS;
+}
+
+void slow_clear(struct slow_store *store)
+{
+    for (struct slow_tag *tag = store->tags; tag; tag = tag->hh.next) {
+        for (size_t i = 0; i < SLOW_PERIODS; i++)
+            empty_period(store, &tag->periods[i]);
+    }
+    HASH_RELEASE(store->tags, free);
+}
+
+struct slow_tag *slow_tag(struct slow_store *store, const struct tag *tag)
+{
+    struct slow_tag *entry;
+
+    HASH_FIND_PTR(store->tags, &tag, entry);
+    if (!entry) {
+        entry = memory_zeroed(1, sizeof(*entry));
+        entry->tag = tag;
+        HASH_ADD_PTR(store->tags, tag, entry);
+    }
+    return entry;
+}
+
+static void list_add(struct slow_list *list, const struct slow_window *window)
+{
+    size_t at = list->count;
+
+    if (at == SLOW_KEPT) {
+        const struct slow_window *last = list->windows[--at];
+        bool enters = slow_wall_ns(window) > slow_wall_ns(last);
+        uint64_t dropped_ns = slow_wall_ns(enters ? last : window);
+
+        if (dropped_ns > list->dropped_ns)
+            list->dropped_ns = dropped_ns;
+        if (!enters)
+            return;
+    } else {
+        list->count++;
+    }
+    for (; at && slow_wall_ns(list->windows[at - 1]) < slow_wall_ns(window); at--)
+        list->windows[at] = list->windows[at - 1];
+    list->windows[at] = window;
+}
+
+/* A window that SLOW_KEPT later ones outdo is never again among the slowest up to the present. */
+static void prune(struct slow_store *store, struct slow_tag *tag)
+{
+    struct slow_list later = {0};
+
+    for (uint64_t age = 1; age < SLOW_PERIODS && age <= store->period; age++) {
+        struct slow_period *period = &tag->periods[(store->period - age) % SLOW_PERIODS];
+
+        for (const struct slow_window *window = period->fastest; window; window = window->slower)
+            list_add(&later, window);
+        while (later.count == SLOW_KEPT && period->count > SLOW_KEPT_ANYWAY &&
+               slow_wall_ns(period->fastest) < slow_wall_ns(later.windows[SLOW_KEPT - 1]))
+            drop_fastest(store, period);
+    }
+}
+
+static void begin_period(struct slow_store *store, uint64_t period)
+{
+    uint64_t passed = period - store->period;
+
+    store->period = period;
+    store->period_end_ns = (period + 1) * SLOW_PERIOD_NS;
+    for (struct slow_tag *tag = store->tags; tag; tag = tag->hh.next) {
+        for (uint64_t age = 0; age < passed && age < SLOW_PERIODS; age++)
+            empty_period(store, &tag->periods[(period - age) % SLOW_PERIODS]);
+        tag->dropped_ns = 0;
+        prune(store, tag);
+    }
+}
+
+static struct slow_window *window_new(const struct window_view *view, const struct sample *sample,
+                                      const struct slow_children *children)
+{
+    uint32_t present = (sample->present & ~NOT_KEPT) | METRIC_BIT(METRIC_WALL);
+    size_t child_bytes = children->count * sizeof(*children->tags);
+    size_t label_bytes = view->label ? strlen(view->label) : 0;
+    size_t bytes = sizeof(struct slow_window) + __builtin_popcount(present) * sizeof(uint64_t) +
+                   child_bytes + label_bytes + 1;
+    struct slow_window *window = memory_zeroed(1, bytes);
+    uint64_t *value = window->values;
+
+    window->start_ns = view->start_ns;
+    window->self_wall_ns = sample->self_wall_ns;
+    window->thread = view->thread;
+    window->present = present;
+    window->bytes = bytes;
+    window->child_count = children->count;
+    for (unsigned i = 0; i < sample->counter_count; i++)
+        window->scaled |= sample->uncounted_ns[i] ? METRIC_BIT(METRIC_COUNTERS + i) : 0;
+    for (uint32_t left = present; left; left &= left - 1)
+        *value++ = sample->values[__builtin_ctz(left)];
+    memcpy(value, children->tags, child_bytes);
+    if (label_bytes)
+        memcpy((char *)value + child_bytes, view->label, label_bytes);
+    return window;
+}
+
+void slow_add(struct slow_store *store, struct slow_tag *tag, const struct window_view *view,
+              const struct sample *sample, const struct slow_children *children)
+{
+    uint64_t wall_ns = sample->values[METRIC_WALL], end_ns = view->start_ns + wall_ns;
+    struct slow_window *window, **place;
+    struct slow_period *period;
+    bool full;
+
+    if (store->period_end_ns && end_ns / SLOW_PERIOD_NS > store->period)
+        begin_period(store, end_ns / SLOW_PERIOD_NS);
+    period = &tag->periods[store->period % SLOW_PERIODS];
+    if (wall_ns <= period->dropped_ns)
+        return;
+    full = period->fastest && (period->count == SLOW_KEPT || store->bytes >= SLOW_BYTES_MAX);
+    if (full && wall_ns <= slow_wall_ns(period->fastest)) {
+        tag->dropped_ns = period->dropped_ns = wall_ns;
+        return;
+    }
+    if (full)
+        drop_fastest(store, period);
+    tag->dropped_ns = period->dropped_ns;
+
+    window = window_new(view, sample, children);
+    for (place = &period->fastest; *place && slow_wall_ns(*place) < wall_ns;)
+        place = &(*place)->slower;
+    window->slower = *place;
+    *place = window;
+    period->count++;
+    store->bytes += window->bytes;
+}
+
+void slow_list(const struct slow_store *store, const struct tag *tag, uint64_t since_ns,
+               uint64_t until_ns, struct slow_list *list)
+{
+    struct slow_tag *entry;
+
+    *list = (struct slow_list){0};
+    HASH_FIND_PTR(store->tags, &tag, entry);
+    for (uint64_t age = 0; entry && age < SLOW_PERIODS && age <= store->period; age++) {
+        const struct slow_period *period = &entry->periods[(store->period - age) % SLOW_PERIODS];
+        uint64_t start_ns = (store->period - age) * SLOW_PERIOD_NS;
+        bool overlaps =
+            !store->period_end_ns || (start_ns < until_ns && start_ns + SLOW_PERIOD_NS > since_ns);
+
+        if (overlaps && period->dropped_ns > list->dropped_ns)
+            list->dropped_ns = period->dropped_ns;
+        for (const struct slow_window *window = period->fastest; window; window = window->slower) {
+            uint64_t end_ns = window->start_ns + slow_wall_ns(window);
+
+            if (end_ns >= since_ns && end_ns < until_ns)
+                list_add(list, window);
+        }
+    }
+}
+
+uint64_t slow_horizon_ns(uint64_t now_ns)
+{
+    return metric_gain(SLOW_PERIODS - 1, now_ns / SLOW_PERIOD_NS) * SLOW_PERIOD_NS;
+}
