@@ -48,6 +48,7 @@ struct profile {
     struct text *texts;
     struct set functions, locations, nodes, threads, entries;
     struct amount amount;
+    uint32_t nodes_max, entries_max; /* variable so that tests can reach them */
     bool frames_full, stacks_full;
 };
 

@@ -20,7 +20,7 @@
 /* In characters. */
 #define NAME_COLUMNS 400
 #define TITLE_COLUMNS 90
-#define LABEL_MIN_COLUMNS 3
+#define LABEL_MIN_COLUMNS 5
 
 #define SHADES 4
 
@@ -75,12 +75,12 @@ static char *wrap_notes(const struct graph *graph)
     for (char **remark = remarks; *remark; remark++)
         text_paragraph(out, "", "%s", *remark);
     if (graph->boxes.left_out)
-        text_paragraph(out, "",
-                       "The narrowest or deepest boxes are left out: %s of them, in which %s of "
-                       "the profile ends. Their callers keep their full width, and the other "
-                       "formats have every stack.",
-                       units_exact((long long)graph->boxes.left_out).text,
-                       units_share(share_of(graph->profile, graph->boxes.left_out_weight)).text);
+        text_paragraph(
+            out, "",
+            "The %s narrowest or deepest boxes are left out, with a self share of %s. "
+            "Their callers keep their full width, and the other formats have every stack.",
+            units_exact((long long)graph->boxes.left_out).text,
+            units_share(share_of(graph->profile, graph->boxes.left_out_weight)).text);
     fclose(out);
     words_free(remarks);
     return memory_checked(text);
@@ -114,8 +114,10 @@ static void put_amount(const struct graph *graph, const char *title, struct amou
 {
     fprintf(graph->out, "\n%s ", title);
     put_text(graph->out, units_share(share_of(graph->profile, amount.weight)).text, NAME_COLUMNS);
-    fprintf(graph->out, ", %s, %s sample%s", words_weight(graph->info, amount.weight).text,
-            units_exact((long long)amount.samples).text, text_plural((long long)amount.samples));
+    if (amount_any(amount))
+        fprintf(graph->out, ", %s, %s sample%s", words_weight(graph->info, amount.weight).text,
+                units_exact((long long)amount.samples).text,
+                text_plural((long long)amount.samples));
 }
 
 /* By the name, so that a function looks the same everywhere. */
@@ -153,7 +155,7 @@ static void put_box(const struct graph *graph, const struct box *box, int top)
     fprintf(out,
             "</title><rect x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\" rx=\"2\"/>"
             "<text x=\"%.2f\" y=\"%d\">",
-            x, y, width > 2 ? width - 1 : width / 2, LINE - 1, x + PADDING, y + LINE - 5);
+            x, y, width > 5 ? width - 1 : width * 0.8, LINE - 1, x + PADDING, y + LINE - 5);
     if (columns >= LABEL_MIN_COLUMNS)
         put_text(out, function->name, columns);
     fputs("</text></g>\n", out);

@@ -96,7 +96,7 @@
             if (width <= 0)
                 continue;
             box.rect.setAttribute("x", x);
-            box.rect.setAttribute("width", width > 2 ? width - 1 : width / 2);
+            box.rect.setAttribute("width", width > 5 ? width - 1 : width * 0.8);
             box.label.setAttribute("x", x + padding);
             box.label.textContent = fit(box.name, Math.floor((width - 2 * padding) / glyph));
         }
@@ -137,7 +137,9 @@
                 unsure = true;
             }
         }
-        return (unsure && weight < whole.weight ? "\u2265 " : "") + percent(weight / whole.weight);
+        if (unsure && weight < whole.weight)
+            return `\u2265 ${Math.floor(1000 * weight / whole.weight) / 10}%`;
+        return percent(weight / whole.weight);
     }
 
     function search() {

@@ -86,6 +86,8 @@ struct profile *profile_new(void)
     profile->nodes = SET_OF_KEYS(struct node);
     profile->threads = SET_OF(struct thread, label);
     profile->entries = SET_OF(struct entry, amount);
+    profile->nodes_max = PLACEHOLDERS + PROFILE_STACK_NODES_MAX;
+    profile->entries_max = PROFILE_ENTRIES_MAX;
     for (int i = 0; i < PLACEHOLDERS; i++)
         profile_stack(profile, &(struct frame){.name = names[i], .kind = FRAME_UNKNOWN}, 1);
     profile_thread(profile, &(struct profile_thread){.pid = -1, .label = "[other threads]"});
@@ -128,7 +130,7 @@ uint32_t profile_stack(struct profile *profile, const struct frame *frames, size
             profile->frames_full = true;
             node.location = TOO_MANY_FRAMES;
         }
-        stack = set_intern(&profile->nodes, &node, PLACEHOLDERS + PROFILE_STACK_NODES_MAX);
+        stack = set_intern(&profile->nodes, &node, profile->nodes_max);
         if (stack == SET_NONE) {
             profile->stacks_full = true;
             return TOO_MANY_STACKS;
@@ -161,7 +163,7 @@ void profile_add(struct profile *profile, uint32_t thread, uint32_t stack, uint6
 
     if (!amount_any(amount))
         return;
-    index = set_intern(&profile->entries, &key, PROFILE_ENTRIES_MAX);
+    index = set_intern(&profile->entries, &key, profile->entries_max);
     if (index == SET_NONE) {
         profile->stacks_full = true;
         key.stack = TOO_MANY_STACKS;
