@@ -42,7 +42,10 @@ void command_help(FILE *out, const struct command *command)
     if (command) {
         fprintf(out, "Usage: perfctl %s%s [OPTION]...%s%s\n\n", command->name,
                 command->options & OPTION(PID) ? " --pid N|--unit NAME|--comm NAME" : "",
-                command->operands ? " -- " : "", command->operands ? command->operands : "");
+                !command->operands     ? ""
+                : command->takes_files ? " "
+                                       : " -- ",
+                command->operands ? command->operands : "");
         text_paragraph(out, "", "%s", command->description);
         print_options(out, command->options | OPTION(SOCKET) | OPTION(HELP));
         return;

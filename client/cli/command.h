@@ -6,7 +6,8 @@
 enum {
     STATUS_DONE,
     STATUS_FAILED,
-    STATUS_USAGE
+    STATUS_USAGE,
+    STATUS_REGRESSION
 };
 
 struct command {
@@ -15,6 +16,7 @@ struct command {
     const char *description;
     option_set options;   /* beside the global ones; one of OPTIONS_PROCESS is needed if taken */
     const char *operands; /* what help calls them; NULL if it takes none */
+    bool takes_files;     /* its operands are files, and options may stand among them */
     int (*run)(const struct options *options); /* returns the exit status */
 };
 

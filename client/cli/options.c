@@ -63,11 +63,13 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                             "keep the threads of GHC's runtime, such as TimerManager"},
     [OPTION_FORMAT] = {"--format", NULL, "NAME",
                        "top, folded, svg, speedscope or pprof (default: by the file's extension)"},
+    [OPTION_TO] = {"--to", NULL, NULL, "stands between several old files and several new ones"},
     [OPTION_THRESHOLD] = {"--threshold", NULL, "PERCENT",
                           "a metric may be this much worse (default: 5)"},
     [OPTION_STAT] = {"--stat", NULL, "mean|p50|p99", "the statistic to compare (default: mean)"},
-    [OPTION_ALLOW_MISSING] = {"--allow-missing", NULL, NULL,
-                              "do not fail for a tag or metric that has gone"},
+    [OPTION_ALLOW_MISSING] =
+        {"--allow-missing", NULL, NULL,
+         "do not fail for a tag or metric that has gone or has too few windows"},
     [OPTION_HTML] = {"--html", NULL, NULL, "write one self-contained web page"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "write the report there, not to stdout"},
     [OPTION_LISTEN] = {"--listen", NULL, "ADDRESS:PORT",
@@ -112,14 +114,13 @@ static int parse_positive(const char *text)
     return text[strspn(text, DIGITS)] == '\0' && number <= INT_MAX ? (int)number : 0;
 }
 
-/* Returns 0 unless it is a number in perfd's range, with or without a % after it. */
-static double parse_percent(const char *text)
+double options_parse_percent(const char *text)
 {
     char *end;
     double percent = strtod(text, &end);
     bool decimal = end == text + strspn(text, DIGITS ".") && (!*end || strcmp(end, "%") == 0);
 
-    return decimal && percent >= 0.01 && percent <= 100 ? percent : 0;
+    return decimal && end > text && isfinite(percent) ? percent : -1;
 }
 
 static bool is_utf8(const char *text)
@@ -163,8 +164,10 @@ static const char *store_value(struct options *options, enum option_id id, const
         options->selector.comm = value;
         return *value ? NULL : "the name of a process";
     case OPTION_MAX_OVERHEAD:
-        options->max_overhead_percent = parse_percent(value);
-        return options->max_overhead_percent > 0 ? NULL : "a percentage from 0.01 to 100";
+        options->max_overhead_percent = options_parse_percent(value);
+        return options->max_overhead_percent >= 0.01 && options->max_overhead_percent <= 100
+                   ? NULL
+                   : "a percentage from 0.01 to 100";
     case OPTION_LIMIT:
         view->limit = parse_positive(value);
         return view->limit ? NULL : "a number of rows above 0";
@@ -254,7 +257,8 @@ static int parse_option(struct options *options, char **arguments)
         text_say("%s takes no value", spec->name);
     else if (spec->value && !value && !(value = arguments[taken++]))
         text_say("%s needs a value: %s %s", spec->name, spec->name, spec->value);
-    else if (value && (options->given & bit & ~(OPTIONS_GLOBAL | OPTIONS_REPEATABLE)))
+    else if ((value || bit == OPTION(TO)) &&
+             (options->given & bit & ~(OPTIONS_GLOBAL | OPTIONS_REPEATABLE)))
         text_say("%s is given twice", spec->name);
     else if (value && (expected = store_value(options, spec - option_specs, value)))
         text_say("%s needs %s, not '%s'", spec->name, expected, value);
@@ -285,9 +289,39 @@ static int check_complete(const struct options *options)
         text_say("give --json or --csv, not both");
     else if ((options->given & OPTION(CSV)) && (options->given & OPTION(OTHERS)))
         text_say("CSV has no place for --others; use --json");
+    else if ((options->given & OPTION(CSV)) && (options->given & OPTION(HISTOGRAM)))
+        text_say("CSV has no place for --histogram; use --json");
+    else if ((options->given & OPTION(HTML)) && (options->given & OPTIONS_FORMAT))
+        text_say("give only one of --html, --json and --csv");
     else
         return 0;
     return -EINVAL;
+}
+
+static bool is_option(const char *argument)
+{
+    return argument[0] == '-' && argument[1];
+}
+
+/* Gathers the operands at the start of `arguments`, and parses the options among them. */
+static int gather_files(struct options *options, char **arguments)
+{
+    char **next = options->operands = arguments;
+    bool ended = false;
+
+    for (int taken; *arguments; arguments += taken) {
+        taken = 1;
+        if (ended || !is_option(*arguments))
+            *next++ = *arguments;
+        else if (strcmp(*arguments, "--") == 0)
+            ended = true;
+        else if ((taken = parse_option(options, arguments)) < 0)
+            return taken;
+        if (!(options->given & OPTION(TO)))
+            options->operands_before_to = next - options->operands;
+    }
+    *next = NULL;
+    return 0;
 }
 
 int options_parse(struct options *options, char **arguments)
@@ -296,7 +330,7 @@ int options_parse(struct options *options, char **arguments)
     while (*arguments && strcmp(*arguments, "--") != 0) {
         int taken = 1;
 
-        if (arguments[0][0] == '-' && arguments[0][1]) {
+        if (is_option(*arguments)) {
             taken = parse_option(options, arguments);
         } else if (options->command) {
             break;
@@ -310,12 +344,16 @@ int options_parse(struct options *options, char **arguments)
             return taken;
         arguments += taken;
     }
-    options->operands = *arguments && strcmp(*arguments, "--") == 0 ? arguments + 1 : arguments;
+    if (!options->command || !options->command->takes_files)
+        options->operands = *arguments && strcmp(*arguments, "--") == 0 ? arguments + 1 : arguments;
+    else if (gather_files(options, arguments) < 0)
+        return -EINVAL;
     options->format = options->given & OPTION(JSON)  ? RENDER_JSON
                       : options->given & OPTION(CSV) ? RENDER_CSV
                                                      : RENDER_TABLE;
     options->view.fold = options->format == RENDER_TABLE;
     options->view.detail = options->given & OPTION(DETAIL);
+    options->view.histogram = options->given & OPTION(HISTOGRAM);
     options->view.others = options->given & OPTION(OTHERS);
     options->view.corrected = options->given & OPTION(CORRECTED);
     return check_complete(options);

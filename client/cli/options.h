@@ -40,6 +40,7 @@ enum option_id {
     OPTION_EXCLUDE,
     OPTION_RTS_THREADS,
     OPTION_FORMAT,
+    OPTION_TO,
     OPTION_THRESHOLD,
     OPTION_STAT,
     OPTION_ALLOW_MISSING,
@@ -64,7 +65,7 @@ typedef uint64_t option_set;
      OPTION(FUNC) | OPTION(USDT))
 #define OPTIONS_VIEW                                                                               \
     (OPTION(BY) | OPTION(TAG) | OPTION(METRIC) | OPTION(SORT) | OPTION(LIMIT) | OPTION(DETAIL) |   \
-     OPTION(OTHERS) | OPTION(CORRECTED))
+     OPTION(OTHERS) | OPTION(CORRECTED) | OPTION(HISTOGRAM))
 #define OPTIONS_FORMAT (OPTION(JSON) | OPTION(CSV))
 #define OPTIONS_REPEATABLE (OPTION(FUNC) | OPTION(USDT) | OPTION(INCLUDE) | OPTION(EXCLUDE))
 #define OPTION_LIST_MAX 64
@@ -102,13 +103,18 @@ struct options {
     enum render_format format;
     struct view view;
     char **operands; /* ends with NULL */
+    size_t operands_before_to;
 };
 
-/* Takes the arguments after the program's name. Says what is wrong and returns -EINVAL. */
+/* Takes the arguments after the program's name, and may reorder them. Says what is wrong and
+ * returns -EINVAL. */
 int options_parse(struct options *options, char **arguments);
 
 /* Reads 250ms, 1.5s, 2m or a bare number of seconds: above zero and at most a year. */
 int options_parse_duration(const char *text, int64_t *duration_ns);
+
+/* Reads 5, 2.5 or 5%. Returns -1 for anything else. */
+double options_parse_percent(const char *text);
 
 /* The parameters of Attach, Measure and Follow. */
 json_t *options_trace_request(const struct options *options, pid_t pid);

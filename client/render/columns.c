@@ -17,6 +17,19 @@ char *columns_thread_name(const json_t *thread, const char *if_null)
                          field_present(thread, "kind") ? " (folded)" : "");
 }
 
+char *columns_row_name(const json_t *report, const json_t *row)
+{
+    char *thread = columns_thread_name(json_object_get(row, "thread"), ""), *name;
+    const char *tag = field_text(row, "tag");
+    char pid[32] = "";
+
+    if (json_array_size(json_object_get(report, "processes")) > 1 && field_present(row, "pid"))
+        snprintf(pid, sizeof(pid), " of pid %lld", field_integer(row, "pid"));
+    name = memory_format("%s%s%s%s", *tag ? tag : "(empty)", *thread ? " on " : "", thread, pid);
+    free(thread);
+    return name;
+}
+
 struct figure columns_runtime(const json_t *process)
 {
     const char *runtime = field_text(process, "runtime");

@@ -203,9 +203,23 @@ void remarks_print_bias(FILE *out, json_t *report)
         text_paragraph(out, "* ", "The percentiles are biased low, as the probes were paused.");
 }
 
-void remarks_print_common(FILE *out, const char *lead, const json_t *report)
+json_t *remarks_group_unavailable(const json_t *report)
 {
     json_t *unavailable = json_object_get(report, "unavailable"), *reasons = json_object(), *value;
+    const char *key;
+
+    json_object_foreach(unavailable, key, value) {
+        const char *reason = field_text(unavailable, key), *names = field_text(reasons, reason);
+
+        json_object_set_new(reasons, reason,
+                            json_sprintf("%s%s%s", names, *names ? ", " : "", metrics_title(key)));
+    }
+    return reasons;
+}
+
+void remarks_print_common(FILE *out, const char *lead, const json_t *report)
+{
+    json_t *reasons = remarks_group_unavailable(report), *value;
     char indented[TEXT_COLUMNS];
     const char *key;
     size_t i;
@@ -213,19 +227,13 @@ void remarks_print_common(FILE *out, const char *lead, const json_t *report)
     /* perfd's note says what the pauses mean. */
     if (field_true(report, "biased"))
         text_paragraph(out, lead, "Coverage is %s, and the estimated overhead %s.",
-                       units_share(field_number(report, "coverage")).text,
+                       columns_share(report, "coverage").text,
                        columns_share(report, "overhead").text);
     else if (field_present(report, "coverage") && field_number(report, "coverage") < 1)
         text_paragraph(out, lead,
                        "Coverage is %s: the probes were not live for the rest of the time, and "
                        "the figures leave it out.",
                        units_share(field_number(report, "coverage")).text);
-    json_object_foreach(unavailable, key, value) {
-        const char *reason = field_text(unavailable, key), *names = field_text(reasons, reason);
-
-        json_object_set_new(reasons, reason,
-                            json_sprintf("%s%s%s", names, *names ? ", " : "", metrics_title(key)));
-    }
     snprintf(indented, sizeof(indented), "%s  ", lead);
     json_object_foreach(reasons, key, value) {
         const char *names = json_string_value(value);

@@ -49,16 +49,31 @@ static void print_processes(FILE *out, const json_t *report)
     free(list);
 }
 
-static void print_heading(FILE *out, const json_t *report)
+static struct figure pid_of(const json_t *report)
 {
-    text_paragraph(out, "", "%s (pid %lld, %s), measured for %s%s", field_text(report, "comm"),
-                   field_integer(report, "pid"), columns_runtime(report).text,
-                   units_time(field_number(json_object_get(report, "span"), "duration_ns")).text,
+    struct figure figure = {"unknown"};
+
+    if (field_present(report, "pid"))
+        snprintf(figure.text, sizeof(figure.text), "%lld", field_integer(report, "pid"));
+    return figure;
+}
+
+void render_heading(FILE *out, const json_t *report)
+{
+    const json_t *span = json_object_get(report, "span");
+
+    text_paragraph(out, "", "%s (pid %s%s%s), measured for %s%s",
+                   field_present(report, "comm") ? field_text(report, "comm") : "a process",
+                   pid_of(report).text, field_present(report, "runtime") ? ", " : "",
+                   columns_runtime(report).text,
+                   field_present(span, "duration_ns")
+                       ? units_time(field_number(span, "duration_ns")).text
+                       : "an unknown time",
                    field_true(report, "ended") ? " until it ended" : "");
     print_processes(out, report);
 }
 
-static void print_no_windows(FILE *out, const json_t *report, const struct view *view)
+void render_no_windows(FILE *out, const json_t *report, const struct view *view)
 {
     json_int_t markers = field_integer(report, "markers");
 
@@ -97,7 +112,7 @@ void render_windows(FILE *out, json_t *report, const struct view *view, enum ren
     view_windows(view, report);
     empty = json_array_size(json_object_get(report, "windows")) == 0;
     if (format != RENDER_TABLE && empty)
-        print_no_windows(stderr, report, view);
+        render_no_windows(stderr, report, view);
     if (format == RENDER_JSON) {
         render_json(out, report);
         return;
@@ -109,15 +124,17 @@ void render_windows(FILE *out, json_t *report, const struct view *view, enum ren
         remarks_print_common(stderr, "", report);
         return;
     }
-    print_heading(out, report);
+    render_heading(out, report);
     if (empty) {
         fputc('\n', out);
-        print_no_windows(out, report, view);
+        render_no_windows(out, report, view);
     } else if (view->detail) {
         detail_print(out, report);
     } else {
         summary_print(out, report, view);
     }
+    if (view->histogram)
+        histogram_print(out, report, view);
     if (view->others)
         others_print(out, report);
     remarks_print_tags(out, report);
@@ -148,7 +165,7 @@ void render_threads(FILE *out, json_t *report, const struct view *view, enum ren
         fflush(out);
         remarks_print_common(stderr, "", report);
     } else {
-        print_heading(out, report);
+        render_heading(out, report);
         threads_print(out, report);
         remarks_print_common(out, "", report);
     }

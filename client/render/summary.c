@@ -94,8 +94,7 @@ size_t summary_ratio_columns(struct table *table, const json_t *rows)
     return count;
 }
 
-/* The wall time that the parts cover. Windows that closed on another thread have no parts. */
-static double split_wall_ns(const json_t *row)
+double summary_split_wall_ns(const json_t *row)
 {
     double sum = 0;
 
@@ -147,7 +146,7 @@ static bool add_wall_shares(struct table *table, const json_t *rows)
             shown[count++] = part->metric;
         }
     json_array_foreach(rows, i, row) {
-        double whole_ns = split_wall_ns(row);
+        double whole_ns = summary_split_wall_ns(row);
 
         for (size_t c = 0; c < count; c++) {
             const json_t *stats = rows_stats(row, shown[c]);
@@ -236,7 +235,7 @@ void summary_print(FILE *out, const json_t *report, const struct view *view)
     table_column(table, TABLE_NUMBER, NULL, "count");
     json_array_foreach(rows, i, row)
         table_text(table, units_exact(field_integer(row, "count")).text);
-    if (view->metrics) {
+    if (view->metrics || view->narrowed) {
         json_object_foreach(json_object_get(report, "units"), metric, unit)
             add_metric(table, report, metric,
                        (const char *const[]){"total", "mean", "p50", "p99", "max", NULL});

@@ -63,9 +63,7 @@ static void print_table(FILE *out, const json_t *report, const json_t *rows)
 
 void threads_print(FILE *out, const json_t *report)
 {
-    const json_t *rows = json_object_get(report, "threads"), *gc = json_object_get(report, "gc");
-    const json_t *process = json_object_get(report, "process");
-    json_int_t omitted = field_integer(report, "omitted_rows");
+    const json_t *rows = json_object_get(report, "threads");
 
     fputc('\n', out);
     if (json_array_size(rows) > 0)
@@ -73,6 +71,14 @@ void threads_print(FILE *out, const json_t *report)
     else
         fputs("No thread ran.\n", out);
     fputc('\n', out);
+    threads_print_remarks(out, report);
+}
+
+void threads_print_remarks(FILE *out, const json_t *report)
+{
+    const json_t *gc = json_object_get(report, "gc"), *process = json_object_get(report, "process");
+    json_int_t omitted = field_integer(report, "omitted_rows");
+
     if (omitted)
         fprintf(out, "%s more thread%s in the total.\n", units_exact(omitted).text,
                 omitted == 1 ? " is" : "s are");

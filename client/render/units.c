@@ -91,13 +91,17 @@ struct figure units_share(double share)
     return fixed(share * 100, share > 0 && share < 1, "%");
 }
 
+struct figure units_amount(double amount, const char *unit)
+{
+    if (strcmp(unit, "ns") == 0)
+        return units_time(amount);
+    if (strcmp(unit, "bytes") == 0)
+        return units_bytes(amount);
+    return units_count(amount);
+}
+
 struct figure units_value(const json_t *value, const char *unit)
 {
-    if (!json_is_number(value))
-        return (struct figure){UNITS_MISSING};
-    if (strcmp(unit, "ns") == 0)
-        return units_time(json_number_value(value));
-    if (strcmp(unit, "bytes") == 0)
-        return units_bytes(json_number_value(value));
-    return units_count(json_number_value(value));
+    return json_is_number(value) ? units_amount(json_number_value(value), unit)
+                                 : (struct figure){UNITS_MISSING};
 }

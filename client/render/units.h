@@ -20,5 +20,8 @@ struct figure units_exact(long long count);
 /* Reads 0% or 100% only if it is. */
 struct figure units_share(double share);
 
-/* A JSON number in "ns", "bytes" or "count"; anything else is UNITS_MISSING. */
+/* `unit` is "ns", "bytes" or "count". */
+struct figure units_amount(double amount, const char *unit);
+
+/* The same for a JSON number; anything else is UNITS_MISSING. */
 struct figure units_value(const json_t *value, const char *unit);

@@ -55,8 +55,7 @@ int view_parse_sort(struct view *view, const char *text)
     return 0;
 }
 
-/* Copies the next name of a comma-separated list, and moves past it. */
-static bool next_name(const char **list, char name[METRICS_NAME_BYTES])
+bool view_next_name(const char **list, char name[METRICS_NAME_BYTES])
 {
     size_t length;
 
@@ -103,7 +102,7 @@ int view_check(const struct view *view, const json_t *source)
     json_array_foreach(json_object_get(source, "events"), i, event)
         json_object_set_new(known, json_string_value(event), json_true());
     json_object_update(known, json_object_get(source, "unavailable"));
-    while (!error && next_name(&list, typed))
+    while (!error && view_next_name(&list, typed))
         error = check_name(known, "--metric", typed);
     if (!error && view->sort_metric[0] && strcasecmp(view->sort_metric, "count") != 0)
         error = check_name(known, "--sort", view->sort_metric);
@@ -221,7 +220,9 @@ static void limit_rows(json_t *report, const char *key, size_t limit)
 
     if (limit == 0 || size <= limit)
         return;
-    json_object_set_new(report, "omitted_rows", json_integer((json_int_t)(size - limit)));
+    json_object_set_new(
+        report, "omitted_rows",
+        json_integer(field_integer(report, "omitted_rows") + (json_int_t)(size - limit)));
     while (size > limit)
         json_array_remove(rows, --size);
 }
@@ -235,7 +236,7 @@ static void keep_metrics(json_t *owner, const char *key, const char *list)
     if (!all)
         return;
     kept = json_object();
-    while (next_name(&list, typed))
+    while (view_next_name(&list, typed))
         field_copy(kept, all, metrics_find(all, typed));
     json_object_set_new(owner, key, kept);
 }
@@ -254,7 +255,7 @@ static void select_metrics(json_t *report, const char *list)
     keep_metrics(report, "units", list);
     keep_metrics(report, "unavailable", list);
     unavailable = field_object(report, "unavailable");
-    while (next_name(&list, typed)) {
+    while (view_next_name(&list, typed)) {
         const struct metric *metric = metrics_find_builtin(typed);
 
         if (metric && metric->absent && !metrics_find(json_object_get(report, "units"), typed) &&

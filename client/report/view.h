@@ -16,6 +16,8 @@ struct view {
     enum rows_by by;
     bool fold; /* tags with many threads, for a table */
     bool detail;
+    bool histogram;
+    bool narrowed; /* the report lacks usual metrics, so list those that it has */
     bool others;
     bool corrected;
 };
@@ -23,6 +25,9 @@ struct view {
 /* These return 0 or -EINVAL. */
 int view_parse_by(struct view *view, const char *text);
 int view_parse_sort(struct view *view, const char *text);
+
+/* Copies the next name of a comma-separated list, which may be NULL, and moves past it. */
+bool view_next_name(const char **list, char name[METRICS_NAME_BYTES]);
 
 /* Whether the view names only metrics that exist, given a report or, before there is one, a
  * Process. Says which does not and returns -EINVAL. */

@@ -18,6 +18,13 @@ struct glyph {
     bool valid;
 };
 
+static bool wrapping = true;
+
+void text_set_wrapping(bool on)
+{
+    wrapping = on;
+}
+
 void text_setup(void)
 {
     setlocale(LC_CTYPE, "C.UTF-8");
@@ -150,7 +157,7 @@ void text_paragraph(FILE *out, const char *lead, const char *format, ...)
     va_end(arguments);
     fputs(lead, out);
     for (;;) {
-        const char *end = advance(line, room);
+        const char *end = wrapping ? advance(line, room) : strchr(line, '\0');
         const char *blank = *end ? memrchr(line, ' ', end - line + 1) : NULL;
 
         if (blank && blank > line)

@@ -25,6 +25,9 @@ char *text_fit(const char *escaped, int width);
 void text_paragraph(FILE *out, const char *lead, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* While this is off, a paragraph is one line, for a medium that wraps by itself. */
+void text_set_wrapping(bool on);
+
 /* Escapes and prints "perfctl: ..." as one line on stderr. */
 void text_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -9,24 +9,39 @@ FUZZ_SOURCES := $(wildcard daemon/model/*.c daemon/support/*.c daemon/target/*.c
 	$(addprefix daemon/,api/parameters.c api/server.c api/service.c session/rules.c \
 	session/settings.c)
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/%.o)
+FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/report
+FUZZ_DAEMON_PROGRAMS := $(filter-out $(FUZZ_CLIENT_PROGRAMS),$(FUZZ_PROGRAMS:%=$(BUILD)/fuzz/%))
+FUZZ_CLIENT_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard \
+	$(patsubst %,client/%/*.c,compare html render report saved support)))
 
 $(BUILD)/fuzz/daemon/%.o: daemon/%.c
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
+$(BUILD)/fuzz/client/%.o: client/%.c
+	$(call say,FUZZ) $(CLANG) $(CLIENT_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
+		-fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
+
 $(BUILD)/fuzz/daemon/api/service.o: $(INTERFACE)
 
 $(BUILD)/fuzz/daemon.a: $(FUZZ_OBJECTS)
+$(BUILD)/fuzz/client.a: $(FUZZ_CLIENT_OBJECTS)
+$(BUILD)/fuzz/daemon.a $(BUILD)/fuzz/client.a:
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
 
-$(FUZZ_PROGRAMS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h \
-		$(BUILD)/fuzz/daemon.a
+$(FUZZ_CLIENT_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUILD)/fuzz/client.a
+	$(call say,FUZZ) $(CLANG) $(CLIENT_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
+		-fsanitize=fuzzer -o $@ $< $(BUILD)/fuzz/client.a $(CLIENT_LIBS)
+
+$(FUZZ_DAEMON_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUILD)/fuzz/daemon.a
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer -o $@ $< $(BUILD)/fuzz/daemon.a $(DAEMON_LIBS)
 
 # A corpus of its own, since one Haskell program takes far longer to scan than a small file.
 $(BUILD)/fuzz/code: $(BUILD)/fuzz/elf
 	$(call say,LN) ln -sf elf $@
+
+$(BUILD)/tidy/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
 
 $(BUILD)/fuzz/seeded: tests/fuzz/make-seeds tests/fuzz/Seed.hs
 	$(call say,SEED) $< $(BUILD)/fuzz/corpus && touch $@
@@ -39,8 +54,9 @@ test-fuzz:
 
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/% $(BUILD)/fuzz/seeded
 	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=$<- \
-		$(if $(filter code,$*),-max_len=4194304) $(BUILD)/fuzz/corpus/$* 2>$<.log || \
+		$(if $(filter code,$*),-max_len=4194304) $(if $(filter report,$*),-close_fd_mask=2) \
+		$(BUILD)/fuzz/corpus/$* 2>$<.log || \
 		{ tail -n 60 $<.log; exit 1; }
 	@echo "$*: $$(grep DONE $<.log)"
 
--include $(FUZZ_OBJECTS:.o=.d)
+-include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_CLIENT_OBJECTS:.o=.d)

@@ -1,0 +1,86 @@
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "cli/sink.h"
+#include "html/page.h"
+#include "render/parts.h"
+#include "saved/file.h"
+#include "saved/fit.h"
+#include "support/arena.h"
+#include "support/field.h"
+#include "support/memory.h"
+#include "support/text.h"
+
+static char *obstacle_for_threads(const struct options *options)
+{
+    option_set refused = options->given & OPTIONS_VIEW & ~OPTION(LIMIT);
+
+    if (!refused)
+        return NULL;
+    return memory_format("%s: it holds totals per thread, and no windows",
+                         option_specs[__builtin_ctzll(refused)].name);
+}
+
+static void print(FILE *out, json_t *report, const struct view *view, const struct options *options)
+{
+    bool threads = saved_shows_threads(report), has_windows = field_present(report, "windows");
+
+    if (options->given & OPTION(HTML)) {
+        page_print(out, report, view, threads);
+    } else if (!threads || (has_windows && options->format == RENDER_JSON)) {
+        render_windows(out, report, view, options->format);
+    } else {
+        if (has_windows)
+            text_say("no window closed; these are the totals per thread");
+        render_threads(out, report, view, options->format);
+        if (options->format == RENDER_TABLE)
+            remarks_print_tags(out, report);
+        remarks_print_anomalies(options->format == RENDER_TABLE ? out : stderr, report);
+    }
+}
+
+static int show(json_t *report, const struct options *options)
+{
+    struct view view = options->view;
+    char *obstacle = field_present(report, "windows")
+                         ? saved_fit_view(&view, options->given & OPTION(BY), report)
+                         : obstacle_for_threads(options);
+    struct sink sink;
+
+    if (obstacle) {
+        text_say("%s does not allow %s", saved_name(options->operands[0]), obstacle);
+        free(obstacle);
+        return STATUS_FAILED;
+    }
+    if (sink_open(&sink, options->output, options->operands) < 0)
+        return STATUS_FAILED;
+    print(sink.out, report, &view, options);
+    return sink_close(&sink) < 0 ? STATUS_FAILED : STATUS_DONE;
+}
+
+static int run(const struct options *options)
+{
+    json_t *report;
+    int status;
+
+    if (options->operands[1]) {
+        text_say("report shows one file; 'perfctl diff' compares several");
+        return STATUS_USAGE;
+    }
+    arena_start();
+    report = saved_load(options->operands[0]);
+    status = report ? show(report, options) : STATUS_FAILED;
+    json_decref(report);
+    return status;
+}
+
+const struct command command_report = {
+    .name = "report",
+    .summary = "show a saved report, or make a web page of it",
+    .description = "Shows a report that windows, threads or run saved with --json, with every "
+                   "option that its data allows. FILE may be - for stdin. It needs no daemon.",
+    .options = OPTIONS_VIEW | OPTION(HTML) | OPTION(OUTPUT) | OPTIONS_FORMAT,
+    .operands = "FILE",
+    .takes_files = true,
+    .run = run,
+};

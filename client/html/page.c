@@ -1,0 +1,149 @@
+#include "html/page.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include <perfd/version.h>
+
+#include "html/parts.h"
+#include "support/clock.h"
+#include "support/embed.h"
+#include "support/field.h"
+#include "support/memory.h"
+#include "support/text.h"
+
+EMBED(page_style, "client/html/page.css");
+EMBED(page_script, "client/html/page.js");
+
+/* What the terminal's renderer says in sentences, so that the page says the same. */
+struct prose {
+    FILE *out;
+    char *text;
+    size_t size;
+};
+
+static void prose_open(struct prose *prose)
+{
+    prose->out = memory_checked(open_memstream(&prose->text, &prose->size));
+    text_set_wrapping(false);
+}
+
+/* Prints each line as an element, and all between `before` and `after` if there is any. */
+static void prose_close(struct prose *prose, FILE *out, const char *before, const char *element,
+                        const char *after)
+{
+    char *rest;
+
+    text_set_wrapping(true);
+    fclose(prose->out);
+    fputs(prose->size > 0 ? before : "", out);
+    for (char *line = strtok_r(prose->text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        markup_element(out, element, line);
+    fputs(prose->size > 0 ? after : "", out);
+    free(prose->text);
+}
+
+static void put_fact(FILE *out, const char *name, const char *value)
+{
+    if (!*value)
+        return;
+    fprintf(out, "<div><dt>%s</dt>", name);
+    markup_element(out, "dd", value);
+    fputs("</div>", out);
+}
+
+static void put_header(FILE *out, const json_t *report)
+{
+    time_t start = field_integer(json_object_get(report, "span"), "start_unix_ns") / NS_PER_SECOND;
+    char started[40] = "";
+    struct prose prose;
+    struct tm fields;
+
+    fputs("<header>", out);
+    markup_element(out, "h1", *field_text(report, "comm") ? field_text(report, "comm") : "Report");
+    prose_open(&prose);
+    render_heading(prose.out, report);
+    prose_close(&prose, out, "", "p", "");
+    if (start && gmtime_r(&start, &fields))
+        strftime(started, sizeof(started), "%Y-%m-%d %H:%M:%S UTC", &fields);
+    fputs("<dl>", out);
+    put_fact(out, "started", started);
+    put_fact(out, "coverage", columns_share(report, "coverage").text);
+    put_fact(out, "overhead", columns_share(report, "overhead").text);
+    put_fact(out, "unit", field_text(report, "unit"));
+    put_fact(out, "CPU", field_text(report, "cpu_model"));
+    put_fact(out, "governor", field_text(report, "governor"));
+    put_fact(out, "executable", field_text(report, "exe"));
+    put_fact(out, "build id", field_text(report, "build_id"));
+    fputs("</dl></header>\n", out);
+}
+
+static void put_remarks(FILE *out, json_t *report, const struct view *view, bool threads_only)
+{
+    json_t *rest = json_copy(report);
+    struct prose prose;
+
+    json_object_del(rest, "unavailable");
+    prose_open(&prose);
+    if (threads_only) {
+        threads_print_remarks(prose.out, rest);
+        remarks_print_anomalies(prose.out, rest);
+    } else {
+        if (json_array_size(json_object_get(rest, "windows")) == 0)
+            render_no_windows(prose.out, rest, view);
+        remarks_print_bias(prose.out, rest);
+        remarks_print_windows(prose.out, rest);
+    }
+    remarks_print_common(prose.out, "", rest);
+    prose_close(&prose, out, "<section><h2>Remarks</h2><ul id=\"remarks\">", "li",
+                "</ul></section>\n");
+    json_decref(rest);
+}
+
+static void put_unavailable(FILE *out, const json_t *report)
+{
+    json_t *reasons = remarks_group_unavailable(report), *names;
+    const char *reason;
+
+    if (json_object_size(reasons) > 0) {
+        fputs("<section><h2>Not measured</h2><ul id=\"unavailable\">", out);
+        json_object_foreach(reasons, reason, names) {
+            fputs("<li>", out);
+            markup_element(out, "b", json_string_value(names));
+            fputs(": ", out);
+            markup_text(out, reason);
+            fputs("</li>", out);
+        }
+        fputs("</ul></section>\n", out);
+    }
+    json_decref(reasons);
+}
+
+void page_print(FILE *out, json_t *report, const struct view *view, bool threads_only)
+{
+    if (threads_only)
+        view_threads(view, report);
+    else
+        view_windows(view, report);
+    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+          "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<meta name=\"generator\" content=\"perfctl " PERFD_VERSION "\">\n<title>",
+          out);
+    markup_text(out, field_text(report, "comm"));
+    fprintf(out, " - perfctl report</title>\n<style>\n%s</style></head><body>\n", page_style);
+    put_header(out, report);
+    fputs("<main>\n", out);
+    tables_windows(out, report, view);
+    if (threads_only)
+        tables_threads(out, report);
+    put_remarks(out, report, view, threads_only);
+    put_unavailable(out, report);
+    tables_cards(out, report, view);
+    tables_markers(out, report);
+    if (!threads_only)
+        tables_threads(out, report);
+    fprintf(out, "</main><script>\n%s</script></body></html>\n", page_script);
+}

@@ -1,0 +1,33 @@
+/* The parts that page.c puts a page together from. They take the report with the view applied. */
+#pragma once
+
+#include "render/parts.h"
+
+/* markup.c. All text from a report goes through these, and is safe in an element or an attribute
+ * in double quotes. */
+void markup_text(FILE *out, const char *text);
+void markup_element(FILE *out, const char *element, const char *text);
+
+/* A table is markup_table, its headings, markup_body, its rows and markup_end. */
+void markup_table(FILE *out, const char *id);
+void markup_heading(FILE *out, const char *group, const char *title, bool numeric);
+void markup_body(FILE *out);
+void markup_end(FILE *out);
+
+/* A cell that shows `text` and sorts by `value`, or last if that is no number. */
+void markup_number(FILE *out, const json_t *value, const char *text);
+void markup_amount(FILE *out, const json_t *owner, const char *key, const char *unit);
+void markup_count(FILE *out, const json_t *owner, const char *key);
+
+/* charts.c */
+bool charts_has_split(const json_t *row);
+void charts_split_cell(FILE *out, const json_t *row);
+void charts_split_legend(FILE *out, const json_t *rows);
+void charts_split_list(FILE *out, const json_t *row);
+void charts_distribution(FILE *out, const json_t *report, const json_t *row, const char *metric);
+
+/* tables.c. Each prints a section, or nothing if it has nothing to say. */
+void tables_windows(FILE *out, const json_t *report, const struct view *view);
+void tables_cards(FILE *out, const json_t *report, const struct view *view);
+void tables_threads(FILE *out, const json_t *report);
+void tables_markers(FILE *out, const json_t *report);
