@@ -112,6 +112,7 @@ static void put_legend(const struct graph *graph, int y)
 
 static void put_amount(const struct graph *graph, const char *title, struct amount amount)
 {
+    /* A share can be "<0.1%". */
     fprintf(graph->out, "\n%s ", title);
     put_text(graph->out, units_share(share_of(graph->profile, amount.weight)).text, NAME_COLUMNS);
     if (amount_any(amount))

@@ -1,12 +1,9 @@
 #include "profile/formats.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "profile/words.h"
 #include "profile/writers.h"
-#include "support/text.h"
 
 struct spelling {
     const char *text;
@@ -71,16 +68,4 @@ int formats_write(FILE *out, enum profile_format format, const struct profile *p
     if (fflush(out) == EOF)
         return -errno;
     return ferror(out) ? -EIO : 0;
-}
-
-void formats_write_summary(FILE *out, const struct profile *profile,
-                           const struct profile_info *info)
-{
-    char *heading = words_heading(profile, info), **remarks = words_remarks(profile, info);
-
-    text_paragraph(out, "", "%s", heading);
-    for (char **remark = remarks; *remark; remark++)
-        text_paragraph(out, "", "%s", *remark);
-    words_free(remarks);
-    free(heading);
 }

@@ -24,8 +24,3 @@ int formats_by_extension(const char *path);
 /* `rows` limits the table; 0 is its default. Returns 0 or a negative errno. */
 int formats_write(FILE *out, enum profile_format format, const struct profile *profile,
                   const struct profile_info *info, size_t rows);
-
-/* The heading and the remarks of the table, for the terminal when the profile goes to a file:
- * folded stacks and speedscope have no room for what qualifies the figures. */
-void formats_write_summary(FILE *out, const struct profile *profile,
-                           const struct profile_info *info);

@@ -83,7 +83,7 @@ char **words_remarks(const struct profile *profile, const struct profile_info *i
     if (amount_any(thread_at(profile, OTHER_THREADS)->amount))
         remarks = append(remarks, limit_reached(PROFILE_THREADS_MAX, "threads", "[other threads]"));
     for (const char *const *note = info->notes; note && *note; note++)
-        remarks = append(remarks, memory_format("%s", *note));
+        remarks = append(remarks, memory_format("Note: %s", *note));
     return remarks;
 }
 

@@ -4,7 +4,8 @@
 #include "profile/contents.h"
 #include "render/units.h"
 
-/* "shop (pid 4242): 1,000 samples of CPU time, one every 10ms for 10s", and its second half. */
+/* "shop (pid 4242): 1,000 samples in 10.0s, interval 10.0ms, CPU time 10.0s", and what follows
+ * its colon. */
 char *words_heading(const struct profile *profile, const struct profile_info *info);
 char *words_sampling(const struct profile *profile, const struct profile_info *info);
 

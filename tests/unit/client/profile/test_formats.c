@@ -32,7 +32,7 @@ static void formats_are_known_by_name_and_extension(void **state)
 
 static void the_table_counts_recursion_once_and_ends_with_the_remarks(void **state)
 {
-    static const char *const notes[] = {"A note.", NULL};
+    static const char *const notes[] = {"a note", NULL};
 
     (void)state;
     add_example();
@@ -52,7 +52,7 @@ static void the_table_counts_recursion_once_and_ends_with_the_remarks(void **sta
                         "1 sample was lost; the figures cover the rest.\n"
                         "1,200 samples are left out by the filters.\n"
                         "Samples were taken for 50.0% of the time; the figures cover that part.\n"
-                        "A note.\n");
+                        "Note: a note\n");
 }
 
 static void the_table_fits_the_terminal_and_json_has_every_row(void **state)
