@@ -7,6 +7,7 @@
 
 #define SIGNAL_GROUP_EXIT 0x4
 #define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 #define SIGCHLD 17
 
 #if defined(__TARGET_ARCH_x86)
@@ -17,7 +18,7 @@ struct registers {
 };
 #else
 struct registers {
-    __u64 arg1, arg2, x2_to_x29[28], link, sp, ip;
+    __u64 arg1, arg2, x2_to_x29[28], link, sp, ip, flags;
 };
 #endif
 
@@ -81,6 +82,7 @@ struct task_struct {
     struct sched_info sched_info;
     int pid;
     int tgid;
+    struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     __u64 start_time;
@@ -92,4 +94,6 @@ struct task_struct {
     unsigned long maj_flt;
     struct signal_struct *signal;
     sigset_t blocked;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
 } CORE;

@@ -101,6 +101,19 @@ int on_exec(void *arguments)
     return 0;
 }
 
+/* What a child did before a rule could attach to it is unknown, but not that there was one. */
+static __always_inline void count_unseen_child(struct task_struct *task)
+{
+    struct process_state *parent;
+    __u32 slot;
+
+    if (task->signal->live.counter != 0 || !(task->group_leader->flags & PF_FORKNOEXEC))
+        return;
+    parent = process_of_task(task->real_parent, &slot);
+    if (parent)
+        __sync_fetch_and_add(&parent->unseen_children, 1);
+}
+
 SEC("tp_btf/sched_process_exit")
 int on_exit(void *arguments)
 {
@@ -114,6 +127,8 @@ int on_exit(void *arguments)
     __u32 slot;
     struct process_state *process = process_of_task(task, &slot);
 
+    if (!process || !process->generation)
+        count_unseen_child(task);
     if (!process)
         return 0;
 #if defined(__TARGET_ARCH_x86)

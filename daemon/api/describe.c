@@ -94,6 +94,7 @@ void describe_process(struct writer *out, const char *key, const struct session 
     for (size_t i = 0; i < session->options.events.count; i++)
         write_text(out, NULL, session->options.events.events[i].name);
     write_close(out, ']');
+    wanted_write(&session->options.wanted, out);
     write_probes(out, session);
     write_count(out, "markers", span ? span->tally->markers : 0);
     write_count(out, "lost", totals.lost_markers);

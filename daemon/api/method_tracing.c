@@ -95,6 +95,7 @@ static void trace_then(struct client *client, bool held, client_step *then)
     if (!client_pid(client, &pid) || !parameters_options(client->call, &options))
         return;
     options.held = held;
+    options.insists = !held;
     options.owner = client->peer.uid;
     options.privileged = client->peer.uid == 0;
     reads = only_reads(client, pid, &options, then);

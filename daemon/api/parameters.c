@@ -86,10 +86,42 @@ static bool read_flag(struct call *call, json_t *object, const char *name, bool 
     return true;
 }
 
+static bool read_wanted(struct call *call, json_t *object, const char *name, enum wanted_kind kind,
+                        struct wanted *wanted)
+{
+    json_t *list = member(object, name), *text;
+    struct failure failure;
+    size_t index;
+
+    if (list && !json_is_array(list)) {
+        call_invalid(call, name);
+        return false;
+    }
+    json_array_foreach(list, index, text) {
+        if (!json_is_string(text)) {
+            call_invalid(call, name);
+            return false;
+        }
+        if (wanted_add(wanted, kind, json_string_value(text), &failure)) {
+            call_error(call,
+                       failure.code == -E2BIG ? error_name(-E2BIG) : PERFD_INTERFACE ".BadRequest",
+                       "message", failure.message);
+            return false;
+        }
+    }
+    return true;
+}
+
 bool parameters_options(struct call *call, struct trace_options *options)
 {
-    static const char *const names[] = {"events",       "whole_process", "enable_ghc_events",
-                                        "max_overhead", "any_program",   NULL};
+    static const char *const names[] = {"events",
+                                        "whole_process",
+                                        "enable_ghc_events",
+                                        "max_overhead",
+                                        "any_program",
+                                        "functions",
+                                        "usdt",
+                                        NULL};
     json_t *object = member(call->parameters, "options"), *events = member(object, "events");
     json_t *max_overhead = member(object, "max_overhead");
     struct failure failure;
@@ -101,6 +133,8 @@ bool parameters_options(struct call *call, struct trace_options *options)
     }
     if (!parameters_known(call, object, names) ||
         !read_flag(call, object, "whole_process", &options->whole_process) ||
+        !read_wanted(call, object, "functions", WANTED_FUNCTION, &options->wanted) ||
+        !read_wanted(call, object, "usdt", WANTED_PAIR, &options->wanted) ||
         !read_flag(call, object, "any_program", &options->any_program) ||
         !read_flag(call, object, "enable_ghc_events", &options->enable_ghc_events))
         return false;

@@ -14,6 +14,7 @@
 #include "support/memory.h"
 
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
+#define SEMAPHORE_SHIFT 32 /* of ref_ctr_offset in a perf uprobe's config */
 
 struct probes {
     size_t count;
@@ -22,7 +23,10 @@ struct probes {
 
 static uint64_t cookie_of(const struct probe_plan *plan, const struct site *site)
 {
-    return COOKIE(plan->generation, plan->slot, site->kind, site->operand, site->stepped);
+    uint64_t cookie =
+        COOKIE(plan->generation, plan->slot, site->kind, site->operand, site->stepped);
+
+    return COOKIE_WITH_INDEX(cookie, site->index);
 }
 
 static int uprobe_pmu_type(void)
@@ -40,13 +44,14 @@ static int uprobe_pmu_type(void)
 }
 
 /* The link holds the event, so closing it removes the probe. */
-static int attach_perf(int program_fd, int pmu_type, const char *path, pid_t tid, uint64_t offset,
-                       uint64_t cookie)
+static int attach_perf(int program_fd, int pmu_type, const char *path, pid_t tid,
+                       const struct site *site, uint64_t cookie)
 {
     struct perf_event_attr attributes = {.size = sizeof(attributes),
                                          .type = pmu_type,
+                                         .config = (uint64_t)site->semaphore << SEMAPHORE_SHIFT,
                                          .config1 = (uintptr_t)path,
-                                         .config2 = offset};
+                                         .config2 = site->offset};
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
     int event = syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC), link;
 
@@ -72,9 +77,8 @@ static int attach_singly(struct kernel *kernel, const struct probe_plan *plan,
     for (size_t i = 0; !error && i < image->site_count; i++) {
         const struct site *site = &image->sites[i];
 
-        error = add_link(probes,
-                         attach_perf(kernel_program_fd(kernel, site->kind, false), pmu_type, path,
-                                     plan->anchor_tid, site->offset, cookie_of(plan, site)));
+        error = add_link(probes, attach_perf(kernel_program_fd(kernel, site->kind, false), pmu_type,
+                                             path, plan->anchor_tid, site, cookie_of(plan, site)));
     }
     return error;
 }
@@ -83,8 +87,8 @@ static int attach_singly(struct kernel *kernel, const struct probe_plan *plan,
 static int attach_together(struct kernel *kernel, const struct probe_plan *plan,
                            const struct image *image, const char *path, struct probes *probes)
 {
-    uint64_t *offsets = memory_zeroed(2 * image->site_count, sizeof(*offsets));
-    uint64_t *cookies = offsets + image->site_count;
+    uint64_t *offsets = memory_zeroed(3 * image->site_count, sizeof(*offsets));
+    uint64_t *cookies = offsets + image->site_count, *semaphores = cookies + image->site_count;
     int programs[SITE_KIND_COUNT], error = 0;
 
     for (unsigned kind = 0; kind < SITE_KIND_COUNT; kind++)
@@ -98,12 +102,13 @@ static int attach_together(struct kernel *kernel, const struct probe_plan *plan,
         for (size_t i = 0; i < image->site_count; i++) {
             if (programs[image->sites[i].kind] == programs[kind]) {
                 offsets[count] = image->sites[i].offset;
+                semaphores[count] = image->sites[i].semaphore;
                 cookies[count++] = cookie_of(plan, &image->sites[i]);
             }
         }
         if (count)
             error = add_link(probes, uprobe_multi_attach(programs[kind], path, plan->pid, offsets,
-                                                         cookies, count));
+                                                         semaphores, cookies, count));
     }
     free(offsets);
     return error;

@@ -23,13 +23,14 @@ struct link_request {
 };
 
 int uprobe_multi_attach(int program_fd, const char *path, pid_t pid, const uint64_t *offsets,
-                        const uint64_t *cookies, size_t count)
+                        const uint64_t *semaphores, const uint64_t *cookies, size_t count)
 {
     struct link_request request = {
         .program_fd = program_fd,
         .attach_type = UPROBE_MULTI_ATTACH_TYPE,
         .path = (uintptr_t)path,
         .offsets = (uintptr_t)offsets,
+        .semaphore_offsets = (uintptr_t)semaphores,
         .cookies = (uintptr_t)cookies,
         .count = count,
         .pid = pid,
@@ -57,8 +58,8 @@ bool uprobe_multi_works(void)
      * A kernel that has them gets as far as refusing the directory. The fix that widened the
      * filter from one thread to its process also began to refuse a negative pid before that.
      */
-    works = uprobe_multi_attach(program, "/", 0, &offset, NULL, 1) == -EBADF &&
-            uprobe_multi_attach(program, "/", -1, &offset, NULL, 1) == -EINVAL;
+    works = uprobe_multi_attach(program, "/", 0, &offset, NULL, NULL, 1) == -EBADF &&
+            uprobe_multi_attach(program, "/", -1, &offset, NULL, NULL, 1) == -EINVAL;
     close(program);
     return works;
 }

@@ -11,6 +11,6 @@
 /* Whether the kernel has them, with a pid filter that covers every thread of a process. */
 bool uprobe_multi_works(void);
 
-/* Returns the link's descriptor or a negative errno. */
+/* Returns the link's descriptor or a negative errno. `semaphores` are offsets in the file, or 0. */
 int uprobe_multi_attach(int program_fd, const char *path, pid_t pid, const uint64_t *offsets,
-                        const uint64_t *cookies, size_t count);
+                        const uint64_t *semaphores, const uint64_t *cookies, size_t count);

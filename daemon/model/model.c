@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include "model/calls.h"
 #include "model/pairing.h"
 #include "support/memory.h"
 
@@ -30,6 +31,7 @@ void model_free(struct model *model)
     while (model->tallies)
         model_remove_tally(model, model->tallies);
     pairing_clear(model);
+    calls_clear(model);
     HASH_RELEASE(model->threads, thread_free);
     for (size_t i = 0; i < MODEL_RECENTLY_ENDED; i++)
         free(model->recently_ended[i].label);
@@ -126,6 +128,7 @@ static void end_thread(struct model *model, struct thread *thread)
     struct tally *tally;
 
     pairing_end_thread(model, thread);
+    calls_forget(model, thread);
     DL_FOREACH(model->tallies, tally)
         tally_end_thread(tally, thread);
     free(ended->label);
@@ -205,6 +208,7 @@ void model_pause(struct model *model)
 
     pairing_cut(model);
     HASH_ITER(hh, model->threads, thread, next) {
+        calls_forget(model, thread);
         if (thread->key.kind != THREAD_HASKELL)
             continue;
         if (!thread->usage.slices && HASH_COUNT(model->threads) > MODEL_IDLE_KEPT)
@@ -221,6 +225,7 @@ void model_end_program(struct model *model)
 
     pairing_clear(model);
     HASH_ITER(hh, model->threads, thread, next) {
+        calls_forget(model, thread);
         if (thread->key.kind == THREAD_HASKELL)
             end_thread(model, thread);
         else
@@ -253,24 +258,46 @@ static void count_point(struct model *model, const struct marker *marker)
         tally_tag_counts(tally, tag)->points++;
 }
 
-static void take_marker(struct model *model, enum thread_kind kind, const struct marker *marker,
-                        const struct parts *record)
+/* Returns its thread, or null if it is dropped. */
+static struct thread *count_marker(struct model *model, enum thread_kind kind,
+                                   const struct parts *record)
 {
     struct thread *thread = get_thread(model, (struct thread_key){record->head->thread, kind});
     struct tally *tally;
 
     if (!thread) {
         model->dropped_markers++;
-        return;
+        return NULL;
     }
     if (thread->losses != record->head->losses) {
         thread->losses = record->head->losses;
         pairing_give_up(model, thread);
+        calls_forget(model, thread);
     }
     thread->markers++;
     DL_FOREACH(model->tallies, tally)
         tally->markers++;
-    if (is_twin(thread, marker, record))
+    return thread;
+}
+
+static void take_call(struct model *model, const struct parts *record)
+{
+    struct thread *thread = count_marker(model, THREAD_OS, record);
+
+    if (!thread || calls_take(model, thread, (const struct call_hit *)record->text, record->values,
+                              record->head->value_count))
+        return;
+    model->dropped_markers++;
+    pairing_give_up(model, thread);
+    calls_forget(model, thread);
+}
+
+static void take_marker(struct model *model, enum thread_kind kind, const struct marker *marker,
+                        const struct parts *record)
+{
+    struct thread *thread = count_marker(model, kind, record);
+
+    if (!thread || is_twin(thread, marker, record))
         return;
     if (marker->role == MARKER_START)
         pairing_start(model, thread, marker, record->values, record->head->value_count);
@@ -305,7 +332,9 @@ static bool take_apart(const void *data, size_t bytes, struct parts *record)
     record->values = (const uint64_t *)(head + 1);
     record->text = (const char *)(record->values + head->value_count);
     record->text_bytes = strnlen(record->text, head->text_bytes);
-    if (head->kind <= RECORD_GHC_MARKER)
+    if (head->kind == RECORD_CALL && head->text_bytes != sizeof(struct call_hit))
+        return false;
+    if (head->kind <= RECORD_GHC_MARKER || head->kind == RECORD_CALL)
         return head->value_count >= METERS_OF_OS_THREAD;
     return head->kind < RECORD_THREAD_END || head->kind >= RECORD_FOR_OBSERVERS ||
            head->value_count >= USAGE_MAX;
@@ -334,6 +363,9 @@ bool model_record(struct model *model, const void *data, size_t bytes)
     case RECORD_GHC_MARKER:
         grammar_parse(model->config, record.text, record.text_bytes, &marker);
         take_marker(model, THREAD_HASKELL, &marker, &record);
+        return true;
+    case RECORD_CALL:
+        take_call(model, &record);
         return true;
     case RECORD_LABEL:
     case RECORD_THREAD_NAME:

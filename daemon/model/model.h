@@ -34,6 +34,8 @@ struct model {
     struct ended_thread recently_ended[MODEL_RECENTLY_ENDED];
     uint64_t ended_count;
 
+    struct calls *calls; /* which calls.c keeps; null without --func and --usdt */
+
     /* The open windows, which pairing.c keeps. */
     struct window *by_age;
     struct window *numbered;

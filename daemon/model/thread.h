@@ -30,7 +30,13 @@ struct cost {
     uint64_t alloc_bytes;
 };
 
+struct open_call;
 struct window;
+
+struct call_stack {
+    struct open_call *calls; /* outermost first */
+    uint32_t count, capacity;
+};
 
 struct thread {
     struct thread_key key;
@@ -42,8 +48,10 @@ struct thread {
     struct window *windows; /* open, oldest first */
     uint32_t window_count;
     uint32_t losses;
-    uint64_t markers;
+    uint64_t markers;       /* a single-stepped hit counts as several */
     struct cost in_windows; /* a running total of what closed windows have accounted for */
+
+    struct call_stack calls, pairs; /* which calls.c keeps */
 
     /* The last marker, if its twin may follow. */
     uint64_t twin_identity;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "model/calls.h"
 #include "session/arming.h"
 #include "session/feed.h"
 #include "session/ghc_events.h"
@@ -61,6 +62,17 @@ static void take_target(struct session *session, struct target *target)
         target_free(old_target);
 }
 
+/* The model keeps only the last few tables, so the records of the older ones are read first. */
+static void describe_calls(struct session *session, const struct arming *arming)
+{
+    const struct target *target = session->target;
+
+    feed_catch_up(session);
+    calls_add_table(session->model, &(struct call_table){
+                                        arming->generation, target->calls, target->call_count,
+                                        target->names, target->name_count, arming->stepped_weight});
+}
+
 /* From here on the new generation counts, and the old one is ignored. */
 static void go_live(struct session *session, struct arming *arming)
 {
@@ -73,6 +85,8 @@ static void go_live(struct session *session, struct arming *arming)
     session->traceable |= first;
     if (has_figures)
         feed_plan(session, arming->marker_cost_ns);
+    if (session->target->call_count)
+        describe_calls(session, arming);
     /* The first measurement stands, since all hits so far are priced by it. */
     for (size_t i = 0; i < ARRAY_LENGTH(arming->hit_ns); i++) {
         if (!session->guard.hit_ns[i])
@@ -177,6 +191,7 @@ void arm_begin(struct session *session)
         .job = {.run = arming_run, .done = finish_arming},
         .session = session,
         .need_markers = !session->options.held && !session->traceable,
+        .held = session->options.held,
         .any_program = session->options.any_program,
         .replace = session->replace_wanted,
         .restart = session->restart_wanted,

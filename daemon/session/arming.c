@@ -20,7 +20,7 @@ static bool runs_ghc(const struct target *target)
 
 bool arming_traceable(const struct target *target)
 {
-    return target->has_markers || runs_ghc(target);
+    return target->has_markers || target->has_wanted || runs_ghc(target);
 }
 
 static bool same_images(const struct target *one, const struct target *other)
@@ -30,7 +30,8 @@ static bool same_images(const struct target *one, const struct target *other)
     for (size_t i = 0; i < one->image_count; i++) {
         for (size_t j = 0; j < other->image_count; j++)
             matches += one->images[i].device == other->images[j].device &&
-                       one->images[i].inode == other->images[j].inode;
+                       one->images[i].inode == other->images[j].inode &&
+                       one->images[i].site_count == other->images[j].site_count;
     }
     return matches == one->image_count && matches == other->image_count;
 }
@@ -96,23 +97,49 @@ static uint64_t marker_cost_ns(struct arming *arming, const struct process_state
     return calibration_marker_ns(arming->session->manager->calibration, state, first, sites[true]);
 }
 
+/*
+ * A single-stepped hit is priced as a whole number of emulated ones. Some kernels step through the
+ * no-op that arm64 is measured with, so that gives no price for the returns, which they all
+ * simulate.
+ */
+static void measure_calls(struct arming *arming, const struct process_state *state,
+                          bool has_stepped)
+{
+    struct calibration *calibration = arming->session->manager->calibration;
+    uint64_t cost_ns = calibration_marker_ns(calibration, state, SITE_MARK_START, false);
+    uint64_t stepped_ns =
+        has_stepped ? calibration_marker_ns(calibration, state, SITE_MARK_START, true) : cost_ns;
+
+#ifdef __aarch64__
+    if (arming->target->function_count)
+        stepped_ns = 0;
+#endif
+    arming->marker_cost_ns[THREAD_OS] = stepped_ns ? cost_ns : 0;
+    arming->stepped_weight = cost_ns ? (stepped_ns + cost_ns / 2) / cost_ns : 0;
+}
+
 /* Every hit is taken to cost what a marker of the program's runtime does. */
 static void measure_costs(struct arming *arming, const struct process_state *state)
 {
     bool ghc = runs_ghc(arming->target);
     enum site_kind marker = ghc ? SITE_GHC_EVENT : SITE_MARK_START;
     size_t sites[2];
+    bool has_stepped;
 
     arming->marker_cost_ns[THREAD_OS] =
         marker_cost_ns(arming, state, SITE_MARK_START, SITE_MARK_POINT);
     arming->marker_cost_ns[THREAD_HASKELL] =
         marker_cost_ns(arming, state, SITE_GHC_EVENT, SITE_GHC_MARKER);
+    count_sites(arming->target, SITE_CALL, SITE_CALL, sites);
+    has_stepped = sites[true];
     count_sites(arming->target, marker, ghc ? SITE_GHC_GC_END : SITE_MARK_LABEL, sites);
     for (int stepped = false; stepped <= true; stepped++) {
-        if (!stepped || sites[true])
+        if (!stepped || has_stepped || sites[true])
             arming->hit_ns[stepped] = calibration_marker_ns(arming->session->manager->calibration,
                                                             state, marker, stepped);
     }
+    if (arming->target->call_count)
+        measure_calls(arming, state, has_stepped);
 }
 
 static void attach_probes(struct arming *arming, struct process_state *state)
@@ -165,6 +192,11 @@ static void scan_and_attach(struct arming *arming)
     struct target *target = arming->target;
     bool has_figures = arming->any_program || arming_traceable(target);
 
+    if (arming->need_markers && session->options.insists && target->unmet[0]) {
+        failure_set(&arming->failure, -ENODATA, "cannot trace process %d (%s) with %s",
+                    session->pid, target->comm, target->unmet);
+        return;
+    }
     if (arming->need_markers && !has_figures)
         return;
     if (session->probes && !arming->replace && same_images(target, session->target))
@@ -188,9 +220,10 @@ void arming_run(struct job *job)
 {
     struct arming *arming = (struct arming *)job;
     struct session *session = arming->session;
+    struct target_request request = {&session->options.wanted, !arming->held};
 
-    if (target_scan(session->manager->target_cache, session->pid, &arming->target,
-                    &arming->failure))
+    if (target_scan_for(session->manager->target_cache, session->pid, &request, &arming->target,
+                        &arming->failure))
         return;
     scan_and_attach(arming);
     /* The probes hold what they need, and a deploy should be able to delete the rest. */

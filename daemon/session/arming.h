@@ -8,6 +8,7 @@ struct arming {
     struct job job;
     struct session *session;
     bool need_markers;
+    bool held;
     bool any_program;
     bool replace;
     bool restart;
@@ -24,6 +25,7 @@ struct arming {
     bool has_counters;
     uint64_t marker_cost_ns[THREAD_KIND_COUNT];
     uint64_t hit_ns[2];
+    uint32_t stepped_weight; /* as in struct call_table */
     struct old_label {
         uint64_t id;
         char *text;
@@ -32,7 +34,7 @@ struct arming {
     struct failure failure;
 };
 
-/* Whether the program has markers, or a runtime that perfd knows. */
+/* Whether the program has markers, what --func or --usdt names, or a runtime that perfd knows. */
 bool arming_traceable(const struct target *target);
 
 void arming_run(struct job *job);

@@ -5,6 +5,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "model/calls.h"
+
 #define NO_RUN_DELAY "this kernel does not time waits for a CPU; it needs CONFIG_SCHED_INFO=y"
 #define NO_TICKS "no timer tick of the kernel fell in a window; measure for longer"
 #define NEVER_COUNTED                                                                              \
@@ -124,6 +126,44 @@ static void add_ghc_notes(const struct session *session, const struct ghc_runtim
                  ghc->no_wakeups);
 }
 
+static bool has_left_calls(const struct span *span)
+{
+    for (const struct tag_counts *counts = span->tally->tags; counts; counts = counts->hh.next) {
+        if (counts->points && strstr(counts->tag->text, CALLS_LEFT_SUFFIX))
+            return true;
+    }
+    return false;
+}
+
+static void add_call_notes(const struct session *session, const struct span *span,
+                           struct caveats *caveats)
+{
+    const struct target *subject = session->subject;
+    bool has_stepped = false;
+
+    for (size_t i = 0; i < subject->call_count; i++)
+        has_stepped |= subject->calls[i].stepped;
+    if (subject->function_count && subject->call_count)
+        add_note(caveats, "calls that the compiler inlined are not seen");
+    if (has_stepped && session->guard.hit_ns[true] &&
+        session->model->plans[THREAD_OS].marker_cost_ns)
+        add_note(caveats,
+                 "a probe on a return, and on some entries, is single-stepped and costs more than "
+                 "a marker; --corrected allows for that");
+    if (span && subject->function_count && has_left_calls(span))
+        add_note(
+            caveats,
+            "a call that is \"left by a tail call\" went on in another file, through a pointer "
+            "or in code that cannot be probed. Its window ends at that jump, and lacks the "
+            "time after it");
+    if (session->rule[0] && session->state->unseen_children)
+        add_note(caveats,
+                 "since the attach, %" PRIu64
+                 " forked process(es) ended before a rule could attach "
+                 "to them; their windows were not seen",
+                 (uint64_t)session->state->unseen_children);
+}
+
 static void add_loss_notes(const struct span *span, struct caveats *caveats)
 {
     struct process_totals totals = span_totals(span);
@@ -147,6 +187,9 @@ static void add_loss_notes(const struct span *span, struct caveats *caveats)
     else if (span->session->phase != PHASE_TRACING && span->session->unscanned_since_ns)
         add_note(caveats, "the process ended before perfd could look at the libraries that it "
                           "loaded last; any markers in them were not seen");
+    else if (totals.blind_ns && span->start.time_ns < span->session->started_ns)
+        add_note(caveats, "a rule attaches to a new process only once it runs. Windows before that "
+                          "were not seen, and that time lowers the coverage");
     else if (totals.blind_ns)
         add_note(caveats,
                  "for %.1f ms the probes were being renewed, after an exec, a new library or the "
@@ -172,6 +215,8 @@ void caveats_collect(const struct session *session, const struct span *span,
         add_ghc_notes(session, subject->ghc, caveats);
     for (size_t i = 0; i < subject->note_count; i++)
         add_note(caveats, "%s", subject->notes[i]);
+    if (session->options.wanted.count)
+        add_call_notes(session, span, caveats);
     if (session->scan_failure.code && session->scan_failure.code != -ESRCH)
         add_note(caveats, "the probes could not be renewed: %s", session->scan_failure.message);
     if (span)
@@ -189,7 +234,8 @@ int caveats_no_markers(const struct session *session, struct failure *failure)
     return failure_set(failure, -ENODATA,
                        "no markers in process %d (%s): it is no Haskell program, and nothing that "
                        "it has loaded uses perfmark.h. Mark the code with perfmark_start and "
-                       "perfmark_end, or with traceEventIO \"START:tag\" and \"END:tag\"%s%s",
+                       "perfmark_end, or with traceEventIO \"START:tag\" and \"END:tag\"; or name "
+                       "a function with --func%s%s",
                        session->pid, target->comm, target->note_count ? ". Also, " : "",
                        target->note_count ? target->notes[0] : "");
 }

@@ -8,11 +8,14 @@
 #include "session/rules.h"
 #include "session/session.h"
 #include "session/survey.h"
+#include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
 
 /* Notices gather for this long: a program's start is one look, and perfd wakes seldom. */
 #define GATHER_US 20000
+/* With func or usdt in a rule. Servers that fork for each connection get to work at once. */
+#define GATHER_BRIEFLY_US 500
 /* A change of user or cgroup sends no notice, so a new process gets one more look. */
 #define SECOND_LOOK_US 1000000
 #define PIDS_MAX 8192 /* past this, every process is looked at */
@@ -32,6 +35,10 @@ struct discovery {
     sd_event_source *second_timer;
     struct pid_set pending; /* negative for a second look */
     struct pid_set unmatched;
+    uint64_t gather_us;
+    uint64_t watched_since_ns; /* by CLOCK_BOOTTIME, as the start of a process is */
+    uint64_t watches;
+    bool told_unmet[CONFIG_RULES_MAX + 1]; /* by rule */
     bool looking;
     bool stopped;
     struct {
@@ -50,6 +57,8 @@ struct look {
     bool everyone;
     pid_t *pids; /* afterwards positive if it is to be traced, negative for another look, or 0 */
     size_t count;
+    uint64_t watch;
+    bool told_unmet[CONFIG_RULES_MAX + 1];
 };
 
 static void add_pid(void *context, pid_t pid)
@@ -70,6 +79,19 @@ static int compare_pids(const void *a, const void *b)
     return abs(left) != abs(right) ? abs(left) - abs(right) : (left < right) - (left > right);
 }
 
+static bool is_worth_tracing(struct look *look, const struct rule *rule, pid_t pid)
+{
+    bool *told = &look->told_unmet[rule - look->rules];
+    struct survey survey;
+
+    survey_process_for(look->cache, pid, &rule->wanted, &survey);
+    if (survey.unmet[0] && !*told) {
+        log_info("rule %s: so far, process %d has nothing for %s", rule->name, pid, survey.unmet);
+        *told = true;
+    }
+    return survey.c_markers || survey.haskell_markers || survey.has_wanted;
+}
+
 static void run_look(struct job *job)
 {
     struct look *look = (struct look *)job;
@@ -84,18 +106,17 @@ static void run_look(struct job *job)
     for (size_t i = 0; i < look->count; i++) {
         pid_t asked = look->pids[i], pid = abs(asked);
         struct identity identity;
-        struct survey survey;
+        const struct rule *rule;
 
         look->pids[i] = 0;
         if (pid == last || pid == getpid() || identity_read(pid, &identity))
             continue;
         last = pid;
-        if (rules_match(look->rules, look->rule_count, &identity)) {
-            survey_process(look->cache, pid, &survey);
-            look->pids[i] = survey.c_markers || survey.haskell_markers ? pid : 0;
-        } else if (asked > 0 && can_change && identity.exe[0]) {
+        rule = rules_match(look->rules, look->rule_count, &identity);
+        if (rule)
+            look->pids[i] = is_worth_tracing(look, rule, pid) ? pid : 0;
+        else if (asked > 0 && can_change && identity.exe[0])
             look->pids[i] = -pid;
-        }
     }
 }
 
@@ -116,6 +137,22 @@ static const struct rule *rule_for(const struct manager *manager, const struct i
     return rules_match(config->rules, config->rule_count, identity);
 }
 
+/* A process that began under its rule is expected whole, so the time until now lowers coverage. */
+static void count_late_start(struct session *session)
+{
+    uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    uint64_t born_ns = session->identity.start_ticks * tick_ns;
+    uint64_t late_ns = metric_gain(born_ns, clock_ns(CLOCK_BOOTTIME));
+    struct span *span = session->attached;
+
+    if (!session->options.wanted.count || session->spans != span || span->next ||
+        born_ns + tick_ns <= session->manager->discovery->watched_since_ns)
+        return;
+    span->start.time_ns -= late_ns;
+    span->start_unix_ns -= late_ns;
+    session->blind_total_ns += late_ns;
+}
+
 static void on_probed(struct waiter *waiter, struct session *session, const struct failure *failure)
 {
     struct manager *manager = session->manager;
@@ -126,8 +163,10 @@ static void on_probed(struct waiter *waiter, struct session *session, const stru
     if (failure && failure->code != -ESRCH)
         log_error("%s", failure->message);
     /* The process or the rules may have changed meanwhile. */
-    if (!failure && rule && session->traceable && !session->attached && !manager->stopping)
+    if (!failure && rule && session->traceable && !session->attached && !manager->stopping) {
         session_attach(session, 0, rule, rule->max_overhead_percent);
+        count_late_start(session);
+    }
 }
 
 static void take(struct discovery *discovery, pid_t pid)
@@ -150,6 +189,7 @@ static void take(struct discovery *discovery, pid_t pid)
     if (error == -EBUSY) {
         log_info("process %d keeps the options of the measurement that is under way", pid);
         options.has_events = options.whole_process = false;
+        options.wanted = (struct wanted){0};
         error = manager_trace(manager, pid, &options, &session, &failure);
     }
     if (error) {
@@ -186,6 +226,8 @@ static void finish_look(struct job *job)
             start_timer(discovery->second_timer, SECOND_LOOK_US);
         }
     }
+    if (look->watch == discovery->watches)
+        memcpy(discovery->told_unmet, look->told_unmet, sizeof(look->told_unmet));
     free(look->rules);
     free(look->pids);
     free(look);
@@ -208,7 +250,9 @@ static void begin_look(struct discovery *discovery)
                           .cache = discovery->manager->target_cache,
                           .rules = memory_zeroed(config->rule_count, sizeof(struct rule)),
                           .rule_count = config->rule_count,
-                          .everyone = pending->all};
+                          .everyone = pending->all,
+                          .watch = discovery->watches};
+    memcpy(look->told_unmet, discovery->told_unmet, sizeof(look->told_unmet));
     memcpy(look->rules, config->rules, config->rule_count * sizeof(struct rule));
     if (!pending->all) {
         look->count = pending->count;
@@ -228,7 +272,7 @@ static int on_notices(sd_event_source *source, int fd, uint32_t events, void *co
 
     (void)fd, (void)events;
     sd_event_source_set_enabled(source, SD_EVENT_OFF);
-    start_timer(discovery->gather_timer, GATHER_US);
+    start_timer(discovery->gather_timer, discovery->gather_us);
     return 0;
 }
 
@@ -263,8 +307,8 @@ struct discovery *discovery_new(struct manager *manager)
     struct discovery *discovery = memory_zeroed(1, sizeof(*discovery));
 
     discovery->manager = manager;
-    sd_event_add_time(manager->loop, &discovery->gather_timer, CLOCK_MONOTONIC, 0, 1000,
-                      on_gathered, discovery);
+    sd_event_add_time(manager->loop, &discovery->gather_timer, CLOCK_MONOTONIC, 0, 100, on_gathered,
+                      discovery);
     sd_event_add_time(manager->loop, &discovery->second_timer, CLOCK_MONOTONIC, 0, 0,
                       on_second_look, discovery);
     sd_event_source_set_enabled(discovery->gather_timer, SD_EVENT_OFF);
@@ -288,6 +332,14 @@ static int watch_and_look(struct discovery *discovery, struct failure *failure)
     unwatch(discovery);
     if (!manager->settings->config.rule_count || discovery->stopped)
         return 0;
+    discovery->gather_us = GATHER_US;
+    for (size_t i = 0; i < manager->settings->config.rule_count; i++) {
+        if (manager->settings->config.rules[i].wanted.count)
+            discovery->gather_us = GATHER_BRIEFLY_US;
+    }
+    discovery->watched_since_ns = clock_ns(CLOCK_BOOTTIME);
+    discovery->watches++;
+    memset(discovery->told_unmet, 0, sizeof(discovery->told_unmet));
     error = watch_open(kernel_cpu_slots(manager->kernel), &discovery->watch);
     if (!error)
         error = sd_event_add_io(manager->loop, &discovery->notices, watch_fd(discovery->watch),
@@ -312,6 +364,7 @@ static void review(struct session *session)
     if (rule && !rules_options(rule, &settings->events, &options, &failure)) {
         rules_service(rule, &session->identity, service);
         if (!manager_difference(session, &options) && strcmp(service, session->service) == 0 &&
+            wanted_same(&options.wanted, &session->options.wanted) &&
             options.whole_process == session->options.whole_process &&
             options.enable_ghc_events == session->options.enable_ghc_events) {
             memcpy(session->rule, rule->name, sizeof(session->rule));

@@ -141,6 +141,9 @@ const char *manager_difference(const struct session *session, const struct trace
 {
     if (options->has_events && !same_events(&options->events, &session->options.events))
         return "with other events";
+    if (options->wanted.count && !wanted_same(&options->wanted, &session->options.wanted))
+        return session->options.wanted.count ? "with other functions or probes"
+                                             : "without --func and --usdt";
     if (options->whole_process && !session->options.whole_process)
         return "without --whole-process";
     return NULL;

@@ -21,6 +21,8 @@ struct session;
 struct trace_options {
     bool has_events;
     struct event_list events;
+    struct wanted wanted;
+    bool insists; /* that each of those makes windows, or is in a library yet to come */
     bool whole_process;
     bool enable_ghc_events;
     bool any_program;            /* has figures, of its threads at least */

@@ -39,6 +39,7 @@ int rules_options(const struct rule *rule, const struct event_list *default_even
 
     *options = (struct trace_options){.has_events = true,
                                       .events = *default_events,
+                                      .wanted = rule->wanted,
                                       .whole_process = rule->whole_process,
                                       .enable_ghc_events = rule->enable_ghc_events,
                                       .max_overhead_percent = rule->max_overhead_percent,

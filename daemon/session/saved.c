@@ -14,7 +14,7 @@
 #include "support/writer.h"
 
 #define STATE_VERSION 1
-#define STATE_BYTES_MAX (4 * 1024 * 1024)
+#define STATE_BYTES_MAX (16 * 1024 * 1024)
 #define BOOT_ID_BYTES 37
 
 struct restoring {
@@ -39,6 +39,19 @@ static bool is_manual(const struct session *session)
     return session->attached && !session->rule[0];
 }
 
+static int read_wanted(json_t *list, struct wanted *wanted, enum wanted_kind kind,
+                       struct failure *failure)
+{
+    json_t *text;
+    size_t index;
+
+    json_array_foreach(list, index, text) {
+        if (wanted_add(wanted, kind, json_string_value(text) ?: "", failure))
+            return failure->code;
+    }
+    return 0;
+}
+
 static void write_session(struct writer *out, const struct session *session)
 {
     const struct trace_options *options = &session->options;
@@ -55,6 +68,7 @@ static void write_session(struct writer *out, const struct session *session)
     write_bool(out, "attached", is_manual(session));
     write_count(out, "owner", session->attached_by);
     write_text(out, "events", events.text);
+    wanted_write(&options->wanted, out);
     write_bool(out, "whole_process", options->whole_process);
     write_bool(out, "enable_ghc_events", options->enable_ghc_events);
     write_real(out, "max_overhead",
@@ -195,6 +209,10 @@ static void restore_process(struct manager *manager, json_t *entry)
     options.privileged = owner == 0;
     options.owner = owner;
     if (events_parse(events, &options.events, &failure) ||
+        (attached &&
+         (read_wanted(json_object_get(entry, "functions"), &options.wanted, WANTED_FUNCTION,
+                      &failure) ||
+          read_wanted(json_object_get(entry, "usdt"), &options.wanted, WANTED_PAIR, &failure))) ||
         manager_trace(manager, pid, &options, &session, &failure)) {
         log_error("not restoring process %d: %s", (int)pid, failure.message);
         return;

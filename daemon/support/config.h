@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "support/failure.h"
+#include "support/wanted.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/perfd/perfd.conf"
 #define CONFIG_PREFIXES_MAX 8
@@ -36,6 +37,7 @@ struct rule {
     char service[RULE_TEXT_MAX];
     char events[CONFIG_EVENTS_MAX];
     char events_place[CONFIG_PLACE_MAX];
+    struct wanted wanted;
     bool whole_process;
     bool enable_ghc_events;
     double max_overhead_percent; /* 0 for no limit */

@@ -119,6 +119,25 @@ static int set_events(struct parser *parser, const char *value)
     return config_set_events(parser, value, current(parser)->events, current(parser)->events_place);
 }
 
+static int add_wanted(struct parser *parser, enum wanted_kind kind, const char *value)
+{
+    struct failure cause;
+
+    if (wanted_add(&current(parser)->wanted, kind, value, &cause))
+        return config_refuse(parser, "%s", cause.message);
+    return 0;
+}
+
+static int add_function(struct parser *parser, const char *value)
+{
+    return add_wanted(parser, WANTED_FUNCTION, value);
+}
+
+static int add_pair(struct parser *parser, const char *value)
+{
+    return add_wanted(parser, WANTED_PAIR, value);
+}
+
 static int set_flag(struct parser *parser, bool *flag, const char *value)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
@@ -167,6 +186,8 @@ static const struct key rule_keys[] = {
     {"user", set_user, false},
     {"service", set_service, false},
     {"events", set_events, false},
+    {"func", add_function, true},
+    {"usdt", add_pair, true},
     {"whole-process", set_whole_process, false},
     {"enable-ghc-events", set_enable_ghc_events, false},
     {"max-overhead", set_max_overhead, false},

@@ -6,6 +6,7 @@
 #include <uthash.h>
 
 #include "support/memory.h"
+#include "target/matches.h"
 
 struct identity {
     uint64_t device, inode, size, changed_s, changed_ns;
@@ -14,12 +15,15 @@ struct identity {
 /* A process's owner may supply the debug file, so what it told must not serve other processes. */
 struct key {
     struct identity file, debug;
+    uint32_t items;
+    uint32_t text_bytes;
+    char text[WANTED_BYTES_MAX]; /* only that much of it is compared and kept */
 };
 
 struct entry {
-    struct key key;
     struct findings findings;
     UT_hash_handle hh;
+    char key[];
 };
 
 struct target_cache {
@@ -37,20 +41,40 @@ static struct identity identify(const struct stat *status)
                              status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
 }
 
-static void insert(struct target_cache *cache, struct entry *entry)
+/* Returns its length. */
+static size_t make_key(struct key *key, const struct stat *file, const struct stat *debug,
+                       const struct question *question)
 {
-    HASH_ADD(hh, cache->entries, key, sizeof(entry->key), entry);
-    cache->site_count += entry->findings.site_count;
+    key->file = identify(file);
+    key->debug = identify(debug);
+    key->items = question ? question->items : 0;
+    key->text_bytes = question ? question->wanted->bytes : 0;
+    if (question)
+        memcpy(key->text, question->wanted->items, key->text_bytes);
+    return offsetof(struct key, text) + key->text_bytes;
 }
 
-static struct entry *take(struct target_cache *cache, const struct key *key)
+/* Names count as the sites that would take their room. */
+static size_t weigh(const struct findings *findings)
+{
+    return findings->site_count +
+           (findings->matches ? findings->matches->bytes / sizeof(struct site) : 0);
+}
+
+static void insert(struct target_cache *cache, struct entry *entry, size_t key_bytes)
+{
+    HASH_ADD_KEYPTR(hh, cache->entries, entry->key, key_bytes, entry);
+    cache->site_count += weigh(&entry->findings);
+}
+
+static struct entry *take(struct target_cache *cache, const void *key, size_t key_bytes)
 {
     struct entry *entry;
 
-    HASH_FIND(hh, cache->entries, key, sizeof(*key), entry);
+    HASH_FIND(hh, cache->entries, key, key_bytes, entry);
     if (entry) {
         HASH_DEL(cache->entries, entry);
-        cache->site_count -= entry->findings.site_count;
+        cache->site_count -= weigh(&entry->findings);
     }
     return entry;
 }
@@ -89,35 +113,38 @@ void target_cache_free(struct target_cache *cache)
 }
 
 bool cache_get(struct target_cache *cache, const struct stat *file, const struct stat *debug,
-               struct findings *copy)
+               const struct question *question, struct findings *copy)
 {
-    struct key key = {identify(file), identify(debug)};
+    struct key key;
+    size_t key_bytes = make_key(&key, file, debug, question);
 
     pthread_mutex_lock(&cache->lock);
 
-    struct entry *entry = take(cache, &key);
+    struct entry *entry = take(cache, &key, key_bytes);
 
     if (entry) {
         findings_copy(copy, &entry->findings);
-        insert(cache, entry);
+        insert(cache, entry, key_bytes);
     }
     pthread_mutex_unlock(&cache->lock);
     return entry != NULL;
 }
 
 void cache_put(struct target_cache *cache, const struct stat *file, const struct stat *debug,
-               const struct findings *findings)
+               const struct question *question, const struct findings *findings)
 {
-    struct entry *entry = memory_zeroed(1, sizeof(*entry));
+    struct key key;
+    size_t key_bytes = make_key(&key, file, debug, question);
+    struct entry *entry = memory_zeroed(1, sizeof(*entry) + key_bytes);
 
-    entry->key = (struct key){identify(file), identify(debug)};
+    memcpy(entry->key, &key, key_bytes);
     findings_copy(&entry->findings, findings);
     pthread_mutex_lock(&cache->lock);
-    discard(take(cache, &entry->key));
+    discard(take(cache, &key, key_bytes));
     while (cache->entries && (HASH_COUNT(cache->entries) >= CACHE_FILES_MAX ||
-                              cache->site_count + findings->site_count > CACHE_SITES_MAX))
-        discard(take(cache, &cache->entries->key));
-    insert(cache, entry);
+                              cache->site_count + weigh(findings) > CACHE_SITES_MAX))
+        discard(take(cache, cache->entries->key, cache->entries->hh.keylen));
+    insert(cache, entry, key_bytes);
     pthread_mutex_unlock(&cache->lock);
 }
 

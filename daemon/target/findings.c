@@ -6,13 +6,21 @@
 #include <string.h>
 
 #include "support/memory.h"
+#include "target/matches.h"
 
-static finder *const finders[] = {markers_find, loader_find, ghc_find};
+static finder *const finders[] = {markers_find, loader_find, ghc_find, NULL};
+static finder *const answerers[] = {functions_find, pairs_find, NULL};
 
 void findings_scan(int fd, int debug_fd, bool slow_sites, struct findings *findings)
 {
+    findings_ask(fd, debug_fd, slow_sites, NULL, findings);
+}
+
+void findings_ask(int fd, int debug_fd, bool slow_sites, const struct question *question,
+                  struct findings *findings)
+{
     struct binary binary, debug = {0};
-    struct finder_input input = {.binary = &binary, .slow_sites = slow_sites};
+    struct finder_input input = {.binary = &binary, .slow_sites = slow_sites, .question = question};
     int result = binary_open(&binary, fd);
 
     *findings = (struct findings){0};
@@ -20,8 +28,8 @@ void findings_scan(int fd, int debug_fd, bool slow_sites, struct findings *findi
         if (debug_fd >= 0 && binary_open(&debug, debug_fd) == 0)
             input.debug = &debug;
         debug_file_read_link(&binary, &findings->link);
-        for (size_t i = 0; i < ARRAY_LENGTH(finders); i++)
-            finders[i](&input, findings);
+        for (finder *const *find = question ? answerers : finders; *find; find++)
+            (*find)(&input, findings);
     } else if (result != -ENOEXEC) { /* code from a JIT compiler is no fault */
         snprintf(findings->problem, sizeof(findings->problem), "%s, so it is not traced",
                  result == -EOPNOTSUPP ? "is not 64-bit code for this machine"
@@ -37,7 +45,11 @@ bool findings_add_site(struct findings *findings, const struct binary *binary, u
     if (!binary_code_offset(binary, address, &site.offset))
         return false;
     for (size_t i = 0; i < findings->site_count; i++) {
-        if (findings->sites[i].offset == site.offset && findings->sites[i].kind == site.kind)
+        const struct site *old = &findings->sites[i];
+
+        /* One USDT probe can belong to several pairs. */
+        if (old->offset == site.offset && old->kind == site.kind &&
+            (site.call.role < CALL_PAIR_START || old->call.name == site.call.name))
             return true;
     }
     if (findings->site_count == TARGET_SITES_MAX) {
@@ -59,11 +71,13 @@ void findings_copy(struct findings *copy, const struct findings *findings)
     *copy = *findings;
     copy->sites = duplicate(findings->sites, findings->site_count * sizeof(*findings->sites));
     copy->ghc = duplicate(findings->ghc, sizeof(*findings->ghc));
+    copy->matches = duplicate(findings->matches, findings->matches ? findings->matches->bytes : 0);
 }
 
 void findings_clear(struct findings *findings)
 {
     free(findings->sites);
     free(findings->ghc);
+    free(findings->matches);
     *findings = (struct findings){0};
 }

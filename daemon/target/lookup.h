@@ -6,6 +6,8 @@
 #include "target/findings.h"
 #include "target/maps.h"
 
-/* `path_fd` comes from maps_locate, and `status` is its. On success, clear `findings`. */
+/* `path_fd` comes from maps_locate, and `status` is its. `question` may be null. On success, clear
+ * `findings`. */
 int lookup_findings(struct target_cache *cache, pid_t tid, const struct mapping *mapping,
-                    int path_fd, const struct stat *status, struct findings *findings);
+                    int path_fd, const struct stat *status, const struct question *question,
+                    struct findings *findings);

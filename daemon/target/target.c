@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "support/memory.h"
+#include "target/harvest.h"
 #include "target/lookup.h"
 #include "target/maps.h"
 #include "target/proc.h"
@@ -25,6 +26,7 @@ struct scan {
     size_t ghc_image; /* the index of the image that has the runtime */
     uint64_t ghc_bias;
     bool ghc_twice;
+    struct harvest harvest;
 };
 
 static bool same_file(const struct stat *status, dev_t device, ino_t inode)
@@ -32,19 +34,24 @@ static bool same_file(const struct stat *status, dev_t device, ino_t inode)
     return status->st_dev == device && status->st_ino == inode;
 }
 
-static void add_note(struct target *target, const struct mapping *mapping, const char *problem)
+void target_add_note(struct target *target, const char note[TARGET_NOTE_MAX])
 {
-    char note[TARGET_REASON_MAX];
-
-    snprintf(note, sizeof(note), "%.80s %s", strrchr(mapping->path, '/') + 1, problem);
     for (size_t i = 0; i < target->note_count; i++) {
         if (strcmp(target->notes[i], note) == 0)
             return;
     }
     if (target->note_count < TARGET_NOTES_MAX)
-        memcpy(target->notes[target->note_count++], note, sizeof(note));
+        memcpy(target->notes[target->note_count++], note, TARGET_NOTE_MAX);
     else
-        strcpy(target->notes[TARGET_NOTES_MAX - 1], "further files have problems too");
+        strcpy(target->notes[TARGET_NOTES_MAX - 1], "there are further problems, too");
+}
+
+static void add_note(struct target *target, const struct mapping *mapping, const char *problem)
+{
+    char note[TARGET_NOTE_MAX];
+
+    snprintf(note, sizeof(note), "%.80s %s", strrchr(mapping->path, '/') + 1, problem);
+    target_add_note(target, note);
 }
 
 static void add_ghc(struct scan *scan, const struct mapping *mapping, size_t image,
@@ -103,15 +110,19 @@ static int scan_file(struct scan *scan, const struct mapping *mapping, int path_
     if (!S_ISREG(status.st_mode))
         return 0;
 
-    int result = lookup_findings(scan->cache, scan->tid, mapping, path_fd, &status, &findings);
+    bool is_program = same_file(&status, scan->exe.st_dev, scan->exe.st_ino);
+    int result =
+        lookup_findings(scan->cache, scan->tid, mapping, path_fd, &status, NULL, &findings);
 
     if (result < 0)
         return result;
+    result = harvest_file(&scan->harvest, scan->cache, scan->tid, mapping, path_fd, &status,
+                          is_program, &findings, scan->target);
     if (findings.problem[0])
         add_note(scan->target, mapping, findings.problem);
-    if (same_file(&status, scan->exe.st_dev, scan->exe.st_ino))
+    if (is_program)
         memcpy(scan->target->build_id, findings.link.build_id, sizeof(findings.link.build_id));
-    if (findings.site_count)
+    if (result == 0 && findings.site_count)
         result = add_image(scan, path_fd, &status, &findings);
     if (result >= 0 && findings.ghc)
         add_ghc(scan, mapping, findings.site_count ? (size_t)result : SIZE_MAX, &findings);
@@ -214,31 +225,46 @@ static int explain(struct failure *failure, int code, pid_t pid)
                            "with CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
                            pid);
     if (code == -E2BIG)
-        return failure_set(failure, code,
-                           "process %d has more than %d probe sites or %d mappings of code: put "
-                           "markers that are inlined many times into a function of their own",
-                           pid, TARGET_SITES_MAX, MAPS_MAX);
+        return failure_set(
+            failure, code,
+            "process %d has more than %d probe sites or %d mappings of code: put "
+            "markers that are inlined many times into a function of their own, or ask "
+            "for fewer functions",
+            pid, TARGET_SITES_MAX, MAPS_MAX);
     return failure_set(failure, code, "cannot read the files of process %d: %s", pid,
                        strerror(-code));
 }
 
-int target_scan(struct target_cache *cache, pid_t pid, struct target **target,
-                struct failure *failure)
+int target_scan_for(struct target_cache *cache, pid_t pid, const struct target_request *request,
+                    struct target **target, struct failure *failure)
 {
-    int result = -ESRCH;
+    int result = -ESRCH, refusal = 0;
 
     *target = NULL;
     for (int attempt = 1; result == -ESRCH && attempt <= SCAN_ATTEMPTS; attempt++) {
         struct scan scan = {.cache = cache, .pid = pid, .last_attempt = attempt == SCAN_ATTEMPTS};
 
         scan.target = memory_zeroed(1, sizeof(*scan.target));
+        scan.harvest.request = request;
         result = scan_process(&scan);
         if (result == 0)
+            refusal = harvest_finish(&scan.harvest, pid, scan.target, failure);
+        harvest_clear(&scan.harvest);
+        if (result == 0 && !refusal)
             *target = scan.target;
         else
             target_free(scan.target);
     }
-    return result < 0 ? explain(failure, result, pid) : 0;
+    return result < 0 ? explain(failure, result, pid) : refusal;
+}
+
+int target_scan(struct target_cache *cache, pid_t pid, struct target **target,
+                struct failure *failure)
+{
+    static const struct wanted nothing;
+
+    return target_scan_for(cache, pid, &(struct target_request){.wanted = &nothing}, target,
+                           failure);
 }
 
 void target_free(struct target *target)
@@ -249,6 +275,10 @@ void target_free(struct target *target)
         close(target->images[i].fd);
         free(target->images[i].sites);
     }
+    for (size_t i = 0; i < target->name_count; i++)
+        free(target->names[i]);
+    free(target->names);
+    free(target->calls);
     free(target->images);
     free(target->ghc);
     free(target);

@@ -13,9 +13,12 @@
 #include <perfd/sites.h>
 
 #include "support/failure.h"
+#include "support/wanted.h"
 
-#define TARGET_SITES_MAX 4096 /* per process */
+#define TARGET_SITES_MAX 4096    /* per process */
+#define TARGET_FUNCTIONS_MAX 128 /* that --func matches, per process */
 #define TARGET_NOTES_MAX 8
+#define TARGET_NOTE_MAX 400
 #define TARGET_REASON_MAX 256
 
 struct site {
@@ -23,6 +26,10 @@ struct site {
     enum site_kind kind;
     enum site_operand operand;
     bool stepped; /* the kernel single-steps this instruction instead of emulating it */
+    /* Of a SITE_CALL. */
+    uint16_t index;     /* in the target's `calls` */
+    uint32_t semaphore; /* the offset in the file of a USDT probe's semaphore, or 0 */
+    struct call_site call;
 };
 
 /* A mapped file that has sites. */
@@ -58,8 +65,16 @@ struct target {
     size_t image_count;
     bool has_markers;        /* of perfmark.h */
     struct ghc_runtime *ghc; /* null in other programs */
+    /* What --func and --usdt have found. */
+    bool has_wanted; /* or a library that they name may yet come */
+    size_t function_count;
+    struct call_site *calls;
+    size_t call_count;
+    char **names;
+    size_t name_count;
+    char unmet[TARGET_NOTE_MAX]; /* the note on the first of them that makes no windows */
     /* Sentences for the user, such as a file that could not be read. */
-    char notes[TARGET_NOTES_MAX][TARGET_REASON_MAX];
+    char notes[TARGET_NOTES_MAX][TARGET_NOTE_MAX];
     size_t note_count;
 };
 
@@ -76,4 +91,17 @@ void target_cache_free(struct target_cache *cache);
  */
 int target_scan(struct target_cache *cache, pid_t pid, struct target **target,
                 struct failure *failure);
+
+struct target_request {
+    const struct wanted *wanted;
+    bool awaits_libraries; /* LIBRARY:SYMBOL is not unmet while no such library is loaded */
+};
+
+/* The same, and finds the functions and probes. It is -E2BIG if too many functions match. */
+int target_scan_for(struct target_cache *cache, pid_t pid, const struct target_request *request,
+                    struct target **target, struct failure *failure);
+
+/* For the scan. A note is kept once. */
+void target_add_note(struct target *target, const char note[TARGET_NOTE_MAX]);
+
 void target_free(struct target *target);

@@ -62,6 +62,8 @@ enum record_kind {
     RECORD_GHC_OUT,
     RECORD_GC_IN,
     RECORD_GC_OUT,
+    /* A hit of a SITE_CALL: meters, and a struct call_hit in place of the text. */
+    RECORD_CALL,
     /* With PROCESS_PAUSES: the times at which the world stopped and went on, as two values. */
     RECORD_GC_PAUSE,
     /* These three are described in samples.h. */
@@ -71,6 +73,14 @@ enum record_kind {
 };
 
 #define RECORD_FOR_OBSERVERS RECORD_GC_PAUSE
+
+struct call_hit {
+    __u64 stack_pointer;
+    __u32 generation;
+    __u16 site; /* its index in that generation */
+    __u8 flags; /* of enum call_flag */
+    __u8 on_signal_stack;
+};
 
 /* `value_count` values follow, then `text_bytes` bytes of text with their NUL. */
 struct record {

@@ -9,6 +9,8 @@ enum site_kind {
     SITE_MARK_END,
     SITE_MARK_POINT,
     SITE_MARK_LABEL,
+    /* For --func and --usdt. In place of an operand it has the index of its struct call_site. */
+    SITE_CALL,
     /* The dynamic loader's _dl_debug_state: the set of libraries is changing. */
     SITE_LOADER,
     /* traceEvent# and traceMarker#. The operand is the text; r13 and r12 are BaseReg and Hp. */
@@ -27,6 +29,37 @@ enum site_kind {
     SITE_GHC_GC_START,
     SITE_GHC_GC_END,
     SITE_KIND_COUNT,
+};
+
+enum call_role {
+    CALL_NONE,
+    CALL_RETURN,
+    CALL_LOOP,  /* a jump to the function's own entry */
+    CALL_JUMP,  /* a tail call of a function that has sites */
+    CALL_LEAVE, /* of any other */
+    CALL_PAIR_START,
+    CALL_PAIR_END,
+};
+
+/* The processor's flags, in one order for both architectures. */
+enum call_flag {
+    CALL_FLAG_OVERFLOW = 1 << 0,
+    CALL_FLAG_CARRY = 1 << 1,
+    CALL_FLAG_ZERO = 1 << 2,
+    CALL_FLAG_SIGN = 1 << 3,
+    CALL_FLAG_PARITY = 1 << 4,
+};
+
+#define CALL_ALWAYS 0xffffffffU
+
+/* What a SITE_CALL means. Only perfd reads it. */
+struct call_site {
+    __u32 taken; /* a bit for each value of the flags with which it plays its role */
+    __u32 depth; /* if it `enters`: how far the stack pointer has gone down since the entry */
+    __u16 name;  /* of its windows, counting from 1; 0 in a function that has none */
+    __u8 role;
+    __u8 enters; /* a call begins here, before the role is played */
+    __u8 stepped;
 };
 
 #define SAVED_REGISTERS 6

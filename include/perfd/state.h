@@ -16,10 +16,16 @@
     ((__u64)(generation) << 32 | (__u64)(slot) << 16 | (__u64)(stepped) << 15 |                    \
      (__u64)(operand) << 8 | (__u64)(kind))
 #define COOKIE_GENERATION(cookie) ((__u32)((cookie) >> 32))
-#define COOKIE_SLOT(cookie) ((__u32)((cookie) >> 16) & 0xffff)
+#define COOKIE_SLOT(cookie) ((__u32)((cookie) >> 16) & (PROCESS_SLOTS - 1))
 #define COOKIE_STEPPED(cookie) ((__u32)((cookie) >> 15) & 1)
 #define COOKIE_OPERAND(cookie) ((__u32)((cookie) >> 8) & 0x7f)
 #define COOKIE_KIND(cookie) ((__u32)(cookie)&0xff)
+/* A SITE_CALL's index takes the operand's 7 bits, and the 6 that the slot leaves. */
+#define COOKIE_WITH_INDEX(cookie, index)                                                           \
+    ((cookie) | ((index)&0x7f) << 8 | (__u64)((index) >> 7) << 26)
+#define COOKIE_INDEX(cookie) (COOKIE_OPERAND(cookie) | (__u32)(cookie) >> 26 << 7)
+
+_Static_assert(PROCESS_SLOTS == 1 << 10, "a cookie has 10 bits for the slot");
 
 enum process_flag {
     PROCESS_SLICES = 1 << 0,        /* write a record whenever a thread changes its work */
@@ -75,6 +81,7 @@ struct process_state {
     __u64 lost_blocks;
     __u64 layout_errors;
     __u64 missed_switches;
+    __u64 unseen_children; /* forked, and ended with neither an exec nor probes of their own */
 
     /* Written by the collecting thread, while the world is stopped. */
     __u64 gc_ns;

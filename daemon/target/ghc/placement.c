@@ -32,8 +32,9 @@ static void add_site(const struct runtime *runtime, struct findings *findings, u
     struct instruction instruction;
 
     if (code_decode(&runtime->code, address, &instruction))
-        findings_add_site(findings, runtime->code.binary, address,
-                          (struct site){0, kind, operand, !instruction.emulated});
+        findings_add_site(
+            findings, runtime->code.binary, address,
+            (struct site){.kind = kind, .operand = operand, .stepped = !instruction.emulated});
 }
 
 /* An emulated instruction that runs once per call, before any other path joins. Else 0. */

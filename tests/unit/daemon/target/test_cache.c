@@ -9,7 +9,7 @@ static void put(struct target_cache *cache, struct stat file, const struct stat 
     struct findings findings = {.sites = memory_zeroed(sites, sizeof(struct site)),
                                 .site_count = sites};
 
-    cache_put(cache, &file, debug, &findings);
+    cache_put(cache, &file, debug, NULL, &findings);
     findings_clear(&findings);
 }
 
@@ -17,7 +17,7 @@ static void put(struct target_cache *cache, struct stat file, const struct stat 
 static size_t get(struct target_cache *cache, struct stat file, const struct stat *debug)
 {
     struct findings findings = {0};
-    size_t sites = cache_get(cache, &file, debug, &findings) ? findings.site_count : 0;
+    size_t sites = cache_get(cache, &file, debug, NULL, &findings) ? findings.site_count : 0;
 
     findings_clear(&findings);
     return sites;

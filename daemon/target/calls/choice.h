@@ -1,0 +1,21 @@
+/* The functions of a file that --func names. */
+#pragma once
+
+#include "target/calls/names.h"
+#include "target/matches.h"
+
+struct chosen {
+    const struct name *name; /* the plainest of its aliases that match */
+    char *tag;
+    uint32_t items; /* that match it, as bits */
+};
+
+struct choice {
+    struct chosen functions[TARGET_FUNCTIONS_MAX]; /* the first of them, by address */
+    size_t count;                                  /* of all */
+    uint32_t found[WANTED_ITEMS_MAX];
+    bool demangled; /* every name was */
+};
+
+void choice_make(const struct names *names, const struct question *question, struct choice *choice);
+void choice_clear(struct choice *choice);

@@ -1,0 +1,287 @@
+#include "target/calls/frames.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/memory.h"
+
+#define ENCODING_RELATIVE 0x10
+#define COMMON_BYTES_MAX 256
+#define RECORD_BYTES_MAX (1 << 20)
+#define NO_REGISTER UINT64_MAX
+
+/* What several records share. */
+struct common {
+    uint64_t code_unit;
+    int64_t data_unit;
+    uint8_t encoding;
+    bool has_handlers;
+    struct frame_bytes program;
+};
+
+/* Past the end there are zeroes. */
+static uint64_t take_fixed(struct frame_bytes *bytes, size_t size)
+{
+    uint64_t value = 0;
+
+    if ((size_t)(bytes->end - bytes->at) < size) {
+        bytes->at = bytes->end;
+        return 0;
+    }
+    memcpy(&value, bytes->at, size);
+    bytes->at += size;
+    return value;
+}
+
+static uint64_t take_number(struct frame_bytes *bytes, bool is_signed)
+{
+    uint64_t value = 0, byte;
+    unsigned shift = 0;
+
+    do {
+        byte = take_fixed(bytes, 1);
+        value |= (byte & 0x7f) << shift;
+        shift += 7;
+    } while ((byte & 0x80) && shift < 64);
+    return is_signed && (byte & 0x40) && shift < 64 ? value | UINT64_MAX << shift : value;
+}
+
+static struct frame_bytes take_block(struct frame_bytes *bytes, uint64_t size)
+{
+    struct frame_bytes block = *bytes;
+
+    if (size < (uint64_t)(bytes->end - bytes->at))
+        block.end = block.at + size;
+    bytes->at = block.end;
+    return block;
+}
+
+/* Gives 0 for the encodings that no compiler uses. */
+static uint64_t take_pointer(struct frame_bytes *bytes, uint8_t encoding)
+{
+    if ((encoding & 7) == 0 || (encoding & 7) == 4)
+        return take_fixed(bytes, 8);
+    if ((encoding & 7) != 3)
+        return 0;
+
+    uint32_t value = take_fixed(bytes, 4);
+
+    return encoding & 8 ? (uint64_t)(int64_t)(int32_t)value : value;
+}
+
+static struct frame_bytes entry_at(const struct frames *frames, size_t offset)
+{
+    struct frame_bytes rest = {frames->bytes + offset, frames->bytes + frames->size};
+
+    return take_block(&rest, take_fixed(&rest, 4));
+}
+
+static bool read_common(struct frame_bytes bytes, struct common *common)
+{
+    *common = (struct common){0};
+    if (bytes.end - bytes.at > COMMON_BYTES_MAX || take_fixed(&bytes, 4) != 0)
+        return false;
+
+    uint64_t version = take_fixed(&bytes, 1);
+    struct frame_bytes letters =
+        take_block(&bytes, strnlen((const char *)bytes.at, bytes.end - bytes.at) + 1);
+
+    if ((version != 1 && version != 3) || take_fixed(&letters, 1) != 'z')
+        return false;
+    common->code_unit = take_number(&bytes, false);
+    common->data_unit = (int64_t)take_number(&bytes, true);
+    take_number(&bytes, false); /* the return address's column */
+
+    struct frame_bytes data = take_block(&bytes, take_number(&bytes, false));
+
+    for (uint64_t letter; (letter = take_fixed(&letters, 1));) {
+        if (letter == 'R')
+            common->encoding = take_fixed(&data, 1);
+        else if (letter == 'P')
+            take_pointer(&data, take_fixed(&data, 1));
+        else if (letter == 'L')
+            common->has_handlers = take_fixed(&data, 1) != 0xff;
+        else if (letter != 'B' && letter != 'G') /* a signal's frame starts a byte early */
+            return false;
+    }
+    common->program = bytes;
+    return (common->encoding & 0xf0) == 0 || (common->encoding & 0xf0) == ENCODING_RELATIVE;
+}
+
+static bool read_record(const struct frames *frames, size_t offset, struct frame_record *record,
+                        struct common *common, struct frame_bytes *program)
+{
+    struct frame_bytes bytes = entry_at(frames, offset);
+    uint64_t back = take_fixed(&bytes, 4), here = frames->address + offset + 8;
+
+    if (!back || back > offset + 4 || bytes.end - bytes.at > RECORD_BYTES_MAX ||
+        !read_common(entry_at(frames, offset + 4 - back), common))
+        return false;
+    record->offset = offset;
+    record->start =
+        take_pointer(&bytes, common->encoding) + (common->encoding & ENCODING_RELATIVE ? here : 0);
+    record->end = record->start + take_pointer(&bytes, common->encoding);
+    record->has_handlers = common->has_handlers;
+    take_block(&bytes, take_number(&bytes, false));
+    *program = bytes;
+    return record->start < record->end;
+}
+
+static int compare_records(const void *left, const void *right)
+{
+    const struct frame_record *a = left, *b = right;
+
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+void frames_load(struct frames *frames, const struct binary *binary)
+{
+    const struct binary_section *section = binary_section_named(binary, ".eh_frame");
+    size_t capacity = 0;
+
+    *frames = (struct frames){.machine = binary->machine};
+    if (!section || !section->size || section->size > FRAMES_BYTES_MAX)
+        return;
+    frames->address = section->address;
+    frames->bytes = memory_resize(NULL, section->size, 1);
+    frames->size = binary_read_section(binary, section, 0, frames->bytes, section->size);
+    for (size_t at = 0; at < frames->size; at = entry_at(frames, at).end - frames->bytes) {
+        struct frame_record record;
+        struct frame_bytes program;
+        struct common common;
+
+        if (!read_record(frames, at, &record, &common, &program))
+            continue;
+        if (frames->count == capacity) {
+            capacity = capacity ? 2 * capacity : 1024;
+            frames->records = memory_resize(frames->records, capacity, sizeof(record));
+        }
+        frames->records[frames->count++] = record;
+    }
+    if (frames->count)
+        qsort(frames->records, frames->count, sizeof(*frames->records), compare_records);
+}
+
+void frames_clear(struct frames *frames)
+{
+    free(frames->bytes);
+    free(frames->records);
+    *frames = (struct frames){0};
+}
+
+const struct frame_record *frames_find(const struct frames *frames, uint64_t address)
+{
+    size_t low = 0, high = frames->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (frames->records[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && address < frames->records[low - 1].end ? &frames->records[low - 1] : NULL;
+}
+
+/* For the instructions that say where a register is kept. Returns false for an unknown one. */
+static bool skip_operands(struct frame_bytes *program, uint8_t operation)
+{
+    /* A letter for each operand: a number or a block. */
+    static const char *const operands[0x30] = {
+        [0x00] = "",   [0x05] = "nn", [0x06] = "n",  [0x07] = "n",  [0x08] = "n",
+        [0x09] = "nn", [0x10] = "nb", [0x11] = "nn", [0x14] = "nn", [0x15] = "nn",
+        [0x16] = "nb", [0x2d] = "",   [0x2e] = "n",  [0x2f] = "nn"};
+    const char *letters = operation >= 0xc0                    ? ""
+                          : operation >= 0x80                  ? "n"
+                          : operation < ARRAY_LENGTH(operands) ? operands[operation]
+                                                               : NULL;
+
+    for (const char *letter = letters; letter && *letter; letter++) {
+        uint64_t number = take_number(program, false);
+
+        if (*letter == 'b')
+            take_block(program, number);
+    }
+    return letters != NULL;
+}
+
+/* The operations are DWARF's DW_CFA_*. Only the rule for the frame's base is kept. */
+static void run_one(struct frame_cursor *cursor)
+{
+    struct frame_bytes *program = &cursor->program;
+    uint8_t operation = take_fixed(program, 1);
+
+    switch (operation >> 6 == 1 ? 0x40 : operation) {
+    case 0x40: /* advance_loc */
+        cursor->address += (operation & 0x3f) * cursor->code_unit;
+        break;
+    case 0x02: /* advance_loc1, 2 and 4 */
+    case 0x03:
+    case 0x04:
+        cursor->address += take_fixed(program, 1U << (operation - 2)) * cursor->code_unit;
+        break;
+    case 0x0a: /* remember_state */
+        cursor->failed = cursor->saved_count == FRAMES_SAVED_MAX;
+        if (!cursor->failed)
+            cursor->saved[cursor->saved_count++] = cursor->base;
+        break;
+    case 0x0b: /* restore_state */
+        cursor->failed = cursor->saved_count == 0;
+        if (!cursor->failed)
+            cursor->base = cursor->saved[--cursor->saved_count];
+        break;
+    case 0x0c: /* def_cfa, def_cfa_sf */
+    case 0x12:
+        cursor->base.reg = take_number(program, false);
+        /* fall through */
+    case 0x0e: /* def_cfa_offset, def_cfa_offset_sf */
+    case 0x13:
+        cursor->base.offset = operation < 0x12
+                                  ? take_number(program, false)
+                                  : take_number(program, true) * (uint64_t)cursor->data_unit;
+        break;
+    case 0x0d: /* def_cfa_register */
+        cursor->base.reg = take_number(program, false);
+        break;
+    case 0x0f: /* def_cfa_expression */
+        take_block(program, take_number(program, false));
+        cursor->base.reg = NO_REGISTER;
+        break;
+    default:
+        cursor->failed = !skip_operands(program, operation);
+    }
+}
+
+void frames_begin(const struct frames *frames, const struct frame_record *record,
+                  struct frame_cursor *cursor)
+{
+    struct frame_bytes program;
+    struct frame_record again;
+    struct common common;
+
+    *cursor = (struct frame_cursor){.frames = frames, .failed = true};
+    if (!read_record(frames, record->offset, &again, &common, &program))
+        return;
+    *cursor = (struct frame_cursor){.frames = frames,
+                                    .program = common.program,
+                                    .code_unit = common.code_unit,
+                                    .data_unit = common.data_unit};
+    while (!cursor->failed && cursor->program.at < cursor->program.end)
+        run_one(cursor);
+    cursor->program = program;
+    cursor->address = record->start;
+}
+
+bool frames_has_frame(struct frame_cursor *cursor, uint64_t address)
+{
+    /* By DWARF's numbers of the stack pointers. A call on x86-64 pushes its return address. */
+    struct frame_base entry = cursor->frames->machine == EM_X86_64 ? (struct frame_base){7, 8}
+                                                                   : (struct frame_base){31, 0};
+
+    while (!cursor->failed && cursor->address <= address &&
+           cursor->program.at < cursor->program.end)
+        run_one(cursor);
+    return !cursor->failed &&
+           (cursor->base.reg != entry.reg || cursor->base.offset != entry.offset);
+}

@@ -1,0 +1,126 @@
+#include "target/calls/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/memory.h"
+
+#define CHUNK_SYMBOLS 2048
+#define ALIASES_SEARCHED 64
+
+static const struct binary_section *table_of(const struct binary *binary, uint32_t type)
+{
+    for (size_t i = 0; binary && i < binary->section_count; i++) {
+        if (binary->sections[i].type == type && binary->sections[i].link < binary->section_count)
+            return &binary->sections[i];
+    }
+    return NULL;
+}
+
+static bool is_code(const struct binary *binary, const Elf64_Sym *symbol, const char *text)
+{
+    unsigned type = ELF64_ST_TYPE(symbol->st_info);
+
+    return (type == STT_FUNC || type == STT_GNU_IFUNC ||
+            (type <= STT_OBJECT && names_is_haskell(text))) &&
+           symbol->st_shndx < binary->section_count &&
+           (binary->sections[symbol->st_shndx].flags & SHF_EXECINSTR);
+}
+
+static bool load_table(struct names *names, const struct binary *binary,
+                       const struct binary_section *table, char **strings)
+{
+    const struct binary_section *texts = &binary->sections[table->link];
+    Elf64_Sym chunk[CHUNK_SYMBOLS];
+
+    if (table->size > NAMES_TABLE_BYTES_MAX || texts->size > NAMES_TABLE_BYTES_MAX)
+        return false;
+    *strings = memory_zeroed(texts->size + 1, 1);
+    binary_read_section(binary, texts, 0, *strings, texts->size);
+    /* A full table has versions in its names: read@@GLIBC_2.2.5. */
+    for (char *at = *strings; (at = memchr(at, '@', *strings + texts->size - at));)
+        *at = '\0';
+    names->items = memory_resize(names->items, names->count + table->size / sizeof(*chunk) + 1,
+                                 sizeof(*names->items));
+    for (uint64_t base = 0; base < table->size; base += sizeof(chunk)) {
+        size_t size = binary_read_section(binary, table, base, chunk, sizeof(chunk));
+
+        for (const Elf64_Sym *symbol = chunk; symbol < chunk + size / sizeof(*chunk); symbol++) {
+            const char *text = symbol->st_name < texts->size ? *strings + symbol->st_name : "";
+
+            if (text[0] && is_code(binary, symbol, text) &&
+                strnlen(text, NAME_BYTES_MAX) < NAME_BYTES_MAX)
+                names->items[names->count++] = (struct name){symbol->st_value, symbol->st_size,
+                                                             text, ELF64_ST_TYPE(symbol->st_info)};
+        }
+    }
+    return true;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct name *a = left, *b = right;
+
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+bool names_load(struct names *names, const struct binary *binary, const struct binary *debug)
+{
+    const struct binary *holder = table_of(binary, SHT_SYMTAB) ? binary : debug;
+    const struct binary_section *full = table_of(holder, SHT_SYMTAB);
+    const struct binary_section *exports = table_of(binary, SHT_DYNSYM);
+    bool fits = true;
+
+    *names = (struct names){.complete = full != NULL};
+    if (exports)
+        fits = load_table(names, binary, exports, &names->strings[0]);
+    if (full)
+        fits &= load_table(names, holder, full, &names->strings[1]);
+    if (names->count)
+        qsort(names->items, names->count, sizeof(*names->items), compare_names);
+    return fits;
+}
+
+void names_clear(struct names *names)
+{
+    free(names->items);
+    free(names->strings[0]);
+    free(names->strings[1]);
+    *names = (struct names){0};
+}
+
+const struct name *names_around(const struct names *names, uint64_t address)
+{
+    size_t low = 0, high = names->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (names->items[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t back = 1; back <= low && back <= ALIASES_SEARCHED; back++) {
+        const struct name *name = &names->items[low - back];
+
+        if (address - name->address < name->size)
+            return name;
+    }
+    return NULL;
+}
+
+bool names_is_haskell(const char *text)
+{
+    const char *suffix = strrchr(text, '_');
+
+    return strncmp(text, "stg_", 4) == 0 || strncmp(text, "Stg", 3) == 0 ||
+           (suffix && (strcmp(suffix, "_info") == 0 || strcmp(suffix, "_slow") == 0));
+}
+
+bool names_is_cold(const char *text)
+{
+    const char *suffix = strstr(text, ".cold");
+
+    return suffix && (suffix[5] == '\0' || suffix[5] == '.');
+}

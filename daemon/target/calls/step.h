@@ -1,0 +1,50 @@
+/* One instruction of either architecture, as far as it bears on where a function begins and ends.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define STEP_NO_REGISTER 32
+
+enum step_flow {
+    FLOW_ON,
+    FLOW_CALL,
+    FLOW_JUMP,
+    FLOW_BRANCH, /* jumps, or goes on */
+    FLOW_INDIRECT,
+    FLOW_RETURN,
+    FLOW_TRAP,
+};
+
+struct step {
+    uint64_t address;
+    uint64_t target;  /* of a direct call, jump or branch */
+    uint64_t operand; /* an address that it names relative to itself, or 0 */
+    uint64_t table;   /* from which an indirect jump takes its target by an index, or 0 */
+    uint32_t taken;   /* as in struct call_site */
+    uint32_t writes;  /* general registers, as bits */
+    uint32_t pushes;  /* the bytes by which a `passable` one lowers the stack pointer */
+    uint8_t length;
+    uint8_t flow;
+    uint8_t jump_register;
+    bool padding : 1;
+    bool strange : 1;   /* no compiler emits it, so these bytes are likely data */
+    bool probeable : 1; /* every kernel takes a probe here, and runs the instruction faithfully */
+    bool emulated : 1;
+    bool passable : 1; /* its effect on the stack pointer is known, and it goes on at once */
+    bool uses_memory : 1;
+    bool sums : 1;      /* adds two registers, as for a table of offsets */
+    bool stays : 1;     /* an indirect jump that is marked as a switch's */
+    bool by_symbol : 1; /* an indirect jump through one fixed pointer */
+    /* For the caller. */
+    bool framed : 1; /* the unwind table says that the function has a frame here */
+    bool reached : 1;
+    bool jumped_to : 1;
+};
+
+/* Each returns false if the bytes are no instruction. */
+typedef bool step_decoder(struct step *step, uint64_t address, const uint8_t *bytes, size_t size);
+
+step_decoder step_decode_x86, step_decode_arm64;

@@ -1,0 +1,92 @@
+/* The USDT probes that --usdt pairs. */
+#include <stdio.h>
+#include <string.h>
+
+#include "target/matches.h"
+#include "target/usdt.h"
+
+#ifdef __aarch64__
+static const unsigned char no_op[] = {0x1f, 0x20, 0x03, 0xd5};
+#else
+static const unsigned char no_op[] = {0x90};
+#endif
+
+struct search {
+    const struct binary *binary;
+    struct findings *findings;
+    struct wanted_item pair;
+    size_t index;
+    char tag[2 * WANTED_NAME_MAX];
+    uint16_t name;
+};
+
+static bool holds_no_op(const struct binary *binary, uint64_t address)
+{
+    unsigned char code[sizeof(no_op)];
+
+    return address % sizeof(no_op) == 0 &&
+           binary_read(binary, address, code, sizeof(code)) == sizeof(code) &&
+           memcmp(code, no_op, sizeof(code)) == 0;
+}
+
+/* The kernel writes there, so it must be in the section that holds nothing but semaphores. */
+static bool locate_semaphore(const struct binary *binary, uint64_t address, uint32_t *offset)
+{
+    const struct binary_section *section = binary_section_named(binary, ".probes");
+    const struct binary_segment *segment = binary_segment_at(binary, address);
+
+    if (!section || address - section->address >= section->size || address % sizeof(uint16_t) ||
+        !segment || !segment->writable || address - segment->address >= segment->size)
+        return false;
+    *offset = segment->offset + (address - segment->address);
+    return *offset == segment->offset + (address - segment->address);
+}
+
+static void take_probe(void *context, const struct usdt_probe *probe)
+{
+    struct search *search = context;
+    struct findings *findings = search->findings;
+    struct site site = {.kind = SITE_CALL, .call.taken = CALL_ALWAYS};
+    char name[WANTED_NAME_MAX + 1];
+
+    snprintf(name, sizeof(name), "%s:%s", probe->provider, probe->name);
+    if (strcmp(name, search->pair.start) == 0) {
+        site.call.role = CALL_PAIR_START;
+        matches_of_item(findings, search->index)->found++;
+    } else if (strcmp(name, search->pair.end) == 0) {
+        site.call.role = CALL_PAIR_END;
+        matches_of_item(findings, search->index)->ends++;
+    } else {
+        return;
+    }
+    if (!search->name)
+        search->name = matches_add_name(findings, search->tag);
+    site.call.name = search->name;
+    if (!holds_no_op(search->binary, probe->address))
+        matches_refuse(findings, search->index, name, "is not at a no-op");
+    else if (probe->semaphore &&
+             !locate_semaphore(search->binary, probe->semaphore, &site.semaphore))
+        matches_refuse(findings, search->index, name, "has its semaphore outside .probes");
+    else
+        findings_add_site(findings, search->binary, probe->address, site);
+}
+
+void pairs_find(const struct finder_input *input, struct findings *findings)
+{
+    const struct wanted *wanted = input->question->wanted;
+
+    for (size_t i = 0; i < wanted->count; i++) {
+        struct search search = {.binary = input->binary, .findings = findings, .index = i};
+        size_t site_count = findings->site_count;
+
+        wanted_get(wanted, i, &search.pair);
+        if (search.pair.kind != WANTED_PAIR)
+            continue;
+        wanted_pair_tag(wanted, i, search.tag);
+        /* markers_find reports damaged notes. */
+        usdt_probes(input->binary, take_probe, &search);
+        /* With a site missing, the others would pair wrongly. */
+        if (findings->matches && findings->matches->items[i].refused)
+            findings->site_count = site_count;
+    }
+}

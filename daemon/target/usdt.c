@@ -1,0 +1,67 @@
+#include "target/usdt.h"
+
+#include <string.h>
+
+#define NOTE_TYPE_USDT 3
+
+struct search {
+    const struct binary *binary;
+    usdt_visit *visit;
+    void *context;
+};
+
+/* Takes the next string of a note, or gives an empty one if none ends before `end`. */
+static const char *take_text(const char **cursor, const char *end)
+{
+    const char *text = *cursor;
+    const char *terminator = memchr(text, '\0', end - text);
+
+    if (!terminator)
+        return "";
+    *cursor = terminator + 1;
+    return text;
+}
+
+/* A linker that drops a function but keeps its note writes 0 or -1, plus the marker's offset. */
+static bool was_discarded(const struct binary *binary, uint64_t address)
+{
+    for (size_t i = 0; i < binary->section_count; i++) {
+        const struct binary_section *section = &binary->sections[i];
+
+        if ((section->flags & SHF_EXECINSTR) && address - section->address < section->size)
+            return false;
+    }
+    return true;
+}
+
+static void take_note(void *context, const char *description, size_t size)
+{
+    const struct search *search = context;
+    struct {
+        uint64_t address, base, semaphore;
+    } note;
+
+    if (size < sizeof(note))
+        return;
+    memcpy(&note, description, sizeof(note));
+
+    /* A tool that moves the code after linking moves this section too, but not the notes. */
+    const struct binary_section *base = binary_section_named(search->binary, ".stapsdt.base");
+    uint64_t shift = base && note.base ? base->address - note.base : 0;
+    const char *cursor = description + sizeof(note);
+    struct usdt_probe probe = {.address = note.address + shift,
+                               .semaphore = note.semaphore ? note.semaphore + shift : 0};
+
+    probe.provider = take_text(&cursor, description + size);
+    probe.name = take_text(&cursor, description + size);
+    probe.operands = take_text(&cursor, description + size);
+    if (!was_discarded(search->binary, probe.address))
+        search->visit(search->context, &probe);
+}
+
+int usdt_probes(const struct binary *binary, usdt_visit *visit, void *context)
+{
+    struct search search = {binary, visit, context};
+
+    return binary_notes(binary, "stapsdt", NOTE_TYPE_USDT, take_note, &search);
+}

@@ -1,0 +1,16 @@
+/* A file's USDT probes, from their notes. */
+#pragma once
+
+#include "target/binary.h"
+
+/* It lasts for one call. A text that the note lacks is empty. */
+struct usdt_probe {
+    const char *provider, *name, *operands;
+    uint64_t address;
+    uint64_t semaphore; /* its address, or 0 */
+};
+
+typedef void usdt_visit(void *context, const struct usdt_probe *probe);
+
+/* Leaves out the probes of functions that the linker dropped. Fails as binary_notes does. */
+int usdt_probes(const struct binary *binary, usdt_visit *visit, void *context);
