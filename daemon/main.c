@@ -17,6 +17,7 @@
 #include "api/methods.h"
 #include "options.h"
 #include "session/discovery.h"
+#include "session/history.h"
 #include "session/saved.h"
 #include "support/clock.h"
 #include "support/log.h"
@@ -95,6 +96,7 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
         log_error("%s", failure.message);
     else
         log_info("reloaded the configuration: %zu rules", daemon->settings.config.rule_count);
+    history_reload(daemon->api.manager->history);
     sd_notify(false, "READY=1");
     return 0;
 }
@@ -136,7 +138,11 @@ static int take_up_work(struct daemon *daemon, struct failure *failure)
 {
     struct manager *manager = daemon->api.manager;
     uint64_t deadline_ns = clock_now_ns() + START_PATIENCE_NS;
+    const char *state_directory = options_state_directory(&daemon->options);
+    int error = state_directory ? history_new(manager, state_directory) : 0;
 
+    if (error < 0)
+        return failure_set(failure, error, "cannot set up the event loop: %s", strerror(-error));
     if (!daemon->options.private && daemon->options.socket[0])
         snprintf(manager->state_path, sizeof(manager->state_path), "%s.state",
                  daemon->options.socket);
@@ -145,6 +151,8 @@ static int take_up_work(struct daemon *daemon, struct failure *failure)
     if (discovery_reload(manager->discovery, failure))
         return failure->code;
     finish_errands(daemon, deadline_ns);
+    /* Last, so that nothing waits while a large file is checked. */
+    history_reload(manager->history);
     return 0;
 }
 
@@ -215,6 +223,7 @@ int main(int argc, char **argv)
         _exit(EXIT_FAILURE);
     }
     server_free(daemon.api.server);
+    history_free(daemon.api.manager->history);
     manager_free(daemon.api.manager);
     sd_event_unref(daemon.loop);
     return EXIT_SUCCESS;

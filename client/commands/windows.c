@@ -1,4 +1,5 @@
-#include "commands/measure.h"
+#include "commands/history.h"
+#include "commands/range.h"
 #include "report/report.h"
 
 /* That no marker was seen is a message, not data. */
@@ -10,6 +11,10 @@ static void print(FILE *out, json_t *report, const struct view *view, enum rende
 
 static int run(const struct options *options)
 {
+    if (!range_check(options))
+        return STATUS_USAGE;
+    if (options->given & OPTIONS_RANGE)
+        return history_print(options, false, print);
     return measure_and_print(options, "Windows", print);
 }
 
@@ -19,7 +24,9 @@ const struct command command_windows = {
     .description = "Shows what each window cost on each thread. For an attached process it prints "
                    "the figures since the attach, at once, or those of the next --duration. Any "
                    "other process is traced until --duration, Ctrl-C or its end. With no daemon "
-                   "running, a private one is started.",
-    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTIONS_TRACING | OPTIONS_VIEW | OPTIONS_FORMAT,
+                   "running, a private one is started. --since and --until read the history that "
+                   "perfd keeps of services that a rule matches.",
+    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTIONS_TRACING | OPTIONS_VIEW | OPTIONS_RANGE |
+               OPTIONS_FORMAT,
     .run = run,
 };

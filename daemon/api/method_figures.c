@@ -1,7 +1,8 @@
 /* The methods that give figures. */
+#include "api/method_figures.h"
+
 #include <errno.h>
 
-#include "api/client.h"
 #include "api/parameters.h"
 #include "api/report.h"
 #include "session/feed.h"
@@ -17,6 +18,18 @@ static bool has_room_for_reply(struct client *client)
     failure_set(&failure, -E2BIG,
                 "other clients have left %d MiB of replies unread; try again in %d s",
                 UNSENT_BYTES_MAX >> 20, STALL_S);
+    call_fail(client->call, &failure);
+    return false;
+}
+
+bool figures_allow_all(struct client *client, const char *what)
+{
+    struct failure failure;
+
+    if (client->peer.reads_all)
+        return has_room_for_reply(client);
+    failure_set(&failure, -EPERM,
+                "not permitted to read %s. Use sudo, or join the group " ACCESS_GROUP, what);
     call_fail(client->call, &failure);
     return false;
 }
@@ -163,17 +176,9 @@ static void write_service(struct writer *out, const struct ledger_service *servi
 void method_services(struct client *client)
 {
     struct manager *manager = client->api->manager;
-    struct failure failure;
     struct writer *out;
 
-    if (!client->peer.reads_all) {
-        failure_set(&failure, -EPERM,
-                    "not permitted to read the figures of all services. Use sudo, or join the "
-                    "group " ACCESS_GROUP);
-        call_fail(client->call, &failure);
-        return;
-    }
-    if (!has_room_for_reply(client))
+    if (!figures_allow_all(client, "the figures of all services"))
         return;
     ledger_read(&manager->ledger, manager->sessions);
     out = call_begin_reply(client->call);

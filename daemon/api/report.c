@@ -59,14 +59,14 @@ static void write_estimate(struct writer *out, const char *name, uint64_t count,
 }
 
 /* The kernel knows user from system time only at its ticks, so these give just the proportion. */
-static void write_user_and_system(struct writer *out, const struct row *row)
+void report_user_and_system(struct writer *out, const struct stat_summary *cpu,
+                            uint64_t user_ticked_ns, uint64_t system_ticked_ns)
 {
-    const struct stat_summary *cpu = &row->stats[METRIC_PROCESS_CPU];
-    uint64_t ticked_ns = row->user_ticked_ns + row->system_ticked_ns, user_ns;
+    uint64_t ticked_ns = user_ticked_ns + system_ticked_ns, user_ns;
 
     if (!cpu->count || !ticked_ns)
         return;
-    user_ns = (unsigned __int128)cpu->total * row->user_ticked_ns / ticked_ns;
+    user_ns = (unsigned __int128)cpu->total * user_ticked_ns / ticked_ns;
     write_estimate(out, "process_user_ns", cpu->count, user_ns);
     write_estimate(out, "process_system_ns", cpu->count, cpu->total - user_ns);
 }
@@ -121,7 +121,8 @@ static void write_row(struct writer *out, const struct row *row, const struct ca
     for (size_t i = 0; i < caveats->column_count; i++)
         write_metric(out, caveats->columns[i].name, row, caveats->columns[i].metric,
                      shape.histograms);
-    write_user_and_system(out, row);
+    report_user_and_system(out, &row->stats[METRIC_PROCESS_CPU], row->user_ticked_ns,
+                           row->system_ticked_ns);
     write_close(out, '}');
 
     write_open(out, "self", '{');

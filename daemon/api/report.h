@@ -23,4 +23,8 @@ struct report_shape {
 void report_windows(struct writer *out, const struct span *span, struct report_shape shape);
 void report_threads(struct writer *out, const struct span *span);
 
+/* The estimates process_user_ns and process_system_ns, if there were ticks. */
+void report_user_and_system(struct writer *out, const struct stat_summary *cpu,
+                            uint64_t user_ticked_ns, uint64_t system_ticked_ns);
+
 void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram);

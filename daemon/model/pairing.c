@@ -293,7 +293,7 @@ static void close_window(struct model *model, struct window *window, const uint6
     DL_FOREACH(model->tallies, tally) {
         struct row *row = count_window(tally, thread, window, &sample);
 
-        if (model->activity)
+        if (model->activity && !tally->by_tag)
             list_others(model, row, window, log_end);
     }
     if (siblings)

@@ -33,6 +33,16 @@ static uint64_t middle_of(uint32_t bucket)
     return ((uint64_t)(bucket % STEPS + STEPS) << shift) + (1ULL << (shift - 1));
 }
 
+uint32_t stat_bucket_number(uint64_t value)
+{
+    return bucket_of(value);
+}
+
+uint64_t stat_bucket_middle(uint32_t number)
+{
+    return middle_of(number);
+}
+
 static uint64_t *cell_of(const struct stat_summary *stat, uint32_t bucket)
 {
     uint32_t mask = stat->capacity - 1, index = bucket & mask;
@@ -177,6 +187,17 @@ size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint32_
     return grown;
 }
 
+static void merge_moments(struct stat_summary *into, const struct stat_summary *from)
+{
+    if (!into->count || from->min < into->min)
+        into->min = from->min;
+    if (from->max > into->max)
+        into->max = from->max;
+    into->count += from->count;
+    into->total += from->total;
+    into->squares += from->squares;
+}
+
 void stat_merge(struct stat_summary *into, const struct stat_summary *from)
 {
     if (!from->count)
@@ -196,13 +217,18 @@ void stat_merge(struct stat_summary *into, const struct stat_summary *from)
         if (from->min)
             count_in_bucket(into, bucket_of(from->min), from->count);
     }
-    if (!into->count || from->min < into->min)
-        into->min = from->min;
-    if (from->max > into->max)
-        into->max = from->max;
-    into->count += from->count;
-    into->total += from->total;
-    into->squares += from->squares;
+    merge_moments(into, from);
+}
+
+void stat_merge_buckets(struct stat_summary *into, const struct stat_summary *moments,
+                        const struct stat_bucket *buckets, size_t bucket_count)
+{
+    need_cells(into);
+    for (size_t i = 0; i < bucket_count; i++) {
+        if (buckets[i].value)
+            count_in_bucket(into, bucket_of(buckets[i].value), buckets[i].count);
+    }
+    merge_moments(into, moments);
 }
 
 void stat_clear(struct stat_summary *stat)

@@ -37,6 +37,11 @@ size_t stat_add(struct stat_summary *stat, uint64_t value);
 size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint32_t which);
 
 void stat_merge(struct stat_summary *into, const struct stat_summary *from);
+
+/* The same for the exact figures of `moments`, with the histogram that stat_buckets would write. */
+void stat_merge_buckets(struct stat_summary *into, const struct stat_summary *moments,
+                        const struct stat_bucket *buckets, size_t bucket_count);
+
 void stat_clear(struct stat_summary *stat);
 
 /* What it holds beside the structure. */
@@ -51,6 +56,10 @@ double stat_stddev(const struct stat_summary *stat); /* of the population */
 
 /* Writes the buckets that hold anything, ascending, and returns their number. */
 size_t stat_buckets(const struct stat_summary *stat, struct stat_bucket buckets[STAT_BUCKETS_MAX]);
+
+/* The history stores these numbers, so the buckets cannot change without its version. */
+uint32_t stat_bucket_number(uint64_t value);
+uint64_t stat_bucket_middle(uint32_t number);
 
 /* The nearest-rank percentile, from what stat_buckets wrote. */
 uint64_t stat_percentile(const struct stat_summary *stat, const struct stat_bucket *buckets,

@@ -141,7 +141,8 @@ static void usage_add(struct thread_usage *into, const struct thread_usage *gain
 void tally_add_usage(struct tally *tally, const struct thread *thread,
                      const struct thread_usage *gain)
 {
-    usage_add(&thread_entry(tally, thread)->usage, gain);
+    if (!tally->by_tag)
+        usage_add(&thread_entry(tally, thread)->usage, gain);
 }
 
 struct tag_counts *tally_tag_counts(struct tally *tally, const struct tag *tag)
@@ -276,7 +277,8 @@ static struct row *row_for_window(struct tally *tally, const struct thread *thre
 struct row *tally_add_window(struct tally *tally, const struct thread *thread,
                              const struct tag *tag, const struct sample *sample)
 {
-    struct row *row = row_for_window(tally, thread, tag);
+    static const struct thread all = {.serial = UINT64_MAX};
+    struct row *row = row_for_window(tally, tally->by_tag ? &all : thread, tag);
 
     row->count++;
     tally->bytes[row->key.thread->folded] +=

@@ -92,6 +92,7 @@ struct tally {
     uint64_t markers;
     uint64_t cpu_in_windows_ns;
     uint64_t alloc_in_windows_bytes;
+    bool by_tag;    /* its owner may set it while it is empty: all threads count as one */
     bool unlimited; /* a copy, which its original's limits bound */
     struct tally *prev, *next;
 };

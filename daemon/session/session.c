@@ -10,6 +10,7 @@
 #include "session/feed.h"
 #include "session/ghc_events.h"
 #include "session/guard.h"
+#include "session/history.h"
 #include "session/rules.h"
 #include "session/saved.h"
 #include "session/totals.h"
@@ -142,7 +143,9 @@ void session_attach(struct session *session, uid_t owner, const struct rule *rul
         session->attached->max_overhead_percent = max_overhead_percent;
     guard_choose_limit(session);
     ghc_events_update(session);
-    if (!rule)
+    if (rule)
+        history_begin(session);
+    else
         saved_write(session->manager);
 }
 
@@ -169,6 +172,7 @@ void session_detach(struct session *session)
     if (!session->attached)
         return;
     close_attached(session);
+    history_end(session);
     if (session->phase != PHASE_TRACING)
         return;
     log_info("detached from %d (%s)", session->pid, session->subject->comm);
@@ -221,6 +225,7 @@ static void attend(struct session *session)
         if (!session->options.held)
             go_blind(session);
         feed_end_program(session);
+        history_cut(session);
         ghc_events_forget(session);
         arm_forget_program(session);
         review_after_exec(session);
@@ -251,6 +256,7 @@ static void stop(struct session *session, bool exited)
     session->ended_ns = session->state->end_ns ? session->state->end_ns : clock_now_ns();
     session->phase = PHASE_STOPPED;
     manager->by_slot[session->slot] = NULL;
+    history_end(session);
     if (was_saved)
         saved_write(manager);
     if (session->attached) {

@@ -72,7 +72,8 @@ struct session {
     bool advance_again;
     struct waiter *waiters;
     struct span *spans;
-    struct span *attached; /* one of them, or null */
+    struct span *attached;  /* one of them, or null */
+    struct span *recording; /* for the history; not one of them */
     uid_t attached_by;
     char rule[RULE_NAME_MAX]; /* that attached it; empty if someone did */
     char service[RULE_TEXT_MAX];

@@ -32,12 +32,17 @@ static struct process_totals totals_now(const struct session *session)
     };
 }
 
-void span_mark_start(struct span *span)
+static void start_at(struct span *span, struct process_totals now)
 {
-    span->start = totals_now(span->session);
+    span->start = now;
     /* A pause that is under way is one of this span's. */
     span->start.pauses -= span->session->guard.lifted;
     span->start_unix_ns = clock_ns(CLOCK_REALTIME);
+}
+
+void span_mark_start(struct span *span)
+{
+    start_at(span, totals_now(span->session));
 }
 
 struct span *span_open(struct session *session)
@@ -79,11 +84,9 @@ void span_close(struct span *span)
     free(span);
 }
 
-struct process_totals span_totals(const struct span *span)
+static struct process_totals totals_since(const struct process_totals *start,
+                                          struct process_totals now)
 {
-    struct process_totals now = totals_now(span->session);
-    const struct process_totals *start = &span->start;
-
     return (struct process_totals){
         .time_ns = metric_gain(start->time_ns, now.time_ns),
         .blind_ns = metric_gain(start->blind_ns, now.blind_ns),
@@ -97,4 +100,17 @@ struct process_totals span_totals(const struct span *span)
         .gc_count = now.gc_count - start->gc_count,
         .gc_ns = now.gc_ns - start->gc_ns,
     };
+}
+
+struct process_totals span_totals(const struct span *span)
+{
+    return totals_since(&span->start, totals_now(span->session));
+}
+
+struct process_totals span_take_totals(struct span *span)
+{
+    struct process_totals now = totals_now(span->session), gain = totals_since(&span->start, now);
+
+    start_at(span, now);
+    return gain;
 }

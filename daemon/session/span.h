@@ -50,3 +50,6 @@ void span_mark_start(struct span *span);
 
 /* The process's totals over the span so far. */
 struct process_totals span_totals(const struct span *span);
+
+/* The same, and they start again from that very reading. */
+struct process_totals span_take_totals(struct span *span);

@@ -2,7 +2,12 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#define HISTORY_BYTES_MIN (1 << 20)
+#define HISTORY_BYTES_MAX 0x1p40
 
 int config_refuse(struct parser *parser, const char *format, ...)
 {
@@ -33,6 +38,39 @@ static int set_events(struct parser *parser, const char *value)
     if (config->events_place[0])
         return config_refuse(parser, "events is already set at %s", config->events_place);
     return config_set_events(parser, value, config->events, config->events_place);
+}
+
+/* Such as 64M, 1.5G or 512 MiB, in powers of 1024. Returns 0 if it is none. */
+static double parse_bytes(const char *text)
+{
+    static const char prefixes[] = "KMGT";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *prefix;
+
+    if (end != text + strspn(text, "0123456789."))
+        return 0;
+    end += strspn(end, " ");
+    if (!*end)
+        return bytes;
+    prefix = strchr(prefixes, *end++);
+    if (!prefix || (*end && strcmp(end, "B") != 0 && strcmp(end, "iB") != 0))
+        return 0;
+    return bytes * (double)(1024ULL << 10 * (prefix - prefixes));
+}
+
+static int set_history_size(struct parser *parser, const char *value)
+{
+    bool off = strcasecmp(value, "off") == 0 || strcmp(value, "0") == 0;
+    double bytes = parse_bytes(value);
+
+    if (parser->config->has_history_bytes)
+        return config_refuse(parser, "history-size is already set");
+    if (!off && (bytes < HISTORY_BYTES_MIN || bytes > HISTORY_BYTES_MAX))
+        return config_refuse(parser, "expected a size from 1M to 1T, or off, not \"%.64s\"", value);
+    parser->config->has_history_bytes = true;
+    parser->config->history_bytes = (size_t)bytes;
+    return 0;
 }
 
 static bool has_prefix(const struct prefixes *prefixes, const char *text)
@@ -71,7 +109,8 @@ static int add_end(struct parser *parser, const char *value)
                       value);
 }
 
-static const struct key daemon_keys[] = {{"events", set_events, true}, {0}};
+static const struct key daemon_keys[] = {
+    {"events", set_events, true}, {"history-size", set_history_size, true}, {0}};
 static const struct key marker_keys[] = {{"start", add_start, true}, {"end", add_end, true}, {0}};
 
 const struct section config_daemon_section = {.name = "daemon", .keys = daemon_keys};

@@ -10,6 +10,7 @@ from pytest import approx
 
 from harness import MS, TIMEOUT
 from harness.build import build_c
+from test_wall_split import COLLECT_HARD
 
 
 def entry_of(report, tag):
@@ -66,6 +67,20 @@ def test_the_slowest_windows_are_found_split_and_explained(perfctl, traced):
     assert not entry_of(more, "get")["complete"]
     perfctl("reset", "--pid", workload.pid)
     assert perfctl.json("slow", "--pid", workload.pid)["slow"] == []
+
+
+def test_a_pause_of_the_collector_is_named(perfctl, traced, ghc):
+    workload = traced(ghc.build("Waits.hs", "-threaded"), *ghc.event_flags,
+                      "+RTS", "-T", "-A128k", "-I0", *COLLECT_HARD.split(), "-RTS")
+    for _ in range(5):
+        workload.ask("block", "delay", 100)
+    own = workload.ask("hoard", 500_000)
+
+    windows = entry_of(perfctl.json("slow", "--pid", workload.pid, "-n", 6), "wait")["windows"]
+    window = max(windows, key=lambda window: window["start_unix_ns"])
+    assert window["thread"]["kind"] == "haskell" and window["cause"] == "gc_ns"
+    assert window["difference"].startswith("GC pause: ")
+    assert window["metrics"]["gc_ns"] == approx(own["gc_elapsed_ns"], rel=0.15)
 
 
 def test_a_range_picks_windows_by_when_they_closed(perfctl, traced):

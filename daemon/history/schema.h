@@ -1,0 +1,48 @@
+/* The history's tables. docs/history.md describes them, and when the version changes. */
+#pragma once
+
+#define SCHEMA_APPLICATION_ID 0x70726664 /* "prfd" */
+#define SCHEMA_VERSION 1
+
+#define SOURCE_COLUMNS                                                                             \
+    "service, unit, comm, exe, build_id, runtime, runtime_version, cpu_model, governor"
+#define PERIOD_COLUMNS                                                                             \
+    "traced_ns, covered_ns, probe_ns, pauses, cpu_ns, paused_cpu_ns, cpu_in_windows_ns, markers, " \
+    "markers_ns, lost, layout_errors"
+#define TAG_COLUMNS                                                                                \
+    "windows, points, unmatched_end, unclosed, cut, crossed, self_wall_ns, self_cpu_ns, "          \
+    "user_ticked_ns, system_ticked_ns"
+#define METRIC_COLUMNS "count, total, min, max, distribution, uncounted_ns"
+
+#define SCHEMA_TABLES                                                                              \
+    "CREATE TABLE periods (\n"                                                                     \
+    "  id INTEGER PRIMARY KEY, hour INTEGER NOT NULL,\n"                                           \
+    "  service TEXT NOT NULL, unit TEXT NOT NULL, comm TEXT NOT NULL, exe TEXT NOT NULL,\n"        \
+    "  build_id TEXT NOT NULL, runtime TEXT NOT NULL, runtime_version TEXT NOT NULL,\n"            \
+    "  cpu_model TEXT NOT NULL, governor TEXT NOT NULL,\n"                                         \
+    "  pid INTEGER, first_ns INTEGER, last_ns INTEGER, seconds BLOB,\n"                            \
+    "  traced_ns INTEGER, covered_ns INTEGER, probe_ns INTEGER, pauses INTEGER,\n"                 \
+    "  cpu_ns INTEGER, paused_cpu_ns INTEGER, cpu_in_windows_ns INTEGER,\n"                        \
+    "  markers INTEGER, markers_ns INTEGER, lost INTEGER, layout_errors INTEGER);\n"               \
+    "CREATE INDEX periods_by_hour ON periods (hour, service);\n"                                   \
+    "CREATE TABLE remarks (\n"                                                                     \
+    "  period INTEGER NOT NULL REFERENCES periods ON DELETE CASCADE,\n"                            \
+    "  metric TEXT NOT NULL, text TEXT NOT NULL,\n"                                                \
+    "  PRIMARY KEY (period, metric, text)) WITHOUT ROWID;\n"                                       \
+    "CREATE TABLE tags (\n"                                                                        \
+    "  id INTEGER PRIMARY KEY, period INTEGER NOT NULL REFERENCES periods ON DELETE CASCADE,\n"    \
+    "  text TEXT NOT NULL, dropped_ns INTEGER,\n"                                                  \
+    "  windows INTEGER, points INTEGER, unmatched_end INTEGER, unclosed INTEGER, cut INTEGER,\n"   \
+    "  crossed INTEGER, self_wall_ns INTEGER, self_cpu_ns INTEGER,\n"                              \
+    "  user_ticked_ns INTEGER, system_ticked_ns INTEGER,\n"                                        \
+    "  UNIQUE (period, text));\n"                                                                  \
+    "CREATE TABLE metrics (\n"                                                                     \
+    "  id INTEGER PRIMARY KEY, tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,\n"          \
+    "  name TEXT NOT NULL, corrected INTEGER NOT NULL, unit TEXT NOT NULL,\n"                      \
+    "  count INTEGER, total INTEGER, min INTEGER, max INTEGER, distribution BLOB,\n"               \
+    "  uncounted_ns INTEGER,\n"                                                                    \
+    "  UNIQUE (tag, name, corrected));\n"                                                          \
+    "CREATE TABLE slowest (\n"                                                                     \
+    "  id INTEGER PRIMARY KEY, tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,\n"          \
+    "  wall_ns INTEGER NOT NULL, start_ns INTEGER NOT NULL, fields TEXT NOT NULL);\n"              \
+    "CREATE INDEX slowest_by_tag ON slowest (tag, wall_ns);\n"

@@ -1,0 +1,224 @@
+#include <errno.h>
+#include <jansson.h>
+#include <stdio.h>
+
+#include "history/packing.h"
+#include "history/schema.h"
+#include "history/store.h"
+#include "support/clock.h"
+#include "support/memory.h"
+
+#define NAME_FITS "(service = ?1 OR unit IN (?1, ?1 || '.service') OR comm = ?2)"
+
+enum period_column {
+    COLUMN_ID,
+    COLUMN_HOUR,
+    COLUMN_PID,
+    COLUMN_FIRST,
+    COLUMN_LAST,
+    COLUMN_SECONDS,
+    COLUMN_SOURCE,
+    COLUMN_SUMS = COLUMN_SOURCE + SOURCE_TEXTS,
+};
+
+uint64_t store_merge_metric(struct database *database, sqlite3_stmt *row, int column,
+                            struct stat_summary *into)
+{
+    struct stat_summary moments = {.count = database_count(database, row, column),
+                                   .total = database_count(database, row, column + 1),
+                                   .min = database_count(database, row, column + 2),
+                                   .max = database_count(database, row, column + 3)};
+    const uint8_t *packed = sqlite3_column_blob(row, column + 4);
+
+    if (!packing_merge(into, moments, packed, sqlite3_column_bytes(row, column + 4)))
+        database_damaged(database, "a distribution does not fit its statistics");
+    return database_count(database, row, column + 5);
+}
+
+void store_merge_seconds(struct database *database, sqlite3_stmt *row, int column,
+                         uint8_t into[HOUR_S / 8])
+{
+    const uint8_t *seconds = sqlite3_column_blob(row, column);
+
+    if (!seconds || sqlite3_column_bytes(row, column) != HOUR_S / 8) {
+        database_damaged(database, "a bad value of seconds");
+        return;
+    }
+    for (size_t i = 0; i < HOUR_S / 8; i++)
+        into[i] |= seconds[i];
+}
+
+static void read_metrics(struct database *database, uint64_t id, struct digest_tag *tag)
+{
+    sqlite3_stmt *row = database_query(database,
+                                       "SELECT name, unit, corrected, " METRIC_COLUMNS
+                                       " FROM metrics WHERE tag = ? ORDER BY id",
+                                       "i", id);
+
+    while (database_step(database, row)) {
+        struct digest_metric *metric =
+            digest_metric(tag, database_text(database, row, 0), database_text(database, row, 1),
+                          database_count(database, row, 2));
+
+        if (metric)
+            metric->uncounted_ns += store_merge_metric(database, row, 3, &metric->stat);
+    }
+}
+
+/* A reply splices the text in as it is. */
+static bool is_window(const char *text)
+{
+    json_t *window = json_loads(text, 0, NULL);
+    bool fits = text[0] == '{' && json_is_object(json_object_get(window, "metrics"));
+
+    json_decref(window);
+    return fits;
+}
+
+static void read_slowest(struct database *database, uint64_t id, uint64_t hour_unix_ns,
+                         const struct store_filter *filter, struct digest_tag *tag)
+{
+    sqlite3_stmt *row = database_query(
+        database, "SELECT wall_ns, start_ns, fields FROM slowest WHERE tag = ?", "i", id);
+
+    while (database_step(database, row)) {
+        struct digest_window window = {database_count(database, row, 0),
+                                       hour_unix_ns + sqlite3_column_int64(row, 1), NULL};
+        uint64_t end_unix_ns = window.start_unix_ns + window.wall_ns;
+
+        if (end_unix_ns < filter->since_unix_ns ||
+            (filter->until_unix_ns && end_unix_ns >= filter->until_unix_ns) ||
+            !digest_admits(tag, window.wall_ns))
+            continue;
+        if (!is_window(database_text(database, row, 2))) {
+            database_damaged(database, "a bad value of fields");
+            return;
+        }
+        window.json = memory_copy_text(database_text(database, row, 2));
+        digest_add_window(tag, window);
+    }
+}
+
+static void read_tags(struct database *database, uint64_t period, const struct store_filter *filter,
+                      struct digest *sum)
+{
+    sqlite3_stmt *row = database_query(
+        database, "SELECT id, text, dropped_ns, " TAG_COLUMNS " FROM tags WHERE period = ?", "i",
+        period);
+
+    while (database_step(database, row)) {
+        struct digest_tag *tag = digest_tag(sum, database_text(database, row, 1));
+        uint64_t id = database_count(database, row, 0);
+
+        digest_drop(tag, database_count(database, row, 2));
+        for (int i = 0; i < TAG_SUMS; i++)
+            tag->sums[i] += database_count(database, row, 3 + i);
+        read_metrics(database, id, tag);
+        if (filter->slowest)
+            read_slowest(database, id, sum->hour_unix_ns, filter, tag);
+    }
+}
+
+static void note_build(struct store_reading *reading, const char *id, uint64_t first_unix_ns,
+                       uint64_t last_unix_ns)
+{
+    struct store_build *build = reading->builds, *end = build + reading->build_count;
+
+    while (build < end && strcmp(build->id, id) != 0)
+        build++;
+    if (build == reading->builds + STORE_BUILDS_MAX) {
+        reading->more_builds = true;
+        return;
+    }
+    if (build == end) {
+        snprintf(build->id, sizeof(build->id), "%s", id);
+        build->first_unix_ns = first_unix_ns;
+        reading->build_count++;
+    }
+    if (last_unix_ns > build->last_unix_ns)
+        build->last_unix_ns = last_unix_ns;
+}
+
+static void count_seconds(struct store_reading *reading)
+{
+    for (size_t i = 0; i < sizeof(reading->sum->seconds); i++)
+        reading->recorded_s += __builtin_popcount(reading->sum->seconds[i]);
+    memset(reading->sum->seconds, 0, sizeof(reading->sum->seconds));
+}
+
+static void read_period(struct database *database, sqlite3_stmt *row,
+                        const struct store_filter *filter, struct store_reading *reading)
+{
+    uint64_t id = database_count(database, row, COLUMN_ID);
+    uint64_t hour_ns = database_count(database, row, COLUMN_HOUR) * NS_PER_S;
+    uint64_t first_ns = hour_ns + database_count(database, row, COLUMN_FIRST);
+    uint64_t last_ns = hour_ns + database_count(database, row, COLUMN_LAST);
+    sqlite3_stmt *remark =
+        database_query(database, "SELECT metric, text FROM remarks WHERE period = ?", "i", id);
+    struct digest *sum = reading->sum;
+    const char *source[SOURCE_TEXTS];
+
+    if (first_ns > last_ns || last_ns > hour_ns + HOUR_NS)
+        database_damaged(database, "a period does not lie in its hour");
+    for (int i = 0; i < SOURCE_TEXTS; i++)
+        source[i] = database_text(database, row, COLUMN_SOURCE + i);
+    if (last_ns >= sum->last_unix_ns) {
+        digest_set_source(sum, source);
+        sum->pid = database_count(database, row, COLUMN_PID);
+    }
+    if (hour_ns != sum->hour_unix_ns)
+        count_seconds(reading);
+    sum->hour_unix_ns = hour_ns;
+    store_merge_seconds(database, row, COLUMN_SECONDS, sum->seconds);
+    digest_cover(sum, first_ns, last_ns);
+    note_build(reading, source[SOURCE_BUILD_ID], first_ns, last_ns);
+    for (int i = 0; i < PERIOD_SUMS; i++)
+        sum->sums[i] += database_count(database, row, COLUMN_SUMS + i);
+    while (database_step(database, remark))
+        digest_remark(sum, database_text(database, remark, 0), database_text(database, remark, 1));
+    read_tags(database, id, filter, sum);
+}
+
+static int say_nothing(const struct store_filter *filter, bool known, struct failure *failure)
+{
+    const char *kind = filter->unit ? "unit or service" : "process name";
+    const char *name = filter->unit ? filter->unit : filter->comm;
+
+    if (known)
+        return failure_set(failure, -ENOENT,
+                           "the history has the %s '%.256s', but nothing of %sthat time; --since "
+                           "%dd shows all that it has",
+                           kind, name, filter->build_id ? "that build and " : "",
+                           STORE_KEPT_DAYS + 1);
+    return failure_set(failure, -ENOENT,
+                       "the history has nothing of the %s '%.256s'; it is kept only for processes "
+                       "that a rule matches, see perfd.conf(5)",
+                       kind, name);
+}
+
+int store_read(struct database *database, const struct store_filter *filter,
+               struct store_reading *reading, struct failure *failure)
+{
+    sqlite3_stmt *row;
+    bool known;
+
+    *reading = (struct store_reading){.sum = digest_new()};
+    database_begin(database, false);
+    row = database_query(
+        database,
+        "SELECT id, hour, pid, first_ns, last_ns, seconds, " SOURCE_COLUMNS ", " PERIOD_COLUMNS
+        " FROM periods WHERE " NAME_FITS " AND (?3 IS NULL OR instr(build_id, lower(?3)) = 1)"
+        " AND hour * 1000000000 + last_ns > ?4"
+        " AND (?5 = 0 OR hour * 1000000000 + first_ns < ?5) ORDER BY hour, first_ns",
+        "tttii", filter->unit, filter->comm, filter->build_id, filter->since_unix_ns,
+        filter->until_unix_ns);
+    while (database_step(database, row))
+        read_period(database, row, filter, reading);
+    count_seconds(reading);
+    known = database_run(
+        database, database_query(database, "SELECT 1 FROM periods WHERE " NAME_FITS " LIMIT 1",
+                                 "tt", filter->unit, filter->comm));
+    if (database_end(database, failure))
+        return failure->code;
+    return reading->build_count ? 0 : say_nothing(filter, known, failure);
+}
