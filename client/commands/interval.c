@@ -18,6 +18,16 @@ void interval_open(struct interval *interval)
     sigprocmask(SIG_BLOCK, &interval->signals, &interval->previous);
 }
 
+void interval_end_on_hangup(struct interval *interval)
+{
+    struct sigaction action;
+
+    if (sigaction(SIGHUP, NULL, &action) < 0 || action.sa_handler == SIG_IGN)
+        return;
+    sigaddset(&interval->signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &interval->signals, NULL);
+}
+
 void interval_watch(struct interval *interval, pid_t pid)
 {
     interval->pidfds[interval->count++] = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -54,6 +64,13 @@ void interval_wait(const struct interval *interval, int64_t duration_ns, int dae
     if (events[0].revents && isatty(STDERR_FILENO))
         fputc('\n', stderr);
     close(events[0].fd);
+}
+
+bool interval_interrupted(const struct interval *interval, int64_t sleep_ns)
+{
+    struct timespec left = clock_left(clock_read_ns(CLOCK_MONOTONIC) + sleep_ns);
+
+    return sigtimedwait(&interval->signals, NULL, &left) > 0;
 }
 
 void interval_close(struct interval *interval)

@@ -8,13 +8,23 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "support/memory.h"
+
+#define BUFFER_BYTES (128 << 10)
 
 struct replacement {
     char *target;
     char *temporary;
     int fd;
+};
+
+struct output {
+    struct replacement file; /* has no descriptor if the output is a stream */
+    bool nameless;           /* its temporary name is not yet linked */
+    gzFile writer;
+    int error;
 };
 
 static bool is_stream(const char *path)
@@ -121,4 +131,109 @@ int output_write(const char *path, const char *data, size_t size)
         error = -errno;
     replacement_close(&file, !error);
     return error;
+}
+
+static char *descriptor_path(int fd)
+{
+    return memory_format("/proc/self/fd/%d", fd);
+}
+
+/* A file that is long in the making has no name, if it can, so that kill -9 leaves nothing. */
+static bool make_nameless(struct replacement *file)
+{
+    const char *slash = strrchr(file->target, '/');
+    char *directory =
+        memory_format("%.*s.", slash ? (int)(slash - file->target) + 1 : 0, file->target);
+    int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    char *path = descriptor_path(fd);
+    struct stat named;
+    bool made = fd >= 0 && access(path, F_OK) == 0 && fstat(file->fd, &named) == 0 &&
+                fchmod(fd, named.st_mode & 0777) == 0 && unlink(file->temporary) == 0;
+
+    if (fd >= 0)
+        close(made ? file->fd : fd);
+    if (made)
+        file->fd = fd;
+    free(path);
+    free(directory);
+    return made;
+}
+
+static int give_name(const struct replacement *file)
+{
+    char *path = descriptor_path(file->fd);
+    int error = linkat(AT_FDCWD, path, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) ? -errno : 0;
+
+    free(path);
+    return error;
+}
+
+/* Returns a descriptor of the writer's own, or a negative errno. */
+static int open_destination(struct output *output, const char *path)
+{
+    int fd, error;
+
+    if (is_stream(path)) {
+        fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+    } else {
+        error = replacement_open(&output->file, path);
+        if (error || !output->file.temporary)
+            return error ? error : -EIO;
+        output->nameless = make_nameless(&output->file);
+        fd = fcntl(output->file.fd, F_DUPFD_CLOEXEC, 0);
+    }
+    return fd < 0 ? -errno : fd;
+}
+
+int output_open(const char *path, bool gzip, struct output **result)
+{
+    struct output *output = memory_zeroed(1, sizeof(*output));
+    int fd;
+
+    output->file.fd = -1;
+    fd = open_destination(output, path);
+    if (fd < 0) {
+        output_abandon(output);
+        return fd;
+    }
+    /* The fastest level, since the data's source may not wait. T writes it as it is. */
+    output->writer = memory_checked(gzdopen(fd, gzip ? "w1" : "wT"));
+    gzbuffer(output->writer, BUFFER_BYTES);
+    *result = output;
+    return 0;
+}
+
+int output_append(struct output *output, const char *data, size_t size)
+{
+    errno = 0;
+    if (!output->error && gzfwrite(data, 1, size, output->writer) != size)
+        output->error = errno ? -errno : -EIO;
+    return output->error;
+}
+
+int output_finish(struct output *output)
+{
+    struct replacement *file = &output->file;
+    int error = output->error;
+
+    errno = 0;
+    if (gzclose(output->writer) != Z_OK && !error)
+        error = errno ? -errno : -EIO;
+    if (!error && file->fd >= 0 && fsync(file->fd) < 0)
+        error = -errno;
+    if (!error && output->nameless)
+        error = give_name(file);
+    if (!error && file->fd >= 0 && rename(file->temporary, file->target) < 0)
+        error = -errno;
+    replacement_close(file, !error);
+    free(output);
+    return error;
+}
+
+void output_abandon(struct output *output)
+{
+    if (output->writer)
+        gzclose(output->writer);
+    replacement_close(&output->file, false);
+    free(output);
 }

@@ -1,0 +1,132 @@
+/* The methods that give a span's single windows. They are figures, and need the same rights. */
+#include <errno.h>
+
+#include "api/client.h"
+#include "api/describe.h"
+#include "api/parameters.h"
+#include "session/timeline.h"
+#include "support/clock.h"
+
+/* A reply takes no more entries past this size, so that the rings soon have their turn. */
+#define REPLY_BYTES (512 << 10)
+
+static void record_ready(struct client *client, struct session *session)
+{
+    struct timeline *timeline;
+    struct failure failure;
+    struct writer *out;
+
+    if (!client_may_read(client, session))
+        return;
+    if (client->span->observer) {
+        failure_set(&failure, -EBUSY, "this span is already recorded; open another with Measure");
+        call_fail(client->call, &failure);
+        return;
+    }
+    timeline = timeline_start(client->span);
+    out = call_begin_reply(client->call);
+    write_count(out, "start_ns", timeline->gaps.start_ns);
+    write_count(out, "start_unix_ns",
+                clock_ns(CLOCK_REALTIME) - (clock_now_ns() - timeline->gaps.start_ns));
+    call_reply(client->call);
+}
+
+void method_record(struct client *client)
+{
+    client->span = client_own_span(client);
+    if (client->span)
+        client_wait(client, client->span->session, WAIT_FIGURES, record_ready);
+}
+
+static void write_metrics(struct writer *out, const struct timeline_entry *entry,
+                          const struct caveats *caveats)
+{
+    write_open(out, "metrics", '{');
+    for (size_t i = 0; i < caveats->column_count; i++) {
+        const struct column *column = &caveats->columns[i];
+        uint32_t bit = column->metric < METRIC_MAX ? METRIC_BIT(column->metric) : 0;
+
+        if ((entry->present & bit) && !column->unavailable)
+            write_count(out, column->name,
+                        entry->values[__builtin_popcount(entry->present & (bit - 1))]);
+    }
+    write_close(out, '}');
+}
+
+static void write_entry(struct writer *out, const struct timeline_entry *entry,
+                        const struct caveats *caveats)
+{
+    static const char *const kinds[] = {
+        [ENTRY_WINDOW] = "window", [ENTRY_UNCLOSED] = "unclosed", [ENTRY_GC_PAUSE] = "gc"};
+
+    write_open(out, NULL, '{');
+    write_text(out, "kind", kinds[entry->kind]);
+    write_count(out, "start_ns", entry->start_ns);
+    write_count(out, "end_ns", entry->end_ns);
+    if (entry->kind != ENTRY_GC_PAUSE) {
+        write_text(out, "tag", entry->tag->text);
+        write_open(out, "thread", '{');
+        describe_thread_fields(out, entry->thread, false, entry->label);
+        write_close(out, '}');
+    }
+    if (entry->kind != ENTRY_GC_PAUSE && !entry->last_open)
+        write_count(out, "outer_start_ns", entry->outer_start_ns);
+    if (entry->apart)
+        write_bool(out, "apart", true);
+    if (entry->scaled)
+        write_bool(out, "scaled", true);
+    if (entry->kind == ENTRY_WINDOW)
+        write_metrics(out, entry, caveats);
+    write_close(out, '}');
+}
+
+static void take_gaps(struct writer *out, struct gaps *gaps)
+{
+    static const char *const reasons[GAP_KIND_COUNT] = {[GAP_LOST_MARKERS] = "lost_markers",
+                                                        [GAP_LOST_GC_PAUSES] = "lost_gc_pauses",
+                                                        [GAP_QUEUE_FULL] = "queue_full",
+                                                        [GAP_PAUSED] = "paused",
+                                                        [GAP_NO_PROBES] = "no_probes"};
+
+    write_open(out, "gaps", '[');
+    for (const struct gap *gap = gaps->list; gap < gaps->list + gaps->count; gap++) {
+        write_open(out, NULL, '{');
+        write_text(out, "reason", reasons[gap->kind]);
+        write_count(out, "start_ns", gap->start_ns);
+        write_count(out, "end_ns", gap->end_ns);
+        write_count(out, "count", gap->count);
+        write_close(out, '}');
+    }
+    write_close(out, ']');
+    gaps->count = 0;
+}
+
+static void timeline_ready(struct client *client, struct session *session)
+{
+    struct timeline *timeline = timeline_of(client->span);
+    struct caveats caveats;
+    struct writer *out;
+
+    if (!client_may_read(client, session))
+        return;
+    caveats_collect(session, NULL, &caveats);
+    out = call_begin_reply(client->call);
+    write_count(out, "now_ns", gaps_settle(&timeline->gaps));
+    write_bool(out, "ended", session->phase != PHASE_TRACING);
+    take_gaps(out, &timeline->gaps);
+    write_open(out, "entries", '[');
+    for (; timeline->first && out->bytes < REPLY_BYTES; timeline_pop(timeline))
+        write_entry(out, timeline->first, &caveats);
+    write_close(out, ']');
+    write_count(out, "queued", timeline->count);
+    call_reply(client->call);
+}
+
+void method_timeline(struct client *client)
+{
+    client->span = client_own_span(client);
+    if (client->span && !timeline_of(client->span))
+        call_invalid(client->call, "span");
+    else if (client->span)
+        client_wait(client, client->span->session, WAIT_FIGURES, timeline_ready);
+}
