@@ -194,6 +194,17 @@ def test_a_user_sees_only_their_own(perfd, traced, stage):
     assert counts(interval) == {(own.pid, "w"): 2} and len(interval["processes"]) == 1
 
 
+@pytest.mark.service
+def test_hundreds_of_processes(perfd, perfctl, launch):
+    workloads = [launch(build_c("service.c")) for _ in range(200)]
+    for workload in workloads:
+        perfd.call("Attach", pid=workload.pid)
+    top = Top(perfctl)
+    for count, workload in enumerate(workloads, 1):
+        workload.ask("windows", "w", count)
+    assert counts(top.interval()) == {(w.pid, "w"): count for count, w in enumerate(workloads, 1)}
+
+
 @pytest.fixture
 def tmux(perfd):
     with contextlib.closing(Tmux(perfd.socket.parent, {"PERFD_SOCKET": perfd.socket})) as server:
@@ -207,7 +218,8 @@ def row_of(lines, text):
 @pytest.fixture
 def two_services(traced, stage):
     """Each closes windows in every interval, with no end."""
-    services = [traced(stage.put(name, build_c("basic.c"))) for name in ("web", "db")]
+    services = [traced(stage.put(name, build_c("basic.c")), preexec_fn=first_in_line)
+                for name in ("web", "db")]
     services[0].send("sleep", "quick\x1b[5m漢字", 10 ** 9, 1000)
     services[1].send("sleep", "slow", 10 ** 9, 30_000)
     return services

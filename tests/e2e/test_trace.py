@@ -6,11 +6,12 @@ import pty
 import resource
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness import TIMEOUT, wait_until
+from harness import BUILD, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code, first_in_line, main_thread_state, status_number
 from harness.isolation import ALICE, BOB, as_user, connect_as
@@ -118,6 +119,22 @@ def test_haskell_threads_share_tracks_and_pauses_have_their_own(launch, record, 
     assert sum(p.end - p.start for p in pauses) >= 0.85 * own["gc_ns"]
 
 
+def test_windows_that_close_elsewhere_or_never(launch, record, ghc):
+    workload = launch(ghc.build("Accuracy.hs", "-threaded"), *ghc.event_flags, "+RTS", "-T")
+    recorder = record(workload)
+    own = workload.ask("cross")
+    workload.ask("skip-end")
+    workload.finish()
+    timeline = recorder.wait()
+
+    jobs = timeline.windows("job")
+    assert len({job.tid for job in jobs}) == len(jobs) == 2
+    assert all(own["wall_inside_ns"] <= job.end - job.start <= own["wall_outside_ns"]
+               and "cpu_ns" not in job.args for job in jobs)
+    skipped, = timeline.of("unclosed", "risky (unclosed)")
+    assert (skipped.parent.name, skipped.track) == ("outer", "thrower")
+
+
 def test_a_private_daemon_several_processes_and_a_tag(lone_perfctl, launch, stage, tmp_path):
     name = f"tl-{os.getpid()}"
     program = stage.put(name, build_c("basic.c"))
@@ -223,17 +240,19 @@ def send_without_loss(perfd, workload, count):
 
 
 @pytest.mark.service
-def test_a_full_queue_is_counted_and_memory_stays_flat(perfd, launch, record):
+def test_a_full_queue_is_counted_and_memory_stays_flat(start_perfd, launch, tmp_path):
+    perfd = start_perfd(command=[BUILD / "perfd"])  # a sanitizer takes memory of its own
     workload = launch(build_c("service.c"))
-    recorder = record(workload, name="t.json.gz")
+    recorder = Recorder(perfd.perfctl, tmp_path / "t.json", "--pid", workload.pid)
     idle_kib = status_number(perfd.pid, "RssAnon")
     with stopped(recorder.process):
         send_without_loss(perfd, workload, 200_000)
         flooded_ns = time.monotonic_ns()
         assert status_number(perfd.pid, "RssAnon") - idle_kib < (16 + 4) * 1024
-    wait_until(lambda: int(open(f"/proc/{recorder.process.pid}/io").read().split()[3]) > 1 << 20,
-               "a part of the file")
-    assert status_number(recorder.process.pid, "VmHWM") < 24 * 1024
+    io = Path(f"/proc/{recorder.process.pid}/io")
+    wait_until(lambda: int(io.read_text().partition("wchar:")[2].split()[0]) > 16 << 20,
+               "16 MiB of the file")
+    assert status_number(recorder.process.pid, "RssAnon") < 8 * 1024
     timeline = recorder.stop()
 
     gap, = timeline.of("gap")
