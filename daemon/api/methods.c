@@ -5,6 +5,7 @@
 #include <perfd/version.h>
 
 #include "api/client.h"
+#include "api/method_totals.h"
 #include "api/parameters.h"
 #include "api/service.h"
 #include "support/memory.h"
@@ -27,6 +28,7 @@ static const struct method {
     {PERFD_INTERFACE ".History",
      method_history,
      {"unit", "comm", "since_unix_ns", "until_unix_ns", "slow"}},
+    {PERFD_INTERFACE ".Totals", method_totals, {"pid"}},
     {PERFD_INTERFACE ".Record", method_record, {"span"}},
     {PERFD_INTERFACE ".Timeline", method_timeline, {"span"}},
     {PERFD_INTERFACE ".Profile", method_profile, {"spans", "interval_ns", "event", "wall"}},

@@ -34,6 +34,20 @@ and on *PATH*.
 	garbage collections. The program needs no markers. It measures as *windows* does, and
 	takes *--duration*, *--max-overhead*, *-n* and the format options.
 
+*top*
+	Shows the rate, p50, p99, CPU share and allocation rate of each tag of each traced process, over
+	the last *--interval*: 1s by default, and at least 50ms. It traces nothing itself, and needs a
+	running daemon. *--sort* takes *cpu*, *rate*, *p50*, *p99*, *alloc*, *pid* or *tag*. The keys are
+	*q* to quit, *s* to sort, */* to filter, Up and Down, Enter to step into a process and Esc to
+	step back. Piped, it prints a block for each interval, or with *--json* a line. Also takes
+	*--duration*, *--tag* and *-n*. See _docs/live.md_.
+
+*trace* *--pid* _N_ *-o* _FILE_
+	Records each window with its metrics, and each GC pause, in the Trace Event format that Perfetto
+	opens, gzipped if _FILE_ ends in *.gz*. It records until *--duration*, SIGINT, SIGTERM, SIGHUP
+	or the end of the process, and marks what it missed. With no daemon it starts a private one.
+	Takes *--tag* and the tracing options. See _docs/live.md_.
+
 *run* *--* _COMMAND_ [_ARGUMENT_]...
 	Traces a command and its descendants from their first instruction, and reports when the command
 	ends. Takes *-o* and the tracing, report and format options. See *RUNNING A COMMAND*.

@@ -141,6 +141,9 @@ _SOCKET_*.state*
 |  measurements at once
 :  64 per process (8 for users), 4,096 per client
 :  refused
+|  queues of timelines
+:  16 MiB each, 64 MiB in all (32 for users)
+:  counted, and marked as a gap
 |  clients
 :  512, and 32 of one user
 :  refused
