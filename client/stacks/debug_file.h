@@ -1,0 +1,22 @@
+/* Debug information kept apart from its program, under the process's root or ours. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "stacks/elf_file.h"
+#include "stacks/process.h"
+
+/* Only a file that has the same build id or the linked checksum; or NULL. */
+struct elf_file *debug_file_find(const struct process *process, const struct elf_file *file,
+                                 const char *path);
+
+struct debug_info {
+    Dwarf *dwarf; /* or NULL */
+    /* What dwz has moved to a file that several programs share. */
+    struct elf_file *shared_file;
+    Dwarf *shared;
+};
+
+/* The DWARF of `file`, which must outlive it. */
+struct debug_info debug_file_read(const struct process *process, const struct elf_file *file);
+void debug_file_release(struct debug_info *info);

@@ -1,0 +1,14 @@
+/* GHC's symbols: [package_]Module_name_info, or _Module_name_unique_entry for a local function,
+ * with each part z-encoded. The caller frees every text that is returned. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether it names compiled Haskell or Cmm, unless it is C that only looks so. */
+bool haskell_symbol_is_code(const char *symbol);
+
+/* "Module.function", or NULL if the symbol does not name both. A worker reads as its function. */
+char *haskell_symbol_decode(const char *symbol);
+
+/* "Module", or NULL likewise. */
+char *haskell_symbol_module(const char *symbol);

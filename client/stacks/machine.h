@@ -1,0 +1,44 @@
+/* What unwinding needs to know of this machine. Registers go by DWARF's numbers. */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __aarch64__
+
+#define MACHINE_REGISTERS 32
+#define MACHINE_FP 29
+#define MACHINE_LINK 30
+#define MACHINE_SP 31
+/* Pointer authentication signs a return address in its upper bits. */
+#define MACHINE_ADDRESS_MASK ((1ULL << 48) - 1)
+/* mov x8, #139 (rt_sigreturn); svc #0 */
+#define MACHINE_SIGRETURN "\x68\x11\x80\xd2\x01\x00\x00\xd4"
+#define MACHINE_SIGRETURN_SECOND 4
+/* In the kernel's signal frame: siginfo, the head of ucontext, the fault's address. */
+#define MACHINE_SIGNAL_IP (128 + 176 + 8 + 32 * 8)
+
+static inline uint64_t machine_signal_offset(int number)
+{
+    return 128 + 176 + 8 + 8 * number;
+}
+
+#else
+
+#define MACHINE_REGISTERS 16
+#define MACHINE_FP 6
+#define MACHINE_SP 7
+#define MACHINE_ADDRESS_MASK UINT64_MAX
+/* mov $15 (rt_sigreturn), %rax; syscall */
+#define MACHINE_SIGRETURN "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
+#define MACHINE_SIGRETURN_SECOND 7
+/* In the kernel's signal frame: the head of ucontext, then r8 to r15 and the older registers. */
+#define MACHINE_SIGNAL_IP (40 + 16 * 8)
+
+static inline uint64_t machine_signal_offset(int number)
+{
+    static const uint8_t slots[] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7};
+
+    return 40 + 8 * slots[number];
+}
+
+#endif

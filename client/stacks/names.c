@@ -1,0 +1,183 @@
+#include "stacks/names.h"
+
+#include <uthash.h>
+
+#include "stacks/haskell_symbol.h"
+#include "stacks/mapped.h"
+#include "stacks/plt.h"
+#include "support/memory.h"
+
+struct name_key {
+    uint64_t address, role;
+};
+
+struct cached_name {
+    struct name_key key;
+    UT_hash_handle hh;
+    size_t count;
+    struct frame frames[];
+};
+
+static void forget_names(struct image_names *names)
+{
+    struct cached_name *entry = names->cache, *next;
+
+    HASH_CLEAR(hh, names->cache);
+    for (; entry; entry = next) {
+        next = entry->hh.next;
+        free(entry);
+    }
+}
+
+void names_release(struct image_names *names)
+{
+    if (!names)
+        return;
+    forget_names(names);
+    free(names);
+}
+
+static struct frame unknown_native(struct texts *texts, struct image *image)
+{
+    const char *slash = strrchr(image->path, '/');
+
+    /* The kernel keeps no names for the inner functions of the vdso. */
+    if (!slash)
+        return (struct frame){.name = image->path, .kind = FRAME_NATIVE};
+    image->names->met_unknown_native = true;
+    return (struct frame){.name = texts_take(texts, memory_format("[unknown in %s]", slash + 1)),
+                          .kind = FRAME_UNKNOWN};
+}
+
+static const char *readable(struct texts *texts, const char *symbol)
+{
+    return texts_keep(texts, symbol);
+}
+
+static size_t name_native(struct texts *texts, struct image *image, uint64_t address,
+                          struct frame *frames)
+{
+    const char *symbol = symbols_find(image_symbols(image), address);
+    struct plt_stub stub;
+    uint64_t offset;
+
+    frames[0] = (struct frame){.kind = FRAME_NATIVE};
+    if (image_site(image, address).is_sigreturn)
+        frames[0].name = "[signal]";
+    else if (image_stg_gate(image, address, &offset))
+        frames[0].name = "StgRun";
+    else if (plt_find(image->file, address, &stub))
+        frames[0].name =
+            stub.target ? texts_take(texts, memory_format("%s@plt", readable(texts, stub.target)))
+                        : "[plt]";
+    if (frames[0].name)
+        return 1;
+    frames[0].name = symbol ? readable(texts, symbol) : NULL;
+    if (!frames[0].name)
+        frames[0] = unknown_native(texts, image);
+    return 1;
+}
+
+/* A label has no size, and the code of a module without labels may follow it. So it reaches only
+ * to another symbol of its own module. */
+static const char *haskell_label(const struct symbols *symbols, uint64_t address)
+{
+    struct symbol_label label;
+
+    if (!symbols_find_label(symbols, address, &label) || !label.next)
+        return NULL;
+
+    char *module = haskell_symbol_module(label.name), *next = haskell_symbol_module(label.next);
+    bool is_bounded = module && next && strcmp(module, next) == 0;
+
+    free(module);
+    free(next);
+    return is_bounded ? label.name : NULL;
+}
+
+static struct frame name_haskell(struct texts *texts, struct image *image, uint64_t address)
+{
+    const char *symbol = symbols_find(image_symbols(image), address);
+    struct frame frame = {.kind = FRAME_HASKELL};
+    struct plt_stub stub;
+    uint64_t offset;
+
+    if (image_stg_gate(image, address, &offset))
+        symbol = "StgReturn";
+    else if (!symbol && plt_find(image->file, address, &stub))
+        symbol = stub.target;
+    if (symbol && !(frame.name = texts_take(texts, haskell_symbol_decode(symbol))) &&
+        strncmp(symbol, "_blk_", 5) != 0)
+        return (struct frame){.name = texts_keep(texts, symbol), .kind = FRAME_RUNTIME};
+    if (!frame.name && (symbol = haskell_label(image_symbols(image), address)))
+        frame.name = texts_take(texts, haskell_symbol_decode(symbol));
+    if (frame.name)
+        return frame;
+    image->names->met_unknown_haskell = true;
+    return (struct frame){.name = "[unknown Haskell code]", .kind = FRAME_UNKNOWN};
+}
+
+static const struct cached_name *look_up(struct texts *texts, struct image *image,
+                                         struct name_key key)
+{
+    struct frame frames[SPACE_INLINED_MAX];
+    struct cached_name *entry;
+    size_t count = 1;
+
+    HASH_FIND(hh, image->names->cache, &key, sizeof(key), entry);
+    if (entry)
+        return entry;
+    if (key.role == ADDRESS_HASKELL_FRAME || image_site(image, key.address).kind == CODE_HASKELL)
+        frames[0] = name_haskell(texts, image, key.address);
+    else
+        count = name_native(texts, image, key.address, frames);
+    if (HASH_COUNT(image->names->cache) == NAMES_CACHED_MAX)
+        forget_names(image->names);
+    entry = memory_allocate(sizeof(*entry) + count * sizeof(*frames));
+    entry->key = key;
+    entry->count = count;
+    for (size_t i = 0; i < count; i++) {
+        entry->frames[i] = frames[i];
+        entry->frames[i].object = image->path;
+    }
+    HASH_ADD(hh, image->names->cache, key, sizeof(key), entry);
+    return entry;
+}
+
+static struct frame name_outside_files(struct space *space, uint64_t address, bool is_mapped)
+{
+    const char *name = is_mapped ? perf_map_find(&space->perf_map, address) : NULL;
+
+    if (name)
+        return (struct frame){.name = name, .kind = FRAME_JIT};
+    *(is_mapped ? &space->met_unknown_jit : &space->met_unmapped) = true;
+    return (struct frame){.name = is_mapped ? "[unknown JIT code]" : "[unknown]",
+                          .kind = FRAME_UNKNOWN};
+}
+
+size_t space_name(struct space *space, uint64_t address, enum address_role role,
+                  struct frame frames[SPACE_INLINED_MAX])
+{
+    address -= role == ADDRESS_RETURN;
+
+    const struct mapped *mapped = space_find(space, address);
+    struct image *image = mapped ? mapped->image : NULL;
+
+    if (!image) {
+        frames[0] = name_outside_files(space, address, mapped);
+        return 1;
+    }
+    if (!image->names)
+        image->names = memory_zeroed(1, sizeof(*image->names));
+    if (!mapped->is_readable) {
+        frames[0] = unknown_native(&space->texts, image);
+        frames[0].object = image->path;
+        return 1;
+    }
+
+    const struct cached_name *entry =
+        look_up(&space->texts, image, (struct name_key){address - mapped->bias, role});
+
+    memcpy(frames, entry->frames, entry->count * sizeof(*frames));
+    return entry->count;
+}

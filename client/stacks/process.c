@@ -1,0 +1,283 @@
+#include "stacks/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "support/memory.h"
+
+#define DELETED " (deleted)"
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+static int open_in_thread(const struct process *process, pid_t tid, const char *name, int flags)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "task/%d/%s", tid, name);
+
+    int fd = openat(process->directory_fd, path, flags | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
+/* A thread that has ended has no memory, and so no executable. Returns a tid or an errno. */
+static pid_t live_thread(const struct process *process)
+{
+    int fd = openat(process->directory_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *threads = fd < 0 ? NULL : fdopendir(fd);
+    pid_t result = -ESRCH;
+
+    if (!threads) {
+        close_if_open(fd);
+        return errno == ENOENT ? -ESRCH : -errno;
+    }
+    for (struct dirent *entry; result < 0 && (entry = readdir(threads));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        int exe_fd = tid > 0 ? open_in_thread(process, tid, "exe", O_PATH) : -ENOENT;
+
+        if (exe_fd != -ENOENT)
+            result = exe_fd < 0 ? exe_fd : tid;
+        close_if_open(exe_fd);
+    }
+    closedir(threads);
+    return result;
+}
+
+static void read_status(struct process *process, pid_t tid)
+{
+    int fd = open_in_thread(process, tid, "status", O_RDONLY);
+    char *line = NULL, *field;
+    size_t size = 0;
+
+    if (fd < 0)
+        return;
+
+    FILE *file = memory_checked(fdopen(fd, "r"));
+
+    while (getline(&line, &size, file) > 0) {
+        /* The last fields are the user that owns its new files, and the innermost pid. */
+        if (!(field = strrchr(line, '\t')))
+            continue;
+        if (strncmp(line, "Uid:", 4) == 0)
+            process->user = (uid_t)strtoul(field, NULL, 10);
+        else if (strncmp(line, "NStgid:", 7) == 0)
+            process->inner_pid = (pid_t)strtol(field, NULL, 10);
+    }
+    free(line);
+    fclose(file);
+}
+
+static int bind_to_thread(struct process *process)
+{
+    pid_t tid = live_thread(process);
+    int fd = tid < 0 ? tid : open_in_thread(process, tid, "maps", O_RDONLY);
+
+    if (fd < 0)
+        return fd;
+    close_if_open(process->maps_fd);
+    process->maps_fd = fd;
+    if (process->root_fd < 0)
+        process->root_fd = open_in_thread(process, tid, "root", O_PATH | O_DIRECTORY);
+    read_status(process, tid);
+    return 0;
+}
+
+int process_open(struct process *process, pid_t pid)
+{
+    char path[32];
+
+    *process = (struct process){.maps_fd = -1, .root_fd = -1, .pid = pid, .inner_pid = pid};
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    process->directory_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (process->directory_fd < 0)
+        return errno == ENOENT ? -ESRCH : -errno;
+    return bind_to_thread(process);
+}
+
+void process_close(struct process *process)
+{
+    close_if_open(process->directory_fd);
+    close_if_open(process->maps_fd);
+    close_if_open(process->root_fd);
+}
+
+/* A line reads "start-end r-xp offset major:minor inode   path". */
+static char *read_executable_lines(int maps_fd, bool *thread_ended)
+{
+    int fd = fcntl(maps_fd, F_DUPFD_CLOEXEC, 0);
+    char *text = NULL, *line = NULL, first;
+    size_t length = 0, line_size = 0, kept = 0;
+
+    if (fd < 0)
+        return NULL;
+
+    FILE *in = memory_checked(fdopen(fd, "r"));
+    FILE *out = memory_checked(open_memstream(&text, &length));
+
+    lseek(fd, 0, SEEK_SET);
+    for (ssize_t got;
+         kept < PROCESS_MAPS_BYTES_MAX && (got = getline(&line, &line_size, in)) > 0;) {
+        const char *mode = strchr(line, ' ');
+
+        if (mode && strnlen(mode, 4) == 4 && mode[3] == 'x')
+            kept += fwrite(line, 1, got, out);
+    }
+    free(line);
+    fclose(out);
+    fclose(in);
+
+    /* The list of a program that ended while it was read is only a part. */
+    ssize_t still = pread(maps_fd, &first, 1, 0);
+
+    *thread_ended = still < 0 && errno == ESRCH;
+    if (still == 1)
+        return text;
+    free(text);
+    return NULL;
+}
+
+char *process_read_maps(struct process *process)
+{
+    bool thread_ended = false;
+    char *text = read_executable_lines(process->maps_fd, &thread_ended);
+
+    if (thread_ended && bind_to_thread(process) == 0)
+        text = read_executable_lines(process->maps_fd, &thread_ended);
+    return text;
+}
+
+bool process_next_mapping(char **text, struct process_mapping *mapping)
+{
+    for (char *line; (line = strsep(text, "\n"));) {
+        char *field;
+
+        mapping->start = strtoull(line, &field, 16);
+        if (*field != '-')
+            continue;
+        mapping->end = strtoull(field + 1, &field, 16);
+        if (strnlen(field, 6) < 6)
+            continue;
+        mapping->offset = strtoull(field + 6, &field, 16);
+
+        unsigned int major = strtoul(field, &field, 16);
+
+        if (*field != ':')
+            continue;
+
+        unsigned int minor = strtoul(field + 1, &field, 16);
+
+        mapping->device = makedev(major, minor);
+        mapping->inode = strtoull(field, &field, 10);
+        field += strspn(field, " ");
+
+        size_t length = strlen(field);
+
+        if (length > strlen(DELETED) && strcmp(field + length - strlen(DELETED), DELETED) == 0)
+            field[length - strlen(DELETED)] = '\0';
+        mapping->path = field;
+        return true;
+    }
+    return false;
+}
+
+/* Takes an O_PATH descriptor, whose opening has had no effect on a FIFO or a device. */
+static int open_regular(int path_fd)
+{
+    struct stat status;
+    char path[32];
+    int fd = -ENODEV;
+
+    if (path_fd < 0)
+        return path_fd;
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+    /* O_NONBLOCK: do not wait for the holder of a lease. */
+    if (fstat(path_fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        (fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
+        fd = -errno;
+    close(path_fd);
+    return fd;
+}
+
+static int locate(int root_fd, const char *path, uint64_t resolve)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+
+    return fd < 0 ? -errno : fd;
+}
+
+int process_open_inside(const struct process *process, const char *path, bool follow_links)
+{
+    if (process->root_fd < 0)
+        return process->root_fd;
+    return open_regular(
+        locate(process->root_fd, path, RESOLVE_IN_ROOT | (follow_links ? 0 : RESOLVE_NO_SYMLINKS)));
+}
+
+int process_open_outside(const char *path)
+{
+    return open_regular(locate(AT_FDCWD, path, 0));
+}
+
+/* On overlayfs and Btrfs, stat gives another device than the maps do. */
+static int keep_if_mapped(int fd, const struct process_mapping *mapping, bool check_device)
+{
+    struct stat status;
+
+    if (fd < 0 || (fstat(fd, &status) == 0 && status.st_ino == mapping->inode &&
+                   (!check_device || status.st_dev == mapping->device)))
+        return fd;
+    close(fd);
+    return -ENOENT;
+}
+
+int process_open_mapped(const struct process *process, const struct process_mapping *mapping)
+{
+    pid_t tid = live_thread(process);
+    char path[96];
+
+    /* There is no map_files below task/, and the leader's is empty once it has ended. */
+    snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
+             mapping->end);
+
+    int path_fd = open(path, O_PATH | O_CLOEXEC);
+    int fd = path_fd < 0 ? -ENOENT : keep_if_mapped(open_regular(path_fd), mapping, false);
+
+    if (fd == -ENOENT)
+        fd = keep_if_mapped(process_open_inside(process, mapping->path, false), mapping, false);
+    if (fd >= 0 || fd == -ENODEV)
+        return fd;
+
+    int other =
+        keep_if_mapped(open_regular(open_in_thread(process, tid, "exe", O_PATH)), mapping, false);
+
+    /* The maps of a process in a chroot give paths from our root. */
+    if (other < 0)
+        other = keep_if_mapped(process_open_outside(mapping->path), mapping, true);
+    return other < 0 ? fd : other;
+}
+
+bool process_runs_file(const struct process *process, int fd)
+{
+    int exe_fd = open_in_thread(process, live_thread(process), "exe", O_PATH);
+    struct stat exe, file;
+    bool same = exe_fd >= 0 && fstat(exe_fd, &exe) == 0 && fstat(fd, &file) == 0 &&
+                exe.st_dev == file.st_dev && exe.st_ino == file.st_ino;
+
+    close_if_open(exe_fd);
+    return same;
+}

@@ -1,0 +1,32 @@
+/* The code symbols of an ELF file and of its debug file. Their names live as long as the files. */
+#pragma once
+
+#include "stacks/elf_file.h"
+
+#define SYMBOLS_MAX (1 << 24)
+
+struct symbols {
+    struct ranges sized, labels; /* a label has no size */
+    const char **names;
+    size_t count;
+    bool has_symtab;
+    bool mentions_ghc; /* defines or needs a symbol of GHC's runtime */
+};
+
+/* `debug` may be NULL. */
+void symbols_read(struct symbols *symbols, const struct elf_file *file,
+                  const struct elf_file *debug);
+void symbols_clear(struct symbols *symbols);
+
+/* The symbol whose size covers the address; or NULL. */
+const char *symbols_find(const struct symbols *symbols, uint64_t address);
+
+struct symbol_label {
+    const char *name;
+    uint64_t address;
+    const char *next; /* the symbol of either kind that follows; or NULL */
+};
+
+/* The label that the address follows with no other symbol between, if there is one. */
+bool symbols_find_label(const struct symbols *symbols, uint64_t address,
+                        struct symbol_label *label);
