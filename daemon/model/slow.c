@@ -119,7 +119,7 @@ static void prune(struct slow_store *store, struct slow_tag *tag)
 
         for (const struct slow_window *window = period->fastest; window; window = window->slower)
             list_add(&later, window);
-        while (later.count == SLOW_KEPT && period->count > SLOW_KEPT_ANYWAY &&
+        while (later.count == SLOW_KEPT && period->fastest && period->count > SLOW_KEPT_ANYWAY &&
                slow_wall_ns(period->fastest) < slow_wall_ns(later.windows[SLOW_KEPT - 1]))
             drop_fastest(store, period);
     }

@@ -74,7 +74,7 @@ static inline bool slow_wants(const struct slow_store *store, const struct slow_
     return wall_ns > tag->dropped_ns || start_ns + wall_ns > store->period_end_ns - 1;
 }
 
-void slow_add(struct slow_store *store, struct slow_tag *tag, const struct window_view *window,
+void slow_add(struct slow_store *store, struct slow_tag *tag, const struct window_view *view,
               const struct sample *sample, const struct slow_children *children);
 
 void slow_children_add(struct slow_children *children, const struct slow_child *child);

@@ -266,7 +266,8 @@ def test_a_full_disk_stops_it_and_not_the_tracing(keeper, deploy, state):
 def stored(state):
     """Copies the file of version 1, moved to the hour before this one. Returns by how much."""
     shutil.copy(STORED.with_suffix(".db"), state / "history.db")
-    [(shift,)] = sql(state, "SELECT ? - max(hour) FROM periods", int(time.time() // HOUR - 1) * HOUR)
+    hour = int(time.time() // HOUR - 1) * HOUR
+    [(shift,)] = sql(state, "SELECT ? - max(hour) FROM periods", hour)
     sql(state, "UPDATE periods SET hour = hour + ?", shift)
     return shift * 10**9
 
@@ -328,6 +329,20 @@ def test_version_1_is_read_for_good(keeper, state):
     assert window.pop("start_unix_ns") - shift_ns \
         == approx(slowest.pop("start_unix_ns"), abs=MS, rel=0)
     assert window == slowest
+
+
+def test_a_report_from_it_can_be_saved_and_compared(keeper, deploy, state, tmp_path):
+    perfd = keeper()
+    workload = deploy(perfd)
+    workload.ask("requests", "get", 60, 100, 0)
+    age(perfd, state, 5)
+    workload.ask("requests", "get", 60, 2000, 0)
+    for name in ("until", "since"):
+        (tmp_path / name).write_text(json.dumps(history(perfd, f"--{name}", "2h")))
+
+    perfd.perfctl("diff", "--tag", "get", "--metric", "cpu", tmp_path / "until", tmp_path / "since",
+                  status=3)
+    assert "whole hours" in perfd.perfctl("report", tmp_path / "until").stdout
 
 
 def test_only_rules_make_history(keeper, launch, state):
