@@ -104,6 +104,7 @@ static int compare(struct side *old, struct side *new, const struct options *opt
 
     if (old_count == 0)
         return STATUS_USAGE;
+    old->means_only = new->means_only = gate.stat == CHANGE_MEAN;
     for (size_t i = 0; options->operands[i]; i++)
         if (side_read(i < old_count ? old : new, options->operands[i]) < 0)
             return STATUS_FAILED;

@@ -120,9 +120,9 @@ static void share_out_alpha(struct comparison *comparison)
         tests[field_true(entry, "gated")] += !is_all_zero(runs_of(comparison->old, tag, metric)) ||
                                              !is_all_zero(runs_of(comparison->new, tag, metric));
     }
-    gated_alpha = tests[false] > 0 ? COMPARE_GATED_ALPHA : COMPARE_ALPHA;
+    gated_alpha = COMPARE_GATED_ALPHA + (tests[false] > 0 ? 0 : COMPARE_OTHER_ALPHA);
     comparison->alphas[true] = gated_alpha / fmax(tests[true], 1);
-    comparison->alphas[false] = (COMPARE_ALPHA - COMPARE_GATED_ALPHA) / fmax(tests[false], 1);
+    comparison->alphas[false] = COMPARE_OTHER_ALPHA / fmax(tests[false], 1);
 }
 
 static const char *judge(const struct change *change, double threshold)
@@ -278,7 +278,7 @@ json_t *compare_sides(const struct side *old, const struct side *new, const stru
     json_t *result =
         json_pack("{s:i,s:n,s:s,s:f,s:f,s:O,s:O,s:[],s:[],s:[],s:[],s:[],s:[]}", "schema", SCHEMA,
                   "result", "stat", change_stat_names[gate->stat], "threshold", gate->threshold,
-                  "confidence", 1 - COMPARE_ALPHA, "old", old->files, "new", new->files, "changes",
+                  "confidence", COMPARE_CONFIDENCE, "old", old->files, "new", new->files, "changes",
                   "new_tags", "gone_tags", "gone_metrics", "warnings", "failures");
     struct comparison comparison = {.old = old, .new = new, .gate = gate, .result = result};
     const char *tag;

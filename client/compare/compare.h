@@ -4,9 +4,11 @@
 #include "compare/change.h"
 #include "compare/side.h"
 
-/* The chance of any false alarm in a whole comparison, and the gated metrics' part of it. */
-#define COMPARE_ALPHA 0.05
-#define COMPARE_GATED_ALPHA 0.04
+/* The chance of any false alarm in a whole comparison is below 5%. These are the parts of it that
+ * the gated metrics and the others take; the rest allows for the approximations. */
+#define COMPARE_CONFIDENCE 0.95
+#define COMPARE_GATED_ALPHA 0.035
+#define COMPARE_OTHER_ALPHA 0.01
 
 struct gate {
     const char *metrics; /* as typed; NULL compares all, and gates the steady ones */

@@ -15,8 +15,13 @@
 
 void side_init(struct side *side, const char *glob, bool corrected)
 {
-    *side = (struct side){json_array(),  json_object(), json_object(), json_object(),
-                          json_object(), glob,          corrected};
+    *side = (struct side){.files = json_array(),
+                          .tags = json_object(),
+                          .counts = json_object(),
+                          .units = json_object(),
+                          .unavailable = json_object(),
+                          .glob = glob,
+                          .corrected = corrected};
 }
 
 void side_free(struct side *side)
@@ -53,6 +58,17 @@ static void add_row(struct side *side, json_t *row)
         json_array_append(field_array(metrics, metric), stats);
 }
 
+static void drop_histograms(json_t *report)
+{
+    json_t *row, *stats;
+    const char *metric;
+    size_t i;
+
+    json_array_foreach(json_object_get(report, "windows"), i, row)
+        json_object_foreach(json_object_get(row, "metrics"), metric, stats)
+            json_object_del(stats, "histogram");
+}
+
 int side_add(struct side *side, const char *name, json_t *report)
 {
     const struct view view = {.by = ROWS_BY_TAG,
@@ -65,6 +81,8 @@ int side_add(struct side *side, const char *name, json_t *report)
         text_say("nothing is comparable: %s holds totals per thread, and no windows", name);
         return -EINVAL;
     }
+    if (side->means_only)
+        drop_histograms(report);
     view_windows(&view, report);
     if (side->corrected && !field_true(report, "corrected")) {
         text_say("%s does not allow --corrected: the cost of a marker is unknown", name);

@@ -14,6 +14,7 @@ struct side {
     json_t *unavailable; /* reasons, by metric */
     const char *glob;    /* of the tags to keep, or NULL */
     bool corrected;      /* whether to take the corrected times */
+    bool means_only;     /* whether to drop the histograms, which are most of a report */
 };
 
 void side_init(struct side *side, const char *glob, bool corrected);

@@ -25,7 +25,7 @@ enum kind {
 };
 
 static const char *const kind_names[] = {
-    [TEXT] = "text",
+    [TEXT] = "text without a NUL",
     [FLAG] = "true or false",
     [COUNT] = "a count",
     [INTEGER] = "a whole number, 0 or more",

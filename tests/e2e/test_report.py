@@ -39,7 +39,7 @@ def test_a_saved_report_reads_as_the_live_one(perfctl, traced, tmp_path):
 
     wait_until(ended, "the end of the trace")
     saved.write_text(perfctl("windows", *process, "--json").stdout)
-    for options in ["", "--by tag", "--by label --csv", "--tag b* --detail", "--others",
+    for options in ["", "--by tag", "--by label", "--csv", "--tag b* --detail", "--others",
                     "--metric cpu,cs --sort count -n 1", "--corrected --histogram"]:
         live = perfctl("windows", *process, *options.split()).stdout
         assert perfctl("report", saved, *options.split()).stdout == live, options

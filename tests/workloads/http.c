@@ -42,7 +42,8 @@ int main(void)
         long fd = accept(listener, NULL, NULL);
         pthread_t thread;
 
-        CHECK(fd >= 0 && pthread_create(&thread, NULL, serve, (void *)fd) == 0);
+        CHECK(fd >= 0);
+        CHECK(pthread_create(&thread, NULL, serve, (void *)fd) == 0);
         pthread_detach(thread);
     }
 }
