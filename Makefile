@@ -25,7 +25,7 @@ DAEMON_SOURCES := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
 CLIENT_SOURCES := $(filter-out client/bindings/%,$(wildcard client/*.c client/*/*.c))
 DAEMON_OBJECTS := $(DAEMON_SOURCES:%.c=$(BUILD)/obj/%.o)
 CLIENT_OBJECTS := $(CLIENT_SOURCES:%.c=$(BUILD)/obj/%.o)
-SKELETON := $(BUILD)/generated/perfd.skel.h
+SKELETON := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 INTERFACE := $(BUILD)/generated/interface.inc
 MAN_PAGES := $(patsubst packaging/man/%.scd,$(BUILD)/man/%,$(wildcard packaging/man/*.scd))
 
@@ -53,14 +53,14 @@ $(BUILD)/obj/daemon/%.o: daemon/%.c
 $(BUILD)/obj/client/%.o: client/%.c
 	$(call say,CC) $(CC) $(CLIENT_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/obj/daemon/kernel/kernel.o: $(SKELETON)
+$(filter $(BUILD)/obj/daemon/kernel/%,$(DAEMON_OBJECTS)): | $(SKELETON)
 $(BUILD)/obj/daemon/api/service.o: $(INTERFACE)
 
-$(BUILD)/obj/perfd.bpf.o: bpf/perfd.bpf.c $(wildcard bpf/*.h include/perfd/*.h)
+$(BUILD)/obj/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/perfd/*.h)
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -c -o $@.full $< && $(BPFTOOL) gen object $@ $@.full
 
-$(SKELETON): $(BUILD)/obj/perfd.bpf.o
-	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name perfd_bpf > $@
+$(SKELETON): $(BUILD)/generated/%.skel.h: $(BUILD)/obj/%.bpf.o
+	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name $*_bpf > $@
 
 $(INTERFACE): include/perfd/io.perfd.varlink
 	$(call say,TEXT) od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@

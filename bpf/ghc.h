@@ -1,6 +1,7 @@
 /* The probes in GHC's runtime, on x86-64. */
 #pragma once
 
+#include "ghc_blocks.h"
 #include "ghc_slices.h"
 #include "threads.h"
 
@@ -73,6 +74,8 @@ static __always_inline void on_ghc_run(struct hit *hit, __u64 table)
         return;
     ghc_credit_alloc(thread, view.alloc_counter);
     thread->slices++;
+    if (hit->process->flags & PROCESS_BLOCKS)
+        ghc_output_unblocked(hit, thread, view.id);
     ghc_slice_open(hit, thread, view.id, view.tso);
 }
 
@@ -154,6 +157,8 @@ static __always_inline void on_ghc_return(struct hit *hit, const struct register
         worker->overflowed = view.id + 1;
         worker->overflowed_ns = thread->left_ns;
     }
+    if (view.ret == GHC_THREAD_BLOCKED && (hit->process->flags & PROCESS_BLOCKS))
+        ghc_output_blocked(hit, thread, &view);
     if (view.ret != GHC_THREAD_FINISHED)
         return;
 

@@ -52,10 +52,10 @@ static void mark_superseded(const json_t *processes)
     json_decref(seen);
 }
 
-static json_t *select_from(struct daemon *daemon, const char *method,
+static json_t *select_from(struct daemon *daemon, const char *method, json_t *parameters,
                            const struct selector *selector, bool only_attached)
 {
-    json_t *reply = daemon_call(daemon, method, NULL), *matches = reply ? json_array() : NULL;
+    json_t *reply = daemon_call(daemon, method, parameters), *matches = reply ? json_array() : NULL;
     json_t *process;
     size_t i;
 
@@ -76,16 +76,28 @@ static void say_none(const struct selector *selector, const char *subject, const
 
 json_t *selection_attached(struct daemon *daemon, const struct selector *selector)
 {
-    return select_from(daemon, "Status", selector, true);
+    return select_from(daemon, "Status", NULL, selector, true);
 }
 
 json_t *selection_running(struct daemon *daemon, const struct selector *selector, bool required)
 {
-    json_t *matches = select_from(daemon, "Processes", selector, false);
+    json_t *matches = select_from(daemon, "Processes", NULL, selector, false);
 
     if (!matches || !required || json_array_size(matches) > 0)
         return matches;
     say_none(selector, "process that you can trace", "'perfctl ps' lists those with markers");
+    json_decref(matches);
+    return NULL;
+}
+
+json_t *selection_any(struct daemon *daemon, const struct selector *selector)
+{
+    json_t *matches =
+        select_from(daemon, "Processes", json_pack("{s:b}", "any_program", true), selector, false);
+
+    if (!matches || json_array_size(matches) > 0)
+        return matches;
+    say_none(selector, "process that you can trace", "check with ps or pgrep");
     json_decref(matches);
     return NULL;
 }

@@ -24,5 +24,8 @@ json_t *selection_attached(struct daemon *daemon, const struct selector *selecto
 /* The running matches that can be traced. With `required`, that there is none is a failure. */
 json_t *selection_running(struct daemon *daemon, const struct selector *selector, bool required);
 
+/* The running matches, with markers or without. That there is none is a failure. */
+json_t *selection_any(struct daemon *daemon, const struct selector *selector);
+
 /* Says that no attached process fits. */
 void selection_say_none_attached(const struct selector *selector);

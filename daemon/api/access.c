@@ -159,6 +159,21 @@ int access_check_read(const struct peer *peer, struct session *session, struct f
                   failure);
 }
 
+int access_check_memory(const struct peer *peer, struct session *session, const char *action,
+                        struct failure *failure)
+{
+    if (peer->uid == 0)
+        return 0;
+    if (!owns(peer, session))
+        return refuse(session->pid, action, "", failure);
+    if (!yama_allows(peer, &session->identity))
+        return failure_set(failure, -EPERM,
+                           "not permitted to %s process %d: kernel.yama.ptrace_scope does not let "
+                           "you ptrace it. Use sudo",
+                           action, session->pid);
+    return 0;
+}
+
 int access_check_change(const struct peer *peer, struct session *session, struct failure *failure)
 {
     if (peer->uid == 0 || session->attached_by == peer->uid)

@@ -33,4 +33,7 @@ int access_check_trace(const struct peer *peer, const struct manager *manager, p
                        const struct trace_options *options, struct failure *failure);
 int access_check_read(const struct peer *peer, struct session *session, struct failure *failure);
 int access_check_change(const struct peer *peer, struct session *session, struct failure *failure);
+/* For what reveals or changes more than figures. `action` is a verb, for the message. */
+int access_check_memory(const struct peer *peer, struct session *session, const char *action,
+                        struct failure *failure);
 int access_check_namespace(const struct peer *peer, struct failure *failure);

@@ -135,7 +135,7 @@ static void write_candidates(struct writer *out, const struct client *client)
             !access_may_see(&client->peer, &identity))
             continue;
         survey_process(client->api->manager->target_cache, pids[i], &survey);
-        if (survey.c_markers || survey.haskell)
+        if (survey.c_markers || survey.haskell || client->any_program)
             write_candidate(out, &identity, &survey);
     }
     write_close(out, ']');
@@ -144,5 +144,6 @@ static void write_candidates(struct writer *out, const struct client *client)
 
 void method_processes(struct client *client)
 {
+    client->any_program = json_is_true(json_object_get(client->call->parameters, "any_program"));
     inquire(client, write_candidates);
 }

@@ -34,7 +34,7 @@ static const struct method {
     {PERFD_INTERFACE ".Profile", method_profile, {"spans", "interval_ns", "event", "wall"}},
     {PERFD_INTERFACE ".Samples", method_samples, {"span", "stop"}},
     {PERFD_INTERFACE ".Services", method_services, {NULL}},
-    {PERFD_INTERFACE ".Processes", method_processes, {NULL}},
+    {PERFD_INTERFACE ".Processes", method_processes, {"any_program"}},
     {PERFD_INTERFACE ".Status", method_status, {NULL}},
     {PERFD_INTERFACE ".Events", method_events, {NULL}},
     {PERFD_INTERFACE ".Doctor", method_doctor, {NULL}},

@@ -125,6 +125,28 @@ void write_optional_text(struct writer *writer, const char *key, const char *tex
     write_text(writer, key, text && *text ? text : NULL);
 }
 
+void write_base64(struct writer *writer, const char *key, const void *data, size_t bytes)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const unsigned char *at = data;
+    char *out;
+
+    begin_value(writer, key);
+    write_byte(writer, '"');
+    out = make_room(writer, bytes / 3 * 4 + 4);
+    for (size_t i = 0; i < bytes; i += 3) {
+        size_t left = bytes - i;
+        uint32_t bits = at[i] << 16 | (left > 1 ? at[i + 1] << 8 : 0) | (left > 2 ? at[i + 2] : 0);
+
+        *out++ = digits[bits >> 18];
+        *out++ = digits[bits >> 12 & 63];
+        *out++ = left > 1 ? digits[bits >> 6 & 63] : '=';
+        *out++ = left > 2 ? digits[bits & 63] : '=';
+    }
+    writer->bytes = out - writer->text;
+    write_byte(writer, '"');
+}
+
 void write_count(struct writer *writer, const char *key, uint64_t value)
 {
     begin_value(writer, key);

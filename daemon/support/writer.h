@@ -29,6 +29,8 @@ void write_text(struct writer *writer, const char *key, const char *text);
 /* As write_text, but an empty text is null too. */
 void write_optional_text(struct writer *writer, const char *key, const char *text);
 
+void write_base64(struct writer *writer, const char *key, const void *data, size_t bytes);
+
 /* Stops at INT64_MAX, past which JSON readers fail. */
 void write_count(struct writer *writer, const char *key, uint64_t value);
 void write_real(struct writer *writer, const char *key, double value);

@@ -13,7 +13,7 @@ $(BUILD)/asan/daemon/%.o: daemon/%.c
 $(BUILD)/asan/client/%.o: client/%.c
 	$(call say,ASAN) $(CC) $(CLIENT_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
 
-$(BUILD)/asan/daemon/kernel/kernel.o: $(SKELETON)
+$(filter $(BUILD)/asan/daemon/kernel/%,$(UNIT_DAEMON)): | $(SKELETON)
 $(BUILD)/asan/daemon/api/service.o: $(INTERFACE)
 
 $(BUILD)/asan/daemon.a: $(UNIT_DAEMON)

@@ -1,0 +1,66 @@
+/* What the sampler and the probes in GHC's runtime both need in order to send a stack. */
+#pragma once
+
+#include <perfd/samples.h>
+
+#include "ghc_memory.h"
+#include "output.h"
+
+#define GHC_STACK_CLOSURE 53
+
+struct mm_struct {
+    unsigned long start_stack;
+} CORE;
+
+struct task_struct___stacks {
+    unsigned int __state;
+    int on_cpu;
+    struct mm_struct *mm;
+    char comm[STACK_COMM_BYTES];
+    __u64 self_exec_id;
+    struct thread_struct {
+#if defined(__TARGET_ARCH_x86)
+        unsigned long fsbase;
+#else
+        struct {
+            unsigned long tp_value;
+        } uw;
+#endif
+    } thread;
+} CORE;
+
+#define TASK_FIELD(task, ...) BPF_CORE_READ((struct task_struct___stacks *)(task), __VA_ARGS__)
+
+/* What follows the header of a chunk of a Haskell stack. Its words come next. */
+struct ghc_chunk {
+    __u32 words;
+    __u32 marks;
+    __u64 sp;
+};
+
+/* Every closure's header is as long as that of a byte array. A TSO then has two links. */
+static __always_inline __u64 ghc_stack_field(const struct ghc_layout *layout, __u64 tso)
+{
+    return tso + layout->array_length + 2 * sizeof(__u64);
+}
+
+static __always_inline __u64 ghc_chunk_start(const struct ghc_layout *layout, __u64 closure)
+{
+    return closure + layout->array_length + sizeof(struct ghc_chunk);
+}
+
+/* Stacks take half of a ring at most, so that they never crowd out a marker. */
+static __always_inline bool output_stack(struct process_state *process, __u32 slot, void *data,
+                                         __u64 bytes)
+{
+    void *ring = bpf_map_lookup_elem(&rings, &slot);
+
+    if (!ring)
+        return false;
+    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + bytes >
+        bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2) {
+        ask_attention(process, slot, ATTENTION_RING);
+        return false;
+    }
+    return output(process, slot, data, bytes);
+}

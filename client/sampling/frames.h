@@ -1,0 +1,20 @@
+/* One sample's whole stack, with names: kernel, native code, and the Haskell code that called it.
+ */
+#pragma once
+
+#include "sampling/sample.h"
+
+#define FRAMES_DEPTH_MAX 512 /* of native frames, and as many again of Haskell's */
+#define FRAMES_MAX (3 * FRAMES_DEPTH_MAX)
+
+#define FRAME_TOO_DEEP "[depth limit]"
+#define FRAME_NO_CALLERS "[callers unknown]"
+
+struct frames {
+    struct frame items[FRAMES_MAX]; /* innermost first */
+    size_t count;
+};
+
+/* `of_runtime` says that the OS thread is one of GHC's own. */
+void frames_find(struct frames *frames, struct space *space, const struct sample *sample,
+                 bool of_runtime);

@@ -1,0 +1,165 @@
+/* The methods that take stack samples. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include <perfd/version.h>
+
+#include "api/client.h"
+#include "api/parameters.h"
+#include "session/profile.h"
+#include "support/memory.h"
+
+#define INTERVAL_NS_DEFAULT 10000000
+
+struct asking {
+    struct profile_request request;
+    struct client *client;
+};
+
+static bool may_read_stacks(struct client *client, struct session *session)
+{
+    struct failure failure;
+
+    if (access_check_memory(&client->peer, session, "profile", &failure) == 0)
+        return true;
+    call_fail(client->call, &failure);
+    return false;
+}
+
+static struct span *find_span(const struct client *client, const json_t *id)
+{
+    struct span *span = client->spans;
+
+    while (span && span->id != (uint64_t)json_integer_value(id))
+        span = span->owner_next;
+    return span;
+}
+
+static bool read_spans(struct client *client, struct profile_request *request)
+{
+    const json_t *ids = json_object_get(client->call->parameters, "spans");
+    bool valid = json_array_size(ids) > 0 && json_array_size(ids) <= PROFILE_SPANS_MAX;
+
+    for (size_t i = 0; valid && i < json_array_size(ids); i++) {
+        struct span *span = find_span(client, json_array_get(ids, i));
+
+        valid = span && !span->observer;
+        for (size_t j = 0; valid && j < i; j++)
+            valid = request->spans[j]->session != span->session;
+        if (valid && !may_read_stacks(client, span->session))
+            return false;
+        request->spans[request->span_count++] = span;
+    }
+    if (!valid)
+        call_invalid(client->call, "spans");
+    return valid;
+}
+
+static bool read_flag(struct call *call, const char *name, bool *flag)
+{
+    const json_t *value = json_object_get(call->parameters, name);
+    bool valid = !value || json_is_null(value) || json_is_boolean(value);
+
+    *flag = json_is_true(value);
+    if (!valid)
+        call_invalid(call, name);
+    return valid;
+}
+
+static bool read_event(struct call *call, struct profile_request *request)
+{
+    const json_t *given = json_object_get(call->parameters, "event");
+    const char *name = given && !json_is_null(given) ? json_string_value(given) : "cpu-clock";
+    struct failure failure = {0};
+    struct event_list list;
+
+    if (!name) {
+        call_invalid(call, "event");
+        return false;
+    }
+    if (events_parse(name, &list, &failure) == 0 && list.count != 1)
+        failure_set(&failure, -EINVAL, "a profile samples on exactly one event");
+    else if (!failure.code && request->wall && !list.events[0].in_nanoseconds)
+        failure_set(&failure, -EINVAL, "blocked time cannot be added to a count of %s",
+                    list.events[0].name);
+    if (failure.code) {
+        call_error(call, PERFD_INTERFACE ".BadEvent", "message", failure.message);
+        return false;
+    }
+    request->event = list.events[0];
+    return true;
+}
+
+static bool read_request(struct client *client, struct profile_request *request)
+{
+    struct call *call = client->call;
+
+    if (!parameters_id(call, "interval_ns", false, PROFILE_INTERVAL_NS_MAX, &request->interval_ns))
+        return false;
+    if (!request->interval_ns)
+        request->interval_ns = INTERVAL_NS_DEFAULT;
+    if (request->interval_ns < PROFILE_INTERVAL_NS_MIN) {
+        call_invalid(call, "interval_ns");
+        return false;
+    }
+    return read_flag(call, "wall", &request->wall) && read_event(call, request) &&
+           read_spans(client, request);
+}
+
+static void on_started(struct profile_request *request, const struct failure *failure)
+{
+    struct call *call = ((struct asking *)request)->client->call;
+
+    if (failure) {
+        call_fail(call, failure);
+    } else {
+        struct writer *out = call_begin_reply(call);
+
+        write_text(out, "event", request->event.name);
+        write_text(out, "unit", request->event.in_nanoseconds ? "ns" : "count");
+        write_count(out, "interval_ns", request->interval_ns);
+        call_reply(call);
+    }
+    free(request);
+}
+
+void method_profile(struct client *client)
+{
+    struct asking *asking = memory_zeroed(1, sizeof(*asking));
+
+    asking->client = client;
+    asking->request.done = on_started;
+    asking->request.by_root = client->peer.uid == 0;
+    if (read_request(client, &asking->request))
+        profile_start(client->api->manager, &asking->request);
+    else
+        free(asking);
+}
+
+static void samples_ready(struct client *client, struct session *session)
+{
+    bool stop = json_is_true(json_object_get(client->call->parameters, "stop"));
+    bool permitted = may_read_stacks(client, session);
+
+    if (permitted)
+        profile_take(call_begin_reply(client->call), client->span);
+    if (stop || !permitted)
+        span_observe(client->span, NULL);
+    if (permitted)
+        call_reply(client->call);
+}
+
+void method_samples(struct client *client)
+{
+    bool stop;
+
+    if (!read_flag(client->call, "stop", &stop) || !(client->span = client_own_span(client)))
+        return;
+    if (!profile_is_on(client->span)) {
+        call_invalid(client->call, "span");
+        return;
+    }
+    if (stop)
+        profile_stop(client->span);
+    client_wait(client, client->span->session, WAIT_FIGURES, samples_ready);
+}

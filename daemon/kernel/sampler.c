@@ -1,0 +1,271 @@
+#include "kernel/sampler.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "kernel/pmu.h"
+#include "sampler.skel.h"
+#include "support/clock.h"
+#include "support/memory.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+struct walk {
+    struct sampled_process process;
+    struct bpf_link *link;
+};
+
+struct sampler {
+    struct sampler_bpf *bpf;
+    struct bpf_link **events; /* by CPU */
+    unsigned cpu_slots;
+
+    /* The look at blocked threads can wait for the process's pages, and so has a thread. */
+    struct walk *walks;
+    size_t walk_count;
+    int timer_fd;
+    int stop_fd;
+    pthread_t thread;
+    bool has_thread;
+};
+
+static uint32_t own_pid_namespace(void)
+{
+    struct stat status;
+
+    if (stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == INITIAL_PID_NAMESPACE)
+        return 0;
+    return status.st_ino;
+}
+
+#ifdef __clang_analyzer__
+/* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
+struct sampler_bpf *open_sampler(void);
+#else
+#define open_sampler sampler_bpf__open
+#endif
+
+static int load(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan)
+{
+    struct sampler_bpf *bpf = sampler->bpf = open_sampler();
+    struct bpf_map *map;
+
+    if (!bpf)
+        return -errno;
+    bpf->rodata->cpu_slots = sampler->cpu_slots;
+    bpf->rodata->pid_namespace = own_pid_namespace();
+    bpf->rodata->sampler_id = plan->id;
+    bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
+    bpf_program__set_autoload(bpf->progs.on_thread, plan->blocked_threads);
+    bpf_map__set_autocreate(bpf->maps.blocked_seen, plan->blocked_threads);
+    bpf_object__for_each_map(map, bpf->obj)
+    {
+        int shared = bpf_map__is_internal(map) ? -1 : kernel_map_fd(kernel, bpf_map__name(map));
+        int error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
+
+        if (error)
+            return error;
+    }
+    return sampler_bpf__load(bpf);
+}
+
+/* Past this rate the kernel drops samples without a word. */
+static int check_rate(uint64_t interval_ns, struct failure *failure)
+{
+    FILE *file = fopen("/proc/sys/kernel/perf_event_max_sample_rate", "re");
+    char text[32];
+    uint64_t rate = file && fgets(text, sizeof(text), file) ? strtoull(text, NULL, 10) : 0;
+
+    if (file)
+        fclose(file);
+    if (rate && NS_PER_S / interval_ns > rate)
+        return failure_set(failure, -E2BIG,
+                           "kernel.perf_event_max_sample_rate allows %d samples a second; raise "
+                           "it, or choose a longer interval",
+                           (int)rate);
+    return 0;
+}
+
+static int open_event(struct sampler *sampler, const struct sampler_plan *plan,
+                      const struct pmus *pmus, unsigned cpu)
+{
+    struct perf_event_attr attr;
+    int fd, error = pmu_describe(pmus, &plan->event, cpu, &attr);
+
+    if (error)
+        return error;
+    attr.disabled = true;
+    attr.freq = !plan->event.in_nanoseconds;
+    attr.sample_period =
+        attr.freq ? (NS_PER_S + plan->interval_ns / 2) / plan->interval_ns : plan->interval_ns;
+    attr.sample_type = PERF_SAMPLE_PERIOD;
+    fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    /* The link takes the descriptor, and enables the event. */
+    sampler->events[cpu] = bpf_program__attach_perf_event(sampler->bpf->progs.on_sample, fd);
+    if (!sampler->events[cpu]) {
+        error = -errno;
+        close(fd);
+    }
+    return error;
+}
+
+static int open_events(struct sampler *sampler, const struct sampler_plan *plan,
+                       struct failure *failure)
+{
+    char reason[COUNTER_REASON_MAX];
+    struct pmus pmus;
+
+    if (!counters_probe(&plan->event, reason))
+        return failure_set(failure, -EIO, "cannot sample on %s: %s", plan->event.name, reason);
+    pmu_scan(PMU_DIRECTORY, &pmus);
+    for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
+        int error = open_event(sampler, plan, &pmus, cpu);
+
+        if (error && error != -ENODEV)
+            return failure_set(failure, -EIO, "cannot sample on %s on CPU %u: %s", plan->event.name,
+                               cpu, strerror(-error));
+    }
+    return 0;
+}
+
+static void walk_threads(struct sampler *sampler, const struct walk *walk)
+{
+    char unused[8];
+    int fd;
+
+    if (!__atomic_load_n(&sampler->bpf->bss->sampled_pids[walk->process.slot], __ATOMIC_RELAXED))
+        return;
+    fd = bpf_iter_create(bpf_link__fd(walk->link));
+    if (fd < 0)
+        return;
+    while (read(fd, unused, sizeof(unused)) < 0 && errno == EAGAIN)
+        continue;
+    close(fd);
+}
+
+static void *walk_at_ticks(void *context)
+{
+    struct sampler *sampler = context;
+    struct pollfd events[] = {{.fd = sampler->stop_fd, .events = POLLIN},
+                              {.fd = sampler->timer_fd, .events = POLLIN}};
+    uint64_t ticks;
+
+    while (poll(events, ARRAY_LENGTH(events), -1) < 0 || !events[0].revents) {
+        if (read(sampler->timer_fd, &ticks, sizeof(ticks)) != sizeof(ticks))
+            continue;
+        sampler->bpf->bss->ticks = ticks;
+        for (size_t i = 0; i < sampler->walk_count; i++)
+            walk_threads(sampler, &sampler->walks[i]);
+    }
+    return NULL;
+}
+
+static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
+{
+    struct timespec interval = {plan->interval_ns / NS_PER_S, plan->interval_ns % NS_PER_S};
+    int error;
+
+    sampler->walks = memory_zeroed(plan->process_count, sizeof(*sampler->walks));
+    for (size_t i = 0; i < plan->process_count; i++) {
+        union bpf_iter_link_info info = {0};
+        LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info,
+                    .link_info_len = sizeof(info));
+        struct bpf_link *link;
+
+        info.task.pid = plan->processes[i].pid;
+        link = bpf_program__attach_iter(sampler->bpf->progs.on_thread, &options);
+        if (!link)
+            return -errno;
+        sampler->walks[sampler->walk_count++] = (struct walk){plan->processes[i], link};
+    }
+    sampler->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    sampler->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (sampler->timer_fd < 0 || sampler->stop_fd < 0 ||
+        timerfd_settime(sampler->timer_fd, 0, &(struct itimerspec){interval, interval}, NULL) < 0)
+        return -errno;
+    error = pthread_create(&sampler->thread, NULL, walk_at_ticks, sampler);
+    sampler->has_thread = !error;
+    return -error;
+}
+
+static int start(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan,
+                 struct failure *failure)
+{
+    int error = load(sampler, kernel, plan);
+
+    if (error)
+        return failure_set(failure, -EIO, "the kernel refused the BPF programs that sample: %s",
+                           strerror(-error));
+    if (open_events(sampler, plan, failure))
+        return failure->code;
+    error = plan->blocked_threads ? start_walks(sampler, plan) : 0;
+    if (error)
+        return failure_set(failure, -EIO, "cannot look at blocked threads: %s", strerror(-error));
+    for (size_t i = 0; i < plan->process_count; i++)
+        __atomic_store_n(&sampler->bpf->bss->sampled_pids[plan->processes[i].slot],
+                         plan->processes[i].pid, __ATOMIC_RELAXED);
+    return 0;
+}
+
+int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct sampler **result,
+                 struct failure *failure)
+{
+    struct sampler *sampler;
+
+    if (check_rate(plan->interval_ns, failure))
+        return failure->code;
+    sampler = memory_zeroed(1, sizeof(*sampler));
+    sampler->cpu_slots = kernel_cpu_slots(kernel);
+    sampler->events = memory_zeroed(sampler->cpu_slots, sizeof(*sampler->events));
+    sampler->timer_fd = sampler->stop_fd = -1;
+    if (start(sampler, kernel, plan, failure)) {
+        sampler_close(sampler);
+        return failure->code;
+    }
+    *result = sampler;
+    return 0;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (sampler->has_thread) {
+        eventfd_write(sampler->stop_fd, 1);
+        pthread_join(sampler->thread, NULL);
+    }
+    if (sampler->timer_fd >= 0)
+        close(sampler->timer_fd);
+    if (sampler->stop_fd >= 0)
+        close(sampler->stop_fd);
+    for (size_t i = 0; i < sampler->walk_count; i++)
+        bpf_link__destroy(sampler->walks[i].link);
+    for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++)
+        bpf_link__destroy(sampler->events[cpu]);
+    sampler_bpf__destroy(sampler->bpf);
+    free(sampler->walks);
+    free(sampler->events);
+    free(sampler);
+}
+
+void sampler_leave(struct sampler *sampler, int slot)
+{
+    __atomic_store_n(&sampler->bpf->bss->sampled_pids[slot], 0, __ATOMIC_RELAXED);
+}
+
+uint64_t sampler_lost(const struct sampler *sampler, int slot)
+{
+    return __atomic_load_n(&sampler->bpf->bss->lost_samples[slot], __ATOMIC_RELAXED);
+}

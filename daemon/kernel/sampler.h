@@ -1,0 +1,29 @@
+/* The sampling of one profile. Both ends are slow, and belong on a worker thread. */
+#pragma once
+
+#include "kernel/kernel.h"
+
+struct sampled_process {
+    int slot;
+    pid_t pid;
+};
+
+struct sampler_plan {
+    uint32_t id; /* that its records carry */
+    struct event event;
+    uint64_t interval_ns; /* a counter's period adapts to give about this */
+    bool blocked_threads; /* too, at the same interval */
+    const struct sampled_process *processes;
+    size_t process_count;
+};
+
+struct sampler;
+
+/* Samples go to each process's ring from now on. */
+int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct sampler **result,
+                 struct failure *failure);
+void sampler_close(struct sampler *sampler);
+
+/* These two are quick. */
+void sampler_leave(struct sampler *sampler, int slot);
+uint64_t sampler_lost(const struct sampler *sampler, int slot);

@@ -1,0 +1,38 @@
+/* Gives one process's stack samples their thread and windows, and queues them as JSON. */
+#pragma once
+
+#include "model/model.h"
+#include "support/writer.h"
+
+/* What does not fit is counted as lost. */
+#define SAMPLES_QUEUE_BYTES (32 << 20) /* of all the processes of a profile */
+#define SAMPLES_BLOCKED_MAX 65536      /* threads that wait at once, of each kind */
+#define SAMPLES_BLOCKED_BYTES (32 << 20)
+#define SAMPLES_WINDOWS_MAX 64 /* of one sample: the outermost of each tag */
+
+struct samples;
+
+/* `queued_bytes` is shared by the processes of a profile. It and `model` must outlive the result.
+ */
+struct samples *samples_new(struct model *model, uint32_t sampler, uint64_t interval_ns,
+                            size_t *queued_bytes);
+void samples_free(struct samples *samples);
+
+/* An observer's two calls. */
+void samples_record(struct samples *samples, const struct record *record, size_t bytes);
+void samples_window_closed(struct samples *samples, const struct window_view *window,
+                           const struct sample *sample);
+
+/* A blocked Haskell thread gets a sample for each tick between these two times at which it waits.
+ */
+void samples_count_blocks(struct samples *samples, uint64_t from_ns);
+void samples_stop_at(struct samples *samples, uint64_t until_ns);
+
+/* Ends the wait of one Haskell thread, if that is the one that began at `start_ns`; or of all. */
+void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, uint64_t end_ns);
+void samples_end_blocks(struct samples *samples);
+
+/* Writes the fields "samples" and "closed", and empties the queue. */
+void samples_take(struct samples *samples, struct writer *out);
+
+uint64_t samples_lost(const struct samples *samples);

@@ -1,0 +1,57 @@
+/* Stack samples, as the BPF programs write them into a process's ring. */
+#pragma once
+
+#include <perfd/records.h>
+
+#define STACK_NATIVE_BYTES (128 * 1024)
+#define STACK_GHC_BYTES (32 * 1024) /* of one chunk; GHC's are this large by default */
+#define STACK_GHC_CHUNKS 2
+#define STACK_PIECES (1 + STACK_GHC_CHUNKS)
+#define STACK_REGISTER_WORDS 33
+#define STACK_COMM_BYTES 16
+
+enum stack_flag {
+    STACK_IN_KERNEL = 1 << 0,
+    STACK_BLOCKED = 1 << 1,
+    STACK_AS_BEFORE = 1 << 2, /* the thread has not run since its last blocked sample */
+    STACK_WORKER = 1 << 3,    /* the OS thread has run Haskell code */
+    STACK_IN_GC = 1 << 4,
+    STACK_HASKELL = 1 << 5,   /* it is in a slice of ghc_thread */
+    STACK_SAFE_CALL = 1 << 6, /* which makes a safe foreign call, and has saved its Sp */
+};
+
+/* Copied memory. The first piece is of the native stack, the others of Haskell stack chunks. */
+struct stack_piece {
+    __u64 address;
+    __u64 bytes;
+    __u64 chunk_end;
+};
+
+/* RECORD_STACK. Its `thread` is the OS thread. The bytes of its pieces follow, in order. */
+struct stack_record {
+    struct record record;
+    __u32 sampler;
+    __u32 flags;
+    __u64 time_ns;
+    __u64 samples; /* above 1 if perfd was late in looking at blocked threads */
+    __u64 period;
+    __u64 program; /* changes at exec */
+    __u64 ghc_thread;
+    char comm[STACK_COMM_BYTES];
+    __u64 registers[STACK_REGISTER_WORDS]; /* the start of struct pt_regs */
+    struct stack_piece pieces[STACK_PIECES];
+};
+
+/*
+ * The values of RECORD_GHC_BLOCKED, whose text is the top of the Haskell thread's stack, and the
+ * first two of them those of RECORD_GHC_UNBLOCKED.
+ */
+enum block_value {
+    BLOCK_START_NS,
+    BLOCK_END_NS,
+    BLOCK_PROGRAM,
+    BLOCK_METER,
+    BLOCK_SP,
+    BLOCK_CHUNK_END,
+    BLOCK_VALUES,
+};
