@@ -249,3 +249,13 @@ def test_overlong_tags_are_marked_and_kept_apart(perfctl, traced, padding):
     assert counts.pop("x" * 199 + "c") == 1
     assert sorted(counts.values()) == [1, 1, 2]
     assert all(re.fullmatch(r"x{200}\.\.\.\[cut \w+]", tag) for tag in counts)
+
+
+def test_stacks_are_as_private_as_the_process(perfd, launch, stage):
+    workload = launch(stage.put("app"), **as_user(ALICE))
+    perfd.perfctl.attach(workload.pid)
+    arguments = "profile", "--pid", workload.pid, "--duration", "100ms", "--wall"
+    assert "main" in stage.perfctl(perfd, ALICE)(*arguments).stdout
+    reader = stage.perfctl(perfd, BOB, [READERS])
+    assert reader.windows(workload.pid)["pid"] == workload.pid
+    assert "not permitted to profile" in reader(*arguments, status=1).stderr
