@@ -4,7 +4,7 @@ module Main (main) where
 import Control.Concurrent (forkIO, newEmptyMVar, putMVar, takeMVar)
 import Control.Exception (evaluate)
 import Control.Monad (replicateM_, void)
-import Data.List (foldl')
+import Data.List (foldl', sort)
 import System.Mem (getAllocationCounter)
 import Workload
 
@@ -13,6 +13,11 @@ countDown :: Int -> [Int]
 countDown 0 = []
 countDown n = n : countDown (n - 1)
 {-# NOINLINE countDown #-}
+
+sortLists :: Int -> Int
+sortLists lists = sum [sum (sort (take 100 (iterate scramble seed))) | seed <- [1 .. lists]]
+  where
+    scramble value = value * 48271 `mod` 2147483647
 
 -- | Neither thread is the main one, which is bound to an OS thread of its own.
 passMVar :: Int -> IO ()
@@ -32,6 +37,7 @@ measured action = do
 command :: Command
 command ["allocate", cells] =
   Just . measured . void . evaluate . foldl' (+) 0 $ countDown (read cells)
+command ["sort", lists] = Just . measured . void . evaluate $ sortLists (read lists)
 command ["mvar", trips] = Just (measured (passMVar (read trips)))
 command _ = Nothing
 
