@@ -56,6 +56,10 @@ $(BUILD)/obj/client/%.o: client/%.c
 $(filter $(BUILD)/obj/daemon/kernel/%,$(DAEMON_OBJECTS)): | $(SKELETON)
 $(BUILD)/obj/daemon/api/service.o: $(INTERFACE)
 
+# The compiler does not list what the assembler embeds.
+$(foreach way,obj asan fuzz,$(BUILD)/$(way)/client/html/page.o $(BUILD)/$(way)/client/profile/flame.o): \
+	$(wildcard client/*/*.css client/*/*.js)
+
 $(BUILD)/obj/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/perfd/*.h)
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -c -o $@.full $< && $(BPFTOOL) gen object $@ $@.full
 

@@ -21,7 +21,7 @@ const struct command *command_find(const char *name)
     return NULL;
 }
 
-static void print_options(FILE *out, option_set options)
+static void print_options(FILE *out, option_set options, const struct command *command)
 {
     fputs("\nOptions:\n", out);
     for (int id = 0; id < OPTION_COUNT; id++) {
@@ -33,7 +33,8 @@ static void print_options(FILE *out, option_set options)
         snprintf(usage, sizeof(usage), "%s%s%s %s", spec->alias ? spec->alias : "",
                  spec->alias ? ", " : "", spec->name, spec->value ? spec->value : "");
         snprintf(lead, sizeof(lead), "  %-23s ", usage);
-        text_paragraph(out, lead, "%s", spec->help);
+        text_paragraph(out, lead, "%s",
+                       command && command->help[id] ? command->help[id] : spec->help);
     }
 }
 
@@ -47,7 +48,7 @@ void command_help(FILE *out, const struct command *command)
                                        : " -- ",
                 command->operands ? command->operands : "");
         text_paragraph(out, "", "%s", command->description);
-        print_options(out, command->options | OPTION(SOCKET) | OPTION(HELP));
+        print_options(out, command->options | OPTION(SOCKET) | OPTION(HELP), command);
         return;
     }
     fputs("Usage: perfctl [--socket PATH] COMMAND [OPTION]...\n\n"
@@ -57,7 +58,7 @@ void command_help(FILE *out, const struct command *command)
     for (const struct command *const *each = commands; each < COMMANDS_END; each++)
         if (*each)
             fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
-    print_options(out, OPTIONS_GLOBAL);
+    print_options(out, OPTIONS_GLOBAL, NULL);
     fputs("\n'perfctl COMMAND --help' lists a command's options; 'man perfctl' has the rest.\n",
           out);
 }

@@ -81,7 +81,7 @@ int fetch_windows(struct daemon *daemon, const struct options *options, const ch
     bool folds = wanted->fold && wanted->by == ROWS_BY_THREAD;
     /* A span's rows must all cover the same time, which those of two reports would not. */
     bool histograms = options->format == RENDER_JSON || wanted->detail || wanted->others ||
-                      !options->pid || (folds && strcmp(key, "span") == 0);
+                      wanted->histogram || !options->pid || (folds && strcmp(key, "span") == 0);
     int error;
 
     list_unwanted(&query, options);

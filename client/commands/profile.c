@@ -173,5 +173,7 @@ const struct command command_profile = {
                OPTION(USDT) | OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) |
                OPTION(WINDOW) | OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) |
                OPTION(RTS_THREADS) | OPTION(FORMAT) | OPTION(OUTPUT) | OPTION(JSON),
+    .help = {[OPTION_INTERVAL] = "the time between two samples, from 1ms to 1s (default: 10ms)",
+             [OPTION_OUTPUT] = "write the profile there, not to stdout"},
     .run = run,
 };

@@ -247,5 +247,7 @@ const struct command command_top = {
                    "line.",
     .options = OPTION(INTERVAL) | OPTION(DURATION) | OPTION(SORT) | OPTION(TAG) | OPTION(LIMIT) |
                OPTION(JSON),
+    .help = {[OPTION_SORT] = "the column: cpu (the default), rate, p50, p99, alloc, pid or tag",
+             [OPTION_INTERVAL] = "the time between two updates"},
     .run = run,
 };

@@ -329,5 +329,6 @@ const struct command command_trace = {
                    "records until --duration, Ctrl-C or the process's end, and marks what it "
                    "missed. With no daemon running, a private one is started.",
     .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTIONS_TRACING | OPTION(TAG) | OPTION(OUTPUT),
+    .help = {[OPTION_OUTPUT] = "write the timeline there, gzipped if the name ends in .gz"},
     .run = run,
 };

@@ -164,10 +164,10 @@ void frames_find(struct frames *frames, struct space *space, const struct sample
     }
     native = add_native(frames, space, sample);
     /* A slice begins and ends in the scheduler, where the native stack is whole. */
-    if (native.end == UNWIND_HASKELL || (haskell && native.end != UNWIND_WHOLE))
-        add_haskell(frames, space, sample, &native);
-    else if (of_runtime && field_true(fields, "gc"))
+    if (of_runtime && field_true(fields, "gc"))
         add_mark(frames, "[GC]", FRAME_GC);
+    else if (native.end == UNWIND_HASKELL || (haskell && native.end != UNWIND_WHOLE))
+        add_haskell(frames, space, sample, &native);
     else if (of_runtime || haskell)
         add_mark(frames, "[runtime]", FRAME_RUNTIME);
 }

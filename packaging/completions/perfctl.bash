@@ -3,13 +3,22 @@
 
 _perfctl_options() {
     local process='-p --pid --unit --comm' format='--json --csv'
-    local tracing='--events --whole-process --enable-ghc-events --max-overhead'
-    local view='--by --tag --metric --sort -n --detail --others --corrected'
+    local tracing='--events --whole-process --enable-ghc-events --max-overhead --func --usdt'
+    local view='--by --tag --metric --sort -n --detail --others --corrected --histogram'
 
     echo --socket -h --help
     case $1 in
     '') echo --version ;;
-    windows) echo "$process --duration $tracing $view $format" ;;
+    windows) echo "$process --duration $tracing $view --since --until $format" ;;
+    slow) echo "$process --duration $tracing --tag -n --since --until --json" ;;
+    top) echo --interval --duration --sort --tag -n --json ;;
+    profile)
+        echo "$process --duration --enable-ghc-events --func --usdt -n --interval --event --wall"
+        echo --window --slower-than --include --exclude --rts-threads --format -o --output --json
+        ;;
+    trace) echo "$process --duration $tracing --tag -o --output" ;;
+    report) echo "$view --html -o --output $format" ;;
+    diff) echo --tag --metric --corrected --to --threshold --stat --allow-missing -o --output --json ;;
     threads) echo "$process --duration --max-overhead -n $format" ;;
     run) echo "--duration $tracing $view -o --output $format" ;;
     attach) echo "$process $tracing" ;;
@@ -22,7 +31,9 @@ _perfctl_options() {
 _perfctl_takes_value() {
     case $1 in
     -p | --pid | --unit | --comm | --duration | --events | --max-overhead | --by | --tag | \
-        --metric | --sort | -n | -o | --output | --listen | --socket) true ;;
+        --metric | --sort | -n | -o | --output | --listen | --socket | --func | --usdt | \
+        --since | --until | --interval | --event | --window | --slower-than | --include | \
+        --exclude | --format | --threshold | --stat) true ;;
     *) false ;;
     esac
 }
@@ -30,6 +41,10 @@ _perfctl_takes_value() {
 # Any user can choose a process's name, so only plain ones are offered, and none is expanded.
 _perfctl_values() {
     case $1 in
+    top--sort) printf '%s\n' cpu rate p50 p99 alloc pid tag ;;
+    --format) printf '%s\n' top folded svg speedscope pprof ;;
+    --stat) printf '%s\n' mean p50 p99 ;;
+    --since | --until) printf '%s\n' today yesterday ;;
     -p | --pid) (cd /proc && compgen -G '[0-9]*') ;;
     --comm) cat /proc/[0-9]*/comm ;;
     --unit) grep -hoE '[^/]+\.(service|scope)$' /proc/[0-9]*/cgroup ;;
@@ -64,13 +79,15 @@ _perfctl() {
         fi
     done
 
-    if [[ $option == @(-o|--output|--socket) ]]; then
+    [[ $command$option == top--sort ]] && option=top--sort
+    if [[ $option == @(-o|--output|--socket) ||
+        ($command == @(report|diff) && ! $option && $current != -*) ]]; then
         compopt -o default 2>/dev/null
     elif [[ $option ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$(_perfctl_values "$option")" -- "${current#=}")
     elif [[ $current != -* && ! $command ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'windows threads run attach detach reset ps status
-            metrics events doctor' -- "$current")
+            metrics events doctor slow top profile trace report diff' -- "$current")
     elif [[ $current != -* && $command == run ]]; then
         compopt -o default 2>/dev/null
         mapfile -t COMPREPLY < <(compgen -c -- "$current")

@@ -42,6 +42,12 @@ and on *PATH*.
 	step back. Piped, it prints a block for each interval, or with *--json* a line. Also takes
 	*--duration*, *--tag* and *-n*. See _docs/live.md_.
 
+*profile* *--pid* _N_
+	Samples the stacks of a Haskell or native program, which needs no markers, until *--duration*,
+	SIGINT, SIGTERM or its end. Prints the top functions, or writes a file for a viewer. It needs the
+	right to ptrace the process. Takes *-n*, *-o*, *--json*, *--func*, *--usdt*,
+	*--enable-ghc-events* and the options of profile. See _docs/profile.md_.
+
 *trace* *--pid* _N_ *-o* _FILE_
 	Records each window with its metrics, and each GC pause, in the Trace Event format that Perfetto
 	opens, gzipped if _FILE_ ends in *.gz*. It records until *--duration*, SIGINT, SIGTERM, SIGHUP
@@ -51,6 +57,19 @@ and on *PATH*.
 *run* *--* _COMMAND_ [_ARGUMENT_]...
 	Traces a command and its descendants from their first instruction, and reports when the command
 	ends. Takes *-o* and the tracing, report and format options. See *RUNNING A COMMAND*.
+
+*report* _FILE_
+	Shows a report that *windows*, *threads* or *run* saved with *--json*, of at most 256 MiB; *-* is
+	stdin. It needs no daemon. Takes *--html*, *-o* and the report and format options, and exits with
+	1 if the data does not allow one of them.
+
+*diff* _OLD_ _NEW_
+	Compares saved reports: for each tag and metric, the change per window with a confidence interval.
+	A side is a file, *-*, or a directory of up to 256 _.json_ files, one for each run. Exits with 3 if a
+	gated metric is worse by more than the threshold and beyond noise. Exits with 1 if nothing is
+	comparable, windows are too few, or a tag or gated metric has gone. The gated metrics are those
+	of *--metric*, or else *wall*, *cpu*, *alloc* and *instructions*. Takes *--tag*, *--metric*,
+	*--corrected*, *--json*, *-o* and the options of diff. _docs/compare.md_ gives the method.
 
 *attach* *--pid* _N_
 	Starts tracing, and returns once the probes are live. They stay until *detach* or the end of the
@@ -179,7 +198,55 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	Subtract the measured cost of the markers, nested ones included, from wall and CPU time. Self time
 	is then left out.
 
+*--histogram*
+	Draw the distribution of each row's wall time, or of the metrics of *--metric*. There is colour only
+	on a terminal, and not if *NO_COLOR* is set. It does not go with *--csv*.
+
+## Options of profile
+
+*--interval* _T_
+	The time between two samples, from 1ms to 1s. The default is 10ms.
+
+*--event* _NAME_
+	Sample on this counter, such as *cache-misses*, and not on CPU time.
+
+*--wall*
+	Add the time for which threads were blocked, under the stack where they blocked.
+
+*--window* _GLOB_
+	Only samples inside a window whose tag matches.
+
+*--slower-than* _T_
+	Only samples inside a window that took longer than this.
+
+*--include* _GLOB_, *--exclude* _GLOB_
+	Only, or no, threads whose label matches. Each may be given up to 64 times.
+
+*--rts-threads*
+	Keep the threads of GHC's runtime, such as "TimerManager" and "IOManager on cap 0".
+
+*--format* *top*|*folded*|*svg*|*speedscope*|*pprof*
+	Without it, the extension of the file of *-o* decides: _.txt_, _.folded_, _.svg_, _.json_, or
+	_.pprof_ or _.pb.gz_. See _docs/profile-formats.md_.
+
+## Options of diff
+
+*--to*
+	Stands between lists of files, as in *perfctl diff* _OLD_... *--to* _NEW_...
+
+*--threshold* _PERCENT_
+	How much worse a metric may be. The default is 5.
+
+*--stat* *mean*|*p50*|*p99*
+	The statistic to compare. The default is *mean*.
+
+*--allow-missing*
+	Only warn of a tag or metric that has gone or has too few windows, if some other is comparable.
+
 ## Format options
+
+*--html*
+	For *report*: write one self-contained web page, with sortable tables and charts.
 
 *--json*
 	Print one line of JSON. _docs/reports.md_ describes the fields of reports. Those of *status*,
@@ -189,7 +256,7 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	Print CSV: for windows, a line per row and metric. What qualifies the figures goes to stderr.
 
 *-o*, *--output* _FILE_
-	For *run*: write the report to _FILE_, which appears whole or not at all. The command is not
+	For *run*, *report* and *diff*: write the report to _FILE_, which appears whole or not at all. The command is not
 	started if _FILE_ cannot be written.
 
 # SEVERAL PROCESSES
@@ -275,6 +342,9 @@ what was not traced.
 
 *2*
 	Wrong usage.
+
+*3*
+	*diff* found a regression.
 
 *run* exits with the command's status: 128 plus the number of a signal that ended it, 127 if it was
 not found, and 126 if it could not be run. If the command succeeded and there is no report, the status

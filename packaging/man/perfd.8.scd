@@ -63,14 +63,15 @@ root
 	Anything.
 
 members of the group *perfd* in _/etc/group_
-	See every process, and read all figures. They trace only as anyone else does.
+	See every process, and read all figures. They trace and profile only as anyone
+	else does.
 
 anyone else
 	See and trace the processes that they could ptrace: those that are dumpable,
 	have no capabilities, are in their user namespace, and whose user and group ids
 	are all theirs. They detach and reset only what they attached, and that is left
 	out of *perfctl metrics*.
-	*--enable-ghc-events* also obeys kernel.yama.ptrace_scope.
+	*profile* and *--enable-ghc-events* also obey kernel.yama.ptrace_scope.
 
 When a process stops being its user's, as by running a setuid program, that user's
 trace ends and they can no longer read its figures. A client in another PID
@@ -144,6 +145,12 @@ _SOCKET_*.state*
 |  queues of timelines
 :  16 MiB each, 64 MiB in all (32 for users)
 :  counted, and marked as a gap
+|  profiles at once
+:  8 (4 for users), of 512 processes each
+:  refused
+|  samples not yet read
+:  32 MiB per profile
+:  counted as lost
 |  clients
 :  512, and 32 of one user
 :  refused

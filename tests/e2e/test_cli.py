@@ -17,7 +17,7 @@ from harness.build import build_c
 from harness.host import files_with_changed_code
 
 COMMANDS = ["windows", "threads", "run", "attach", "detach", "reset", "ps", "status", "metrics",
-            "events", "doctor"]
+            "events", "doctor", "slow", "top", "profile", "trace", "report", "diff"]
 COMPLETIONS = ROOT / "packaging/completions"
 
 

@@ -99,11 +99,11 @@ def test_wall_shows_where_haskell_threads_block(perfctl, hot):
         time.sleep(0.3)
     stuck_ns = time.monotonic_ns() - before
     table = profile.table
-    assert table.weight("[blocked on MVar]") == approx(own["waited_ns"], rel=0.1)
-    assert table.weight("Main.awaitReply") == table.weight("[blocked on MVar]")
+    assert table.weight("Main.awaitReply") == approx(own["waited_ns"], rel=0.1)
     assert table.weight("measure_sleep") == approx(300e6, rel=0.2)
-    assert 0 < table.weight("[blocked on delay]") <= stuck_ns
     assert table.labels() == {"server", "stuck"}
+    stuck, = (thread for thread in table["threads"] if thread["label"] == "stuck")
+    assert 0 < stuck["weight"] <= stuck_ns
 
 
 @pytest.mark.matrix
@@ -119,7 +119,7 @@ def test_the_runtimes_threads_are_left_out_unless_asked_for(perfctl, hot):
                           or "ticker" in name or "itimer" in name for name in stack))
 
     assert in_managers(plain.stacks) == 0 < in_managers(whole.stacks)
-    assert plain.stacks.count("[blocked on delay]") > 0
+    assert plain.stacks.count("Main.awaitReply", "[blocked on MVar]") > 0
 
 
 @pytest.mark.accuracy
