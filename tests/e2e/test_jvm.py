@@ -1,6 +1,7 @@
 """The jar of client/bindings/jvm, from Java and from Clojure."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -99,3 +100,34 @@ def test_clojure_macro_with_exceptions_any_tag_and_lazy_results(clojure, traced,
     assert report.points() == tags
     assert (report["anomalies"], report["tags"]) == (NO_ANOMALIES, [])
     assert report.row("lazy").total("cpu_ns") < lazy_ns / 2
+
+
+def test_profile_names_clojure_functions(clojure, launch, perfctl, request, tmp_path):
+    # An inlined function would go by its caller's name, and the map has only what is compiled.
+    workload = launch(*JAVA, "-XX:+PreserveFramePointer", "-XX:CompileCommand=quiet",
+                      "-XX:CompileCommand=dontinline,marked$*::*",
+                      "-XX:CompileCommand=BackgroundCompilation,marked$*::*,false", *clojure,
+                      env=bindings.WITH_LIBRARY)
+    request.addfinalizer(lambda: Path(f"/tmp/perf-{workload.pid}.map").unlink(missing_ok=True))
+    workload.ask("turns", 25)
+    bindings.run("jcmd", workload.pid, "Compiler.perfmap")
+
+    def shares(*arguments):
+        """Of the samples, those whose stack holds each of the two functions."""
+        profile = perfctl.start("profile", "--pid", workload.pid, "--duration", "1.5s",
+                                "--interval", "2ms", "--format", "folded",
+                                "-o", tmp_path / "folded", *arguments)
+        while profile.poll() is None:
+            workload.ask("turns", 1)
+        assert profile.returncode == 0, profile.stderr.read()
+        stacks = [line.rsplit(" ", 1) for line in (tmp_path / "folded").read_text().splitlines()]
+        total = sum(int(samples) for _, samples in stacks)
+        return [sum(int(samples) for stack, samples in stacks if name in stack) / total
+                for name in ["marked$collatz_steps", "marked$sum_of_squares"]]
+
+    # They take turns of equal CPU time, beside which the JVM's compilers run.
+    first, second = shares()
+    assert first + second > 0.5 and first / (first + second) == approx(0.5, abs=0.15)
+    inside, outside = shares("--window", "collatz")
+    assert inside > 0.8 and outside == 0
+    workload.finish()
