@@ -1,5 +1,6 @@
 /* The methods that begin and end tracing. */
 #include <errno.h>
+#include <string.h>
 
 #include "api/client.h"
 #include "api/describe.h"
@@ -83,6 +84,14 @@ static bool only_reads(const struct client *client, pid_t pid, const struct trac
            !options->enable_ghc_events && !(options->max_overhead_percent > 0);
 }
 
+static bool is_launcher(const struct client *client, pid_t pid)
+{
+    struct identity own, child;
+
+    return !identity_read(pid, &child) && child.parent == client->peer.pid &&
+           !identity_read(client->peer.pid, &own) && strcmp(own.exe, child.exe) == 0;
+}
+
 static void trace_then(struct client *client, bool held, client_step *then)
 {
     struct manager *manager = client->api->manager;
@@ -96,6 +105,7 @@ static void trace_then(struct client *client, bool held, client_step *then)
         return;
     options.held = held;
     options.insists = !held;
+    options.is_launcher = held && options.wanted.count && is_launcher(client, pid);
     options.owner = client->peer.uid;
     options.privileged = client->peer.uid == 0;
     reads = only_reads(client, pid, &options, then);

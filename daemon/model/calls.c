@@ -38,6 +38,7 @@ struct depth {
 struct open_call {
     struct depth depth;
     const struct call_name *name; /* null if it has no window, having begun unseen */
+    uint32_t function;            /* in which a pair began */
     enum call_role went_by;       /* CALL_JUMP or CALL_LOOP until the entry that follows that */
 };
 
@@ -147,7 +148,7 @@ static struct open_call *push(const struct turn *turn, struct call_stack *stack,
 {
     if (stack->count == stack->capacity)
         make_room(turn, stack);
-    stack->calls[stack->count] = (struct open_call){depth, name, CALL_NONE};
+    stack->calls[stack->count] = (struct open_call){.depth = depth, .name = name};
     if (name) {
         struct marker marker = marker_of(name, depth);
 
@@ -244,13 +245,13 @@ static void unwind_pair(const struct turn *turn, int least)
 }
 
 /* The two probes can be in different functions. Where they are not, the depth names the window. */
-static void end_pair(const struct turn *turn)
+static void end_pair(const struct turn *turn, uint32_t function)
 {
     struct call_stack *stack = &turn->thread->pairs;
     struct depth depth = turn->depth;
 
     for (size_t i = stack->count; i--;) {
-        if (stack->calls[i].name == turn->name &&
+        if (stack->calls[i].name == turn->name && stack->calls[i].function == function &&
             compare_depths(stack->calls[i].depth, depth) == 0) {
             unwind_pair(turn, 1);
             break;
@@ -266,17 +267,19 @@ static void end_pair(const struct turn *turn)
     end_window(turn, turn->name, depth);
 }
 
-static void act(const struct turn *turn, enum call_role role)
+static void act(const struct turn *turn, const struct call_site *site)
 {
+    enum call_role role = site->role;
+
     if (role == CALL_RETURN || role == CALL_LEAVE) {
         finish(turn, role);
     } else if (role == CALL_JUMP || role == CALL_LOOP) {
         jump(turn, role);
     } else if (role == CALL_PAIR_START && turn->name) {
         unwind_pair(turn, 0);
-        push(turn, &turn->thread->pairs, turn->name, turn->depth);
+        push(turn, &turn->thread->pairs, turn->name, turn->depth)->function = site->function;
     } else if (role == CALL_PAIR_END && turn->name) {
-        end_pair(turn);
+        end_pair(turn, site->function);
     }
 }
 
@@ -303,7 +306,7 @@ bool calls_take(struct model *model, struct thread *thread, const struct call_hi
     if (site->enters)
         enter(&turn, (struct depth){hit->stack_pointer + site->depth, hit->on_signal_stack});
     if (site->taken >> hit->flags % 32 & 1)
-        act(&turn, site->role);
+        act(&turn, site);
     /* The step comes after the reading, so it falls in the windows that are open now. */
     if (site->stepped && table->stepped_weight)
         thread->markers += table->stepped_weight - 1;

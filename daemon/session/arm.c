@@ -192,6 +192,7 @@ void arm_begin(struct session *session)
         .session = session,
         .need_markers = !session->options.held && !session->traceable,
         .held = session->options.held,
+        .is_launcher = session->options.is_launcher,
         .any_program = session->options.any_program,
         .replace = session->replace_wanted,
         .restart = session->restart_wanted,
@@ -216,6 +217,7 @@ void arm_forget_program(struct session *session)
     if (session->ghc_map_fd >= 0)
         close(session->ghc_map_fd);
     session->ghc_map_fd = -1;
+    session->options.is_launcher = false;
     session->scan_outdated = session->task == TASK_ARM;
 }
 

@@ -220,7 +220,9 @@ void arming_run(struct job *job)
 {
     struct arming *arming = (struct arming *)job;
     struct session *session = arming->session;
-    struct target_request request = {&session->options.wanted, !arming->held};
+    static const struct wanted nothing;
+    struct target_request request = {arming->is_launcher ? &nothing : &session->options.wanted,
+                                     !arming->held};
 
     if (target_scan_for(session->manager->target_cache, session->pid, &request, &arming->target,
                         &arming->failure))

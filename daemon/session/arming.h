@@ -9,6 +9,7 @@ struct arming {
     struct session *session;
     bool need_markers;
     bool held;
+    bool is_launcher;
     bool any_program;
     bool replace;
     bool restart;

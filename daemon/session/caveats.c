@@ -140,16 +140,26 @@ static void add_call_notes(const struct session *session, const struct span *spa
 {
     const struct target *subject = session->subject;
     bool has_stepped = false;
+    size_t followed = 0;
 
-    for (size_t i = 0; i < subject->call_count; i++)
+    for (size_t i = 0; i < subject->call_count; i++) {
         has_stepped |= subject->calls[i].stepped;
+        followed += subject->calls[i].enters && !subject->calls[i].name;
+    }
     if (subject->function_count && subject->call_count)
         add_note(caveats, "calls that the compiler inlined are not seen");
+    if (followed)
+        add_note(caveats,
+                 "windows go on through tail calls, so every call of %zu more function(s) is "
+                 "probed, whoever makes it",
+                 followed);
     if (has_stepped && session->guard.hit_ns[true] &&
         session->model->plans[THREAD_OS].marker_cost_ns)
-        add_note(caveats,
-                 "a probe on a return, and on some entries, is single-stepped and costs more than "
-                 "a marker; --corrected allows for that");
+        add_note(
+            caveats,
+            "probes on returns, and on some entries, are single-stepped and cost %.1f us each. "
+            "A window includes that of its entry and those inside it; --corrected subtracts them",
+            (double)session->guard.hit_ns[true] / 1e3);
     if (span && subject->function_count && has_left_calls(span))
         add_note(
             caveats,

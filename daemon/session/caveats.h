@@ -4,7 +4,7 @@
 #include "session/session.h"
 
 #define COLUMNS_MAX (METRIC_NAMED_COUNT + EVENTS_MAX)
-#define NOTES_MAX (TARGET_NOTES_MAX + 14)
+#define NOTES_MAX (TARGET_NOTES_MAX + 15)
 #define NOTE_BYTES 512
 
 /* A metric under the name that reports give it. */

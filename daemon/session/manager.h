@@ -22,7 +22,9 @@ struct trace_options {
     bool has_events;
     struct event_list events;
     struct wanted wanted;
-    bool insists; /* that each of those makes windows, or is in a library yet to come */
+    bool insists;     /* that each of those makes windows, or is in a library yet to come */
+    bool is_launcher; /* until its exec the process is a copy of the caller, whose functions are not
+                         meant */
     bool whole_process;
     bool enable_ghc_events;
     bool any_program;            /* has figures, of its threads at least */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "target/calls/frames.h"
 #include "target/matches.h"
 #include "target/usdt.h"
 
@@ -14,6 +15,7 @@ static const unsigned char no_op[] = {0x90};
 struct search {
     const struct binary *binary;
     struct findings *findings;
+    struct frames *frames; /* loaded for the first probe that is wanted */
     struct wanted_item pair;
     size_t index;
     char tag[2 * WANTED_NAME_MAX];
@@ -61,6 +63,12 @@ static void take_probe(void *context, const struct usdt_probe *probe)
     }
     if (!search->name)
         search->name = matches_add_name(findings, search->tag);
+    if (!search->frames->machine)
+        frames_load(search->frames, search->binary);
+
+    const struct frame_record *function = frames_find(search->frames, probe->address);
+
+    site.call.function = function ? function->start : 0;
     site.call.name = search->name;
     if (!holds_no_op(search->binary, probe->address))
         matches_refuse(findings, search->index, name, "is not at a no-op");
@@ -74,9 +82,11 @@ static void take_probe(void *context, const struct usdt_probe *probe)
 void pairs_find(const struct finder_input *input, struct findings *findings)
 {
     const struct wanted *wanted = input->question->wanted;
+    struct frames frames = {0};
 
     for (size_t i = 0; i < wanted->count; i++) {
-        struct search search = {.binary = input->binary, .findings = findings, .index = i};
+        struct search search = {
+            .binary = input->binary, .findings = findings, .frames = &frames, .index = i};
         size_t site_count = findings->site_count;
 
         wanted_get(wanted, i, &search.pair);
@@ -89,4 +99,5 @@ void pairs_find(const struct finder_input *input, struct findings *findings)
         if (findings->matches && findings->matches->items[i].refused)
             findings->site_count = site_count;
     }
+    frames_clear(&frames);
 }

@@ -65,8 +65,9 @@ matters. One prefix cannot be both a *start* and an *end*.
 
 # [rule NAME]
 
-A rule has *perfd* attach to every process that matches it and has markers, now and
-in future. Up to 128 rules may be given, each with its own name; the first that
+A rule has *perfd* attach to every process that matches it and has markers, or
+what its *func* or *usdt* names, now and in future.
+Up to 128 rules may be given, each with its own name; the first that
 matches applies. A process matches if it fits all of these keys that the rule has,
 and a rule needs at least one. Patterns are shell globs of up to 255 bytes, in
 which *\** matches */* too.
@@ -93,6 +94,12 @@ These say how to trace:
 *events* = _LIST_
 	As in *[daemon]*, which is the default.
 
+*func* = _SYMBOL_++
+*usdt* = _PROVIDER_:_START_,_PROVIDER_:_END_
+	As the options of *perfctl attach*: calls of a function, or a pair of probes
+	that the program has, make windows. The two may be given 32 times in all, in
+	2,048 bytes. The first process that lacks one is logged, with the cause.
+
 *whole-process* = *yes* | *no*++
 *enable-ghc-events* = *yes* | *no*
 	As the options of *perfctl attach*. Both default to *no*.
@@ -107,9 +114,12 @@ These say how to trace:
 *perfd* looks at a process when it is forked, runs a program, changes its name or
 loads a library, and once more a second later if its user or cgroup might matter.
 Attaching takes about a tenth of a second, and markers before that are not seen.
+With *func* or *usdt* in any rule it looks sooner, for servers that fork for each
+connection. A process that starts under such a rule has the time until the
+attach taken off its coverage.
 
-A reload keeps the figures of a process whose rule still asks for the same events
-and options. Other processes that a rule attached are detached, and attached again
+A reload keeps the figures of a process whose rule still asks for the same events,
+functions, probes and options. Other processes that a rule attached are detached, and attached again
 if a rule matches. One that root has detached stays so until the next reload.
 
 # EXAMPLE
@@ -125,6 +135,10 @@ end = "<< "
 [rule shop]
 unit = shop-*
 user = www-data
+
+[rule postgres]
+exe = /usr/lib/postgresql/*/bin/postgres
+usdt = postgresql:query__start,postgresql:query__done
 ```
 
 # SEE ALSO

@@ -185,6 +185,11 @@ def test_what_cannot_be_traced_is_refused_with_the_reason(perfd, perfctl, launch
         perfctl.attach(workload.pid, "--func", "calls:ta[bi]*"))
 
 
+def test_run_leaves_out_the_functions_of_perfctl_itself(perfctl, tmp_path):
+    report = run(perfctl, tmp_path, funcs("perfctl:*", "leaf"), calls(), "shapes 1")
+    assert report.counts() == {"leaf": 1} and report["complete"]
+
+
 def test_run_says_why_nothing_matched(perfctl):
     done = perfctl("run", "--func", "inlined", "--", calls(), "shapes 1")
     assert "--func inlined: no function matches" in said(done)

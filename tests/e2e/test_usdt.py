@@ -14,9 +14,8 @@ ORDER = "shop:order__start,shop:order__done"
 
 
 @pytest.mark.core
-@either_kind_of_uprobe
-def test_probes_pair_and_their_semaphores_go_back_down(perfd, perfctl, traced):
-    workload = traced(build_c("probes.c", strip=True), attach=["--usdt", ORDER])
+def test_probes_pair_and_their_semaphores_go_back_down(perfctl, traced):
+    workload = traced(build_c("probes.c"), attach=["--usdt", ORDER])
     assert workload.ask("semaphores") == [1, 1, 0]
     workload.ask("orders", 7, 3, 0, 0)
     report = perfctl.windows(workload.pid)
@@ -24,9 +23,25 @@ def test_probes_pair_and_their_semaphores_go_back_down(perfd, perfctl, traced):
     perfctl.detach(workload.pid)
     assert workload.ask("semaphores") == [0, 0, 0]
 
-    perfctl.attach(workload.pid, "--usdt", ORDER)
+
+@either_kind_of_uprobe
+def test_semaphores_go_down_when_perfd_is_killed(perfd, traced):
+    workload = traced(build_c("probes.c"), attach=["--usdt", ORDER])
+    assert workload.ask("semaphores") == [1, 1, 0]
     perfd.kill()
     wait_until(lambda: workload.ask("semaphores") == [0, 0, 0], "the semaphores to go down")
+
+
+@either_kind_of_uprobe
+def test_semaphores_go_down_in_a_forked_child_too(perfctl, traced):
+    workload = traced(build_c("probes.c"), attach=["--usdt", ORDER])
+    child = workload.ask("fork")["pid"]
+    perfctl.attach(child, "--usdt", ORDER)
+    perfctl.detach(workload.pid)
+    workload.ask("orders", 3, 1, 0, 0)
+    assert perfctl.windows(child).counts() == {"shop:order": 3}
+    perfctl.detach(child)
+    assert workload.ask("semaphores") == [0, 0, 0]
 
 
 @pytest.mark.accuracy

@@ -65,10 +65,24 @@ static void child(char **arguments)
     printf("{}");
 }
 
+/* The child answers from now on. */
+static void hand_over(char **arguments)
+{
+    pid_t pid = fork();
+
+    (void)arguments;
+    if (pid != 0)
+        _exit(waitpid(pid, NULL, 0) != pid);
+    printf("{\"pid\": %d}", getpid());
+}
+
 int main(int argc, char **argv)
 {
-    static const struct command commands[] = {
-        {"orders", 4, orders}, {"semaphores", 0, semaphores}, {"child", 0, child}, {0}};
+    static const struct command commands[] = {{"orders", 4, orders},
+                                              {"semaphores", 0, semaphores},
+                                              {"child", 0, child},
+                                              {"fork", 0, hand_over},
+                                              {0}};
 
     return workload_main(argc, argv, commands);
 }

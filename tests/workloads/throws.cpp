@@ -3,7 +3,7 @@
 
 #include "workload.h"
 
-#define WHOLE __attribute__((noinline, noclone))
+#define WHOLE __attribute__((noinline))
 
 static volatile long cleanups;
 

@@ -221,8 +221,11 @@ static void follow_jump(struct walk *walk, struct place place)
     bool is_known = find_bounds(walk->file, target, &bounds);
 
     /* A compiler lets a path that cannot be taken lead to the function's end. */
-    if (target == place.piece->end && (place.step->framed || !is_known))
-        return;
+    for (size_t i = 0; i < walk->piece_count; i++) {
+        if (target == walk->pieces[i].end && (place.step->framed || !is_known))
+            return;
+    }
+    walk->file->decoded_bytes += walk->file->binary->section_count;
     if (walk->file->decoded_bytes > BODY_FILE_BYTES_MAX)
         refuse(walk, TOO_LARGE);
     else if (is_linkage_stub(walk->file->binary, target) || (!is_known && !place.step->framed))
@@ -354,7 +357,8 @@ static void open_pieces(struct walk *walk)
 
 /*
  * A later instruction serves as well if no other path joins before it, and nothing before it can
- * take time. Where hidden paths may join, only a push is sure to be part of the prologue.
+ * take time. It is cheaper if it is emulated, or has a probe anyway. Where hidden paths may join,
+ * only a push is sure to be part of the prologue.
  */
 static void choose_entry(struct walk *walk, const struct step *first)
 {
@@ -362,7 +366,9 @@ static void choose_entry(struct walk *walk, const struct step *first)
     uint32_t depth = 0;
 
     for (const struct step *step = first; step < end && step - first < ENTRY_STEPS_MAX; step++) {
-        bool is_cheap = step->emulated && (!walk->has_hidden_paths || step->flow == FLOW_ON);
+        bool is_exit = step->flow == FLOW_RETURN || step->flow == FLOW_INDIRECT;
+        bool is_cheap =
+            (step->emulated || is_exit) && (!walk->has_hidden_paths || step->flow == FLOW_ON);
 
         if (step > first && step->jumped_to)
             break;

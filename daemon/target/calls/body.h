@@ -16,7 +16,7 @@ struct code_file {
     const struct names *names;
     const struct frames *frames;
     bool slow_sites;
-    uint64_t decoded_bytes;
+    uint64_t decoded_bytes; /* and other work that the file can make large */
 };
 
 enum exit_kind {

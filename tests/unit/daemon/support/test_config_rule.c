@@ -45,6 +45,8 @@ static void values_take_the_form_that_the_kernel_shows(void **state)
 static void mistakes_are_named_with_their_line(void **state)
 {
     static const char *const cases[][2] = {
+        {MATCHING "func = libc:\n", ":3: expected SYMBOL or LIBRARY:SYMBOL"},
+        {MATCHING "func = a\nfunc = b\nusdt = a:b\n", ":5: expected PROVIDER:START,PROVIDER:END"},
         {"[rule]\ncomm = a\n", ":1: a rule needs a name"},
         {MATCHING MATCHING, ":3: there is already a rule named a"},
         {"\n" RULE "service = s\n", ":2: rule a would match every process"},

@@ -1,0 +1,80 @@
+#include "unit.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "support/memory.h"
+#include "target/calls/choice.h"
+
+/* The tags that `pattern` chooses among functions with those symbols, each followed by a bar. */
+static const char *chosen(const char *pattern, const char *const *symbols, size_t count)
+{
+    static char tags[1024];
+    struct name items[16];
+    struct wanted wanted = {0};
+    struct failure failure;
+    struct choice choice;
+
+    for (size_t i = 0; i < count; i++)
+        items[i] = (struct name){16 * i, 16, symbols[i], STT_FUNC};
+    assert_int_equal(wanted_add(&wanted, WANTED_FUNCTION, pattern, &failure), 0);
+    choice_make(&(struct names){.items = items, .count = count}, &(struct question){&wanted, 1},
+                &choice);
+    assert_true(choice.demangled);
+    tags[0] = '\0';
+    for (size_t i = 0; i < choice.count; i++)
+        snprintf(tags + strlen(tags), sizeof(tags) - strlen(tags), "%s|", choice.functions[i].tag);
+    choice_clear(&choice);
+    return tags;
+}
+
+static void copies_count_as_their_function_and_pieces_do_not(void **state)
+{
+    static const char *const symbols[] = {
+        "f",        "f.cold",        "f.isra.0", "f.constprop.2.isra.0",
+        "f.part.0", "f.part.0.cold", "fg",       "f.g"};
+
+    (void)state;
+    assert_string_equal(chosen("f", symbols, ARRAY_LENGTH(symbols)), "f|f|f|f.part|");
+    assert_string_equal(chosen("f.isra.0", symbols, ARRAY_LENGTH(symbols)), "f|");
+}
+
+static void names_match_in_every_form(void **state)
+{
+    static const char *const symbols[] = {"_ZN1a1fEi",
+                                          "_ZN1a1fEPKc.isra.0",
+                                          "_ZN1a1fEi.cold",
+                                          "_ZN1aixEi",
+                                          "_ZN4shop5price17h0123456789abcdefE.llvm.77",
+                                          "_RNvCs1_4shop3pay"};
+
+    (void)state;
+    assert_string_equal(chosen("a::f", symbols, 6), "a::f(int)|a::f(char const*)|");
+    assert_string_equal(chosen("a::f(int)", symbols, 6), "a::f(int)|");
+    assert_string_equal(chosen("_ZN1a1fEi", symbols, 6), "a::f(int)|");
+    assert_string_equal(chosen("a::operator[]", symbols, 6), "a::operator[](int)|");
+    assert_string_equal(chosen("shop::*", symbols, 6), "shop::price|shop::pay|");
+}
+
+/* Each parameter is a template of the one before, twice. */
+static void a_name_of_enormous_length_spoils_no_other(void **state)
+{
+    static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    char bomb[1024] = "_Z1f1aIiiE";
+
+    (void)state;
+    for (const char *digit = digits; *digit; digit++)
+        snprintf(bomb + strlen(bomb), sizeof(bomb) - strlen(bomb), "S_IS%c_S%c_E", *digit, *digit);
+    assert_string_equal(chosen("[fg]", (const char *const[]){bomb, "_Z", "_Z1gv"}, 3), "f|g()|");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(copies_count_as_their_function_and_pieces_do_not),
+        cmocka_unit_test(names_match_in_every_form),
+        cmocka_unit_test(a_name_of_enormous_length_spoils_no_other),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
