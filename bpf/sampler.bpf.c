@@ -26,7 +26,7 @@ __u64 ticks; /* that this look at the blocked threads stands for */
 
 struct scratch {
     struct stack_record head;
-    __u8 bytes[STACK_NATIVE_BYTES + STACK_GHC_CHUNKS * STACK_GHC_BYTES];
+    __u8 bytes[STACK_NATIVE_BYTES + STACK_GHC_CHUNKS * STACK_GHC_BYTES + PAGE_BYTES];
 };
 
 /* One for each CPU, where samples do not nest, and the last for the look at blocked threads. */
@@ -58,9 +58,16 @@ struct bpf_iter__task {
 struct take {
     struct hit hit;
     struct scratch *scratch;
-    __u64 used; /* of its bytes */
     __u32 slot;
 };
+
+/* Read back from memory, so that the verifier need not follow every length. */
+static __always_inline __u64 bytes_used(const struct take *take)
+{
+    const struct stack_piece *pieces = take->scratch->head.pieces;
+
+    return READ_ONCE(pieces[0].bytes) + READ_ONCE(pieces[1].bytes) + READ_ONCE(pieces[2].bytes);
+}
 
 /* `other` is a constant: whether the task is another than the current one. */
 static __always_inline bool copy_user(struct take *take, bool other, void *into, __u64 bytes,
@@ -93,30 +100,39 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
     return top - sp < STACK_DEPTH_PLAUSIBLE ? top : 0;
 }
 
-/* Pages that were never touched cannot be read. Below a known top they are no end, but zeroes. */
+/*
+ * Copies up to `bytes`, or `most`, which is a constant, and returns how many. A page that was never
+ * touched cannot be read: where all is known to be mapped it is zeroes, and elsewhere the end.
+ */
+static __always_inline __u64 copy_range(struct take *take, bool other, __u8 *into, __u64 from,
+                                        __u64 bytes, __u64 most, bool mapped)
+{
+    __u64 done = PAGE_BYTES - from % PAGE_BYTES;
+
+    barrier_var(bytes);
+    if (bytes > most)
+        bytes = most;
+    if (mapped && copy_user(take, other, into, bytes, from))
+        return bytes;
+    copy_user(take, other, into, done, from);
+    for (__u32 page = 0; page < most / PAGE_BYTES && done < bytes; page++) {
+        if (!copy_user(take, other, into + done, PAGE_BYTES, from + done) && !mapped)
+            break;
+        done += PAGE_BYTES;
+    }
+    return done < bytes ? done : bytes;
+}
+
 static __always_inline void copy_native(struct take *take, bool other, __u64 sp, __u64 limit)
 {
     struct stack_piece *piece = &take->scratch->head.pieces[0];
     __u64 top = stack_top(take->hit.task, sp), from = (sp - RED_ZONE_BYTES) & ~7ULL;
-    __u64 bytes = top && top - from < limit ? top - from : limit;
-    __u64 done = PAGE_BYTES - from % PAGE_BYTES;
-    __u8 *into = take->scratch->bytes;
 
-    barrier_var(bytes);
-    if (bytes > STACK_NATIVE_BYTES)
-        return;
-    if (!top || !copy_user(take, other, into, bytes, from)) {
-        done = (done - 1) % PAGE_BYTES + 1;
-        copy_user(take, other, into, done, from);
-        for (__u32 page = 1; page < STACK_NATIVE_BYTES / PAGE_BYTES && done < bytes; page++) {
-            if (!copy_user(take, other, into + done, PAGE_BYTES, from + done) && !top)
-                break;
-            done += PAGE_BYTES;
-        }
-        bytes = done < bytes ? done : bytes;
-    }
     piece->address = from;
-    piece->bytes = take->used = bytes & ~7ULL;
+    piece->bytes =
+        copy_range(take, other, take->scratch->bytes, from,
+                   top && top - from < limit ? top - from : limit, STACK_NATIVE_BYTES, top != 0) &
+        ~7ULL;
 }
 
 #if defined(__TARGET_ARCH_x86)
@@ -170,15 +186,15 @@ static __always_inline bool read_haskell(struct take *take, bool other, __u64 ts
 static __always_inline void copy_chunk(struct take *take, bool other, struct stack_piece *piece,
                                        __u64 from, __u64 end, __u64 limit)
 {
-    __u64 bytes = end - from < limit ? end - from : limit, used = take->used;
+    __u64 used = bytes_used(take);
 
-    barrier_var(bytes);
     barrier_var(used);
-    if (bytes > STACK_GHC_BYTES || used > STACK_NATIVE_BYTES + STACK_GHC_BYTES ||
-        !copy_user(take, other, take->scratch->bytes + used, bytes, from))
+    if (used > STACK_NATIVE_BYTES + STACK_GHC_BYTES)
         return;
-    *piece = (struct stack_piece){from, bytes, end};
-    take->used += bytes;
+    piece->address = from;
+    piece->chunk_end = end;
+    piece->bytes = copy_range(take, other, take->scratch->bytes + used, from,
+                              end - from < limit ? end - from : limit, STACK_GHC_BYTES, true);
 }
 
 /*
@@ -267,7 +283,7 @@ static __always_inline bool take_begin(struct take *take, __u32 scratch)
 
 static __always_inline bool take_send(struct take *take)
 {
-    __u64 used = take->used, slot = take->slot;
+    __u64 used = bytes_used(take), slot = take->slot;
 
     barrier_var(used);
     barrier_var(slot);
@@ -337,10 +353,8 @@ int on_thread(struct bpf_iter__task *context)
     take.hit.thread = thread_find(&found) ? found.thread : NULL;
     copy_stacks(&take, true, take.hit.thread != NULL);
     /* It woke meanwhile. The time counts, but the copy may be torn. */
-    if (!is_blocked(take.hit.task) || task_switches(take.hit.task) != switches) {
+    if (!is_blocked(take.hit.task) || task_switches(take.hit.task) != switches)
         __builtin_memset(head->pieces, 0, sizeof(head->pieces));
-        take.used = 0;
-    }
     switches ^= take.hit.task->start_time;
     if (take_send(&take))
         bpf_map_update_elem(&blocked_seen, &tid, &switches, BPF_ANY);
