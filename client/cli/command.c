@@ -16,7 +16,7 @@ static const struct command *const commands[] = {
 const struct command *command_find(const char *name)
 {
     for (const struct command *const *command = commands; command < COMMANDS_END; command++)
-        if (*command && strcmp((*command)->name, name) == 0)
+        if (strcmp((*command)->name, name) == 0)
             return *command;
     return NULL;
 }
@@ -56,8 +56,7 @@ void command_help(FILE *out, const struct command *command)
           "Commands:\n",
           out);
     for (const struct command *const *each = commands; each < COMMANDS_END; each++)
-        if (*each)
-            fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
+        fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
     print_options(out, OPTIONS_GLOBAL, NULL);
     fputs("\n'perfctl COMMAND --help' lists a command's options; 'man perfctl' has the rest.\n",
           out);

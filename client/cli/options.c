@@ -49,6 +49,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     [OPTION_SINCE] = {"--since", NULL, "TIME",
                       "read the history from then on: 2h, yesterday, 2026-03-01 14:00"},
     [OPTION_UNTIL] = {"--until", NULL, "TIME", "read the history up to then"},
+    [OPTION_BUILD] = {"--build", NULL, "ID", "read the history of the build whose id starts so"},
     [OPTION_HISTOGRAM] = {"--histogram", NULL, NULL, "draw the distribution of each row"},
     [OPTION_INTERVAL] = {"--interval", NULL, "T", "the time between two samples or updates"},
     [OPTION_EVENT] = {"--event", NULL, "NAME",

@@ -91,7 +91,7 @@ static void add_notes(json_t *report, bool slow)
             "nothing was recorded for %s of that time, as when the service or perfd is down",
             units_time(field_number(history, "unrecorded_ns")).text);
     if (json_array_size(builds) > 1)
-        report_note(report, "they mix %s%zu builds",
+        report_note(report, "they mix %s%zu builds; --build ID picks one",
                     field_true(history, "more_builds") ? "more than " : "",
                     json_array_size(builds));
     json_array_foreach(builds, i, build)

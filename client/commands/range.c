@@ -22,8 +22,9 @@ bool range_check(const struct options *options)
     if (!read_bound(options, OPTION_SINCE, now_ns, &since_ns) ||
         !read_bound(options, OPTION_UNTIL, now_ns, &until_ns))
         return false;
-    if ((since_ns || until_ns) && options->duration_ns)
-        text_say("--since and --until look back and --duration looks ahead; give one or the other");
+    if ((options->given & OPTIONS_RANGE) && options->duration_ns)
+        text_say("--duration looks ahead, and --since, --until and --build look back; give one or "
+                 "the other");
     else if (since_ns > now_ns)
         text_say("--since is %s, which is still to come", moment_text(since_ns).text);
     else if (until_ns && since_ns >= until_ns)
@@ -42,4 +43,6 @@ void range_add(const struct options *options, json_t *request)
         json_object_set_new(request, "since_unix_ns", json_integer(unix_ns));
     if (read_bound(options, OPTION_UNTIL, now_ns, &unix_ns) && unix_ns)
         json_object_set_new(request, "until_unix_ns", json_integer(unix_ns));
+    if (options->values[OPTION_BUILD])
+        json_object_set_new(request, "build_id", json_string(options->values[OPTION_BUILD]));
 }

@@ -6,7 +6,7 @@ static int run(const struct options *options)
 {
     if (!range_check(options))
         return STATUS_USAGE;
-    if ((options->given & OPTIONS_RANGE) && !options->pid)
+    if (options->given & (options->pid ? OPTION(BUILD) : OPTIONS_RANGE))
         return history_print(options, true, render_slow);
     return measure_and_print(options, "Slow", render_slow);
 }

@@ -6,6 +6,7 @@
 #include "render/parts.h"
 #include "support/field.h"
 #include "support/memory.h"
+#include "support/moment.h"
 #include "support/text.h"
 
 static const char *state_of(const json_t *process)
@@ -95,6 +96,20 @@ static void print_particulars(json_t *process)
     free(events);
 }
 
+static void print_history(const json_t *history)
+{
+    const char *state = field_text(history, "state");
+
+    if (strcmp(state, "stopped") == 0)
+        text_paragraph(stdout, "", "The history has stopped: %s. Reloading perfd tries again.",
+                       field_text(history, "reason"));
+    else if (strcmp(state, "kept") == 0 && field_present(history, "oldest_unix_ns"))
+        text_paragraph(stdout, "", "The history goes back to %s, in %s of at most %s.",
+                       moment_text(field_integer(history, "oldest_unix_ns")).text,
+                       units_bytes(field_number(history, "bytes")).text,
+                       units_bytes(field_number(history, "max_bytes")).text);
+}
+
 static void print_status(const json_t *status)
 {
     json_t *processes = json_object_get(status, "processes"), *process;
@@ -106,6 +121,7 @@ static void print_status(const json_t *status)
                    units_time(field_number(status, "uptime_ns")).text,
                    units_bytes(field_number(status, "rss_bytes")).text, clients,
                    text_plural(clients));
+    print_history(json_object_get(status, "history"));
     putchar('\n');
     if (json_array_size(processes) == 0)
         puts("No process is traced.");

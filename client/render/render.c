@@ -61,11 +61,12 @@ static struct figure pid_of(const json_t *report)
 void render_heading(FILE *out, const json_t *report)
 {
     const json_t *span = json_object_get(report, "span");
+    bool past = field_present(report, "history");
 
-    text_paragraph(out, "", "%s (pid %s%s%s), measured for %s%s",
+    text_paragraph(out, "", "%s (%s%s%s%s), measured for %s%s",
                    field_present(report, "comm") ? field_text(report, "comm") : "a process",
-                   pid_of(report).text, field_present(report, "runtime") ? ", " : "",
-                   columns_runtime(report).text,
+                   past ? "history" : "pid ", past ? "" : pid_of(report).text,
+                   field_present(report, "runtime") ? ", " : "", columns_runtime(report).text,
                    field_present(span, "duration_ns")
                        ? units_time(field_number(span, "duration_ns")).text
                        : "an unknown time",
@@ -78,7 +79,7 @@ void render_no_windows(FILE *out, const json_t *report, const struct view *view)
     json_int_t markers = field_integer(report, "markers");
 
     if (report_is_silent(report))
-        fputs(field_true(report, "ended")
+        fputs(field_true(report, "ended") || field_present(report, "history")
                   ? "No marker was seen.\n"
                   : "No marker seen yet: the probes are live, but no marked code has run.\n",
               out);

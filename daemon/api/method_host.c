@@ -7,6 +7,7 @@
 #include "api/client.h"
 #include "api/describe.h"
 #include "session/feed.h"
+#include "session/history.h"
 #include "session/survey.h"
 #include "support/clock.h"
 #include "support/memory.h"
@@ -33,6 +34,7 @@ void method_status(struct client *client)
     write_count(out, "uptime_ns", clock_now_ns() - manager->started_ns);
     write_count(out, "rss_bytes", rss_bytes);
     write_count(out, "clients", server_connections(client->api->server));
+    history_describe(manager->history, out);
     write_open(out, "processes", '[');
     DL_FOREACH(manager->sessions, session) {
         if ((!session->spans && session->phase != PHASE_TRACING) ||

@@ -27,7 +27,7 @@ static const struct method {
     {PERFD_INTERFACE ".Slow", method_slow, {"pid", "span", "since_unix_ns", "until_unix_ns"}},
     {PERFD_INTERFACE ".History",
      method_history,
-     {"unit", "comm", "since_unix_ns", "until_unix_ns", "slow"}},
+     {"unit", "comm", "build_id", "since_unix_ns", "until_unix_ns", "slow"}},
     {PERFD_INTERFACE ".Totals", method_totals, {"pid"}},
     {PERFD_INTERFACE ".Record", method_record, {"span"}},
     {PERFD_INTERFACE ".Timeline", method_timeline, {"span"}},

@@ -9,8 +9,8 @@ _perfctl_options() {
     echo --socket -h --help
     case $1 in
     '') echo --version ;;
-    windows) echo "$process --duration $tracing $view --since --until $format" ;;
-    slow) echo "$process --duration $tracing --tag -n --since --until --json" ;;
+    windows) echo "$process --duration $tracing $view --since --until --build $format" ;;
+    slow) echo "$process --duration $tracing --tag -n --since --until --build --json" ;;
     top) echo --interval --duration --sort --tag -n --json ;;
     profile)
         echo "$process --duration --enable-ghc-events --func --usdt -n --interval --event --wall"
@@ -33,7 +33,7 @@ _perfctl_takes_value() {
     -p | --pid | --unit | --comm | --duration | --events | --max-overhead | --by | --tag | \
         --metric | --sort | -n | -o | --output | --listen | --socket | --func | --usdt | \
         --since | --until | --interval | --event | --window | --slower-than | --include | \
-        --exclude | --format | --threshold | --stat) true ;;
+        --exclude | --build | --format | --threshold | --stat) true ;;
     *) false ;;
     esac
 }

@@ -7,11 +7,11 @@ _perfd() {
     COMPREPLY=()
     [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
     case $previous in
-    --socket | --config) compopt -o default 2>/dev/null ;;
+    --socket | --config | --state-dir) compopt -o default 2>/dev/null ;;
     --events) ;;
     *)
         mapfile -t COMPREPLY < <(compgen -W '--socket --config --events --all --check-config
-            --doctor --private --help --version' -- "$current")
+            --state-dir --doctor --private --help --version' -- "$current")
         ;;
     esac
     return 0

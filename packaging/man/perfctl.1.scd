@@ -54,6 +54,12 @@ and on *PATH*.
 	or the end of the process, and marks what it missed. With no daemon it starts a private one.
 	Takes *--tag* and the tracing options. See _docs/live.md_.
 
+*slow* *--pid* _N_
+	Shows the slowest windows of each tag beside its median, and what made each one slow: 3 of them,
+	or as many as *-n* says. For an attached process they are those of the last hour; otherwise it
+	measures as *windows* does. Takes *--duration*, *--tag*, *--json*, and the tracing and history
+	options. See _docs/slow.md_.
+
 *run* *--* _COMMAND_ [_ARGUMENT_]...
 	Traces a command and its descendants from their first instruction, and reports when the command
 	ends. Takes *-o* and the tracing, report and format options. See *RUNNING A COMMAND*.
@@ -242,6 +248,20 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 
 *--allow-missing*
 	Only warn of a tag or metric that has gone or has too few windows, if some other is comparable.
+
+## History options
+
+With these, *windows* and *slow* read the eight days that *perfd* keeps of the services that a rule
+matches, which needs root or the group *perfd*. *--unit* may also name a rule's service, and *--pid*
+stands for its service; but *slow --pid* with a range searches that process's last hour. Rows are by
+tag, and a range is rounded out to whole hours. See _docs/history.md_.
+
+*--since* _TIME_, *--until* _TIME_
+	A time ago such as *30m*, *2h* or *3d*; *now*; or in local time *today*, *yesterday* or a date
+	such as *2026-03-01*, a time such as *14:00* or *14:00:30*, or a day and a time.
+
+*--build* _ID_
+	Only the builds whose id starts with _ID_.
 
 ## Format options
 

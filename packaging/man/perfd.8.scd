@@ -6,7 +6,7 @@ perfd - measure marked windows of running programs
 
 # SYNOPSIS
 
-*perfd* [*--socket* _PATH_] [*--config* _FILE_] [*--events* _LIST_] [*--all*]
+*perfd* [*--socket* _PATH_] [*--config* _FILE_] [*--state-dir* _DIR_] [*--events* _LIST_] [*--all*]
 
 # DESCRIPTION
 
@@ -27,6 +27,11 @@ programs run on.
 
 *--config* _FILE_
 	Read that file instead of _/etc/perfd/perfd.conf_. See *perfd.conf*(5).
+
+*--state-dir* _DIR_
+	Keep the history there. The default is *$STATE_DIRECTORY*, else
+	_/var/lib/perfd_ if *perfd* listens on the default socket. With neither, or with
+	an empty _DIR_, none is kept.
 
 *--events* _LIST_
 	The counters of processes that are attached without a list of their own.
@@ -81,6 +86,10 @@ namespace than *perfd* cannot name processes.
 
 _/etc/perfd/perfd.conf_, _/etc/perfd/conf.d/_
 	See *perfd.conf*(5).
+
+_/var/lib/perfd/history.db_
+	Eight days of the figures of the processes that rules attach, in SQLite.
+	_docs/history.md_ has its limits and its format.
 
 _SOCKET_*.state*
 	The manual attaches, which the next *perfd* on that socket takes up with
@@ -139,6 +148,12 @@ _SOCKET_*.state*
 |  tags in metrics
 :  512 per service, 4,096 in all
 :  counted under "(other tags)"
+|  slowest windows
+:  20 per tag and ten minutes, in 4 MiB per process
+:  the faster are dropped
+|  history
+:  8 days, in *history-size*
+:  the oldest hours go
 |  measurements at once
 :  64 per process (8 for users), 4,096 per client
 :  refused
@@ -171,6 +186,9 @@ Folding keeps totals exact. Root is not held to the limits of one user.
 *PERFD_SOCKET*
 	See *--socket*.
 
+*STATE_DIRECTORY*
+	See *--state-dir*.
+
 The tests set these to 1, to reach on any host what some hosts need.
 
 *PERFD_PERF_UPROBES*
@@ -186,7 +204,7 @@ The tests set these to 1, to reach on any host what some hosts need.
 # SIGNALS
 
 *SIGHUP*
-	Read the configuration again.
+	Read the configuration again, and start the history again if it has stopped.
 
 *SIGTERM*, *SIGINT*
 	Remove all probes and exit.

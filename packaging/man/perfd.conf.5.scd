@@ -47,6 +47,11 @@ and hold up to 4,095 bytes before their comment.
 	not matter. A name that this host cannot count is no error: reports give the
 	reason in its place.
 
+*history-size* = _SIZE_
+	The most that the history of the rules' services may take, from *1M* to *1T*
+	in powers of 1024. Past it the oldest hours go. *off* keeps none, and leaves
+	the file as it is. The default is *256M*.
+
 # [markers]
 
 These add spellings for the messages of Haskell's *traceEventIO* and

@@ -16,8 +16,8 @@ from harness import PERFCTL, PERFD, ROOT, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code
 
-COMMANDS = ["windows", "threads", "run", "attach", "detach", "reset", "ps", "status", "metrics",
-            "events", "doctor", "slow", "top", "profile", "trace", "report", "diff"]
+COMMANDS = ["windows", "threads", "slow", "top", "profile", "trace", "run", "report", "diff",
+            "attach", "detach", "reset", "ps", "status", "metrics", "events", "doctor"]
 COMPLETIONS = ROOT / "packaging/completions"
 
 
@@ -78,7 +78,7 @@ def complete_zsh(program, *words):
         words=("$@"); complete() {{ source {COMPLETIONS}/_{program} }}; complete; true"""
     text = subprocess.check_output(["zsh", "-fc", script, "-", program, *words], text=True,
                                    timeout=TIMEOUT)
-    return set(re.findall(r"^(?:\(.*?\))?(--?[a-z][a-z-]*(?=[=+]?\[)|[a-z]+(?=:))", text, re.M))
+    return set(re.findall(r"^(?:\(.*?\)|\*)?(--?[a-z][a-z-]*(?=[=+]?\[)|[a-z]+(?=:))", text, re.M))
 
 
 def options_in(text):

@@ -149,6 +149,9 @@ def test_a_deploy_separates_two_builds_of_one_hour(keeper, deploy, stage):
         == [(builds[0], 3), (builds[1], 5), (None, 8)]
     assert [build["build_id"] for build in both["history"]["builds"]] == builds
     assert "mix 2 builds" in str(both["notes"])
+    assert history(perfd, "--build", "AAAA")["windows"] == before["windows"]
+    assert history(perfd, "--build", builds[1], command="slow")["markers"] == 40
+    assert "that build" in refusal(perfd, "--unit", "shop", "--build", "cc")
     for unit in ("web", "web.service"):
         assert perfd.perfctl.json("windows", "--unit", unit, "--since", "1h")["markers"] == 64
 
@@ -252,6 +255,8 @@ def test_a_full_disk_stops_it_and_not_the_tracing(keeper, deploy, state):
     report = history(perfd)
     assert report.counts()["before"] == 3 and "during" not in report.counts()
     assert "is full" in str(report["notes"]) and perfd.log().count("is full") == 1
+    assert perfd.call("Status")["history"]["state"] == "stopped"
+    assert "is full" in " ".join(perfd.perfctl("status").stdout.split())
     assert_traces(perfd, workload)
 
     ballast.unlink()
@@ -261,6 +266,7 @@ def test_a_full_disk_stops_it_and_not_the_tracing(keeper, deploy, state):
     report = history(perfd)
     assert (report.counts()["before"], report.counts()["after"]) == (3, 4)
     assert "is full" not in str(report["notes"])
+    assert "The history goes back to" in perfd.perfctl("status").stdout
 
 
 def stored(state):

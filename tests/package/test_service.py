@@ -145,6 +145,7 @@ def test_a_rule_takes_a_running_c_service(host, shop, other):
     report = host.windows("--unit", shop.unit)
     assert report.counts() == {"order": 5} and report["anomalies"] == NO_ANOMALIES
     assert report.row("order").total("cpu_ns") == approx(own["cpu_ns"], rel=0.1)
+    assert host.windows("--unit", shop.unit, "--since", "1h").counts() == {"order": 5}
     traced = host.traced()
     assert list(traced) == [shop.pid]
     assert (traced[shop.pid]["uid"], traced[shop.pid]["rule"]) == (USERS["shop"], "workloads")
@@ -290,6 +291,7 @@ def test_rules_and_manual_attaches_outlive_perfd(host, shop, other, command):
         service.ask("spin", "again", 2, 0)
         assert service.windows().counts() == {"again": 2}
     assert 'tag="again"' in host.scrape(9800).stdout
+    assert host.windows("--unit", shop.unit, "--since", "1d").counts()["order"] >= 5
 
 
 def test_all_takes_a_process_that_has_markers(host, shop, other):
