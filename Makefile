@@ -85,6 +85,7 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
+include client/bindings/bindings.mk
 include packaging/packaging.mk
 include tests/tests.mk
 include tests/package/package.mk

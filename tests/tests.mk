@@ -54,7 +54,7 @@ TOOL_PYTHON = $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_SCRIPTS = $(shell grep -lIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh' \
 	$(filter-out %.py %.md,$(SOURCE_FILES)))
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(C_FILES)))
-LINTERS := lint-format lint-python lint-shell lint-haskell lint-tidy
+LINTERS := lint-bindings lint-format lint-python lint-shell lint-haskell lint-tidy
 
 .PHONY: lint $(LINTERS)
 
