@@ -186,15 +186,19 @@ static __always_inline bool read_haskell(struct take *take, bool other, __u64 ts
 static __always_inline void copy_chunk(struct take *take, bool other, struct stack_piece *piece,
                                        __u64 from, __u64 end, __u64 limit)
 {
+    __u8 *into = take->scratch->bytes;
     __u64 used = bytes_used(take);
 
     barrier_var(used);
     if (used > STACK_NATIVE_BYTES + STACK_GHC_BYTES)
         return;
+    /* Linux 6.1 would forget that bound if the sum were left for later. */
+    into += used;
+    barrier_var(into);
     piece->address = from;
     piece->chunk_end = end;
-    piece->bytes = copy_range(take, other, take->scratch->bytes + used, from,
-                              end - from < limit ? end - from : limit, STACK_GHC_BYTES, true);
+    piece->bytes = copy_range(take, other, into, from, end - from < limit ? end - from : limit,
+                              STACK_GHC_BYTES, true);
 }
 
 /*

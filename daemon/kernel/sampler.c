@@ -18,9 +18,12 @@
 #include "kernel/pmu.h"
 #include "sampler.skel.h"
 #include "support/clock.h"
+#include "support/log.h"
 #include "support/memory.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define VERIFIER_LOG_BYTES (8 << 20)
+#define VERIFIER_TAIL_BYTES 400
 
 struct walk {
     struct sampled_process process;
@@ -57,6 +60,25 @@ struct sampler_bpf *open_sampler(void);
 #define open_sampler sampler_bpf__open
 #endif
 
+/* Only the end of the verifier's log says why it refuses. */
+static int load_verified(struct sampler_bpf *bpf)
+{
+    char *log = memory_zeroed(1, VERIFIER_LOG_BYTES);
+    struct bpf_program *program;
+    size_t bytes;
+    int error;
+
+    bpf_object__for_each_program(program, bpf->obj)
+        bpf_program__set_log_buf(program, log, VERIFIER_LOG_BYTES);
+    error = sampler_bpf__load(bpf);
+    bytes = strlen(log);
+    if (error && bytes)
+        log_error("the verifier ends with: %s",
+                  log + (bytes > VERIFIER_TAIL_BYTES ? bytes - VERIFIER_TAIL_BYTES : 0));
+    free(log);
+    return error;
+}
+
 static int load(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan)
 {
     struct sampler_bpf *bpf = sampler->bpf = open_sampler();
@@ -78,7 +100,7 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
         if (error)
             return error;
     }
-    return sampler_bpf__load(bpf);
+    return load_verified(bpf);
 }
 
 /* Past this rate the kernel drops samples without a word. */

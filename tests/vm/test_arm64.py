@@ -167,3 +167,16 @@ def test_ghc_is_refused(guest):
                    "HsColour to wait for its input")
         errors = session.perfctl("attach", status=1).stderr
     assert "Haskell" in errors and "x86-64 only" in errors
+
+
+def test_stacks_are_sampled_on_a_hardware_counter_and_when_blocked(guest):
+    with Session(guest, "events") as session:
+        blocked = session.perfctl("profile", "--wall", "--duration", "100ms", "--format", "folded")
+        guest.shell(f"perfctl profile --pid {session.pid} --event instructions:u --interval 1ms "
+                    "--window loop --json >/run/profile 2>/run/said & profiler=$!; "
+                    "until grep -q profiling /run/said; do sleep 0.1; done")
+        session.ask("loops", "loop", 4, 25 * MILLION)
+        table = json.loads(guest.shell("kill $profiler; wait $profiler; cat /run/profile").stdout)
+    assert all(";main;" in line and ";[blocked] " in line for line in blocked.stdout.splitlines())
+    assert blocked.stdout and table["weight"] == approx(100 * MILLION, rel=0.1)
+    assert "start_thread" in [row["name"] for row in table["functions"]]
