@@ -186,6 +186,11 @@ static void take(struct discovery *discovery, pid_t pid)
     if (!rule || rules_options(rule, &manager->settings->events, &options, &failure))
         return;
     error = manager_trace(manager, pid, &options, &session, &failure);
+    /* After a reload, the old rule's session may still be winding up. */
+    if (error == -EBUSY && !session->spans && !session->waiters) {
+        discovery_notice(discovery, pid);
+        return;
+    }
     if (error == -EBUSY) {
         log_info("process %d keeps the options of the measurement that is under way", pid);
         options.has_events = options.whole_process = false;

@@ -164,8 +164,9 @@ static int refuse_count(const struct harvest *harvest, pid_t pid, const struct t
 
 static void number_sites(struct target *target)
 {
-    for (struct image *image = target->images; image < target->images + target->image_count;
-         image++) {
+    for (size_t i = 0; i < target->image_count; i++) {
+        const struct image *image = &target->images[i];
+
         for (struct site *site = image->sites; site < image->sites + image->site_count; site++) {
             if (site->kind != SITE_CALL)
                 continue;

@@ -53,7 +53,8 @@ def test_each_call_is_a_window(perfctl, launch):
     workload.finish()
 
 
-@pytest.mark.parametrize("flags", ["-O0", "-O2", "-Os -fno-pie -no-pie", "-fcf-protection -fno-plt"])
+@pytest.mark.parametrize("flags",
+                         ["-O0", "-O2", "-Os -fno-pie -no-pie", "-fcf-protection -fno-plt"])
 def test_every_shape_of_function_is_counted_exactly(perfctl, tmp_path, flags):
     report = run(perfctl, tmp_path, funcs(*SHAPES, "cloned", "leaf"),
                  calls(*flags.split()), "shapes 24", "exit 7", status=7)
@@ -157,7 +158,8 @@ def test_run_misses_no_call_in_libraries_or_descendants(perfctl, tmp_path):
 def test_a_debug_file_names_the_functions_of_a_stripped_program(perfctl, launch, tmp_path):
     program, symbols = tmp_path / "app", tmp_path / "app.debug"
     subprocess.run(["objcopy", "--only-keep-debug", calls(), symbols], check=True)
-    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={symbols}", calls(), program], check=True)
+    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={symbols}", calls(), program],
+                   check=True)
     hidden = symbols.rename(tmp_path / "hidden")
     workload = launch(program)
     assert "app is stripped" in perfctl("attach", "--pid", workload.pid, "--func", "recurse",
@@ -203,7 +205,8 @@ def test_haskell_code_is_refused(perfctl, launch, ghc):
 
 def test_other_functions_are_a_conflict_and_a_restart_keeps_them(perfd, perfctl, traced):
     workload = traced(calls(), attach=funcs("recurse", "loops"))
-    done = perfctl("windows", "--pid", workload.pid, "--duration", "1ms", "--func", "leaf", status=1)
+    done = perfctl("windows", "--pid", workload.pid, "--duration", "1ms", "--func", "leaf",
+                   status=1)
     assert "already traced with other functions" in said(done)
     perfctl.attach(workload.pid, *funcs("loops", "recurse"))
     perfd.kill()

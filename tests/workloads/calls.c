@@ -14,6 +14,15 @@
 #define THREADS_MAX 8
 #define SIGNAL_STACK_BYTES (256 * 1024)
 
+/* Exported, so that a stripped build and a library still name them. */
+long work(long duration_us), leaf(long value), recurse(long depth), signalled(void);
+long tail_near(long duration_us), tail_far(const char *text);
+long tail_pointer(long (*function)(long), long value), jumper(long leaves),
+    tail_jumper(long leaves);
+long choose(long choice, long value), interpret(const unsigned char *code, long value);
+long unlikely(long value);
+void complain(long value), quit(int status);
+
 static volatile long sink;
 static jmp_buf escape;
 

@@ -57,6 +57,8 @@ static int compare_address(const void *key, const void *item)
 
 static struct step *step_at(const struct piece *piece, uint64_t address)
 {
+    if (!piece->steps)
+        return NULL;
     return bsearch(&address, piece->steps, piece->count, sizeof(*piece->steps), compare_address);
 }
 

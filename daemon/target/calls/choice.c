@@ -110,7 +110,8 @@ void choice_make(const struct names *names, const struct question *question, str
     }
     search.verdicts = memory_zeroed(names->count + 1, sizeof(*search.verdicts));
     *choice = (struct choice){.demangled = demangle_names(names, judge, &search)};
-    for (const struct name *name = names->items; name < names->items + names->count; name++) {
+    for (size_t i = 0; i < names->count; i++) {
+        const struct name *name = &names->items[i];
         char source[NAME_BYTES_MAX];
         size_t length = source_length(name->text);
 

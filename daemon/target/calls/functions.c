@@ -134,8 +134,9 @@ static void add_sites(struct plan *plan, const struct traced *traced)
         site->depth = body->entry_depth;
         site->name = traced->name;
     }
-    for (const struct body_exit *exit = body->exits; exit < body->exits + body->exit_count;
-         exit++) {
+    for (size_t i = 0; i < body->exit_count; i++) {
+        const struct body_exit *exit = &body->exits[i];
+
         site = site_at(plan, &exit->step);
         /* Where functions share code, its owner knows best. */
         if (!site || (site->role != CALL_NONE && !exit->own))
