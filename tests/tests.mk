@@ -54,7 +54,7 @@ TOOL_PYTHON = $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_SCRIPTS = $(shell grep -lIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh' \
 	$(filter-out %.py %.md,$(SOURCE_FILES)))
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(C_FILES)))
-LINTERS := lint-bindings lint-format lint-python lint-shell lint-haskell lint-tidy
+LINTERS := lint-bindings lint-format lint-python lint-shell lint-haskell lint-javascript lint-tidy
 
 .PHONY: lint $(LINTERS)
 
@@ -74,6 +74,10 @@ lint-shell:
 
 lint-haskell:
 	@hlint $(filter %.hs,$(SOURCE_FILES))
+
+# Only Debian's own Node.js finds Debian's modules without NODE_PATH.
+lint-javascript:
+	@NODE_PATH=/usr/share/nodejs eslint --format unix $(filter %.js,$(SOURCE_FILES))
 
 lint-tidy: $(TIDY_STAMPS)
 

@@ -107,6 +107,9 @@ static void say_summary(const struct gathered *gathered, const char *path)
         text_say("wrote %s samples of %s over %s to %s",
                  units_exact((long long)gathered->harvest.counts.kept).text, info->subject,
                  units_time((double)info->duration_ns).text, path);
+    if (info->filtered)
+        text_say("%s samples are left out by the filters",
+                 units_exact((long long)info->filtered).text);
     if (info->lost)
         text_say("%s samples were lost", units_exact((long long)info->lost).text);
     if (info->coverage < 1)
