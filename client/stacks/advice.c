@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "stacks/ipe.h"
 #include "stacks/mapped.h"
 #include "stacks/names.h"
 #include "support/memory.h"
@@ -27,6 +28,10 @@ static char *advise_native(const struct image *image)
 
 static char *advise_haskell(const struct image *image)
 {
+    if (ipe_has_compressed(image->names->ipe))
+        return memory_format("The -finfo-table-map tables of %s are compressed, and are not read. "
+                             "Build it with -g, or with a GHC that does not compress them.",
+                             image->path);
     if (!image->symbols.has_symtab)
         return memory_format("%s is stripped, so Haskell code in it has no name. Build it and its "
                              "libraries with -finfo-table-map (GHC 9.6 and later), which survives "

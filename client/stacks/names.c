@@ -2,9 +2,12 @@
 
 #include <uthash.h>
 
+#include "stacks/demangle.h"
 #include "stacks/haskell_symbol.h"
+#include "stacks/ipe.h"
 #include "stacks/mapped.h"
 #include "stacks/plt.h"
+#include "stacks/source.h"
 #include "support/memory.h"
 
 struct name_key {
@@ -34,6 +37,8 @@ void names_release(struct image_names *names)
     if (!names)
         return;
     forget_names(names);
+    source_close(names->source);
+    ipe_close(names->ipe);
     free(names);
 }
 
@@ -51,7 +56,14 @@ static struct frame unknown_native(struct texts *texts, struct image *image)
 
 static const char *readable(struct texts *texts, const char *symbol)
 {
-    return texts_keep(texts, symbol);
+    return texts_take(texts, demangle_symbol(symbol));
+}
+
+static struct source *source_of(struct image *image)
+{
+    if (!image->names->source)
+        image->names->source = source_open(image_dwarf(image));
+    return image->names->source;
 }
 
 static size_t name_native(struct texts *texts, struct image *image, uint64_t address,
@@ -72,10 +84,21 @@ static size_t name_native(struct texts *texts, struct image *image, uint64_t add
                         : "[plt]";
     if (frames[0].name)
         return 1;
-    frames[0].name = symbol ? readable(texts, symbol) : NULL;
-    if (!frames[0].name)
-        frames[0] = unknown_native(texts, image);
-    return 1;
+
+    struct source_place places[SPACE_INLINED_MAX] = {0};
+    size_t count = source_find(source_of(image), address, places);
+
+    count += !count;
+    if (symbol)
+        places[count - 1].function = symbol;
+    for (size_t i = 0; i < count; i++) {
+        frames[i] = places[i].function ? (struct frame){.name = readable(texts, places[i].function),
+                                                        .kind = FRAME_NATIVE}
+                                       : unknown_native(texts, image);
+        frames[i].source = places[i].file;
+        frames[i].line = places[i].line;
+    }
+    return count;
 }
 
 /* A label has no size, and the code of a module without labels may follow it. So it reaches only
@@ -95,6 +118,37 @@ static const char *haskell_label(const struct symbols *symbols, uint64_t address
     return is_bounded ? label.name : NULL;
 }
 
+static bool name_binding(struct texts *texts, const char *module, struct source_place place,
+                         struct frame *frame)
+{
+    if (!module || !place.function[0])
+        return false;
+    frame->name = texts_take(texts, memory_format("%s.%s", module, place.function));
+    frame->source = place.file && place.file[0] ? place.file : NULL;
+    frame->line = place.line;
+    return true;
+}
+
+static const char *module_of(struct texts *texts, const struct ipe_place *entry)
+{
+    const char *slash = strrchr(entry->file, '/'), *base = slash ? slash + 1 : entry->file;
+
+    if (!entry->is_imported)
+        return entry->module;
+    return texts_take(texts, memory_format("%.*s", (int)strcspn(base, "."), base));
+}
+
+/* GHC's own name for code that it made from no binding: "$wgo_s1Ab_info" reads "go_s1Ab". */
+static const char *name_of_table(struct texts *texts, const struct ipe_place *entry)
+{
+    const char *name = entry->table + (strncmp(entry->table, "$w", 2) == 0 ? 2 : 0);
+    int length = (int)(strlen(name) - strlen("_info"));
+
+    if (length <= 0 || strncmp(name, "block_", 6) == 0)
+        return NULL;
+    return texts_take(texts, memory_format("%s.%.*s", entry->module, length, name));
+}
+
 static struct frame name_haskell(struct texts *texts, struct image *image, uint64_t address)
 {
     const char *symbol = symbols_find(image_symbols(image), address);
@@ -109,8 +163,27 @@ static struct frame name_haskell(struct texts *texts, struct image *image, uint6
     if (symbol && !(frame.name = texts_take(texts, haskell_symbol_decode(symbol))) &&
         strncmp(symbol, "_blk_", 5) != 0)
         return (struct frame){.name = texts_keep(texts, symbol), .kind = FRAME_RUNTIME};
+    if (!image->names->ipe)
+        image->names->ipe = ipe_open(image->file);
+
+    struct source_place place;
+    struct ipe_place entry;
+    bool has_entry = ipe_find(image->names->ipe, address, &entry);
+
+    if (has_entry &&
+        name_binding(texts, module_of(texts, &entry),
+                     (struct source_place){entry.binding, entry.file, entry.line}, &frame))
+        return frame;
+
+    const char *module =
+        source_find_haskell(source_of(image), image_symbols(image), address, &place);
+
+    if (name_binding(texts, module, place, &frame))
+        return frame;
     if (!frame.name && (symbol = haskell_label(image_symbols(image), address)))
         frame.name = texts_take(texts, haskell_symbol_decode(symbol));
+    if (!frame.name && has_entry)
+        frame.name = name_of_table(texts, &entry);
     if (frame.name)
         return frame;
     image->names->met_unknown_haskell = true;

@@ -1,0 +1,342 @@
+#include "stacks/ipe.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "support/memory.h"
+
+#define STRING_BYTES_MAX 4096
+#define CODE_BYTES_MAX 65536
+/* An info table lies just before its code: a word of layout, then the closure's type. */
+#define INFO_BYTES 16
+#define TYPE_FUN 8
+#define TYPE_FUN_STATIC 14
+#define TYPE_RET_SMALL 30
+#define TYPE_RET_BIG 31
+#define TYPE_LAST 64
+
+/* An entry, in 32-bit fields that are offsets into the module's strings. */
+struct layout {
+    size_t fields;
+    int table, label, module, file, span; /* module: negative if the head has it */
+};
+
+static const struct layout layout_9_6 = {10, 2, 5, 6, 7, 8}, layout_9_8 = {8, 0, 3, 4, 5, 6},
+                           layout_9_10 = {6, 0, 3, -1, 4, 5};
+
+struct table {
+    const struct layout *layout;
+    size_t count;
+    const uint8_t *code, *entries; /* in the copy of .data */
+    size_t code_stride;
+    char *strings;
+    size_t string_bytes;
+    uint32_t module;
+    const char *own_file; /* that of most entries; or NULL */
+};
+
+struct ipe {
+    const struct elf_file *file;
+    uint8_t *data;
+    GElf_Shdr data_header, text_header;
+    struct table *tables;
+    size_t count, string_bytes;
+    struct ranges entries; /* to the table's index and, in the low half, the entry's */
+    bool has_compressed;
+};
+
+static uint64_t word_at(const uint8_t *bytes, size_t index)
+{
+    uint64_t word;
+
+    memcpy(&word, bytes + 8 * index, sizeof(word));
+    return word;
+}
+
+static const uint8_t *in_data(const struct ipe *ipe, uint64_t address, uint64_t bytes)
+{
+    uint64_t at = address - ipe->data_header.sh_addr, size = ipe->data_header.sh_size;
+
+    return at <= size && bytes <= size - at ? ipe->data + at : NULL;
+}
+
+/* In a library or a PIE, the loader fills in the pointers. */
+static void relocate(struct ipe *ipe)
+{
+    Elf_Data *relocations = elf_file_data(ipe->file, ".rela.dyn");
+    Elf_Data *symbols = elf_file_data(ipe->file, ".dynsym");
+    GElf_Rela entry;
+    GElf_Sym symbol;
+
+    for (int i = 0; relocations && gelf_getrela(relocations, i, &entry); i++) {
+        uint8_t *slot = (uint8_t *)in_data(ipe, entry.r_offset, sizeof(uint64_t));
+        uint64_t value = entry.r_addend;
+
+        if (!slot)
+            continue;
+        if (GELF_R_SYM(entry.r_info) && symbols &&
+            gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
+            value += symbol.st_value;
+        memcpy(slot, &value, sizeof(value));
+    }
+}
+
+static uint32_t field_of(const struct table *table, size_t entry, int field)
+{
+    uint32_t value = table->module;
+
+    if (field >= 0)
+        memcpy(&value, table->entries + 4 * (entry * table->layout->fields + field), 4);
+    return value;
+}
+
+/* NULL unless a string starts just there. */
+static const char *string_of(const struct table *table, size_t entry, int field)
+{
+    uint32_t at = field_of(table, entry, field);
+
+    return at < table->string_bytes && (!at || !table->strings[at - 1]) ? table->strings + at
+                                                                        : NULL;
+}
+
+static uint64_t code_of(const struct table *table, size_t entry)
+{
+    return word_at(table->code, entry * table->code_stride);
+}
+
+static bool is_proven(const struct table *table)
+{
+    const struct layout *layout = table->layout;
+
+    for (size_t i = 0; i < table->count; i++) {
+        const char *name = string_of(table, i, layout->table);
+        const char *module = string_of(table, i, layout->module);
+
+        if (!name || !strstr(name, "_info") || !module || !isupper((unsigned char)module[0]) ||
+            !string_of(table, i, layout->label) || !string_of(table, i, layout->file) ||
+            !string_of(table, i, layout->span))
+            return false;
+    }
+    return true;
+}
+
+/* Boyer and Moore's vote. */
+static const char *commonest_file(const struct table *table)
+{
+    const char *leader = NULL;
+
+    for (size_t i = 0, lead = 0; i < table->count; i++) {
+        const char *file = string_of(table, i, table->layout->file);
+
+        if (!file[0])
+            continue;
+        if (!lead)
+            leader = file;
+        lead += file == leader ? 1 : -1;
+    }
+    return leader;
+}
+
+/* A module is in the file of its name, but for Main, which can be in any. */
+static bool is_own_file(const struct table *table, const char *module, const char *file)
+{
+    const char *dot = strrchr(module, '.'), *slash = strrchr(file, '/');
+    const char *last = dot ? dot + 1 : module, *base = slash ? slash + 1 : file;
+
+    return (strncmp(base, last, strlen(last)) == 0 && base[strlen(last)] == '.') ||
+           (strcmp(module, "Main") == 0 && file == table->own_file);
+}
+
+static bool is_text(const struct ipe *ipe, uint64_t address)
+{
+    return address - ipe->text_header.sh_addr < ipe->text_header.sh_size;
+}
+
+static void add_table(struct ipe *ipe, struct table table, uint64_t strings)
+{
+    const struct range *segment = ranges_find(&ipe->file->segments, strings);
+
+    if (!segment || table.count > IPE_ENTRIES_MAX - ipe->entries.count)
+        return;
+    table.string_bytes = MIN(table.string_bytes, segment->end - strings);
+    if (table.string_bytes > IPE_BYTES_MAX - ipe->string_bytes)
+        return;
+    ipe->string_bytes += table.string_bytes;
+    table.strings = memory_zeroed(table.string_bytes + 1, 1);
+    if (!elf_file_read(ipe->file, strings, table.strings, table.string_bytes) ||
+        !is_proven(&table)) {
+        free(table.strings);
+        return;
+    }
+    for (size_t i = 0; i < table.count; i++)
+        if (is_text(ipe, code_of(&table, i)))
+            ranges_add(&ipe->entries, code_of(&table, i), 0, (uint64_t)ipe->count << 32 | i);
+    table.own_file = commonest_file(&table);
+    ipe->tables = memory_resize(ipe->tables, ipe->count + 1, sizeof(table));
+    ipe->tables[ipe->count++] = table;
+}
+
+/* 9.6: next, strings, count; then entries that start with the address of their code. */
+static void try_inline_table(struct ipe *ipe, uint64_t address, const uint8_t *head)
+{
+    struct table table = {.layout = &layout_9_6, .count = word_at(head, 2), .code_stride = 5};
+    uint64_t last = 0;
+
+    table.code = table.entries = in_data(ipe, address + 24, table.count * 40);
+    if (!table.code)
+        return;
+    for (size_t i = 0; i < table.count; i++) {
+        if (!is_text(ipe, code_of(&table, i)) || field_of(&table, i, 9))
+            return;
+        for (int field = layout_9_6.table; field <= layout_9_6.span; field++)
+            last = MAX(last, field_of(&table, i, field));
+    }
+    table.string_bytes = last + STRING_BYTES_MAX;
+    add_table(ipe, table, word_at(head, 1));
+}
+
+/* From 9.8: next, compressed, count, addresses of code, entries and their size, strings and
+ * their size; from 9.10 also the unit and the module. */
+static void try_split_table(struct ipe *ipe, uint64_t address, const uint8_t *head)
+{
+    struct table table = {.count = word_at(head, 2), .code_stride = 1};
+    uint64_t entry_bytes = word_at(head, 5);
+
+    table.layout = entry_bytes == table.count * 4 * layout_9_8.fields ? &layout_9_8 : &layout_9_10;
+    table.code = in_data(ipe, word_at(head, 3), table.count * 8);
+    if (entry_bytes != table.count * 4 * table.layout->fields || !table.code ||
+        !is_text(ipe, code_of(&table, 0)))
+        return;
+    if (word_at(head, 1)) {
+        ipe->has_compressed = true;
+        return;
+    }
+    if (in_data(ipe, address, 72))
+        table.module = word_at(head, 8) >> 32;
+    table.string_bytes = word_at(head, 7);
+    if ((table.entries = in_data(ipe, word_at(head, 4), entry_bytes)))
+        add_table(ipe, table, word_at(head, 6));
+}
+
+struct ipe *ipe_open(const struct elf_file *file)
+{
+    struct ipe *ipe = memory_zeroed(1, sizeof(*ipe));
+    const uint8_t *head;
+
+    ipe->file = file;
+    if (!elf_file_section(file, ".text", &ipe->text_header) ||
+        !elf_file_section(file, ".data", &ipe->data_header) ||
+        ipe->data_header.sh_size > IPE_BYTES_MAX)
+        return ipe;
+    ipe->data = memory_allocate(ipe->data_header.sh_size);
+    if (!elf_file_read(file, ipe->data_header.sh_addr, ipe->data, ipe->data_header.sh_size))
+        return ipe;
+    relocate(ipe);
+    /* GHC does not align every head. */
+    for (uint64_t at = ipe->data_header.sh_addr; (head = in_data(ipe, at, 64)); at++) {
+        if (word_at(head, 0) || word_at(head, 2) - 1 >= IPE_ENTRIES_MAX)
+            continue;
+        if (word_at(head, 1) > 1)
+            try_inline_table(ipe, at, head);
+        else
+            try_split_table(ipe, at, head);
+    }
+    ranges_sort(&ipe->entries);
+    if (!ipe->count) {
+        free(ipe->data);
+        ipe->data = NULL;
+    }
+    return ipe;
+}
+
+void ipe_close(struct ipe *ipe)
+{
+    if (!ipe)
+        return;
+    for (size_t i = 0; i < ipe->count; i++)
+        free(ipe->tables[i].strings);
+    ranges_clear(&ipe->entries);
+    free(ipe->tables);
+    free(ipe->data);
+    free(ipe);
+}
+
+bool ipe_has_compressed(const struct ipe *ipe)
+{
+    return ipe->has_compressed;
+}
+
+/* A function with unusual arguments has a second entry, which comes before its info table. */
+static bool is_slow_entry(const struct ipe *ipe, uint64_t address, uint64_t function)
+{
+    int32_t info[10]; /* that entry's offset, ..., the kind of arguments, ..., the type */
+
+    return elf_file_read(ipe->file, function - sizeof(info), info, sizeof(info)) &&
+           info[8] >= TYPE_FUN && info[8] <= TYPE_FUN_STATIC && (uint32_t)info[4] <= 1 &&
+           address >= function + info[0];
+}
+
+/* GHC can be told to leave entries out. Only a return frame's table lies inside a function; what
+ * merely looks like another table costs a name, no more. */
+static bool may_start_function(const struct ipe *ipe, uint64_t start, uint64_t end)
+{
+    uint8_t code[CODE_BYTES_MAX];
+
+    if (end - start > sizeof(code) || !elf_file_read(ipe->file, start, code, end - start))
+        return true;
+    for (size_t i = 0; 8 * i + INFO_BYTES <= end - start; i++) {
+        uint32_t type = word_at(code, i + 1);
+
+        if (type && type <= TYPE_LAST && type != TYPE_RET_SMALL && type != TYPE_RET_BIG &&
+            !(word_at(code, i) & 0xffff0000ffff0000))
+            return true;
+    }
+    return false;
+}
+
+static struct ipe_place place_of(const struct ipe *ipe, const struct range *range)
+{
+    const struct table *table = &ipe->tables[range->value >> 32];
+    size_t entry = (uint32_t)range->value;
+    const char *span = string_of(table, entry, table->layout->span);
+    struct ipe_place place = {.module = string_of(table, entry, table->layout->module),
+                              .binding = string_of(table, entry, table->layout->label),
+                              .table = string_of(table, entry, table->layout->table),
+                              .file = string_of(table, entry, table->layout->file),
+                              .line = strtoul(span + (span[0] == '('), NULL, 10)};
+
+    place.is_imported = !is_own_file(table, place.module, place.file);
+    return place;
+}
+
+bool ipe_find(const struct ipe *ipe, uint64_t address, struct ipe_place *place)
+{
+    size_t rank = ranges_rank(&ipe->entries, address);
+
+    if (!rank)
+        return false;
+
+    const struct range *found = &ipe->entries.items[rank - 1], *next = found + 1;
+
+    /* An entry has no size, so only the next one of its module shows where its code ends. */
+    if (found->start != address &&
+        (rank == ipe->entries.count || next->value >> 32 != found->value >> 32 ||
+         is_slow_entry(ipe, address, next->start) ||
+         may_start_function(ipe, found->start, address)))
+        return false;
+
+    *place = place_of(ipe, found);
+
+    /* A return frame without a binding takes that of the code before it in the same function. */
+    const struct range *earlier = found;
+
+    while (!place->binding[0] && strncmp(place->table, "block_", 6) == 0 &&
+           earlier > ipe->entries.items && earlier[-1].value >> 32 == found->value >> 32 &&
+           !may_start_function(ipe, earlier[-1].start, earlier->start)) {
+        *place = place_of(ipe, --earlier);
+        place->line = 0;
+    }
+    return true;
+}
