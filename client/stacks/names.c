@@ -82,6 +82,9 @@ static size_t name_native(struct texts *texts, struct image *image, uint64_t add
         frames[0].name =
             stub.target ? texts_take(texts, memory_format("%s@plt", readable(texts, stub.target)))
                         : "[plt]";
+    else if (symbol && image->path[0] == '[' && symbol[0] != '_')
+        /* Of its two names, the one that differs from that of its caller in libc. */
+        frames[0].name = texts_take(texts, memory_format("__vdso_%s", symbol));
     if (frames[0].name)
         return 1;
 
