@@ -65,7 +65,8 @@ static bool split(const char *symbol, struct parts *parts)
         return false;
     parts->module = fields[is_local ? 0 : count - 2];
     parts->name = fields[is_local ? 1 : count - 1];
-    parts->unique = is_local ? fields[2] : NULL;
+    /* A unique that starts with "r" is of a top-level name, which no other in the module has. */
+    parts->unique = is_local && fields[2][0] != 'r' ? fields[2] : NULL;
     return isupper((unsigned char)parts->module[0]) && parts->name[0];
 }
 

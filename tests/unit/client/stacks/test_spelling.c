@@ -27,6 +27,7 @@ static void test_haskell_symbols_read_as_their_source(void **state)
         {"ghczmprim_GHCziTypes_ZMZN_con_info", "GHC.Types.[]"},
         {"ZZoo_zzipz3bbUz0e9U_info", "Zoo.zipλé"},
         {"_Main_zdwgo_s2kw_entry", "Main.go_s2kw"},
+        {"_Main_zdwchurn_r37K_entry", "Main.churn"},
         {"s1Ab_info", NULL},
         {"stg_IND_STATIC_info", NULL},
         {"get_cpu_info", NULL},
