@@ -46,8 +46,8 @@ static char *advise_haskell(const struct image *image)
 static char *advise_jit(const struct space *space)
 {
     static const char *const reasons[] = {
-        [PERF_MAP_ABSENT] = "does not exist. Node writes it with --perf-basic-prof, and Java with "
-                            "jcmd PID Compiler.perfmap",
+        [PERF_MAP_ABSENT] = ("does not exist. Node writes it with --perf-basic-prof, and Java with "
+                             "jcmd PID Compiler.perfmap"),
         [PERF_MAP_READ] = "has no line for it",
         [PERF_MAP_UNREADABLE] = "is not a regular file that you can read",
         [PERF_MAP_FOREIGN] = "belongs to neither the process's user nor root",

@@ -136,6 +136,23 @@ static enum rule_result recover(const struct rule *rule, int column,
     return RULE_DONE;
 }
 
+/* The frame pointer points at the slot where the rule has saved it, which fixes the frame. */
+static bool correct_sp(const struct rule *rule, const struct stack_copy *stack,
+                       struct registers *registers)
+{
+    struct expression_input input = {.stack = stack, .registers = registers};
+    const struct recipe *fp = &rule->columns[MACHINE_FP];
+    uint64_t slot;
+
+    if (fp->is_value ||
+        expression_evaluate(rule->operations + rule->cfa.first, rule->cfa.count, &input,
+                            &input.cfa) != RULE_DONE ||
+        expression_evaluate(rule->operations + fp->first, fp->count, &input, &slot) != RULE_DONE)
+        return false;
+    registers->values[MACHINE_SP] += registers->values[MACHINE_FP] - slot;
+    return true;
+}
+
 enum rule_result rule_apply(const struct rule *rule, const struct stack_copy *stack,
                             struct registers *registers)
 {
@@ -144,6 +161,8 @@ enum rule_result rule_apply(const struct rule *rule, const struct stack_copy *st
 
     if (rule->is_outermost)
         return RULE_OUTERMOST;
+    if (registers->sp_is_low && !correct_sp(rule, stack, registers))
+        return RULE_FAILED;
 
     enum rule_result result = expression_evaluate(rule->operations + rule->cfa.first,
                                                   rule->cfa.count, &input, &input.cfa);
@@ -180,6 +199,10 @@ enum rule_result rule_follow_frame_pointer(const struct stack_copy *stack,
     if (result == RULE_DONE)
         result = expression_read(stack, fp + 8, &caller.ip);
     caller.values[MACHINE_SP] = fp + 16;
+#ifdef MACHINE_LINK
+    /* The saved pair can lie anywhere in its frame. */
+    caller.sp_is_low = true;
+#endif
     if (result == RULE_DONE)
         *registers = caller;
     return result;
@@ -189,7 +212,9 @@ enum rule_result rule_leave_signal(const struct stack_copy *stack, struct regist
 {
     uint64_t frame = registers->values[MACHINE_SP];
     struct registers caller = {.known = (1ULL << MACHINE_REGISTERS) - 1};
-    enum rule_result result = expression_read(stack, frame + MACHINE_SIGNAL_IP, &caller.ip);
+    enum rule_result result = registers->sp_is_low
+                                  ? RULE_FAILED
+                                  : expression_read(stack, frame + MACHINE_SIGNAL_IP, &caller.ip);
 
     for (int i = 0; result == RULE_DONE && i < MACHINE_REGISTERS; i++)
         result = expression_read(stack, frame + machine_signal_offset(i), &caller.values[i]);

@@ -9,6 +9,7 @@ struct registers {
     uint64_t ip;
     uint64_t values[UNWIND_REGISTERS];
     uint64_t known; /* a bit for each */
+    bool sp_is_low; /* the stack pointer is only known to be no lower than its value here */
 };
 
 enum rule_result {

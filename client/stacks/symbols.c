@@ -100,12 +100,14 @@ bool symbols_find_label(const struct symbols *symbols, uint64_t address, struct 
     if (!i || (j && sized->items[j - 1].start >= labels->items[i - 1].start))
         return false;
 
-    const struct range *next = i < labels->count ? &labels->items[i] : NULL;
+    const struct range found = labels->items[i - 1];
+    const char *next = NULL;
 
-    if (j < sized->count && (!next || sized->items[j].start <= next->start))
-        next = &sized->items[j];
-    *label = (struct symbol_label){.name = name_of(symbols, &labels->items[i - 1]),
-                                   .address = labels->items[i - 1].start,
-                                   .next = next ? name_of(symbols, next) : NULL};
+    if (j < sized->count && (i == labels->count || sized->items[j].start <= labels->items[i].start))
+        next = name_of(symbols, &sized->items[j]);
+    else if (i < labels->count)
+        next = name_of(symbols, &labels->items[i]);
+    *label = (struct symbol_label){
+        .name = name_of(symbols, &found), .address = found.start, .next = next};
     return true;
 }

@@ -10,7 +10,7 @@ import pytest
 
 from harness.build import WORKLOADS, build_c
 from harness.isolation import ALICE, BOB, inner_pid, with_mounts
-from harness.stacks import Stacks, profiling
+from harness.stacks import profiling
 
 WORK_US = 100_000
 ROUNDS = 100_000_000

@@ -37,7 +37,8 @@ static void handler(int signal_number)
 static void interrupt(char **arguments)
 {
     duration_us = number(arguments[0]);
-    CHECK(signal(SIGUSR1, handler) != SIG_ERR && raise(SIGUSR1) == 0);
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL) == 0 &&
+          raise(SIGUSR1) == 0);
     printf("{}");
 }
 
@@ -51,7 +52,7 @@ static void read_clock(char **arguments)
 
 /* Keeps a frame pointer, and calls its argument. */
 #ifdef __aarch64__
-static const unsigned int generated[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd,
+static const unsigned int generated[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd,
                                          0xd65f03c0};
 #else
 static const unsigned char generated[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};

@@ -1,5 +1,5 @@
 /* Spends its time in a template, an inlined method and an operator. */
-#include "workload.h"
+#include "../workload.h"
 
 namespace shop
 {

@@ -67,13 +67,23 @@ static void sample(void)
         qsort((int[]){3, 1, 2}, 3, sizeof(int), compare);
 }
 
+static void sample_in_handler(int number)
+{
+    (void)number;
+    sample();
+}
+
 static void test_walks_agree_with_libgcc(void **state)
 {
+    int compared = 0;
     struct unwind_step steps[STEPS_MAX];
 
     (void)state;
     for (int round = 0; round < 300; round++) {
-        sample();
+        if (round % 4)
+            sample();
+        else
+            raise(SIGUSR1);
 
         struct unwound walk = unwind_stack(space, &copy, steps, STEPS_MAX);
         int first = 0;
@@ -81,10 +91,42 @@ static void test_walks_agree_with_libgcc(void **state)
         while (first < truth_count && (uint64_t)truth[first] != copy.ip)
             first++;
         assert_int_equal(walk.end, UNWIND_WHOLE);
+        /* libgcc stops in a stub that has no call frame information, as on arm64. */
+        if (truth_count - first == 1)
+            continue;
+        compared++;
         assert_int_equal(walk.count, truth_count - first);
         for (size_t i = 0; i < walk.count; i++)
             assert_int_equal(steps[i].address, (uint64_t)truth[first + i]);
     }
+    assert_true(compared > 30);
+}
+
+/* Has a frame pointer, some more stack, and no call frame information. */
+void call_without_cfi(void (*function)(void));
+__asm__(".pushsection .text\n.balign 4\ncall_without_cfi:\n"
+#ifdef __aarch64__
+        "stp x29, x30, [sp, -48]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 48; ret\n"
+#else
+        "push %rbp; mov %rsp, %rbp; sub $32, %rsp; call *%rdi; leave; ret\n"
+#endif
+        ".popsection");
+
+static void test_a_frame_pointer_bridges_code_without_cfi(void **state)
+{
+    struct unwind_step steps[STEPS_MAX];
+    void *callers[STEPS_MAX];
+    int count = backtrace(callers, STEPS_MAX);
+
+    (void)state;
+    call_without_cfi(sample);
+
+    struct unwound walk = unwind_stack(space, &copy, steps, STEPS_MAX);
+
+    assert_int_equal(walk.end, UNWIND_WHOLE);
+    /* The first two are this function and ASan's wrapper. */
+    for (int i = 1; i <= count - 2; i++)
+        assert_int_equal(steps[walk.count - i].address, (uint64_t)callers[count - i]);
 }
 
 static void test_a_walk_says_why_it_ended(void **state)
@@ -125,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_walks_agree_with_libgcc),
+        cmocka_unit_test(test_a_frame_pointer_bridges_code_without_cfi),
         cmocka_unit_test(test_a_walk_says_why_it_ended),
         cmocka_unit_test(test_a_damaged_stack_gives_only_mapped_code),
     };
@@ -134,6 +177,7 @@ int main(void)
     backtrace(truth, STEPS_MAX);
     if (space_open(getpid(), false, &space) != 0)
         return 1;
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = sample_in_handler}, NULL);
     sigaction(SIGALRM, &action, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
 
