@@ -14,7 +14,7 @@ COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS)
 DAEMON_FLAGS := $(COMMON_FLAGS) -Idaemon -isystem $(BUILD)/generated -pthread
 CLIENT_FLAGS := $(COMMON_FLAGS) -Iclient
 DAEMON_LIBS := -lbpf -lelf -lz -lsystemd -ljansson -linih -lZydis -lpfm -lsqlite3 -lm -pthread
-CLIENT_LIBS := -ljansson -lmicrohttpd -ldw -lelf -lz -lm
+CLIENT_LIBS := -ljansson -lmicrohttpd -ldw -lelf -liberty -lz -lm
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Iinclude -Wall $(if $(WERROR),-Werror) \

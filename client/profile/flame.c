@@ -6,6 +6,7 @@
 #include "profile/boxes.h"
 #include "profile/words.h"
 #include "profile/writers.h"
+#include "support/embed.h"
 #include "support/memory.h"
 #include "support/text.h"
 
@@ -23,10 +24,6 @@
 #define LABEL_MIN_COLUMNS 5
 
 #define SHADES 4
-
-#define EMBED(name, path)                                                                          \
-    __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");        \
-    extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(*-parentheses) */
 
 EMBED(flame_style, "client/profile/flame.css");
 EMBED(flame_script, "client/profile/flame.js");

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "commands/interval.h"
@@ -273,6 +274,17 @@ static void add_up(struct gathering *gathering)
     json_decref(sum);
 }
 
+/* Every file of every process stays open. */
+static void allow_many_files(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
 bool gather_profile(const struct options *options, struct gathered *gathered)
 {
     struct gathering gathering = {.options = options, .result = gathered};
@@ -285,6 +297,7 @@ bool gather_profile(const struct options *options, struct gathered *gathered)
                                   .texts = json_array()};
     if (daemon_open(&gathering.daemon, options->socket, DAEMON_OR_PRIVATE) < 0)
         return false;
+    allow_many_files();
     interval_open(&gathering.interval);
     add_subjects(&gathering);
     started = gathering.count && start(&gathering);

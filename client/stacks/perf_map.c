@@ -60,13 +60,26 @@ static bool read_number(char **text, uint64_t *number)
     return blanks > 0;
 }
 
+/* The JVM writes "TYPE package.Class.method(TYPE, TYPE)". Its methods read as those of C++ do. */
+static const char *without_signature(char *name)
+{
+    char *blank = strchr(name, ' '), *parameters = strchr(name, '(');
+
+    if (!blank || !parameters || parameters < blank || name[strlen(name) - 1] != ')' ||
+        strcspn(blank + 1, " /:") < (size_t)(parameters - blank) ||
+        !memchr(blank, '.', parameters - blank))
+        return name;
+    *parameters = '\0';
+    return blank + 1;
+}
+
 static void read_line(struct perf_map *map, char *line, struct texts *texts)
 {
     uint64_t start, size;
 
     line[strcspn(line, "\r")] = '\0';
     if (read_number(&line, &start) && read_number(&line, &size) && start + size > start && *line)
-        cover(map, (struct piece){start, start + size, texts_keep(texts, line)});
+        cover(map, (struct piece){start, start + size, texts_keep(texts, without_signature(line))});
 }
 
 /* A last line without its newline is still being written, and waits for the next call. */

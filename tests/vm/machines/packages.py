@@ -81,6 +81,7 @@ def _keep_links_inside(root):
 
 def providers(linker_flags):
     """The host's packages that hold the libraries which flags like -lbpf name."""
-    libraries = [f"*/lib{flag[2:]}.so" for flag in linker_flags if flag.startswith("-l")]
+    libraries = ["*/libiberty.a" if flag == "-liberty" else f"*/lib{flag[2:]}.so"
+                 for flag in linker_flags if flag.startswith("-l")]
     return {line.partition(":")[0] for line in _run("dpkg", "-S", *libraries).splitlines()
             if "-cross" not in line and "lib32" not in line and "libx32" not in line}
