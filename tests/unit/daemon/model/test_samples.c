@@ -76,7 +76,7 @@ static void test_every_stack_is_queued_or_counted(void **state)
     static struct {
         struct stack_record head;
         char bytes[STACK_NATIVE_BYTES];
-    } stack = {{.record.kind = RECORD_STACK, .sampler = SAMPLER}};
+    } stack = {.head = {.record.kind = RECORD_STACK, .sampler = SAMPLER}};
     struct fixture *fixture = *state;
     uint64_t seed = 5, sent = 0;
     size_t queued = 0;
