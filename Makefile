@@ -13,7 +13,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS)
 DAEMON_FLAGS := $(COMMON_FLAGS) -Idaemon -isystem $(BUILD)/generated -pthread
 CLIENT_FLAGS := $(COMMON_FLAGS) -Iclient
-DAEMON_LIBS := -lbpf -lelf -lz -lsystemd -ljansson -linih -lZydis -lpfm -lsqlite3 -lm -pthread
+DAEMON_LIBS := -lbpf -lelf -lz -lsystemd -ljansson -linih -lZydis -liberty -lpfm -lsqlite3 -lm -pthread
 CLIENT_LIBS := -ljansson -lmicrohttpd -ldw -lelf -liberty -lz -lm
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)

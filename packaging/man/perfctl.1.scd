@@ -145,7 +145,7 @@ An option's value may also follow *=*. Options cannot be abbreviated.
 
 ## Tracing options
 
-A process that is already traced keeps its options. Asking it for other events, or for
+A process that is already traced keeps its options. Asking it for other events, functions or probes, or for
 *--whole-process* where that is off, is an error: detach it first.
 
 *--events* _LIST_
@@ -156,6 +156,15 @@ A process that is already traced keeps its options. Asking it for other events, 
 *--whole-process*
 	Also measure what the whole process uses during each window. It costs a record for each slice
 	that a thread runs.
+
+*--func* [_LIBRARY_*:*]_SYMBOL_
+	Make each call of the function a window. Both parts are globs, and _SYMBOL_ may be a demangled
+	C++ or Rust name. A named library may be loaded later. A call that an exception or *longjmp*
+	leaves is unclosed, and inlined calls are not seen. Go and Haskell code is refused. Repeatable.
+
+*--usdt* _PROVIDER_*:*_START_*,*_PROVIDER_*:*_END_
+	Make windows from two USDT probes that the program has. The tag is the provider and the words
+	that both names begin with. Repeatable.
 
 *--enable-ghc-events*
 	From GHC 9.12, *traceEventIO* does nothing without *+RTS -l*. This sets the runtime's flag in

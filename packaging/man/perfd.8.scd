@@ -109,6 +109,12 @@ _SOCKET_*.state*
 |  probe sites per process
 :  4,096
 :  refused
+|  *--func* and *--usdt* of a process
+:  32, in 2,048 bytes, matching 128 functions
+:  refused
+|  open calls and pairs of probes
+:  8,192 per thread, 262,144 per process
+:  the older half count as unclosed
 |  window tags, and point tags, per process
 :  4,096 each
 :  counted under "(other tags)"
@@ -198,7 +204,7 @@ The tests set these to 1, to reach on any host what some hosts need.
 	Read counters as on kernels that refuse bpf_perf_event_read_value.
 
 *PERFD_SLOW_SITES*
-	Probe GHC's own entry points, not the cheaper instructions that lead to them, to
+	Probe GHC's and functions' own entry points, not the cheaper instructions that lead to them, to
 	check that both give the same counts.
 
 # SIGNALS

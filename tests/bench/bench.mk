@@ -3,7 +3,8 @@
 BENCH_TOOLS := $(BUILD)/bench/aggregate $(BUILD)/bench/empty_probe
 
 $(BUILD)/bench/aggregate: $(filter $(BUILD)/obj/daemon/model/%,$(DAEMON_OBJECTS)) \
-	$(BUILD)/obj/daemon/support/memory.o $(BUILD)/obj/daemon/support/log.o
+	$(BUILD)/obj/daemon/support/memory.o $(BUILD)/obj/daemon/support/writer.o \
+	$(BUILD)/obj/daemon/support/log.o
 $(BUILD)/bench/empty_probe: $(BUILD)/obj/daemon/kernel/uprobe_multi.o
 
 $(BENCH_TOOLS): $(BUILD)/bench/%: tests/bench/workloads/%.c

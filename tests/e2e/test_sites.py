@@ -50,11 +50,12 @@ def scanner():
     headers = b"".join(file.read_bytes() for file in sorted(
         [*target.rglob("*.h"), *support.glob("*.h"), ROOT / "include/perfd/sites.h"]))
     sources = ["sites.c", *sorted(target.rglob("*.c")),
-               *(support / name for name in ("failure.c", "log.c", "memory.c"))]
+               *(support / f"{name}.c"
+                 for name in ("failure", "log", "memory", "wanted", "writer"))]
     return build_c(sources, "-Idaemon", "-Wno-format-truncation", "-O1",
                    "-fsanitize=address,undefined", "-fno-sanitize-recover=all",
                    f"-DHEADERS={hashlib.sha256(headers).hexdigest()}",
-                   "-lelf", "-lz", "-lZydis", "-ljansson")
+                   "-lelf", "-lz", "-lZydis", "-liberty", "-ljansson", "-lm")
 
 
 def scan(what, subject, slow=False):

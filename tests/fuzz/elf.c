@@ -1,6 +1,6 @@
 /* An ELF file, through every finder and the code scanner. Each site lies inside the file. */
 #include "fuzz.h"
-#include "target/findings.h"
+#include "target/matches.h"
 
 #define PATCH_BYTES 32
 #define HEADERS_BYTES 2048
@@ -28,13 +28,20 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     int fd = fuzz_file(data, size);
-    struct findings findings;
+    struct wanted wanted = {0};
+    struct failure failure;
 
-    findings_scan(fd, -1, false, &findings);
-    REQUIRE(findings.site_count <= TARGET_SITES_MAX);
-    for (size_t i = 0; i < findings.site_count; i++)
-        REQUIRE(findings.sites[i].offset < size);
-    findings_clear(&findings);
+    wanted_add(&wanted, WANTED_FUNCTION, "*", &failure);
+    wanted_add(&wanted, WANTED_PAIR, "perfmark:start,perfmark:end", &failure);
+    for (int asks = 0; asks < 2; asks++) {
+        struct findings findings;
+
+        findings_ask(fd, -1, false, asks ? &(struct question){&wanted, 3} : NULL, &findings);
+        REQUIRE(findings.site_count <= TARGET_SITES_MAX);
+        for (size_t i = 0; i < findings.site_count; i++)
+            REQUIRE(findings.sites[i].offset < size);
+        findings_clear(&findings);
+    }
     close(fd);
     return 0;
 }

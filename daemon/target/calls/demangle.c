@@ -18,9 +18,6 @@
 #include <libiberty/demangle.h>
 #include <linux/audit.h>
 
-#pragma weak cplus_demangle_v3_callback
-#pragma weak rust_demangle_callback
-
 #ifdef __aarch64__
 #define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
 #else

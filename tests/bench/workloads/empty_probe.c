@@ -51,7 +51,7 @@ static void attach(char **arguments)
     for (char *word = strtok(arguments[2], ","); word; word = strtok(NULL, ","))
         offsets[count++] = number(word);
     if (by_link)
-        CHECK(uprobe_multi_attach(program, path, pid, offsets, NULL, count) >= 0);
+        CHECK(uprobe_multi_attach(program, path, pid, offsets, NULL, NULL, count) >= 0);
     for (size_t i = 0; !by_link && i < count; i++) {
         struct perf_event_attr attributes = {.size = sizeof(attributes),
                                              .type = uprobe_pmu_type(),
