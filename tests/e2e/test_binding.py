@@ -20,6 +20,8 @@ from harness import ROOT, TIMEOUT, wait_until
 from harness.build import Ghc
 from harness.report import NO_ANOMALIES
 
+pytestmark = pytest.mark.bindings
+
 BINDING = ROOT / "client/bindings/haskell"
 SOURCES = ["perfmark/src", "perfmark-wai/src", "servant-example"]
 INCLUDES = [f"-i{(BINDING / path).relative_to(ROOT)}" for path in SOURCES]

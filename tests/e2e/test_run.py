@@ -387,6 +387,7 @@ def test_the_command_runs_on_when_perfd_is_killed(perfd, start, basic, output):
     assert not output.exists()
 
 
+@pytest.mark.service
 def test_the_command_runs_on_when_perfd_does_not_answer(perfd, start, basic, output):
     client = start("sh", "-c", 'echo ready; read line; "$0" "spin a 1 0"; read line; true', basic)
     os.kill(perfd.pid, signal.SIGSTOP)
