@@ -9,6 +9,8 @@
 
 /* Coverages further apart than this differ. */
 #define COVERAGE_TOLERANCE 0.02
+/* Spans that follow each other can seem to overlap by this share, as clocks drift. */
+#define OVERLAP_TOLERANCE 0.001
 
 static json_t *all_files(const struct side *old, const struct side *new)
 {
@@ -85,12 +87,45 @@ static void warn_of_gaps(json_t *result, const json_t *file)
     if (json_is_false(json_object_get(file, "complete")))
         compare_say(result, "warnings", "%s is not complete; 'perfctl report' says what it lacks",
                     name);
+    if (field_true(file, "mixed_builds"))
+        compare_say(result, "warnings",
+                    "%s mixes several builds; in the history, --build picks one", name);
     if (field_integer(file, "omitted_rows"))
         compare_say(result, "warnings", "%s was saved with -n, so it lacks some rows", name);
 }
 
-/* A copy of a run would pass for a run with no noise. */
-static void warn_of_copies(json_t *result, const json_t *files)
+static double start_ns(const json_t *file)
+{
+    return field_number(json_object_get(file, "span"), "start_unix_ns");
+}
+
+static double duration_ns(const json_t *file)
+{
+    return field_number(json_object_get(file, "span"), "duration_ns");
+}
+
+static bool have_same(const json_t *one, const json_t *other, const char *key)
+{
+    return field_present(one, key) &&
+           json_equal(json_object_get(one, key), json_object_get(other, key));
+}
+
+/* The time for which two reports hold the same windows. A process keeps its pid through an exec. */
+static double shared_ns(const json_t *one, const json_t *other)
+{
+    bool builds_differ = field_present(one, "build_id") && field_present(other, "build_id") &&
+                         !have_same(one, other, "build_id");
+    bool from_history = field_present(one, "service") && field_present(other, "service");
+
+    if (!start_ns(one) || !start_ns(other) || (from_history && builds_differ) ||
+        !have_same(one, other, from_history ? "service" : "pid"))
+        return 0;
+    return fmin(start_ns(one) + duration_ns(one), start_ns(other) + duration_ns(other)) -
+           fmax(start_ns(one), start_ns(other));
+}
+
+/* On one side, shared windows pass for runs with no noise. On both, they dilute a change. */
+static void warn_of_overlap(json_t *result, const json_t *files)
 {
     const json_t *file;
     size_t i;
@@ -98,16 +133,18 @@ static void warn_of_copies(json_t *result, const json_t *files)
     json_array_foreach(files, i, file)
         for (size_t j = 0; j < i; j++) {
             const json_t *earlier = json_array_get(files, j);
+            double shared = shared_ns(earlier, file);
 
-            if (field_integer(file, "pid") != field_integer(earlier, "pid") ||
-                !field_integer(json_object_get(file, "span"), "start_unix_ns") ||
-                field_integer(json_object_get(file, "span"), "start_unix_ns") !=
-                    field_integer(json_object_get(earlier, "span"), "start_unix_ns"))
+            if (shared <= OVERLAP_TOLERANCE * fmin(duration_ns(earlier), duration_ns(file)))
                 continue;
             compare_say(result, "warnings",
-                        "%s and %s start at the same moment in the same process, so they are not "
-                        "separate runs",
-                        field_text(earlier, "file"), field_text(file, "file"));
+                        "%s and %s hold the same windows for %s, so they are not separate runs and "
+                        "can hide a change; %s",
+                        field_text(earlier, "file"), field_text(file, "file"),
+                        units_time(shared).text,
+                        field_present(earlier, "service") || field_present(file, "service")
+                            ? "the history rounds a range out to whole hours"
+                            : "measure with --duration, or reset in between");
             return;
         }
 }
@@ -180,8 +217,7 @@ void compare_conditions(json_t *result, const struct side *old, const struct sid
     warn_of_coverage(result, files);
     json_array_foreach(files, i, file)
         warn_of_gaps(result, file);
-    warn_of_copies(result, old->files);
-    warn_of_copies(result, new->files);
+    warn_of_overlap(result, files);
     warn_of_markers(result, old, new);
     warn_of_runs(result, json_array_size(old->files), json_array_size(new->files));
     json_decref(files);

@@ -33,16 +33,34 @@ void side_free(struct side *side)
     json_decref(side->unavailable);
 }
 
+/* The processes of `run` can be different programs, so only those of one name count. */
+static bool mixes_builds(const json_t *report)
+{
+    json_t *builds = json_object(), *process;
+    bool mixes = json_array_size(json_object_get(json_object_get(report, "history"), "builds")) > 1;
+    size_t i;
+
+    json_array_foreach(json_object_get(report, "processes"), i, process) {
+        const char *comm = field_text(process, "comm"), *build = field_text(process, "build_id");
+
+        mixes |= field_present(builds, comm) && strcmp(field_text(builds, comm), build) != 0;
+        json_object_set_new(builds, comm, json_string(build));
+    }
+    json_decref(builds);
+    return mixes;
+}
+
 static json_t *describe(const char *name, const json_t *report)
 {
     static const char *const kept[] = {
         "pid",    "comm",     "build_id",  "span",      "cpu_model",      "governor",    "coverage",
         "biased", "complete", "corrected", "anomalies", "marker_cost_ns", "omitted_rows"};
     char *escaped = text_escape(name);
-    json_t *file = json_pack("{s:s}", "file", escaped);
+    json_t *file = json_pack("{s:s,s:b}", "file", escaped, "mixed_builds", mixes_builds(report));
 
     for (size_t i = 0; i < sizeof(kept) / sizeof(*kept); i++)
         field_copy(file, report, kept[i]);
+    field_copy(file, json_object_get(report, "history"), "service");
     free(escaped);
     return file;
 }

@@ -160,6 +160,31 @@ def test_unlike_conditions_are_warned_of(lone_perfctl, save, times):
         assert words in done.stderr and done.stderr.count("warning:") == 2
 
 
+def test_two_readings_of_one_attach_are_warned_of(perfctl, traced, tmp_path):
+    workload = traced(build_c("basic.c"))
+
+    def read(name):
+        workload.ask("spin", "job", 20, 10)
+        (tmp_path / name).write_text(perfctl("windows", "--pid", workload.pid, "--json").stdout)
+        return tmp_path / name
+
+    def warnings(old, new):
+        return perfctl("diff", old, new, "--metric", "cpu", "--threshold", 100000).stderr
+
+    first, second = read("first.json"), read("second.json")
+    perfctl("reset", "--pid", workload.pid)
+    assert "hold the same windows" in warnings(first, second)
+    assert "hold the same windows" not in warnings(second, read("third.json"))
+
+
+@pytest.mark.parametrize("comm, mixed", [("app", True), ("sh", False)])
+def test_a_merge_of_two_builds_is_warned_of(lone_perfctl, save, times, comm, mixed):
+    tags = {"job": {"wall_ns": times()}}
+    merged = save(tags, processes=[{"pid": 1, "comm": comm, "build_id": "aa"},
+                                   {"pid": 2, "comm": "app", "build_id": "bb"}])
+    assert ("mixes several builds" in lone_perfctl("diff", save(tags), merged).stderr) == mixed
+
+
 def test_stored_reports_compare_whatever_their_rows(lone_perfctl, tmp_path):
     old, new = STORED / "report-1-windows.json", STORED / "report-1-by-tag.json"
     corrected = tmp_path / "corrected.json"
