@@ -17,6 +17,8 @@
 
 #define TEXT_OF(number) #number
 #define NUMBER(number) TEXT_OF(number)
+#define MARK_FILE "PRAGMA application_id = " NUMBER(SCHEMA_APPLICATION_ID) ";"
+#define MARK_VERSION "PRAGMA user_version = " NUMBER(SCHEMA_VERSION) ";"
 #define MOVE_IT "; move it away to begin a new history"
 
 struct database {
@@ -252,11 +254,7 @@ static int prepare_file(struct database *database, struct failure *failure)
     database_begin(database, false);
     if (database_run(database, database_query(database, "PRAGMA user_version", "")) == 0) {
         /* Setting auto_vacuum outside a transaction would commit a file with no mark of perfd's. */
-        execute(database, "PRAGMA auto_vacuum = FULL;"
-                          "PRAGMA application_id = " NUMBER(
-                              SCHEMA_APPLICATION_ID) ";"
-                                                     "PRAGMA user_version = " NUMBER(
-                                                         SCHEMA_VERSION) ";" SCHEMA_TABLES);
+        execute(database, "PRAGMA auto_vacuum = FULL;" MARK_FILE MARK_VERSION SCHEMA_TABLES);
     } else {
         verdict = database_query(database, "PRAGMA quick_check(1)", "");
         if (database_step(database, verdict) &&

@@ -6,9 +6,8 @@
 
 /* 64 buckets for each power of two: a bucket's middle is within 1/128 of its values. */
 #define STAT_BUCKETS_MAX 3776
-#define STAT_DENSE_BUCKETS                                                                         \
-    1024 /* 16 powers of two, in little enough memory to stay in the cache                         \
-          */
+/* 16 powers of two, in little enough memory to stay in the cache. */
+#define STAT_DENSE_BUCKETS 1024
 
 /* All zeroes is an empty one. It holds no memory until it has seen two different values. */
 struct stat_summary {

@@ -19,6 +19,8 @@ struct archive {
     struct database *database;
     struct failure stopped;
     struct store_usage usage;
+    unsigned locks;      /* errands that found the file locked */
+    struct failure lock; /* that of the last */
 };
 
 struct history {
@@ -36,6 +38,7 @@ struct history {
     /* Copies of the archive's, as of the last errand. */
     struct failure stopped;
     struct store_usage usage;
+    unsigned locks;
 };
 
 /* Opens the file if need be, writes, and then reads if there is a query. */
@@ -50,6 +53,7 @@ struct errand {
     struct failure failure;
     struct failure stopped;
     struct store_usage usage;
+    unsigned locks; /* known when it was sent, and then when it had run */
 };
 
 static uint64_t bytes_max(const struct history *history)
@@ -86,8 +90,11 @@ static void write_digests(struct archive *archive, struct errand *errand)
         ((!archive->database && database_open(archive->directory, &archive->database, failure)) ||
          store_write(archive->database, errand->digests, clock_ns(CLOCK_REALTIME),
                      errand->bytes_max, &archive->usage, failure))) {
-        if (failure->code == -EBUSY)
+        if (failure->code == -EBUSY) {
+            archive->lock = *failure;
+            archive->locks++;
             return;
+        }
         stop_archive(archive, failure);
         failure->code = 0;
     }
@@ -121,11 +128,16 @@ static void run_errand(struct job *job)
         close_file(archive);
         archive->stopped.code = 0;
     }
-    write_digests(archive, errand);
+    /* The figures of one that met a lock are on their way back, so a reply would lack them. */
+    if (errand->locks == archive->locks)
+        write_digests(archive, errand);
+    else
+        errand->failure = archive->lock;
     if (errand->query && !errand->failure.code)
         answer_query(archive, errand);
     errand->stopped = archive->stopped;
     errand->usage = archive->usage;
+    errand->locks = archive->locks;
 }
 
 static int on_timer(sd_event_source *source, uint64_t due_us, void *context);
@@ -173,6 +185,7 @@ static void take_news(struct history *history, const struct errand *errand)
     history->trimming |= errand->usage.trimmed;
     history->stopped = errand->stopped;
     history->usage = errand->usage;
+    history->locks = errand->locks;
 }
 
 static void finish_errand(struct job *job)
@@ -208,7 +221,8 @@ static void send_errand(struct history *history, struct history_query *query, bo
                               .bytes_max = bytes_max(history),
                               .digests = history->pending,
                               .bytes = history->pending_bytes,
-                              .query = query};
+                              .query = query,
+                              .locks = history->locks};
     history->pending = NULL;
     history->pending_bytes = 0;
     history->manager->errands++;

@@ -11,9 +11,8 @@
 #define HISTORY_DEFAULT_DIRECTORY "/var/lib/perfd"
 #define HISTORY_DEFAULT_BYTES (256 << 20)
 #define HISTORY_CUT_S 60
-#define HISTORY_QUEUE_BYTES                                                                        \
-    (64 << 20) /* of figures that wait for the disk; any more are dropped                          \
-                */
+/* Of figures that wait for the disk; any more are dropped. */
+#define HISTORY_QUEUE_BYTES (64 << 20)
 #define HISTORY_QUERIES_MAX 16
 
 struct history_query {

@@ -222,6 +222,23 @@ def test_a_locked_file_delays_it_and_loses_nothing(keeper, deploy, state):
     assert history(perfd).counts()["get"] == 3
 
 
+def test_a_query_behind_one_that_met_a_lock_lacks_nothing(keeper, deploy, state):
+    perfd = keeper()
+    workload = deploy(perfd)
+    workload.ask("requests", "get", 1, 0, 0)
+    history(perfd)
+    workload.ask("requests", "get", 2, 0, 0)
+    with contextlib.closing(sqlite3.connect(state / "history.db", timeout=60)) as file:
+        file.execute("BEGIN EXCLUSIVE")
+        queries = [perfd.perfctl.start("windows", "--unit", "shop", "--since", "1h", "--json")
+                   for _ in range(2)]
+        wait_until(lambda: any(query.poll() for query in queries), "a query to fail")
+    for query in queries:
+        text, errors = query.communicate()
+        assert "has locked" in errors or Report(json.loads(text)).counts()["get"] == 3
+    assert history(perfd).counts()["get"] == 3
+
+
 def test_the_size_limit_costs_the_oldest_hours(keeper, deploy, state):
     perfd = keeper("[daemon]\nhistory-size = 1M\n")
     workload = deploy(perfd, "service.c")
@@ -349,6 +366,26 @@ def test_a_report_from_it_can_be_saved_and_compared(keeper, deploy, state, tmp_p
     perfd.perfctl("diff", "--tag", "get", "--metric", "cpu", tmp_path / "until", tmp_path / "since",
                   status=3)
     assert "whole hours" in perfd.perfctl("report", tmp_path / "until").stdout
+
+
+def test_diff_warns_of_ranges_that_share_an_hour_or_mix_builds(keeper, deploy, tmp_path):
+    perfd = keeper()
+    old, new = deploy(perfd), deploy(perfd, "outliers.c", "-O0")
+    for workload in (old, new):
+        workload.ask("requests", "get", 20, 0, 0)
+    builds = [build["build_id"] for build in history(perfd)["history"]["builds"]]
+
+    def warnings(*sides):
+        for name, side in zip("ab", sides):
+            (tmp_path / name).write_text(
+                perfd.perfctl("windows", "--unit", "shop", "--json", *side).stdout)
+        return perfd.perfctl("diff", tmp_path / "a", tmp_path / "b", "--tag", "get",
+                             "--metric", "cpu", "--threshold", 100000).stderr
+
+    text = warnings(("--since", "1d"), ("--build", builds[0]))
+    assert "hold the same windows" in text and "/a mixes" in text and "/b mixes" not in text
+    text = warnings(("--build", builds[0]), ("--build", builds[1]))
+    assert "hold the same windows" not in text and "mixes" not in text
 
 
 def test_only_rules_make_history(keeper, launch, state):
