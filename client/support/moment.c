@@ -10,6 +10,8 @@
 
 #define DIGITS "0123456789"
 #define YEAR_MAX 2200 /* nanoseconds since 1970 overflow in 2262 */
+/* A larger bare number is a date or a Unix time, and was not meant as seconds ago. */
+#define BARE_SECONDS_MAX 1e7
 
 static bool skip(const char **text, const char *word)
 {
@@ -40,7 +42,8 @@ static bool parse_ago(const char *text, int64_t now_unix_ns, int64_t *unix_ns)
     char *end;
     double number = strtod(text, &end);
 
-    if (end == text || end != text + strspn(text, DIGITS "."))
+    if (end == text || end != text + strspn(text, DIGITS ".") ||
+        (!*end && number > BARE_SECONDS_MAX))
         return false;
     for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++)
         if (strcmp(end, units[i].suffix) == 0 && number * units[i].ns < (double)now_unix_ns) {
@@ -73,19 +76,51 @@ static bool read_day(const char **text, struct tm *day)
     return real.tm_mon == day->tm_mon && real.tm_mday == day->tm_mday;
 }
 
-static bool read_time(const char *text, struct tm *time, int64_t *fraction_ns)
+static int64_t read_fraction_ns(const char **text)
 {
-    if (!read_number(&text, 1, 2, &time->tm_hour) || !skip(&text, ":") ||
-        !read_number(&text, 2, 2, &time->tm_min))
+    int64_t fraction_ns = 0;
+
+    if (skip(text, "."))
+        for (int64_t place = NS_PER_SECOND / 10; **text >= '0' && **text <= '9'; place /= 10)
+            fraction_ns += (*(*text)++ - '0') * place;
+    return fraction_ns;
+}
+
+static bool read_time(const char **text, struct tm *time, int64_t *fraction_ns)
+{
+    if (!read_number(text, 1, 2, &time->tm_hour) || !skip(text, ":") ||
+        !read_number(text, 2, 2, &time->tm_min))
         return false;
-    if (skip(&text, ":")) {
-        if (!read_number(&text, 2, 2, &time->tm_sec))
+    if (skip(text, ":")) {
+        if (!read_number(text, 2, 2, &time->tm_sec))
             return false;
-        if (skip(&text, "."))
-            for (int64_t place = NS_PER_SECOND / 10; *text >= '0' && *text <= '9'; place /= 10)
-                *fraction_ns += (*text++ - '0') * place;
+        *fraction_ns = read_fraction_ns(text);
     }
-    return !*text && time->tm_hour < 24 && time->tm_min < 60 && time->tm_sec < 60;
+    return time->tm_hour < 24 && time->tm_min < 60 && time->tm_sec < 60;
+}
+
+/* Returns a time that is not above 0 unless all of `zone` is one, such as Z, UTC or +01:00. */
+static time_t seconds_in_zone(struct tm time, const char *zone)
+{
+    struct tm offset = {0};
+    const char *end;
+
+    skip(&zone, " ");
+    end = strptime(strcmp(zone, "UTC") == 0 ? "Z" : zone, "%z", &offset);
+    return end && !*end ? timegm(&time) - offset.tm_gmtoff : -1;
+}
+
+static int parse_unix(const char *text, int64_t *unix_ns)
+{
+    size_t digits = strspn(text, DIGITS);
+    int64_t seconds = strtoll(text, NULL, 10), fraction_ns;
+
+    text += digits;
+    fraction_ns = read_fraction_ns(&text);
+    if (!digits || *text || seconds <= 0 || seconds >= INT64_MAX / NS_PER_SECOND)
+        return -EINVAL;
+    *unix_ns = seconds * NS_PER_SECOND + fraction_ns;
+    return 0;
 }
 
 int moment_parse(const char *text, int64_t now_unix_ns, int64_t *unix_ns)
@@ -93,10 +128,12 @@ int moment_parse(const char *text, int64_t now_unix_ns, int64_t *unix_ns)
     time_t seconds = now_unix_ns / NS_PER_SECOND;
     int64_t fraction_ns = 0;
     struct tm typed, real;
-    bool timed = true;
+    bool timed = true, dated = strspn(text, DIGITS) == 4;
 
     if (parse_ago(strcmp(text, "now") == 0 ? "0" : text, now_unix_ns, unix_ns))
         return 0;
+    if (skip(&text, "@"))
+        return parse_unix(text, unix_ns);
     tzset();
     localtime_r(&seconds, &typed);
     typed.tm_hour = typed.tm_min = typed.tm_sec = 0;
@@ -107,11 +144,12 @@ int moment_parse(const char *text, int64_t now_unix_ns, int64_t *unix_ns)
         if (timed && !skip(&text, " ") && !skip(&text, "T"))
             return -EINVAL;
     }
-    if (timed && !read_time(text, &typed, &fraction_ns))
+    /* A zone needs a date, since today is not the same day everywhere. */
+    if ((timed && !read_time(&text, &typed, &fraction_ns)) || (*text && !dated))
         return -EINVAL;
     typed.tm_isdst = -1;
     real = typed;
-    seconds = mktime(&real);
+    seconds = *text ? seconds_in_zone(typed, text) : mktime(&real);
     if (seconds <= 0 || (timed && (real.tm_hour != typed.tm_hour || real.tm_min != typed.tm_min)))
         return -EINVAL;
     *unix_ns = seconds * NS_PER_SECOND + fraction_ns;

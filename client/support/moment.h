@@ -1,11 +1,11 @@
-/* Times of day as people type and read them, in local time. */
+/* Times of day as people type and read them, in local time unless they name a zone. */
 #pragma once
 
 #include <stdint.h>
 
 #define MOMENT_FORMS                                                                               \
     "a time ago such as 30m, 2h or 3d, or now, today, yesterday, 14:00, 'yesterday 14:00', "       \
-    "2026-03-01 or '2026-03-01 14:00:30'"
+    "2026-03-01, '2026-03-01 14:00:30', 2026-03-01T14:00Z or a Unix time such as @1772373600"
 
 struct moment {
     char text[40];
