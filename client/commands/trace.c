@@ -239,7 +239,8 @@ static void summarise(const struct trace *trace)
     struct sums sums = add_up(trace);
 
     text_say("wrote %s: %s window%s, %s GC pause%s and %s gap%s in %s; open it in Perfetto",
-             trace->options->output, units_exact(sums.windows).text, text_plural(sums.windows),
+             strcmp(trace->options->output, "-") == 0 ? "stdout" : trace->options->output,
+             units_exact(sums.windows).text, text_plural(sums.windows),
              units_exact(sums.gc_pauses).text, text_plural(sums.gc_pauses),
              units_exact(sums.gaps).text, text_plural(sums.gaps),
              units_time((double)sums.duration_ns).text);
@@ -299,8 +300,8 @@ static int run(const struct options *options)
         text_say("trace needs -o FILE, such as -o trace.json.gz");
         return STATUS_USAGE;
     }
-    error = output_open(options->output, extension && strcmp(extension, ".gz") == 0,
-                        &trace.events.output);
+    error = output_open(strcmp(options->output, "-") == 0 ? "/dev/stdout" : options->output,
+                        extension && strcmp(extension, ".gz") == 0, &trace.events.output);
     if (error)
         return fail_to_write(options, error);
     if (daemon_open(&trace.daemon, options->socket, DAEMON_OR_PRIVATE) < 0) {

@@ -1,6 +1,7 @@
 """`perfctl trace`, against the workloads' own counts and clocks."""
 
 import contextlib
+import json
 import os
 import pty
 import resource
@@ -167,6 +168,14 @@ def test_a_duration_ends_it_and_a_terminal_shows_progress(perfctl, traced, tmp_p
     assert not timeline.slices and timeline.about["processes"][0]["duration_ns"] >= 100_000_000
     assert "0 windows" in said.partition("of JSON")[0] and "wrote" in said
     assert perfctl.windows(workload.pid).row("earlier")["count"] == 5
+
+
+def test_a_dash_is_stdout(perfctl, traced, tmp_path):
+    workload = traced(build_c("basic.c"))
+    done = perfctl("trace", "--pid", workload.pid, "--duration", "50ms", "-o", "-", cwd=tmp_path)
+    assert [each["pid"] for each in json.loads(done.stdout)["otherData"]["processes"]] == \
+        [workload.pid]
+    assert not (tmp_path / "-").exists()
 
 
 def test_bad_requests_write_nothing(perfctl, launch, tmp_path):
