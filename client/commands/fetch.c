@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "commands/range.h"
+#include "report/report.h"
 #include "support/field.h"
+#include "support/moment.h"
 
 struct query {
     struct daemon *daemon;
@@ -102,12 +104,21 @@ int fetch_slow(struct daemon *daemon, const struct options *options, const char 
                json_int_t value, json_t **report)
 {
     json_t *request = json_pack("{s:I}", key, value), *reply = NULL;
+    json_int_t asked_ns, kept_ns;
     int error;
 
     range_add(options, request);
+    asked_ns = field_integer(request, "since_unix_ns");
     error = connection_call(&daemon->connection, "Slow", request, &reply);
-    if (!error)
-        *report = json_incref(field_object(reply, "report"));
+    if (error)
+        return error;
+    *report = json_incref(field_object(reply, "report"));
+    kept_ns = field_integer(json_object_get(*report, "range"), "since_unix_ns");
+    if ((options->given & OPTIONS_RANGE) && asked_ns < kept_ns)
+        report_note(*report,
+                    "nothing before %s was searched, as --pid looks back for an hour at most, and "
+                    "not past an attach or reset; --unit and --comm read the history",
+                    moment_text(kept_ns).text);
     json_decref(reply);
-    return error;
+    return 0;
 }

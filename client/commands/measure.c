@@ -6,6 +6,7 @@
 
 #include "commands/fetch.h"
 #include "commands/interval.h"
+#include "commands/range.h"
 #include "link/selection.h"
 #include "render/units.h"
 #include "report/report.h"
@@ -265,7 +266,9 @@ static int measure_pid(struct measurement *measurement)
     bool timed = measurement->options->duration_ns;
     int status, error = timed ? 0 : collect_attached(measurement, process);
 
-    if (timed || (error && connection_refused(&measurement->daemon.connection, "NotAttached")))
+    /* A range lies in the past, which no new measurement reaches. */
+    if (timed || (error && !(measurement->options->given & OPTIONS_RANGE) &&
+                  connection_refused(&measurement->daemon.connection, "NotAttached")))
         status = measure_spans(measurement, processes);
     else
         status = check(measurement, process, error) ? print_attached(measurement) : STATUS_FAILED;

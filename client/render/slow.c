@@ -180,6 +180,13 @@ static void print_tag(FILE *out, const json_t *report, const json_t *entry)
                        units_time(field_number(entry, "dropped_ns")).text);
 }
 
+static bool searched_some_time(const json_t *report)
+{
+    const json_t *range = json_object_get(report, "range");
+
+    return field_integer(range, "since_unix_ns") < field_integer(range, "until_unix_ns");
+}
+
 static void print_heading(FILE *out, const json_t *report)
 {
     const json_t *range = json_object_get(report, "range");
@@ -194,7 +201,7 @@ static void print_heading(FILE *out, const json_t *report)
         snprintf(who, sizeof(who), "%zu processes", processes);
     else
         snprintf(who, sizeof(who), "pid %lld", field_integer(report, "pid"));
-    if (since_ns < until_ns)
+    if (searched_some_time(report))
         text_paragraph(out, "", "%s (%s, %s), slowest windows from %s to %s",
                        field_text(report, "comm"), who, columns_runtime(report).text,
                        moment_text(since_ns).text, moment_text(until_ns).text);
@@ -241,7 +248,7 @@ void render_slow(FILE *out, json_t *report, const struct view *view, enum render
         render_json(out, report);
     else
         print_heading(out, report);
-    if (json_array_size(entries) == 0)
+    if (json_array_size(entries) == 0 && searched_some_time(report))
         print_none(format == RENDER_JSON ? stderr : out, view);
     if (format == RENDER_JSON)
         return;

@@ -93,7 +93,16 @@ def test_a_range_picks_windows_by_when_they_closed(perfctl, traced):
         report = perfctl.json("slow", "--pid", workload.pid, option, between)
         [window] = entry_of(report, "get")["windows"]
         assert_is(window, truth)
-    assert "no window from before" in perfctl("slow", "--pid", workload.pid, "--until", "3h").stdout
+        assert any("read the history" in note for note in report["notes"]) == (option == "--until")
+    text = perfctl("slow", "--pid", workload.pid, "--until", "3h").stdout
+    assert "no window from before" in text and "No window closed" not in text
+    assert "nothing before" in perfctl("slow", "--pid", workload.pid, "--since", "3h").stdout
+
+
+def test_a_range_starts_no_measurement(perfctl, launch):
+    workload = launch(build_c("outliers.c"))
+    assert "not attached" in perfctl("slow", "--pid", workload.pid, "--since", "1h",
+                                     status=1).stderr
 
 
 def test_processes_are_merged(perfctl, traced, stage):
