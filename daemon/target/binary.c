@@ -18,6 +18,8 @@
 #define OWN_MACHINE EM_X86_64
 #endif
 
+#define DYNAMIC_ENTRIES_MAX 4096
+
 static size_t read_at(int fd, uint64_t offset, void *buffer, size_t size)
 {
     ssize_t length = pread(fd, buffer, size, (off_t)offset);
@@ -30,6 +32,22 @@ static bool fits(const struct binary *binary, uint64_t offset, uint64_t size)
     return offset <= binary->size && size <= binary->size - offset;
 }
 
+/* A table too long to read is taken to ask for them. */
+static bool asks_for_text_relocations(int fd, const GElf_Phdr *dynamic)
+{
+    Elf64_Dyn entries[DYNAMIC_ENTRIES_MAX];
+    size_t bytes = read_at(fd, dynamic->p_offset, entries, MIN(dynamic->p_filesz, sizeof(entries)));
+
+    for (const Elf64_Dyn *entry = entries; entry < entries + bytes / sizeof(*entry); entry++) {
+        if (entry->d_tag == DT_NULL)
+            return false;
+        if (entry->d_tag == DT_TEXTREL ||
+            (entry->d_tag == DT_FLAGS && (entry->d_un.d_val & DF_TEXTREL)))
+            return true;
+    }
+    return bytes == sizeof(entries);
+}
+
 static int load_segments(struct binary *binary, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -39,6 +57,8 @@ static int load_segments(struct binary *binary, size_t count)
             return -EBADMSG;
         if (header.p_type == PT_INTERP)
             binary->has_interpreter = true;
+        if (header.p_type == PT_DYNAMIC)
+            binary->has_text_relocations = asks_for_text_relocations(binary->fd, &header);
         if (header.p_type == PT_GNU_EH_FRAME)
             binary->unwind_table = header.p_vaddr;
         if (header.p_type != PT_LOAD)

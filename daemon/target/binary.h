@@ -33,7 +33,8 @@ struct binary {
     uint16_t machine;
     bool fixed_address; /* neither a shared library nor a position-independent program */
     bool has_interpreter;
-    uint64_t unwind_table; /* the address of .eh_frame_hdr, or 0 */
+    bool has_text_relocations; /* the loader changes its code */
+    uint64_t unwind_table;     /* the address of .eh_frame_hdr, or 0 */
     struct binary_segment segments[BINARY_SEGMENTS_MAX];
     size_t segment_count;
     struct binary_section *sections;

@@ -133,6 +133,9 @@ bool cache_get(struct target_cache *cache, const struct stat *file, const struct
 void cache_put(struct target_cache *cache, const struct stat *file, const struct stat *debug,
                const struct question *question, const struct findings *findings)
 {
+    if (findings->may_improve)
+        return;
+
     struct key key;
     size_t key_bytes = make_key(&key, file, debug, question);
     struct entry *entry = memory_zeroed(1, sizeof(*entry) + key_bytes);

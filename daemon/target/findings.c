@@ -1,6 +1,7 @@
 #include "target/findings.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,10 @@
 
 static finder *const finders[] = {markers_find, loader_find, ghc_find, NULL};
 static finder *const answerers[] = {functions_find, pairs_find, NULL};
+
+/* A question holds a file's tables in memory, and perfd has room for one large file's. */
+#define LARGE_BYTES (16 << 20)
+static pthread_mutex_t large_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void findings_scan(int fd, int debug_fd, bool slow_sites, struct findings *findings)
 {
@@ -28,8 +33,15 @@ void findings_ask(int fd, int debug_fd, bool slow_sites, const struct question *
         if (debug_fd >= 0 && binary_open(&debug, debug_fd) == 0)
             input.debug = &debug;
         debug_file_read_link(&binary, &findings->link);
+
+        bool is_large = question && binary.size + debug.size > LARGE_BYTES;
+
+        if (is_large)
+            pthread_mutex_lock(&large_lock);
         for (finder *const *find = question ? answerers : finders; *find; find++)
             (*find)(&input, findings);
+        if (is_large)
+            pthread_mutex_unlock(&large_lock);
     } else if (result != -ENOEXEC) { /* code from a JIT compiler is no fault */
         snprintf(findings->problem, sizeof(findings->problem), "%s, so it is not traced",
                  result == -EOPNOTSUPP ? "is not 64-bit code for this machine"

@@ -18,6 +18,8 @@ struct findings {
     bool wants_symbols;      /* a debug file may give more */
     struct matches *matches; /* for a question, if there are any */
     bool is_go;              /* likewise */
+    bool is_partial;         /* not every name was searched; `problem` says why */
+    bool may_improve;        /* the problem is perfd's and not the file's, so do not remember it */
     struct debug_link link;
     char problem[TARGET_REASON_MAX]; /* continues a sentence that starts with the file's name */
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "support/memory.h"
+#include "target/live_code.h"
 #include "target/lookup.h"
 
 static bool is_new(struct harvest *harvest, const struct stat *status)
@@ -50,6 +51,23 @@ static void take_sites(const struct findings *own, struct findings *findings, st
     }
 }
 
+/* Sites pair with each other, so all of the file's go. */
+static void refuse_file(struct findings *own, const struct site *site, const char *reason)
+{
+    const char *name = site->call.name ? own->matches->names : "code that a function jumps to";
+
+    for (size_t i = 1; i < site->call.name; i++)
+        name += strlen(name) + 1;
+    for (size_t i = 0; i < WANTED_ITEMS_MAX; i++) {
+        struct item_matches *item = &own->matches->items[i];
+
+        item->refused = item->found + item->ends;
+        snprintf(item->refusal, sizeof(item->refusal), "%.80s %s; its file is left alone", name,
+                 reason);
+    }
+    own->site_count = 0;
+}
+
 int harvest_file(struct harvest *harvest, struct target_cache *cache, pid_t tid,
                  const struct mapping *mapping, int path_fd, const struct stat *status,
                  bool is_program, struct findings *findings, struct target *target)
@@ -73,6 +91,14 @@ int harvest_file(struct harvest *harvest, struct target_cache *cache, pid_t tid,
 
     if (result < 0)
         return result;
+    if (own.site_count) {
+        const char *reason;
+        const struct site *site = live_code_check(tid, harvest->maps, mapping, path_fd, own.sites,
+                                                  own.site_count, &reason);
+
+        if (site)
+            refuse_file(&own, site, reason);
+    }
     for (size_t i = 0; i < wanted->count; i++) {
         struct item_harvest *item = &harvest->items[i];
 
@@ -82,6 +108,9 @@ int harvest_file(struct harvest *harvest, struct target_cache *cache, pid_t tid,
         item->in_go |= own.is_go && (meant >> i & 1);
         if (own.wants_symbols && (meant >> i & 1))
             snprintf(item->stripped, sizeof(item->stripped), "%s", strrchr(mapping->path, '/') + 1);
+        if (own.is_partial && (!item->problem[0] || (meant >> i & 1)))
+            snprintf(item->problem, sizeof(item->problem), "%.60s %.190s",
+                     strrchr(mapping->path, '/') + 1, own.problem);
         if (own.matches)
             add_counts(&item->matches, &own.matches->items[i]);
     }
@@ -101,6 +130,8 @@ static void explain_no_function(const struct item_harvest *found, const struct w
 {
     if (!found->searched)
         snprintf(cause, TARGET_REASON_MAX, "no file of that name has been loaded");
+    else if (found->problem[0])
+        snprintf(cause, TARGET_REASON_MAX, "%s", found->problem);
     else if (found->in_go && found->stripped[0])
         snprintf(cause, TARGET_REASON_MAX,
                  "%s is stripped, and is a Go program, whose calls cannot be traced",

@@ -6,14 +6,16 @@
 #include "target/maps.h"
 #include "target/matches.h"
 
-/* Set `request`, and zero the rest. */
+/* Set `request` and `maps`, and zero the rest. */
 struct harvest {
     const struct target_request *request;
+    const struct maps *maps;
     struct item_harvest {
         struct item_matches matches;
         bool searched; /* a file that it names is loaded */
         bool in_go;
         char stripped[64]; /* the file that it is meant for, if that has only its exports */
+        char problem[TARGET_REASON_MAX]; /* why a file could not be searched in full */
     } items[WANTED_ITEMS_MAX];
     size_t function_count;
     struct harvested {

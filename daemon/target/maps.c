@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +21,9 @@ static bool parse_line(char *line, struct mapping *mapping)
     /* The kernel puts no probe into a shared mapping. */
     if (strnlen(field, 6) < 6 || field[3] != 'x' || field[4] != 'p')
         return false;
+    mapping->writable = field[2] == 'w';
     mapping->offset = strtoull(field + 6, &field, 16);
+    mapping->inode = strtoull(strchrnul(field + (*field == ' '), ' '), &field, 10);
 
     char *path = strchr(field, '/');
 

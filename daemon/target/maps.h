@@ -1,6 +1,7 @@
 /* The files from which a process runs code. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -10,6 +11,8 @@
 struct mapping {
     uint64_t start, end, offset;
     char *path; /* for messages and for finding debug files; it may name another file by now */
+    uint64_t inode;
+    bool writable;
 };
 
 struct maps {

@@ -204,8 +204,10 @@ static int scan_process(struct scan *scan)
 
     int result = maps_read(scan->pid, scan->tid, &maps);
 
+    scan->harvest.maps = &maps;
     for (size_t i = 0; result == 0 && i < maps.count; i++)
         result = scan_mapping(scan, &maps.items[i]);
+    scan->harvest.maps = NULL;
     maps_clear(&maps);
     /* A thread that ends shows an empty or partial list, and is refused to all but root. */
     if (proc_live_thread(scan->pid) != scan->tid)

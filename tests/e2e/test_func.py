@@ -1,12 +1,13 @@
 """--func, in programs that were never prepared for it."""
 
 import json
+import platform
 import subprocess
 
 import pytest
 from pytest import approx
 
-from harness import TIMEOUT, wait_until
+from harness import PERFD, TIMEOUT, wait_until
 from harness.build import WORKLOADS, build_c
 from harness.daemon import either_kind_of_uprobe
 from harness.host import files_with_changed_code
@@ -185,6 +186,38 @@ def test_what_cannot_be_traced_is_refused_with_the_reason(perfd, perfctl, launch
     assert int(said(done).partition("matches ")[2].split()[0]) > 1000
     assert "1 of 6 functions cannot be traced; for one, table" in said(
         perfctl.attach(workload.pid, "--func", "calls:ta[bi]*"))
+
+
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="it patches x86-64 code")
+
+
+@x86_only
+@pytest.mark.parametrize("change, answer, reason", [("hook", -7, "has been patched in memory"),
+                                                    ("unlock", 7, "is in writable memory")])
+def test_code_that_the_program_has_changed_is_refused(perfctl, launch, change, answer, reason):
+    workload = launch(build_c("patched.c"))
+    workload.ask(change)
+    done = perfctl("attach", "--pid", workload.pid, "--func", "hooked", status=None)
+    assert workload.ask("call") == [answer, 1]
+    assert done.returncode == 1 and f"hooked {reason}" in said(done)
+
+
+@x86_only
+def test_code_that_the_loader_changes_is_refused(perfctl):
+    program = build_c("patched.c", "-mcmodel=large", "-fno-pic", "-pie", "-Wl,-z,notext")
+    done = perfctl("run", "--func", "bump", "--", program, "call")
+    assert json.loads(done.stdout) == [7, 1]
+    assert "bump is in a file with text relocations" in said(done)
+
+
+def test_a_demangler_that_cannot_be_confined_is_the_reason_given(start_perfd, launch):
+    perfctl = start_perfd(command=[build_c("no_close_range.c"), PERFD]).perfctl
+    workload = launch(build_c("throws.cpp", "-O2"))
+    done = perfctl("attach", "--pid", workload.pid, "--func", "shop::Cart::add", status=1)
+    assert "cannot run a confined child: Operation not permitted" in said(done)
+    perfctl.attach(workload.pid, "--func", "_ZN4shop4Cart3addEd")
+    workload.ask("buy", 3)
+    assert perfctl.windows(workload.pid).counts() == {"_ZN4shop4Cart3addEd": 3}
 
 
 def test_run_leaves_out_the_functions_of_perfctl_itself(perfctl, tmp_path):

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/clock.h"
 #include "support/memory.h"
 #include "target/calls/demangle.h"
 
 #define TAGS_KEPT_MAX (16 * TARGET_FUNCTIONS_MAX) /* with aliases */
+#define UNTIMED_BYTES_MAX 8192 /* of names that are matched between two looks at the clock */
 
 struct search {
     const struct names *names;
@@ -19,6 +21,9 @@ struct search {
         char *tag;
     } * verdicts; /* by name */
     size_t tag_count;
+    uint64_t deadline_ns; /* by this thread's CPU time */
+    size_t untimed_bytes;
+    bool gave_up;
 };
 
 /* The length of the name without what compilers append to the copies that they specialise. */
@@ -42,14 +47,39 @@ static bool fits(const char *pattern, const char *text)
     return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
 }
 
-/* gcc inlines the start of some functions and calls the rest, which is not the whole function. */
+static bool is_out_of_time(struct search *search, size_t bytes)
+{
+    search->untimed_bytes += bytes;
+    if (search->untimed_bytes > UNTIMED_BYTES_MAX) {
+        search->untimed_bytes = 0;
+        search->gave_up = clock_ns(CLOCK_THREAD_CPUTIME_ID) > search->deadline_ns;
+    }
+    return search->gave_up;
+}
+
+/*
+ * Tells apart what has a function's name, but would add to its count. gcc inlines the start of some
+ * functions and calls the rest. `delete` calls a destructor that calls the proper one.
+ */
+static const char *suffix_of(const char *symbol, const char *full)
+{
+    size_t length = strcspn(symbol, ".");
+
+    if (strstr(symbol, ".part."))
+        return ".part";
+    if (strstr(full, "::~") && length > 4 && strncmp(symbol + length - 4, "D0Ev", 4) == 0)
+        return ".delete";
+    return "";
+}
+
 static void judge(void *context, const struct name *name, const char *brief, const char *full)
 {
     struct search *search = context;
     struct verdict *verdict = &search->verdicts[name - search->names->items];
-    char tag[NAME_BYTES_MAX + sizeof(".part")];
+    char tag[NAME_BYTES_MAX + sizeof(".delete")];
 
-    if (verdict->items || names_is_cold(name->text))
+    if (verdict->items || names_is_cold(name->text) ||
+        is_out_of_time(search, strlen(full) + strlen(name->text)))
         return;
     for (size_t i = 0; i < search->pattern_count; i++) {
         const char *pattern = search->patterns[i];
@@ -60,7 +90,7 @@ static void judge(void *context, const struct name *name, const char *brief, con
     }
     if (!verdict->items || search->tag_count++ >= TAGS_KEPT_MAX)
         return;
-    snprintf(tag, sizeof(tag), "%s%s", full, strstr(name->text, ".part.") ? ".part" : "");
+    snprintf(tag, sizeof(tag), "%s%s", full, suffix_of(name->text, full));
     verdict->tag = memory_copy_text(tag);
 }
 
@@ -98,9 +128,12 @@ static size_t choose_among(const struct search *search, size_t first, struct cho
     return next;
 }
 
-void choice_make(const struct names *names, const struct question *question, struct choice *choice)
+void choice_make(const struct names *names, const struct question *question, uint64_t cpu_ns,
+                 struct choice *choice)
 {
-    struct search search = {.names = names, .pattern_count = question->wanted->count};
+    struct search search = {.names = names,
+                            .pattern_count = question->wanted->count,
+                            .deadline_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + cpu_ns};
 
     for (size_t i = 0; i < search.pattern_count; i++) {
         struct wanted_item item;
@@ -109,8 +142,8 @@ void choice_make(const struct names *names, const struct question *question, str
         search.patterns[i] = question->items >> i & 1 ? item.symbol : NULL;
     }
     search.verdicts = memory_zeroed(names->count + 1, sizeof(*search.verdicts));
-    *choice = (struct choice){.demangled = demangle_names(names, judge, &search)};
-    for (size_t i = 0; i < names->count; i++) {
+    *choice = (struct choice){.demangle_error = demangle_names(names, judge, &search)};
+    for (size_t i = 0; !search.gave_up && i < names->count; i++) {
         const struct name *name = &names->items[i];
         char source[NAME_BYTES_MAX];
         size_t length = source_length(name->text);
@@ -119,7 +152,8 @@ void choice_make(const struct names *names, const struct question *question, str
         source[length] = '\0';
         judge(&search, name, source, source);
     }
-    for (size_t i = 0; i < names->count;)
+    choice->gave_up = search.gave_up;
+    for (size_t i = 0; !search.gave_up && i < names->count;)
         i = choose_among(&search, i, choice);
     for (size_t i = 0; i < names->count; i++)
         free(search.verdicts[i].tag);

@@ -7,7 +7,9 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -27,6 +29,8 @@
 #define ALLOW(call)                                                                                \
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
+#define CUT "..."
+
 struct text {
     char bytes[NAME_BYTES_MAX];
     uint16_t length;
@@ -42,11 +46,12 @@ static bool is_mangled(const char *text)
 static void append(const char *part, size_t length, void *context)
 {
     struct text *text = context;
+    size_t room = sizeof(text->bytes) - sizeof(CUT) - text->length;
 
-    if (length >= sizeof(text->bytes) - text->length)
+    memcpy(text->bytes + text->length, part, MIN(length, room));
+    text->length += MIN(length, room);
+    if (length > room)
         longjmp(text->overflow, 1);
-    memcpy(text->bytes + text->length, part, length);
-    text->length += length;
 }
 
 /* Rust's older scheme is also valid C++, so Rust comes first. Its names may hold dots. */
@@ -58,15 +63,37 @@ static void demangle(const char *symbol, int options, struct text *text)
     snprintf(bare, sizeof(bare), "%.*s", suffix ? (int)(suffix - symbol) : NAME_BYTES_MAX, symbol);
     text->length = 0;
     if (setjmp(text->overflow)) {
-        text->length = 0;
+        memcpy(text->bytes + text->length, CUT, sizeof(CUT));
+        text->length = options & DMGL_PARAMS ? 0 : text->length + strlen(CUT);
         return;
     }
     if (rust_demangle_callback(bare, 0, append, text))
         return;
     text->length = 0;
     bare[strcspn(bare, ".")] = '\0';
-    if (!cplus_demangle_v3_callback(bare, options, append, text))
+    /* Its own limit would leave out every symbol of more than 1,024 bytes. */
+    if (!cplus_demangle_v3_callback(bare, options | DMGL_NO_RECURSE_LIMIT, append, text))
         text->length = 0;
+}
+
+/* perfd steers its probes through memory that it shares with the kernel, and a child inherits. */
+static bool unmap_shared_memory(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    bool done = maps != NULL;
+    char *line = NULL, *field;
+    size_t size = 0;
+
+    while (done && getline(&line, &size, maps) > 0) {
+        uintptr_t start = strtoull(line, &field, 16), end = strtoull(field + 1, &field, 16);
+
+        if (field[4] == 's')
+            done = syscall(SYS_munmap, start, end - start) == 0;
+    }
+    free(line);
+    if (maps)
+        fclose(maps);
+    return done;
 }
 
 static bool confine(int answers_fd)
@@ -85,8 +112,9 @@ static bool confine(int answers_fd)
     struct rlimit cpu = {DEMANGLE_CPU_S, DEMANGLE_CPU_S};
 
     return dup2(answers_fd, STDIN_FILENO) == STDIN_FILENO && close_range(1, ~0U, 0) == 0 &&
-           setrlimit(RLIMIT_CPU, &cpu) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-           prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           unmap_shared_memory() && setrlimit(RLIMIT_CPU, &cpu) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
+           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
@@ -99,21 +127,21 @@ __attribute__((noreturn)) static void answer(const struct names *names, int answ
     struct text text;
 
     if (!confine(answers_fd))
-        _exit(1);
+        _exit(errno);
     for (size_t i = 0; i < 2 * names->count; i++) {
         if (!is_mangled(names->items[i / 2].text))
             continue;
         demangle(names->items[i / 2].text, options[i % 2], &text);
         if (used + sizeof(text.length) + text.length > sizeof(buffer)) {
             if (write(STDIN_FILENO, buffer, used) != (ssize_t)used)
-                _exit(1);
+                _exit(errno);
             used = 0;
         }
         memcpy(buffer + used, &text.length, sizeof(text.length));
         memcpy(buffer + used + sizeof(text.length), text.bytes, text.length);
         used += sizeof(text.length) + text.length;
     }
-    _exit(write(STDIN_FILENO, buffer, used) != (ssize_t)used);
+    _exit(write(STDIN_FILENO, buffer, used) < 0 ? errno : 0);
 }
 
 static bool read_text(FILE *answers, char text[NAME_BYTES_MAX])
@@ -143,7 +171,7 @@ static bool read_answers(FILE *answers, const struct names *names, demangle_visi
     return true;
 }
 
-bool demangle_names(const struct names *names, demangle_visit *visit, void *context)
+int demangle_names(const struct names *names, demangle_visit *visit, void *context)
 {
     size_t first = 0;
     int ends[2];
@@ -151,11 +179,12 @@ bool demangle_names(const struct names *names, demangle_visit *visit, void *cont
     while (first < names->count && !is_mangled(names->items[first].text))
         first++;
     if (first == names->count)
-        return true;
+        return 0;
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return false;
+        return -errno;
 
     pid_t child = fork();
+    int error = child < 0 ? -errno : -EBADMSG, status = 0;
 
     if (child == 0)
         answer(names, ends[1]);
@@ -170,7 +199,9 @@ bool demangle_names(const struct names *names, demangle_visit *visit, void *cont
         close(ends[0]);
     if (child > 0) {
         kill(child, SIGKILL);
-        waitpid(child, NULL, 0);
+        waitpid(child, &status, 0);
     }
-    return complete;
+    if (WIFEXITED(status) && WEXITSTATUS(status))
+        error = -WEXITSTATUS(status);
+    return complete ? 0 : error;
 }

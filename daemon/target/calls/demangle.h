@@ -8,9 +8,13 @@
 
 #define DEMANGLE_CPU_S 20 /* per file */
 
-/* `brief` lacks the parameters that `full` has. Neither has a clone's suffix, such as ".isra.0". */
+/* `brief` lacks the parameters that `full` has. Neither has a clone's suffix, such as ".isra.0". A
+ * `brief` that is too long is cut, and ends in "...". */
 typedef void demangle_visit(void *context, const struct name *name, const char *brief,
                             const char *full);
 
-/* Visits each name that demangles, in order. Returns false if it did not get through them all. */
-bool demangle_names(const struct names *names, demangle_visit *visit, void *context);
+/*
+ * Visits each name that demangles, in order. Fails with -EBADMSG if a name stopped the child, and
+ * with another negative errno if that could not be started or confined.
+ */
+int demangle_names(const struct names *names, demangle_visit *visit, void *context);

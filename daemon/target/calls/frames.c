@@ -152,6 +152,8 @@ void frames_load(struct frames *frames, const struct binary *binary)
 
         if (!read_record(frames, at, &record, &common, &program))
             continue;
+        if (frames->count == FRAMES_RECORDS_MAX)
+            break;
         if (frames->count == capacity) {
             capacity = capacity ? 2 * capacity : 1024;
             frames->records = memory_resize(frames->records, capacity, sizeof(record));

@@ -5,6 +5,7 @@
 #include "target/binary.h"
 
 #define FRAMES_BYTES_MAX (128 << 20)
+#define FRAMES_RECORDS_MAX (1 << 21)
 #define FRAMES_SAVED_MAX 8
 
 struct frame_bytes {

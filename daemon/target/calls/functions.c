@@ -1,8 +1,10 @@
 /* The sites of the functions that --func names, and of those that they end by jumping to. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/clock.h"
 #include "support/memory.h"
 #include "target/calls/body.h"
 #include "target/calls/choice.h"
@@ -63,6 +65,9 @@ static const char *trace(struct plan *plan, const struct chosen *chosen)
     if (is_go(plan->file.binary))
         return "is in a Go program, whose goroutines move between threads and stacks, so that a "
                "return cannot be matched to its call";
+    /* The kernel runs a probed instruction from the file's bytes. */
+    if (plan->file.binary->has_text_relocations)
+        return "is in a file with text relocations, which a probe would undo; build it with -fPIC";
     if (names_is_haskell(name->text) && !frames_find(plan->file.frames, name->address))
         return "is Haskell code, which neither calls nor returns as C does; mark it with "
                "traceEventIO";
@@ -189,6 +194,31 @@ static bool wants_functions(const struct question *question)
     return false;
 }
 
+static void explain_gaps(bool fits, const struct choice *choice, struct findings *findings)
+{
+    char *problem = findings->problem;
+
+    if (choice->gave_up)
+        snprintf(problem, TARGET_REASON_MAX,
+                 "has names that take more than %d s to match, so --func does not search it",
+                 CHOICE_CPU_S);
+    else if (!fits)
+        snprintf(
+            problem, TARGET_REASON_MAX,
+            "has more than %d names of code or %d MiB of symbols, which --func does not search",
+            NAMES_MAX, NAMES_TABLE_BYTES_MAX >> 20);
+    else if (choice->demangle_error)
+        snprintf(problem, TARGET_REASON_MAX,
+                 "has names that could not be demangled (%s%s), which --func knows only as nm "
+                 "shows them",
+                 choice->demangle_error == -EBADMSG ? "one stopped the demangler"
+                                                    : "perfd cannot run a confined child: ",
+                 choice->demangle_error == -EBADMSG ? "" : strerror(-choice->demangle_error));
+    findings->is_partial = problem[0];
+    findings->may_improve =
+        !choice->gave_up && choice->demangle_error && choice->demangle_error != -EBADMSG;
+}
+
 void functions_find(const struct finder_input *input, struct findings *findings)
 {
     struct frames frames;
@@ -197,16 +227,13 @@ void functions_find(const struct finder_input *input, struct findings *findings)
 
     if (!wants_functions(input->question))
         return;
-    if (!names_load(&names, input->binary, input->debug))
-        snprintf(findings->problem, sizeof(findings->problem),
-                 "has a symbol table of more than %d MiB, which --func does not search",
-                 NAMES_TABLE_BYTES_MAX >> 20);
+
+    bool fits = names_load(&names, input->binary, input->debug);
+
     findings->wants_symbols = !names.complete;
     findings->is_go = is_go(input->binary);
-    choice_make(&names, input->question, &choice);
-    if (!choice.demangled)
-        snprintf(findings->problem, sizeof(findings->problem),
-                 "has names that could not be demangled, which --func knows only as nm shows them");
+    choice_make(&names, input->question, CHOICE_CPU_S * NS_PER_S, &choice);
+    explain_gaps(fits, &choice, findings);
     for (size_t i = 0; choice.count && i < WANTED_ITEMS_MAX; i++) {
         matches_of_item(findings, i)->found = choice.found[i];
         findings->matches->function_count = choice.count;

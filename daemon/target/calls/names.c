@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "support/memory.h"
 
@@ -32,16 +33,20 @@ static bool load_table(struct names *names, const struct binary *binary,
 {
     const struct binary_section *texts = &binary->sections[table->link];
     Elf64_Sym chunk[CHUNK_SYMBOLS];
+    size_t first = names->count;
 
-    if (table->size > NAMES_TABLE_BYTES_MAX || texts->size > NAMES_TABLE_BYTES_MAX)
+    if (table->size > NAMES_TABLE_BYTES_MAX ||
+        texts->size > NAMES_TABLE_BYTES_MAX - names->string_bytes)
         return false;
+    names->string_bytes += texts->size;
     *strings = memory_zeroed(texts->size + 1, 1);
     binary_read_section(binary, texts, 0, *strings, texts->size);
     /* A full table has versions in its names: read@@GLIBC_2.2.5. */
     for (char *at = *strings; (at = memchr(at, '@', *strings + texts->size - at));)
         *at = '\0';
-    names->items = memory_resize(names->items, names->count + table->size / sizeof(*chunk) + 1,
-                                 sizeof(*names->items));
+    names->items =
+        memory_resize(names->items, MIN(first + table->size / sizeof(*chunk), NAMES_MAX) + 1,
+                      sizeof(*names->items));
     for (uint64_t base = 0; base < table->size; base += sizeof(chunk)) {
         size_t size = binary_read_section(binary, table, base, chunk, sizeof(chunk));
 
@@ -52,6 +57,10 @@ static bool load_table(struct names *names, const struct binary *binary,
                 strnlen(text, NAME_BYTES_MAX) < NAME_BYTES_MAX)
                 names->items[names->count++] = (struct name){symbol->st_value, symbol->st_size,
                                                              text, ELF64_ST_TYPE(symbol->st_info)};
+            if (names->count > NAMES_MAX) {
+                names->count = first;
+                return false;
+            }
         }
     }
     return true;

@@ -3,8 +3,9 @@
 
 #include "target/binary.h"
 
-#define NAMES_TABLE_BYTES_MAX (256 << 20) /* of a symbol table, and of its strings */
-#define NAME_BYTES_MAX 4000               /* a longer name is left out */
+#define NAMES_TABLE_BYTES_MAX (256 << 20) /* of a symbol table, and of all the strings */
+#define NAMES_MAX 2000000
+#define NAME_BYTES_MAX 4000 /* a longer name is left out */
 
 struct name {
     uint64_t address, size;
@@ -17,12 +18,13 @@ struct names {
     struct name *items; /* by address */
     size_t count;
     char *strings[2];
+    size_t string_bytes;
     bool complete; /* there is a full symbol table, and not only the exports */
 };
 
 /*
  * Reads the exports, and the full table of `binary` or else of `debug`, which may be null. Returns
- * false if a table is over the limit.
+ * false if a table is over the limits, and so left out.
  */
 bool names_load(struct names *names, const struct binary *binary, const struct binary *debug);
 void names_clear(struct names *names);
