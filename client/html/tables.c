@@ -17,20 +17,9 @@ struct layout {
     bool pid, thread, split;
 };
 
-static bool any_has(const json_t *rows, const char *key)
-{
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach(rows, i, row)
-        if (field_present(row, key))
-            return true;
-    return false;
-}
-
 static bool shows_pid(const json_t *report, const json_t *rows)
 {
-    return json_array_size(json_object_get(report, "processes")) > 1 && any_has(rows, "pid");
+    return json_array_size(json_object_get(report, "processes")) > 1 && rows_any_has(rows, "pid");
 }
 
 static void put_id(FILE *out, const json_t *owner, const char *key)
@@ -79,7 +68,7 @@ static void add_columns(struct layout *layout, const json_t *rows, const char *m
 static struct layout lay_out(const json_t *report, const struct view *view)
 {
     const json_t *rows = json_object_get(report, "windows"), *row;
-    struct layout layout = {.pid = shows_pid(report, rows), .thread = any_has(rows, "thread")};
+    struct layout layout = {.pid = shows_pid(report, rows), .thread = rows_any_has(rows, "thread")};
     const char *metric;
     json_t *unit;
     size_t i;
@@ -195,7 +184,7 @@ static void put_metrics(FILE *out, const json_t *report, const json_t *row, bool
 static void put_others(FILE *out, const json_t *row, bool open)
 {
     const json_t *others = json_object_get(row, "others"), *other;
-    bool allocates = any_has(others, "alloc_bytes");
+    bool allocates = rows_any_has(others, "alloc_bytes");
     size_t i;
 
     if (json_array_size(others) == 0)
@@ -275,7 +264,7 @@ static void put_usage(FILE *out, const json_t *usage, bool allocates)
 void tables_threads(FILE *out, const json_t *report)
 {
     const json_t *rows = json_object_get(report, "threads"), *row;
-    bool pid = shows_pid(report, rows), allocates = any_has(rows, "alloc_bytes");
+    bool pid = shows_pid(report, rows), allocates = rows_any_has(rows, "alloc_bytes");
     size_t i;
 
     if (json_array_size(rows) == 0)
@@ -321,14 +310,14 @@ static void put_counts(FILE *out, const json_t *report, const char *key, const c
     markup_table(out, key);
     markup_heading(out, NULL, "tag", false);
     for (const char *const *column = columns; *column; column += 2)
-        if (any_has(entries, column[0]))
+        if (rows_any_has(entries, column[0]))
             markup_heading(out, NULL, column[1], true);
     markup_body(out);
     json_array_foreach(entries, i, entry) {
         fputs("<tr>", out);
         markup_element(out, "td", field_text(entry, "tag"));
         for (const char *const *column = columns; *column; column += 2)
-            if (any_has(entries, column[0]))
+            if (rows_any_has(entries, column[0]))
                 markup_count(out, entry, column[0]);
         fputs("</tr>\n", out);
     }

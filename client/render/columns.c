@@ -63,23 +63,12 @@ void columns_processes(struct table *table, const json_t *processes)
         table_text(table, columns_runtime(process).text);
 }
 
-static bool any_has(const json_t *rows, const char *key)
-{
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach(rows, i, row)
-        if (field_present(row, key))
-            return true;
-    return false;
-}
-
 void columns_pid(struct table *table, const json_t *report, const json_t *rows)
 {
     const json_t *row;
     size_t i;
 
-    if (json_array_size(json_object_get(report, "processes")) < 2 || !any_has(rows, "pid"))
+    if (json_array_size(json_object_get(report, "processes")) < 2 || !rows_any_has(rows, "pid"))
         return;
     table_column(table, TABLE_KEY, NULL, "pid");
     json_array_foreach(rows, i, row)
@@ -98,7 +87,7 @@ void columns_keys(struct table *table, const json_t *report, const json_t *rows)
     json_array_foreach(rows, i, row)
         table_text(table, *field_text(row, "tag") ? field_text(row, "tag") : "(empty)");
     columns_pid(table, report, rows);
-    if (!any_has(rows, "thread"))
+    if (!rows_any_has(rows, "thread"))
         return;
     table_column(table, TABLE_KEY, NULL, "thread");
     json_array_foreach(rows, i, row) {

@@ -209,3 +209,14 @@ void rows_fold(json_t *report, const json_t *by_label)
     json_decref(ready);
     json_decref(tags);
 }
+
+bool rows_any_has(const json_t *rows, const char *key)
+{
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach(rows, i, row)
+        if (field_present(row, key))
+            return true;
+    return false;
+}

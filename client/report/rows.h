@@ -28,6 +28,8 @@ json_t *rows_group(const json_t *rows, enum rows_by by);
 /* A new object that holds each tag's array of rows, in order of first appearance. */
 json_t *rows_of_tags(const json_t *rows);
 
+bool rows_any_has(const json_t *rows, const char *key);
+
 /* Whether some tag has too many threads for a table. */
 bool rows_crowded(const json_t *rows);
 

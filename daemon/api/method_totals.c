@@ -2,6 +2,7 @@
 #include "api/method_totals.h"
 
 #include "api/client.h"
+#include "api/report.h"
 #include "support/memory.h"
 
 static const enum metric summed[] = {METRIC_WALL,    METRIC_CPU, METRIC_RUNQUEUE,
@@ -45,16 +46,8 @@ static void sum_free(struct tag_sum *sum)
 static void write_histogram(struct writer *out, const struct stat_summary *stat)
 {
     struct stat_bucket buckets[STAT_BUCKETS_MAX];
-    size_t count = stat_buckets(stat, buckets);
 
-    write_open(out, "histogram", '[');
-    for (size_t i = 0; i < count; i++) {
-        write_open(out, NULL, '[');
-        write_count(out, NULL, buckets[i].value);
-        write_count(out, NULL, buckets[i].count);
-        write_close(out, ']');
-    }
-    write_close(out, ']');
+    report_histogram(out, buckets, stat_buckets(stat, buckets));
 }
 
 static void write_tag(struct writer *out, struct tag_sum *sums, const struct tag *tag, uint64_t id)

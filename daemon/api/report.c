@@ -3,6 +3,18 @@
 #include "api/describe.h"
 #include "api/report_slow.h"
 
+void report_histogram(struct writer *out, const struct stat_bucket *buckets, size_t count)
+{
+    write_open(out, "histogram", '[');
+    for (size_t i = 0; i < count; i++) {
+        write_open(out, NULL, '[');
+        write_count(out, NULL, buckets[i].value);
+        write_count(out, NULL, buckets[i].count);
+        write_close(out, ']');
+    }
+    write_close(out, ']');
+}
+
 void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram)
 {
     static const struct {
@@ -21,16 +33,8 @@ void report_stat_fields(struct writer *out, const struct stat_summary *stat, boo
     for (size_t i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++)
         write_count(out, percentiles[i].name,
                     stat_percentile(stat, buckets, count, percentiles[i].per_mille));
-    if (!histogram)
-        return;
-    write_open(out, "histogram", '[');
-    for (size_t i = 0; i < count; i++) {
-        write_open(out, NULL, '[');
-        write_count(out, NULL, buckets[i].value);
-        write_count(out, NULL, buckets[i].count);
-        write_close(out, ']');
-    }
-    write_close(out, ']');
+    if (histogram)
+        report_histogram(out, buckets, count);
 }
 
 static void write_metric(struct writer *out, const char *name, const struct row *row,

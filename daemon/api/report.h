@@ -28,3 +28,4 @@ void report_user_and_system(struct writer *out, const struct stat_summary *cpu,
                             uint64_t user_ticked_ns, uint64_t system_ticked_ns);
 
 void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram);
+void report_histogram(struct writer *out, const struct stat_bucket *buckets, size_t count);
