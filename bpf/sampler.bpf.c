@@ -276,7 +276,7 @@ static __always_inline bool take_begin(struct take *take, __u32 scratch)
     head->sampler = sampler_id;
     head->flags = 0;
     head->time_ns = bpf_ktime_get_ns();
-    head->program = TASK_FIELD(task, self_exec_id);
+    head->program = program_of(task);
     head->ghc_thread = 0;
     __builtin_memset(head->pieces, 0, sizeof(head->pieces));
     BPF_CORE_READ_INTO(&head->comm, (struct task_struct___stacks *)task, comm);

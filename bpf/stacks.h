@@ -10,6 +10,7 @@
 
 struct mm_struct {
     unsigned long start_stack;
+    unsigned long end_code;
 } CORE;
 
 struct task_struct___stacks {
@@ -30,6 +31,12 @@ struct task_struct___stacks {
 } CORE;
 
 #define TASK_FIELD(task, ...) BPF_CORE_READ((struct task_struct___stacks *)(task), __VA_ARGS__)
+
+/* perfctl reads the same two from /proc, and so knows whether it has this program's names. */
+static __always_inline __u64 program_of(struct task_struct *task)
+{
+    return TASK_FIELD(task, mm, start_stack) + TASK_FIELD(task, mm, end_code);
+}
 
 /* What follows the header of a chunk of a Haskell stack. Its words come next. */
 struct ghc_chunk {

@@ -26,10 +26,10 @@ struct collector {
     struct harvest *harvest;
     pid_t pid;
     bool haskell;
-    struct space *space; /* NULL once the process has run a program that cannot be read */
-    bool has_program;
-    json_int_t program;
-    bool refreshed; /* for this reply */
+    struct space *space;
+    bool has_samples;
+    bool refreshed;  /* for this reply */
+    uint64_t sought; /* the last program whose space was looked for, for this reply */
     struct sieve *sieve;
     struct sleeper *sleepers;
     struct frames frames;
@@ -56,12 +56,9 @@ struct collector *collector_new(struct harvest *harvest, pid_t pid, bool haskell
 
 static void close_space(struct collector *collector)
 {
-    if (!collector->space)
-        return;
     for (const char *const *advice = space_advice(collector->space); *advice; advice++)
         report_note(collector->harvest->remarks, "%s", *advice);
     space_close(collector->space);
-    collector->space = NULL;
 }
 
 static void forget_sleeper(struct collector *collector, struct sleeper *sleeper)
@@ -82,27 +79,43 @@ void collector_free(struct collector *collector)
     free(collector);
 }
 
-/* Names come from the program that the sample was taken in. */
-static void follow_program(struct collector *collector, const struct sample *sample,
+static void seek_program(struct collector *collector, uint64_t program, bool haskell)
+{
+    struct space *space;
+
+    collector->sought = program;
+    if (space_open(collector->pid, haskell, &space))
+        return;
+    if (space_program(space) != program) {
+        space_close(space);
+        return;
+    }
+    close_space(collector);
+    collector->space = space;
+    collector->haskell = haskell;
+}
+
+/* Names come from the program that the sample was taken in. Returns false if that has gone. */
+static bool follow_program(struct collector *collector, const struct sample *sample,
                            const json_t *reply)
 {
-    json_int_t program = field_integer(sample->fields, "program");
+    uint64_t program = field_integer(sample->fields, "program");
     bool haskell = strcmp(field_text(reply, "runtime"), "ghc") == 0;
 
-    if (collector->has_program ? program != collector->program : haskell != collector->haskell) {
-        close_space(collector);
-        collector->haskell = haskell;
-        if (space_open(collector->pid, haskell, &collector->space))
-            collector->space = NULL;
-    } else if (collector->space && !collector->refreshed &&
-               (!collector->has_program ||
-                (sample->has_registers &&
-                 space_code_kind(collector->space, sample->native.ip) == CODE_NONE))) {
+    if ((program != space_program(collector->space) || haskell != collector->haskell) &&
+        program != collector->sought)
+        seek_program(collector, program, haskell);
+    if (program != space_program(collector->space))
+        return false;
+    if (!collector->refreshed &&
+        (!collector->has_samples ||
+         (sample->has_registers &&
+          space_code_kind(collector->space, sample->native.ip) == CODE_NONE))) {
         space_refresh(collector->space);
         collector->refreshed = true;
     }
-    collector->has_program = true;
-    collector->program = program;
+    collector->has_samples = true;
+    return true;
 }
 
 static bool matches(const char *pattern, const char *label)
@@ -128,13 +141,26 @@ static bool runs_event_loop(const struct frames *frames)
     return false;
 }
 
+/*
+ * A foreign call that began before the attach is known by its OS thread alone. Those of the I/O and
+ * timer managers go straight to the kernel's wait.
+ */
+static bool is_in_programs_call(const struct frames *frames)
+{
+    const char *callee = frames->from_haskell ? frames->items[frames->from_haskell].name : NULL;
+
+    return callee && !matches("*epoll_wait", callee) && !matches("poll", callee) &&
+           !matches("*_poll", callee);
+}
+
 static bool is_rts_thread(const struct collector *collector, const json_t *fields,
                           const char *label)
 {
     return collector->haskell &&
            (matches("TimerManager", label) || matches("IOManager on cap *", label) ||
             matches("ghc_ticker", label) ||
-            (field_true(fields, "blocked") && is_worker(collector, fields, label)));
+            (field_true(fields, "blocked") && is_worker(collector, fields, label) &&
+             !is_in_programs_call(&collector->frames)));
 }
 
 /* Finds the sample's stack and thread, unless the options leave it out. */
@@ -154,10 +180,10 @@ static bool admit(struct collector *collector, const json_t *fields, const json_
     if (!sieve_admits(collector->sieve, thread.label, json_object_get(fields, "windows")))
         return false;
     sample_decode(&sample, fields);
-    follow_program(collector, &sample, reply);
     frames->items[0] = unreadable;
     frames->count = 1;
-    if (collector->space)
+    frames->from_haskell = 0;
+    if (follow_program(collector, &sample, reply))
         frames_find(frames, collector->space, &sample, is_worker(collector, fields, thread.label));
     sample_clear(&sample);
     if (!rts_wanted && (is_rts_thread(collector, fields, thread.label) ||
@@ -226,12 +252,13 @@ void collector_take(struct collector *collector, const json_t *reply)
     size_t i;
 
     collector->refreshed = false;
+    collector->sought = 0;
     json_array_foreach(json_object_get(reply, "samples"), i, item)
         take_sample(collector, item, reply);
     json_array_foreach(json_object_get(reply, "closed"), i, item)
         sieve_close(collector->sieve, field_integer(item, "id"), field_integer(item, "wall_ns"));
     /* Afterwards, since these samples may be of a program that the process has just left. */
-    if (collector->space && !collector->refreshed && !field_true(reply, "ended") &&
+    if (!collector->refreshed && !field_true(reply, "ended") &&
         json_array_size(json_object_get(reply, "samples")))
         space_refresh(collector->space);
 }

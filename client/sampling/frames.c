@@ -133,8 +133,10 @@ static void add_haskell(struct frames *frames, struct space *space, const struct
         size_t count = space_name(space, native->haskell_ip,
                                   native->count ? ADDRESS_RETURN : ADDRESS_RUNNING, caller);
 
-        if (native->count)
+        if (native->count) {
+            frames->from_haskell = frames->count - 1;
             add_border(frames, sample, caller);
+        }
         memcpy(frames->items + frames->count, caller, count * sizeof(*caller));
         frames->count += count;
     } else {
@@ -146,6 +148,16 @@ static void add_haskell(struct frames *frames, struct space *space, const struct
     add_haskell_callers(frames, space, sample, sp);
 }
 
+/*
+ * A blocked sample stands until its thread next runs, which can be long after the collection. A
+ * foreign call that began before the attach is in no known slice, and runs beside the collector.
+ */
+static bool is_collecting(const json_t *fields, const struct unwound *native)
+{
+    return field_true(fields, "gc") && !field_true(fields, "blocked") &&
+           (native->end != UNWIND_HASKELL || field_true(fields, "worker"));
+}
+
 void frames_find(struct frames *frames, struct space *space, const struct sample *sample,
                  bool of_runtime)
 {
@@ -153,7 +165,7 @@ void frames_find(struct frames *frames, struct space *space, const struct sample
     bool haskell = strcmp(field_text(fields, "kind"), "haskell") == 0;
     struct unwound native;
 
-    frames->count = 0;
+    frames->count = frames->from_haskell = 0;
     if (field_true(fields, "blocked"))
         add_mark(frames, blocked_name(field_text(fields, "reason")), FRAME_BLOCKED);
     else if (field_true(fields, "kernel"))
@@ -164,7 +176,7 @@ void frames_find(struct frames *frames, struct space *space, const struct sample
     }
     native = add_native(frames, space, sample);
     /* A slice begins and ends in the scheduler, where the native stack is whole. */
-    if (of_runtime && field_true(fields, "gc"))
+    if (of_runtime && is_collecting(fields, &native))
         add_mark(frames, "[GC]", FRAME_GC);
     else if (native.end == UNWIND_HASKELL || (haskell && native.end != UNWIND_WHOLE))
         add_haskell(frames, space, sample, &native);

@@ -13,6 +13,7 @@
 struct frames {
     struct frame items[FRAMES_MAX]; /* innermost first */
     size_t count;
+    size_t from_haskell; /* the index of the C function that Haskell code called, or 0 */
 };
 
 /* `of_runtime` says that the OS thread is one of GHC's own. */

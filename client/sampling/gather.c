@@ -241,6 +241,7 @@ static void add_up(struct gathering *gathering)
     struct harvest *harvest = &gathering->result->harvest;
     struct profile_info *info = &gathering->result->info;
     json_t *sum = json_object();
+    bool misses_waits = false;
 
     for (size_t i = 0; i < gathering->count; i++) {
         static const char *const keys[] = {"time_ns", "covered_ns", "lost", "lost_blocks",
@@ -251,6 +252,8 @@ static void add_up(struct gathering *gathering)
             collector_free(subject->collector);
         for (size_t j = 0; j < sizeof(keys) / sizeof(*keys); j++)
             field_add(sum, subject->last, keys[j]);
+        misses_waits |= (gathering->options->given & OPTION(WALL)) && subject->last &&
+                        strcmp(field_text(subject->last, "runtime"), "ghc") == 0;
         if (field_integer(subject->last, "time_ns") > info->duration_ns)
             info->duration_ns = field_integer(subject->last, "time_ns");
     }
@@ -259,6 +262,9 @@ static void add_up(struct gathering *gathering)
                          : 1;
     info->lost = harvest->lost + field_integer(sum, "lost");
     info->filtered = harvest->counts.filtered;
+    if (misses_waits)
+        report_note(harvest->remarks, "a Haskell thread's wait that has lasted since before the "
+                                      "profile is not seen, except in a foreign call");
     if (field_integer(sum, "lost_blocks"))
         report_note(harvest->remarks,
                     "%s records of Haskell threads that blocked or went on were lost, so blocked "

@@ -16,6 +16,8 @@
 #include "support/memory.h"
 
 #define DELETED " (deleted)"
+#define STAT_END_CODE 27 /* fields, as proc(5) counts them */
+#define STAT_START_STACK 28
 
 static void close_if_open(int fd)
 {
@@ -81,6 +83,20 @@ static void read_status(struct process *process, pid_t tid)
     fclose(file);
 }
 
+static uint64_t read_program(const struct process *process, pid_t tid)
+{
+    int fd = open_in_thread(process, tid, "stat", O_RDONLY);
+    char text[1024] = "";
+    const char *field = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
+    uint64_t program = 0;
+
+    close_if_open(fd);
+    for (int number = 3; field && (field = strchr(field + 1, ' ')); number++)
+        if (number == STAT_END_CODE || number == STAT_START_STACK)
+            program += strtoull(field, NULL, 10);
+    return program;
+}
+
 static int bind_to_thread(struct process *process)
 {
     pid_t tid = live_thread(process);
@@ -88,8 +104,17 @@ static int bind_to_thread(struct process *process)
 
     if (fd < 0)
         return fd;
+
+    /* After the maps were opened: an exec in between leaves those empty. */
+    uint64_t program = read_program(process, tid);
+
+    if (process->maps_fd >= 0 && program != process->program) {
+        close(fd);
+        return -ESRCH;
+    }
     close_if_open(process->maps_fd);
     process->maps_fd = fd;
+    process->program = program;
     if (process->root_fd < 0)
         process->root_fd = open_in_thread(process, tid, "root", O_PATH | O_DIRECTORY);
     read_status(process, tid);

@@ -15,6 +15,7 @@ struct process {
     pid_t pid;
     pid_t inner_pid; /* in its own namespace */
     uid_t user;
+    uint64_t program; /* as samples have it */
 };
 
 struct process_mapping {

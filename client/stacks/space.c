@@ -154,6 +154,11 @@ void space_close(struct space *space)
     free(space);
 }
 
+uint64_t space_program(const struct space *space)
+{
+    return space->process.program;
+}
+
 const struct mapped *space_find(const struct space *space, uint64_t address)
 {
     const struct range *range = ranges_find(&space->ranges, address);

@@ -24,6 +24,9 @@ struct space;
 int space_open(pid_t pid, bool haskell, struct space **result);
 void space_close(struct space *space);
 
+/* Its names hold only for samples whose `program` is this. */
+uint64_t space_program(const struct space *space);
+
 /* Takes up what has been mapped since, and new lines of the perf map. Quick if nothing is new. */
 void space_refresh(struct space *space);
 

@@ -38,6 +38,7 @@ struct sampler {
     /* The look at blocked threads can wait for the process's pages, and so has a thread. */
     struct walk *walks;
     size_t walk_count;
+    uint64_t interval_ns;
     int timer_fd;
     int stop_fd;
     pthread_t thread;
@@ -179,16 +180,36 @@ static void walk_threads(struct sampler *sampler, const struct walk *walk)
     close(fd);
 }
 
+/* Returns false once the sampler is to stop. */
+static bool sleep_until(struct sampler *sampler, uint64_t due_ns)
+{
+    struct itimerspec timer = {.it_value = {due_ns / NS_PER_S, due_ns % NS_PER_S}};
+    struct pollfd events[] = {{.fd = sampler->stop_fd, .events = POLLIN},
+                              {.fd = sampler->timer_fd, .events = POLLIN}};
+
+    timerfd_settime(sampler->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
+    while (poll(events, ARRAY_LENGTH(events), -1) < 0)
+        continue;
+    return !events[0].revents;
+}
+
+/*
+ * A look takes a CPU from the program. At a fixed phase it would do so at all of that CPU's samples
+ * or at none, so each interval has its look at a random time.
+ */
 static void *walk_at_ticks(void *context)
 {
     struct sampler *sampler = context;
-    struct pollfd events[] = {{.fd = sampler->stop_fd, .events = POLLIN},
-                              {.fd = sampler->timer_fd, .events = POLLIN}};
-    uint64_t ticks;
+    uint64_t from_ns = clock_now_ns();
+    uint64_t due_ns = from_ns + arc4random_uniform(sampler->interval_ns);
 
-    while (poll(events, ARRAY_LENGTH(events), -1) < 0 || !events[0].revents) {
-        if (read(sampler->timer_fd, &ticks, sizeof(ticks)) != sizeof(ticks))
-            continue;
+    while (sleep_until(sampler, due_ns)) {
+        uint64_t ticks = 0;
+
+        for (uint64_t now_ns = clock_now_ns(); due_ns <= now_ns; ticks++) {
+            from_ns += sampler->interval_ns;
+            due_ns = from_ns + arc4random_uniform(sampler->interval_ns);
+        }
         sampler->bpf->bss->ticks = ticks;
         for (size_t i = 0; i < sampler->walk_count; i++)
             walk_threads(sampler, &sampler->walks[i]);
@@ -198,9 +219,9 @@ static void *walk_at_ticks(void *context)
 
 static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
 {
-    struct timespec interval = {plan->interval_ns / NS_PER_S, plan->interval_ns % NS_PER_S};
     int error;
 
+    sampler->interval_ns = plan->interval_ns;
     sampler->walks = memory_zeroed(plan->process_count, sizeof(*sampler->walks));
     for (size_t i = 0; i < plan->process_count; i++) {
         union bpf_iter_link_info info = {0};
@@ -216,8 +237,7 @@ static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
     }
     sampler->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     sampler->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (sampler->timer_fd < 0 || sampler->stop_fd < 0 ||
-        timerfd_settime(sampler->timer_fd, 0, &(struct itimerspec){interval, interval}, NULL) < 0)
+    if (sampler->timer_fd < 0 || sampler->stop_fd < 0)
         return -errno;
     error = pthread_create(&sampler->thread, NULL, walk_at_ticks, sampler);
     sampler->has_thread = !error;

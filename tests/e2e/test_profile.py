@@ -1,5 +1,6 @@
 """Stack profiles of native programs, and the command's options."""
 
+import cmath
 import os
 import pty
 import signal
@@ -10,6 +11,7 @@ from pytest import approx
 from harness import TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code
+from harness.isolation import ALICE, BOB, as_user, connect_as
 from harness.stacks import Stacks, profiling
 from harness.varlink import VarlinkError
 
@@ -133,6 +135,51 @@ def test_names_follow_an_exec_and_outlast_the_process(perfd, launch):
     assert profile.stacks.count("parse", "heavy") == 0
 
 
+def test_names_follow_an_exec_before_the_first_sample(perfd, launch):
+    second = build_c("hot.c", "-no-pie", "-O0", "-Dheavy=second")
+    workload = launch(build_c("hot.c", "-no-pie"))
+    with profiling(perfd.perfctl, workload.pid, interval="20ms") as profile:
+        workload.send("exec", second)
+        workload.wait_ready()
+        wait_until(lambda: perfd.traced(workload.pid)["coverage"] < 1, "the exec")
+        workload.ask("split", 1, 100000)
+    assert profile.stacks.count("main", "parse", "second") > 0
+    assert profile.stacks.count("heavy") == 0
+
+
+@pytest.mark.service
+def test_a_program_that_has_gone_never_gets_its_successors_names(perfd, launch):
+    second = build_c("hot.c", "-no-pie", "-O0", "-Dheavy=second")
+    third = build_c("hot.c", "-no-pie", "-O0", "-Dheavy=third")
+    workload = launch(build_c("hot.c", "-no-pie"))
+    with profiling(perfd.perfctl, workload.pid, interval="5ms") as profile:
+        workload.ask("deep", 1)
+        profile.client.send_signal(signal.SIGSTOP)
+        workload.send("exec", second)
+        workload.wait_ready()
+        perfd.perfctl.attach(workload.pid)
+        workload.ask("split", 1, 50000)
+        workload.send("exec", third)
+        workload.wait_ready()
+        profile.client.send_signal(signal.SIGCONT)
+    assert profile.stacks.count("third") == 0
+    assert profile.stacks.count("[unknown: the program has gone]") > 0
+    assert profile.stacks.count("main", "roomy", "heavy") > 0
+
+
+def test_blocked_threads_are_not_looked_at_in_step_with_the_cpus_samples(perfd, launch):
+    """The look takes a CPU, whose sample would then miss the program every time or never."""
+    workload = launch(hot())
+    with perfd.connect() as connection:
+        span = connection.call("Measure", pid=workload.pid)["span"]
+        interval_ns = connection.call("Profile", spans=[span], wall=True)["interval_ns"]
+        workload.ask("wait", 100, 1000)
+        samples = connection.call("Samples", span=span, stop=True)["samples"]
+    phases = [cmath.exp(2j * cmath.pi * (sample["time_ns"] % interval_ns) / interval_ns)
+              for sample in samples if sample.get("blocked")]
+    assert abs(sum(phases)) < 3.5 * len(phases) ** 0.5
+
+
 def test_a_profile_leaves_the_figures_of_an_attach_whole(perfctl, traced):
     workload = traced(hot())
     with profiling(perfctl, workload.pid, "--wall"):
@@ -190,6 +237,39 @@ def test_what_a_slow_reader_misses_is_counted(perfd, launch):
         reply = connection.call("Samples", span=span, stop=True)
     assert reply["lost"] > len(reply["samples"]) > 0
     assert reply["lost"] + len(reply["samples"]) == approx(used_ns / 1e6, rel=0.25)
+
+
+@pytest.mark.service
+def test_a_setuid_program_ends_a_users_profile(perfd, traced, stage):
+    workload = traced(stage.put("app"), **as_user(ALICE))
+    program = stage.put("setuid")
+    os.chown(program, BOB, ALICE)
+    program.chmod(0o4750)
+    with connect_as(perfd, ALICE) as alice:
+        span = alice.call("Measure", pid=workload.pid)["span"]
+        alice.call("Profile", spans=[span], interval_ns=1_000_000, wall=True)
+        workload.send("exec", program)
+        workload.wait_ready()
+        with pytest.raises(VarlinkError, match="NotPermitted"):
+            alice.call("Samples", span=span)
+
+
+@pytest.mark.service
+@pytest.mark.parametrize("victim", ["process", "client", "perfd"])
+def test_an_end_while_the_sampler_opens_leaves_nothing_behind(perfd, launch, victim):
+    workload = launch(hot())
+    with perfd.connect() as connection:
+        span = connection.call("Measure", pid=workload.pid)["span"]
+        connection.send("Profile", spans=[span], interval_ns=1_000_000, wall=True)
+        if victim == "process":
+            workload.finish()
+            connection.receive()
+            wait_until(lambda: connection.call("Samples", span=span)["ended"], "its end")
+        elif victim == "perfd":
+            perfd.stop()
+    if victim != "process":
+        wait_until(lambda: not files_with_changed_code(workload.pid), "the probes to go")
+        assert workload.ask("split", 1, 1000)["heavy_ns"] > 0
 
 
 @pytest.mark.service

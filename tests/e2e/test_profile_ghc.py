@@ -3,6 +3,7 @@
 import re
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -46,7 +47,8 @@ def test_deep_stacks_cross_chunks_and_are_cut_with_a_mark(perfctl, hot):
     with profiling(perfctl, workload.pid, "--include", "server") as deep:
         workload.ask("deep", 20000)
     assert shallow.stacks.share(*["Main.descend"] * 300, "Main.heavy") > 0.8
-    assert shallow.stacks.count(*["Main.descend"] * 301) == shallow.stacks.count("[depth limit]") == 0
+    assert shallow.stacks.count(*["Main.descend"] * 301) == 0
+    assert shallow.stacks.count("[depth limit]") == 0
     assert deep.stacks.count("[depth limit]", "Main.heavy") == deep.stacks.count("Main.heavy") > 0
 
 
@@ -107,6 +109,22 @@ def test_wall_shows_where_haskell_threads_block(perfctl, hot):
 
 
 @pytest.mark.matrix
+def test_wall_sees_a_foreign_call_that_began_before_the_profile(perfctl, hot):
+    workload = hot("-threaded")
+    workload.send("sleep", 600_000)
+    wait_until(lambda: any("nanosleep" in path.read_text()
+                           for path in Path(f"/proc/{workload.pid}/task").glob("*/wchan")),
+               "the foreign call")
+    done = perfctl("profile", "--pid", workload.pid, "--wall", "--duration", "200ms",
+                   "--format", "folded")
+    print(done.stdout)
+    stacks = Stacks(done.stdout)
+    assert stacks.count("[foreign call]", "measure_sleep", "[blocked]") \
+        == stacks.count("[blocked]") > 0
+    assert "since before the profile" in done.stderr
+
+
+@pytest.mark.matrix
 def test_the_runtimes_threads_are_left_out_unless_asked_for(perfctl, hot):
     workload = hot("-threaded")
     with profiling(perfctl, workload.pid, "--wall") as plain, \
@@ -122,6 +140,16 @@ def test_the_runtimes_threads_are_left_out_unless_asked_for(perfctl, hot):
     assert plain.stacks.count("Main.awaitReply", "[blocked on MVar]") > 0
 
 
+@pytest.mark.matrix
+def test_what_sleeps_or_runs_beside_a_collection_is_not_the_collector(perfctl, hot):
+    workload = hot("-threaded", rts="-N2 -qg")
+    workload.ask("background")
+    with profiling(perfctl, workload.pid, "--wall", "--rts-threads") as profile:
+        workload.ask("collect")
+    assert profile.stacks.count("[GC]") > 0 == profile.stacks.count("[GC]", "[blocked]")
+    assert profile.stacks.count("measure_spin") > 0 == profile.stacks.count("[GC]", "measure_spin")
+
+
 @pytest.mark.accuracy
 def test_shellchecks_stacks_walk_to_their_end(perfctl):
     with subprocess.Popen([installed("shellcheck"), "--norc", "-"], stdin=subprocess.PIPE,
@@ -130,7 +158,7 @@ def test_shellchecks_stacks_walk_to_their_end(perfctl):
         with profiling(perfctl, shellcheck.pid) as profile:
             shellcheck.communicate(SCRIPT * 12, timeout=TIMEOUT)
     haskell = Stacks("")
-    haskell.update({stack: count for stack, count in profile.stacks.items() if stack[-1] == UNKNOWN})
+    haskell.update(item for item in profile.stacks.items() if item[0][-1] == UNKNOWN)
     print(f"{haskell.count()} of {profile.stacks.count()} samples are in Haskell code, and "
           f"{1 - haskell.share('[callers unknown]'):.1%} of those walk")
     assert haskell.count() > 100

@@ -96,6 +96,7 @@ main = workloadMain $ \line -> case line of
   ["unsafe", duration] -> onThread ((\used -> ["cpu_ns" .= used]) <$> request (work (read duration)))
   ["safe", duration] ->
     onThread ((\used -> ["cpu_ns" .= used]) <$> request (callSafely (1000 * read duration)))
+  ["background"] -> onThread ([] <$ (spawn "caller" (safeSpin 600000000) >> threadDelay 50000))
   ["sleep", duration] -> onThread ([] <$ request (safeSleep (1000 * read duration)))
   ["collect"] -> onThread collect
   _ -> Nothing
