@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "kernel/watch.h"
+#include "session/look.h"
 #include "session/rules.h"
 #include "session/session.h"
-#include "session/survey.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -48,19 +48,6 @@ struct discovery {
     size_t declined_count;
 };
 
-struct look {
-    struct job job;
-    struct discovery *discovery;
-    struct target_cache *cache;
-    struct rule *rules; /* a copy, since a reload may come meanwhile */
-    size_t rule_count;
-    bool everyone;
-    pid_t *pids; /* afterwards positive if it is to be traced, negative for another look, or 0 */
-    size_t count;
-    uint64_t watch;
-    bool told_unmet[CONFIG_RULES_MAX + 1];
-};
-
 static void add_pid(void *context, pid_t pid)
 {
     struct pid_set *set = context;
@@ -69,55 +56,6 @@ static void add_pid(void *context, pid_t pid)
         set->all = true;
     else if (!set->count || set->pids[set->count - 1] != pid)
         set->pids[set->count++] = pid;
-}
-
-/* A first look comes before a second of the same process. */
-static int compare_pids(const void *a, const void *b)
-{
-    pid_t left = *(const pid_t *)a, right = *(const pid_t *)b;
-
-    return abs(left) != abs(right) ? abs(left) - abs(right) : (left < right) - (left > right);
-}
-
-static bool is_worth_tracing(struct look *look, const struct rule *rule, pid_t pid)
-{
-    bool *told = &look->told_unmet[rule - look->rules];
-    struct survey survey;
-
-    survey_process_for(look->cache, pid, &rule->wanted, &survey);
-    if (survey.unmet[0] && !*told) {
-        log_info("rule %s: so far, process %d has nothing for %s", rule->name, pid, survey.unmet);
-        *told = true;
-    }
-    return survey.c_markers || survey.haskell_markers || survey.has_wanted;
-}
-
-static void run_look(struct job *job)
-{
-    struct look *look = (struct look *)job;
-    bool can_change = false;
-    pid_t last = 0;
-
-    for (size_t i = 0; i < look->rule_count; i++)
-        can_change |= look->rules[i].has_user || look->rules[i].unit[0] || look->rules[i].cgroup[0];
-    if (look->everyone)
-        look->pids = identity_list_pids(&look->count);
-    qsort(look->pids, look->count, sizeof(*look->pids), compare_pids);
-    for (size_t i = 0; i < look->count; i++) {
-        pid_t asked = look->pids[i], pid = abs(asked);
-        struct identity identity;
-        const struct rule *rule;
-
-        look->pids[i] = 0;
-        if (pid == last || pid == getpid() || identity_read(pid, &identity))
-            continue;
-        last = pid;
-        rule = rules_match(look->rules, look->rule_count, &identity);
-        if (rule)
-            look->pids[i] = is_worth_tracing(look, rule, pid) ? pid : 0;
-        else if (asked > 0 && can_change && identity.exe[0])
-            look->pids[i] = -pid;
-    }
 }
 
 static bool is_declined(const struct discovery *discovery, const struct identity *identity)
@@ -250,7 +188,7 @@ static void begin_look(struct discovery *discovery)
     if (discovery->looking || discovery->stopped || !(pending->count || pending->all))
         return;
     look = memory_zeroed(1, sizeof(*look));
-    *look = (struct look){.job = {.run = run_look, .done = finish_look},
+    *look = (struct look){.job = {.run = look_run, .done = finish_look},
                           .discovery = discovery,
                           .cache = discovery->manager->target_cache,
                           .rules = memory_zeroed(config->rule_count, sizeof(struct rule)),

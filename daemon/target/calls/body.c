@@ -13,14 +13,6 @@
 #define MIXES_DATA "may hold data among its instructions"
 #define TOO_LARGE "is too large to analyse"
 
-/* A stretch of code that decodes from its first byte to its last. */
-struct piece {
-    uint64_t start, end;
-    const struct frame_record *record; /* or null */
-    struct step *steps;
-    size_t count;
-};
-
 struct place {
     struct piece *piece;
     struct step *step;
@@ -43,64 +35,6 @@ static void refuse(struct walk *walk, const char *reason)
         walk->body->refusal = reason;
 }
 
-static bool holds(const struct piece *piece, uint64_t address)
-{
-    return address >= piece->start && address < piece->end;
-}
-
-static int compare_address(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key, other = ((const struct step *)item)->address;
-
-    return (address > other) - (address < other);
-}
-
-static struct step *step_at(const struct piece *piece, uint64_t address)
-{
-    if (!piece->steps)
-        return NULL;
-    return bsearch(&address, piece->steps, piece->count, sizeof(*piece->steps), compare_address);
-}
-
-static bool find_bounds(const struct code_file *file, uint64_t address, struct piece *piece)
-{
-    const struct frame_record *record = frames_find(file->frames, address);
-    const struct name *name = record ? NULL : names_around(file->names, address);
-
-    if (record)
-        *piece = (struct piece){.start = record->start, .end = record->end, .record = record};
-    else if (name)
-        *piece = (struct piece){.start = name->address, .end = name->address + name->size};
-    return (record || name) && holds(piece, address);
-}
-
-static bool decode(struct walk *walk, struct piece *piece, const uint8_t *bytes)
-{
-    const struct code_file *file = walk->file;
-    step_decoder *decoder =
-        file->binary->machine == EM_X86_64 ? step_decode_x86 : step_decode_arm64;
-    struct frame_cursor cursor;
-    size_t capacity = 0;
-    struct step step;
-
-    if (piece->record)
-        frames_begin(file->frames, piece->record, &cursor);
-    for (uint64_t at = piece->start; at < piece->end; at += step.length) {
-        if (!decoder(&step, at, bytes + (at - piece->start), piece->end - at) || step.strange)
-            return false;
-        /* Its own address is that of code. */
-        if (holds(piece, step.operand) && (step.uses_memory || step.operand != piece->start))
-            return false;
-        step.framed = piece->record && frames_has_frame(&cursor, at);
-        if (piece->count == capacity) {
-            capacity = capacity ? 2 * capacity : 64;
-            piece->steps = memory_resize(piece->steps, capacity, sizeof(step));
-        }
-        piece->steps[piece->count++] = step;
-    }
-    return true;
-}
-
 /* The piece that holds `address`. Null once the body is refused. */
 static struct piece *get_piece(struct walk *walk, uint64_t address)
 {
@@ -109,10 +43,10 @@ static struct piece *get_piece(struct walk *walk, uint64_t address)
     uint64_t offset;
 
     for (size_t i = 0; i < walk->piece_count; i++) {
-        if (holds(&walk->pieces[i], address))
+        if (piece_holds(&walk->pieces[i], address))
             return &walk->pieces[i];
     }
-    if (!find_bounds(file, address, &found) ||
+    if (!piece_find_bounds(file, address, &found) ||
         !binary_code_offset(file->binary, found.start, &offset)) {
         refuse(walk, "has code whose bounds neither a symbol nor the unwind table gives");
         return NULL;
@@ -127,15 +61,13 @@ static struct piece *get_piece(struct walk *walk, uint64_t address)
     }
 
     struct piece *piece = &walk->pieces[walk->piece_count++];
-    uint8_t *bytes = memory_zeroed(size + 1, 1);
 
     *piece = found;
     walk->bytes += size;
     file->decoded_bytes += size;
     walk->has_hidden_paths |= piece->record && piece->record->has_handlers;
-    if (binary_read(file->binary, piece->start, bytes, size) != size || !decode(walk, piece, bytes))
+    if (!piece_decode(file, piece))
         refuse(walk, MIXES_DATA);
-    free(bytes);
     return walk->body->refusal ? NULL : piece;
 }
 
@@ -154,7 +86,7 @@ static void reach(struct walk *walk, struct piece *piece, struct step *step)
 static struct step *reach_address(struct walk *walk, uint64_t address)
 {
     struct piece *piece = get_piece(walk, address);
-    struct step *step = piece ? step_at(piece, address) : NULL;
+    struct step *step = piece ? piece_step_at(piece, address) : NULL;
 
     if (!step) {
         refuse(walk, "jumps into the middle of an instruction");
@@ -215,12 +147,12 @@ static void follow_jump(struct walk *walk, struct place place)
         add_exit(walk, place, EXIT_LOOP);
         return;
     }
-    if (holds(place.piece, target)) {
+    if (piece_holds(place.piece, target)) {
         reach_address(walk, target);
         return;
     }
 
-    bool is_known = find_bounds(walk->file, target, &bounds);
+    bool is_known = piece_find_bounds(walk->file, target, &bounds);
 
     /* A compiler lets a path that cannot be taken lead to the function's end. */
     for (size_t i = 0; i < walk->piece_count; i++) {
@@ -250,7 +182,7 @@ static bool is_switch(const struct walk *walk, struct place place)
         return true;
     if (jump->table) {
         binary_read(walk->file->binary, jump->table, &first_case, sizeof(first_case));
-        return holds(place.piece, first_case) && first_case != place.piece->start;
+        return piece_holds(place.piece, first_case) && first_case != place.piece->start;
     }
     for (const struct step *step = jump;
          step > place.piece->steps && jump - step < SUM_STEPS_MAX;) {
@@ -290,7 +222,7 @@ static void visit(struct walk *walk, struct place place)
         add_exit(walk, place, EXIT_OUTWARD);
     else if (step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH)
         follow_jump(walk, place);
-    else if (step->flow == FLOW_CALL && holds(place.piece, step->target) &&
+    else if (step->flow == FLOW_CALL && piece_holds(place.piece, step->target) &&
              step->target != place.piece->start && step->target != walk->body->address)
         refuse(walk, "calls into its own middle");
     if (step->flow == FLOW_ON || step->flow == FLOW_CALL || step->flow == FLOW_BRANCH)

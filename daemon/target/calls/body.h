@@ -1,23 +1,12 @@
 /* One function's code: where a probe sees it begin, and every instruction by which it can end. */
 #pragma once
 
-#include "target/calls/frames.h"
-#include "target/calls/names.h"
-#include "target/calls/step.h"
+#include "target/calls/piece.h"
 
 #define BODY_PIECES_MAX 16
 #define BODY_BYTES_MAX (1 << 20)
 #define BODY_EXITS_MAX 256
 #define BODY_FILE_BYTES_MAX (32 << 20) /* of all the functions that are decoded in one file */
-
-/* A file's code, and what tells its functions apart. */
-struct code_file {
-    const struct binary *binary;
-    const struct names *names;
-    const struct frames *frames;
-    bool slow_sites;
-    uint64_t decoded_bytes; /* and other work that the file can make large */
-};
 
 enum exit_kind {
     EXIT_RETURN,
