@@ -42,7 +42,9 @@ void command_help(FILE *out, const struct command *command)
 {
     if (command) {
         fprintf(out, "Usage: perfctl %s%s [OPTION]...%s%s\n\n", command->name,
-                command->options & OPTION(PID) ? " --pid N|--unit NAME|--comm NAME" : "",
+                (command->options & OPTION(PID)) && !command->process_optional
+                    ? " --pid N|--unit NAME|--comm NAME"
+                    : "",
                 !command->operands     ? ""
                 : command->takes_files ? " "
                                        : " -- ",

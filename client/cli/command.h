@@ -14,9 +14,10 @@ struct command {
     const char *name;
     const char *summary;
     const char *description;
-    option_set options;   /* beside the global ones; one of OPTIONS_PROCESS is needed if taken */
-    const char *operands; /* what help calls them; NULL if it takes none */
-    bool takes_files;     /* its operands are files, and options may stand among them */
+    option_set options;    /* beside the global ones; one of OPTIONS_PROCESS is needed if taken */
+    const char *operands;  /* what help calls them; NULL if it takes none */
+    bool process_optional; /* it needs none of OPTIONS_PROCESS, though it takes them */
+    bool takes_files;      /* its operands are files, and options may stand among them */
     const char *help[OPTION_COUNT];            /* where an option means something else than usual */
     int (*run)(const struct options *options); /* returns the exit status */
 };

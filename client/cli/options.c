@@ -282,7 +282,8 @@ static int check_complete(const struct options *options)
         text_say("unexpected argument '%s'", *options->operands);
     else if (command->operands && !*options->operands)
         text_say("%s needs %s", command->name, command->operands);
-    else if ((command->options & OPTION(PID)) && !(options->given & OPTIONS_PROCESS))
+    else if ((command->options & OPTION(PID)) && !command->process_optional &&
+             !(options->given & OPTIONS_PROCESS))
         text_say("%s needs --pid N, --unit NAME or --comm NAME", command->name);
     else if (__builtin_popcountll(options->given & OPTIONS_PROCESS) > 1)
         text_say("give only one of --pid, --unit and --comm");

@@ -202,6 +202,7 @@ static int run(const struct options *options)
     struct top top = {
         .options = options,
         .signal_fd = -1,
+        .sampler = {.pid = options->pid, .selector = options->selector},
         .interactive = options->format == RENDER_TABLE && terminal_usable(),
         .screen = {
             .listing = {.sort = SORT_CPU, .tag = options->view.tag, .limit = options->view.limit},
@@ -245,8 +246,9 @@ const struct command command_top = {
                    "itself. --sort takes " LISTING_SORT_NAMES ". On a terminal, the last line "
                    "lists the keys; piped, it prints a block for each interval, or with --json a "
                    "line.",
-    .options = OPTION(INTERVAL) | OPTION(DURATION) | OPTION(SORT) | OPTION(TAG) | OPTION(LIMIT) |
-               OPTION(JSON),
+    .process_optional = true,
+    .options = OPTIONS_PROCESS | OPTION(INTERVAL) | OPTION(DURATION) | OPTION(SORT) | OPTION(TAG) |
+               OPTION(LIMIT) | OPTION(JSON),
     .help = {[OPTION_SORT] = "the column: cpu (the default), rate, p50, p99, alloc, pid or tag",
              [OPTION_INTERVAL] = "the time between two updates"},
     .run = run,

@@ -33,8 +33,12 @@ static bool comm_fits(const char *typed, const char *comm)
 
 bool selection_fits(const struct selector *selector, const json_t *process)
 {
-    return selector->unit ? unit_fits(selector->unit, field_text(process, "unit"))
-                          : comm_fits(selector->comm, field_text(process, "comm"));
+    if (!selector->unit)
+        return comm_fits(selector->comm, field_text(process, "comm"));
+    /* As in the history, it may name the service of a rule. */
+    return unit_fits(selector->unit, field_text(process, "unit")) ||
+           (field_present(process, "rule") &&
+            strcmp(selector->unit, field_text(process, "service")) == 0);
 }
 
 static void mark_superseded(const json_t *processes)

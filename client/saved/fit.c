@@ -74,17 +74,6 @@ static char *lack_of(const json_t *report, const char *option, const char *typed
     return problem;
 }
 
-static bool some_row_has(const json_t *rows, const char *key)
-{
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach(rows, i, row)
-        if (field_present(row, key))
-            return true;
-    return false;
-}
-
 static bool has_histograms(const json_t *rows)
 {
     const json_t *row;
@@ -117,7 +106,7 @@ static char *find_obstacle(const struct view *view, bool by_given, const json_t 
     if (by_given && view->by < saved_by)
         return memory_format("--by %s: it was saved by %s, and its rows cannot be split again",
                              rows_by_names[view->by], rows_by_names[saved_by]);
-    if (view->others && !some_row_has(rows, "others"))
+    if (view->others && !rows_any_has(rows, "others"))
         return memory_format("--others: it was measured without --whole-process");
     if (view->histogram && !has_histograms(rows))
         return memory_format("--histogram: it holds no histograms");

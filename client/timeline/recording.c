@@ -243,7 +243,7 @@ void recording_say_gaps(const struct recording *recording, const char *lead)
                      units_time((double)recording->gap_ns[reason]).text, reasons[reason].why);
     }
     if (recording->unclosed)
-        text_say("%s%s window%s never closed, and only the start is marked", lead,
+        text_say("%s%s window%s had no end that was seen, and only the start is marked", lead,
                  units_exact(recording->unclosed).text, text_plural(recording->unclosed));
     if (open)
         text_say("%s%s window%s still open at the end, and %s left out", lead,

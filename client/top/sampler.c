@@ -68,6 +68,13 @@ static int read_process(struct reading *reading, const json_t *status, const cha
     return 0;
 }
 
+static bool is_wanted(const struct sampler *sampler, const json_t *status)
+{
+    if (sampler->selector.unit || sampler->selector.comm)
+        return selection_fits(&sampler->selector, status);
+    return !sampler->pid || field_integer(status, "pid") == sampler->pid;
+}
+
 static int read_processes(struct reading *reading, const json_t *processes)
 {
     json_t *newest = json_object(), *status;
@@ -83,7 +90,7 @@ static int read_processes(struct reading *reading, const json_t *processes)
         json_object_set(newest, pid, status);
     }
     json_object_foreach(newest, key, status)
-        if (!error)
+        if (!error && is_wanted(reading->sampler, status))
             error = read_process(reading, status, key);
     json_decref(newest);
     return error;
@@ -107,8 +114,9 @@ int sampler_read(struct sampler *sampler, struct connection *connection, json_t 
                         "duration_ns", (json_int_t)(began_ns - sampler->began_ns), "processes",
                         reading.processes, "windows", reading.rows);
     sampler_clear(sampler);
-    if (!error)
-        *sampler = (struct sampler){json_incref(reading.totals), began_ns, unix_ns};
+    sampler->totals = error ? NULL : json_incref(reading.totals);
+    sampler->began_ns = began_ns;
+    sampler->began_unix_ns = unix_ns;
     json_decref(status);
     json_decref(reading.totals);
     json_decref(reading.processes);
@@ -119,5 +127,5 @@ int sampler_read(struct sampler *sampler, struct connection *connection, json_t 
 void sampler_clear(struct sampler *sampler)
 {
     json_decref(sampler->totals);
-    *sampler = (struct sampler){0};
+    sampler->totals = NULL;
 }

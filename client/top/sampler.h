@@ -4,9 +4,12 @@
 #include <stdint.h>
 
 #include "link/connection.h"
+#include "link/selection.h"
 
-/* All zeroes is a new one. */
+/* All zeroes is a new one, of all processes. */
 struct sampler {
+    pid_t pid; /* these two narrow it, if they are set */
+    struct selector selector;
     json_t *totals;   /* the last reply of Totals, by pid; NULL before the first reading */
     int64_t began_ns; /* when that reading began */
     int64_t began_unix_ns;

@@ -1,5 +1,6 @@
 #include "support/config_keys.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -53,8 +54,8 @@ static double parse_bytes(const char *text)
     end += strspn(end, " ");
     if (!*end)
         return bytes;
-    prefix = strchr(prefixes, *end++);
-    if (!prefix || (*end && strcmp(end, "B") != 0 && strcmp(end, "iB") != 0))
+    prefix = strchr(prefixes, toupper((unsigned char)*end++));
+    if (!prefix || (*end && strcasecmp(end, "B") != 0 && strcasecmp(end, "iB") != 0))
         return 0;
     return bytes * (double)(1024ULL << 10 * (prefix - prefixes));
 }

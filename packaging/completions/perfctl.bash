@@ -11,7 +11,7 @@ _perfctl_options() {
     '') echo --version ;;
     windows) echo "$process --duration $tracing $view --since --until --build $format" ;;
     slow) echo "$process --duration $tracing --tag -n --since --until --build --json" ;;
-    top) echo --interval --duration --sort --tag -n --json ;;
+    top) echo "$process --interval --duration --sort --tag -n --json" ;;
     profile)
         echo "$process --duration --enable-ghc-events --func --usdt -n --interval --event --wall"
         echo --window --slower-than --include --exclude --rts-threads --format -o --output --json

@@ -36,7 +36,8 @@ and on *PATH*.
 
 *top*
 	Shows the rate, p50, p99, CPU share and allocation rate of each tag of each traced process, over
-	the last *--interval*: 1s by default, and at least 50ms. It traces nothing itself, and needs a
+	the last *--interval*: 1s by default, and at least 50ms. *--pid*, *--unit* or *--comm* narrows it.
+	It traces nothing itself, and needs a
 	running daemon. *--sort* takes *cpu*, *rate*, *p50*, *p99*, *alloc*, *pid* or *tag*. The keys are
 	*q* to quit, *s* to sort, */* to filter, Up and Down, Enter to step into a process and Esc to
 	step back. Piped, it prints a block for each interval, or with *--json* a line. Also takes
@@ -122,7 +123,7 @@ An option's value may also follow *=*. Options cannot be abbreviated.
 
 *--unit* _NAME_
 	In place of *--pid*: the processes whose innermost systemd service or scope is _NAME_ or
-	_NAME_*.service*. See *SEVERAL PROCESSES*.
+	_NAME_*.service*, and those that a rule has attached as the service _NAME_. See *SEVERAL PROCESSES*.
 
 *--comm* _NAME_
 	In place of *--pid*: the processes with that name, of which the first 15 bytes count.
@@ -267,7 +268,8 @@ tag, and a range is rounded out to whole hours. See _docs/history.md_.
 
 *--since* _TIME_, *--until* _TIME_
 	A time ago such as *30m*, *2h* or *3d*; *now*; or in local time *today*, *yesterday* or a date
-	such as *2026-03-01*, a time such as *14:00* or *14:00:30*, or a day and a time.
+	such as *2026-03-01*, a time such as *14:00* or *14:00:30*, or a day and a time. A date and time
+	may end in a zone, such as *Z* or *+01:00*, and *@*_SECONDS_ is a Unix time.
 
 *--build* _ID_
 	Only the builds whose id starts with _ID_.

@@ -388,6 +388,13 @@ def test_diff_warns_of_ranges_that_share_an_hour_or_mix_builds(keeper, deploy, t
     assert "hold the same windows" not in text and "mixes" not in text
 
 
+def test_the_name_of_a_service_also_picks_its_live_processes(keeper, deploy):
+    perfd = keeper()
+    deploy(perfd).ask("requests", "get", 3, 0, 0)
+    assert Report(perfd.perfctl.json("windows", "--unit", "shop")).counts()["get"] == 3
+    assert perfd.perfctl.json("slow", "--unit", "shop", "--tag", "get")["slow"][0]["count"] == 3
+
+
 def test_only_rules_make_history(keeper, launch, state):
     perfd = keeper()
     workload = launch(build_c("outliers.c"))

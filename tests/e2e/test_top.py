@@ -127,6 +127,15 @@ def test_rows_are_sorted_filtered_and_limited(perfctl, traced):
     assert interval["omitted_rows"] == 1
 
 
+def test_it_can_be_narrowed_to_some_processes(perfctl, traced, stage):
+    name = stage.directory.name[-12:]
+    named, other = traced(stage.put(name, build_c("basic.c"))), traced(build_c("basic.c"))
+
+    for selector, workload in [(("--comm", name), named), (("--pid", other.pid), other)]:
+        interval = perfctl.json("top", "--duration", "50ms", *selector)
+        assert [process["pid"] for process in interval["processes"]] == [workload.pid]
+
+
 def test_piped_it_prints_plain_blocks(perfd, perfctl, traced):
     workload = traced(build_c("service.c"))
     assert perfctl("top", "--duration", "60ms").stdout.count("(no windows)") == 1
