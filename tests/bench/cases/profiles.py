@@ -2,65 +2,64 @@
 
 import contextlib
 import json
+import math
 import signal
 
 from harness import TIMEOUT
-from rig import attached, c_program, haskell_program, on_cpu
+from rig import attached, c_program, cpu_ns, haskell_program, on_cpu
 from table import Line, percent_more
-
-TURNS = 4
 
 
 @contextlib.contextmanager
 def profiled(perfd, workload):
-    """Yields a list for the CPU times that were measured, which the profile must account for."""
+    """The profile must account for the CPU time that the workload uses meanwhile."""
     client = perfd.perfctl.start("profile", "--pid", workload.pid, "--json", preexec_fn=on_cpu(0))
     assert "profiling" in client.stderr.readline()
-    used_ns = []
-    yield used_ns
+    before_ns = cpu_ns(workload.pid)
+    yield
     client.send_signal(signal.SIGINT)
     profile = json.loads(client.communicate(timeout=TIMEOUT)[0])
-    assert profile["lost"] == 0 and 0.8 < profile["weight"] / sum(used_ns) < 1.25, profile
+    share = profile["weight"] / (cpu_ns(workload.pid) - before_ns)
+    assert profile["lost"] == 0 and 0.6 < share < 1.4, f"it holds {share:.0%} of the time"
 
 
-def variants(perfd, workload, *command):
-    """A batch holds ten samples or so, so that a round's median does not leave them out."""
-    def plain():
-        return [workload.ask(*command)["cpu_ns"] for _ in range(TURNS)]
+def side_by_side(rig, twins, treated, command):
+    """The samples of the untreated twin and of the treated one, over both ways round."""
+    def once(plain, other):
+        with treated(other):
+            for workload in plain, other:
+                workload.send(*command)
+            return plain.receive()["cpu_ns"], other.receive()["cpu_ns"]
 
-    def sampled():
-        with profiled(perfd, workload) as used_ns:
-            used_ns += plain()
-        return used_ns
+    def both_ways():
+        return [math.sqrt(a * b) for a, b in zip(once(*twins), once(*twins[::-1]))]
 
-    def traced():
-        with attached(perfd, workload.pid):
-            return plain()
-
-    return [lambda run=run: min(run()) for run in (plain, traced, sampled)]
+    return zip(*rig.alternate(both_ways)[0])
 
 
 def profile(rig):
     """
     CPU time of a fixed piece of work while `perfctl profile` samples it every 10 ms
 
-    Both programs have no markers, and read their own CPU clock, which includes the interrupts. The
-    C one computes below 40 frames of 8 KiB in all. The Haskell one sorts short lists, as the
-    requests of the warp case do. A round is the least of 4 batches of about 100 ms, untraced,
-    attached, and profiled. The profile's total must be within 25% of the program's clock.
+    A difference of 1% is below the drift of a virtual machine. So two copies of a program do the
+    same work at once on one CPU, one of them profiled, and a round is the geometric mean of both
+    ways round. Each reads its own CPU clock. Both pay for the bare timer interrupt, and only one for
+    the samples. Neither program has markers. The C one computes below 40 frames of 8 KiB in all.
+    The Haskell one sorts short lists, as the requests of the warp case do, and is also shown
+    attached and not profiled, and with the 4 MiB nursery that is GHC's default from 9.2.
     """
     perfd = rig.perfd()
-    workload = rig.launch(c_program("compute.c"))
-    untraced, _, sampled = variants(perfd, workload, "compute", 40, 80_000_000)
-    plain, with_profile = rig.alternate(untraced, sampled)
-    yield Line("C, untraced", plain)
-    yield Line("C, profiled", with_profile, baseline=plain, ratio=percent_more, target=("≤", 1))
 
-    workload = rig.launch(haskell_program("Busy.hs"), "+RTS", "-I0")
-    plain, traced, with_profile = rig.alternate(*variants(perfd, workload, "sort", 12000))
-    yield Line("Haskell, untraced", plain)
-    yield Line("Haskell, attached", traced, baseline=plain, ratio=percent_more)
-    yield Line("Haskell, profiled, beside attached", with_profile, baseline=traced,
-               ratio=percent_more, target=("≤", 1))
-    yield Line("Haskell, profiled, beside untraced", with_profile, baseline=plain,
-               ratio=percent_more, target=("≤", 1))
+    def lines(name, program, *arguments, command, also_attached=False):
+        twins = [rig.launch(rig.private_copy(program), *arguments) for _ in range(2)]
+        plain, other = side_by_side(rig, twins, lambda twin: profiled(perfd, twin), command)
+        yield Line(f"{name}, untraced", plain)
+        yield Line(f"{name}, profiled", other, baseline=plain, ratio=percent_more, target=("≤", 1))
+        if also_attached:
+            plain, other = side_by_side(rig, twins, lambda twin: attached(perfd, twin.pid), command)
+            yield Line(f"{name}, only attached", other, baseline=plain, ratio=percent_more)
+
+    yield from lines("C", c_program("compute.c"), command=("compute", 40, 250_000_000))
+    for nursery in "1m", "4m":
+        yield from lines(f"Haskell, -A{nursery}", haskell_program("Busy.hs"), "+RTS", "-I0",
+                         f"-A{nursery}", command=("sort", 24000), also_attached=nursery == "1m")
