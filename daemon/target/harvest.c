@@ -130,8 +130,6 @@ static void explain_no_function(const struct item_harvest *found, const struct w
 {
     if (!found->searched)
         snprintf(cause, TARGET_REASON_MAX, "no file of that name has been loaded");
-    else if (found->problem[0])
-        snprintf(cause, TARGET_REASON_MAX, "%s", found->problem);
     else if (found->in_go && found->stripped[0])
         snprintf(cause, TARGET_REASON_MAX,
                  "%s is stripped, and is a Go program, whose calls cannot be traced",
@@ -157,7 +155,9 @@ static bool judge(const struct item_harvest *found, const struct wanted_item *it
     const struct item_matches *matches = &found->matches;
     bool is_pair = item->kind == WANTED_PAIR;
 
-    if (is_pair && !(matches->found && matches->ends))
+    if (found->problem[0] && !matches->found)
+        snprintf(cause, TARGET_REASON_MAX, "%s", found->problem);
+    else if (is_pair && !(matches->found && matches->ends))
         snprintf(cause, TARGET_REASON_MAX,
                  "no loaded file has the probe %s; `readelf -n FILE` lists a file's probes",
                  matches->found ? item->end : item->start);

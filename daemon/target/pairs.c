@@ -1,4 +1,5 @@
 /* The USDT probes that --usdt pairs. */
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -79,9 +80,25 @@ static void take_probe(void *context, const struct usdt_probe *probe)
         findings_add_site(findings, search->binary, probe->address, site);
 }
 
+static void give_up(struct findings *findings, const struct wanted *wanted, size_t first_site)
+{
+    struct wanted_item item;
+
+    for (size_t i = 0; findings->matches && i < wanted->count; i++) {
+        wanted_get(wanted, i, &item);
+        if (item.kind == WANTED_PAIR)
+            findings->matches->items[i] = (struct item_matches){0};
+    }
+    findings->site_count = first_site;
+    findings->is_partial = true;
+    snprintf(findings->problem, sizeof(findings->problem),
+             "has more than %d USDT probes, which --usdt does not search", USDT_NOTES_MAX);
+}
+
 void pairs_find(const struct finder_input *input, struct findings *findings)
 {
     const struct wanted *wanted = input->question->wanted;
+    size_t first_site = findings->site_count;
     struct frames frames = {0};
 
     for (size_t i = 0; i < wanted->count; i++) {
@@ -94,7 +111,10 @@ void pairs_find(const struct finder_input *input, struct findings *findings)
             continue;
         wanted_pair_tag(wanted, i, search.tag);
         /* markers_find reports damaged notes. */
-        usdt_probes(input->binary, take_probe, &search);
+        if (usdt_probes(input->binary, take_probe, &search) == -E2BIG) {
+            give_up(findings, wanted, first_site);
+            break;
+        }
         /* With a site missing, the others would pair wrongly. */
         if (findings->matches && findings->matches->items[i].refused)
             findings->site_count = site_count;

@@ -1,5 +1,6 @@
 #include "target/usdt.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define NOTE_TYPE_USDT 3
@@ -8,6 +9,9 @@ struct search {
     const struct binary *binary;
     usdt_visit *visit;
     void *context;
+    /* A tool that moves the code after linking moves this section too, but not the notes. */
+    const struct binary_section *base;
+    size_t count;
 };
 
 /* Takes the next string of a note, or gives an empty one if none ends before `end`. */
@@ -36,18 +40,16 @@ static bool was_discarded(const struct binary *binary, uint64_t address)
 
 static void take_note(void *context, const char *description, size_t size)
 {
-    const struct search *search = context;
+    struct search *search = context;
     struct {
         uint64_t address, base, semaphore;
     } note;
 
-    if (size < sizeof(note))
+    if (++search->count > USDT_NOTES_MAX || size < sizeof(note))
         return;
     memcpy(&note, description, sizeof(note));
 
-    /* A tool that moves the code after linking moves this section too, but not the notes. */
-    const struct binary_section *base = binary_section_named(search->binary, ".stapsdt.base");
-    uint64_t shift = base && note.base ? base->address - note.base : 0;
+    uint64_t shift = search->base && note.base ? search->base->address - note.base : 0;
     const char *cursor = description + sizeof(note);
     struct usdt_probe probe = {.address = note.address + shift,
                                .semaphore = note.semaphore ? note.semaphore + shift : 0};
@@ -61,7 +63,9 @@ static void take_note(void *context, const char *description, size_t size)
 
 int usdt_probes(const struct binary *binary, usdt_visit *visit, void *context)
 {
-    struct search search = {binary, visit, context};
+    struct search search = {binary, visit, context, binary_section_named(binary, ".stapsdt.base"),
+                            0};
+    int result = binary_notes(binary, "stapsdt", NOTE_TYPE_USDT, take_note, &search);
 
-    return binary_notes(binary, "stapsdt", NOTE_TYPE_USDT, take_note, &search);
+    return search.count > USDT_NOTES_MAX ? -E2BIG : result;
 }

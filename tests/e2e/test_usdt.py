@@ -82,6 +82,12 @@ def test_a_wrong_pair_is_refused(perfctl, launch):
     assert workload.ask("semaphores") == [0, 0, 0]
 
 
+def test_a_file_with_too_many_probes_is_refused(perfctl, launch):
+    workload = launch(build_c("probes.c", "-DFLOOD"))
+    done = perfctl("attach", "--pid", workload.pid, "--usdt", ORDER, status=1)
+    assert "more than 65536 USDT probes" in " ".join(done.stderr.split())
+
+
 @pytest.mark.service
 def test_what_a_rule_comes_too_late_for_is_visible(start_perfd, launch, stage):
     perfd = start_perfd(config=stage.rule(usdt=ORDER))

@@ -21,6 +21,11 @@ SEMAPHORE(order__start);
 SEMAPHORE(order__done);
 SEMAPHORE(ship);
 
+#ifdef FLOOD
+__asm__(".pushsection .note.stapsdt, \"\", \"note\"\n.rept 65536\n"
+        ".4byte 8, 24, 3\n.asciz \"stapsdt\"\n.8byte 0, 0, 0\n.endr\n.popsection");
+#endif
+
 static volatile long sink;
 
 /* With `failing` at 1, this order never ends; at 2, the one inside it, and so on. */
