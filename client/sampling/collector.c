@@ -63,6 +63,7 @@ static void close_space(struct collector *collector)
 
 static void forget_sleeper(struct collector *collector, struct sleeper *sleeper)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a deletion moves the head */
     HASH_DELETE(hh, collector->sleepers, sleeper);
     json_decref(sleeper->windows);
     free(sleeper);
@@ -216,6 +217,7 @@ static void remember(struct collector *collector, const struct sleeper *latest)
     sleeper = memory_allocate(sizeof(*sleeper));
     *sleeper = *latest;
     json_incref(sleeper->windows);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a deletion moves the head */
     HASH_ADD(hh, collector->sleepers, tid, sizeof(sleeper->tid), sleeper);
 }
 

@@ -240,6 +240,7 @@ static void take_stack(struct samples *samples, const struct stack_record *stack
         forget_sleeper(samples, samples->sleepers);
     sleeper = memory_zeroed(1, sizeof(*sleeper));
     sleeper->tid = stack->record.thread;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a deletion moves the head */
     HASH_ADD(hh, samples->sleepers, tid, sizeof(sleeper->tid), sleeper);
 }
 

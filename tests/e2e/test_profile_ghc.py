@@ -24,6 +24,12 @@ def hot(ghc, launch):
     return start
 
 
+@pytest.fixture
+def io_names(ghc):
+    """Flags that name IO actions. GHC 8.10 exports only a jump to each."""
+    return ["-g"] if ghc.name.startswith("8.") else []
+
+
 @pytest.mark.matrix
 @pytest.mark.accuracy
 def test_a_split_inside_a_window_shows_with_its_callers(perfctl, hot):
@@ -53,8 +59,8 @@ def test_deep_stacks_cross_chunks_and_are_cut_with_a_mark(perfctl, hot):
 
 
 @pytest.mark.matrix
-def test_foreign_code_and_the_collector_have_their_own_frames(perfctl, hot):
-    workload = hot("-threaded")
+def test_foreign_code_and_the_collector_have_their_own_frames(perfctl, hot, io_names):
+    workload = hot("-threaded", *io_names)
     with profiling(perfctl, workload.pid, "--window", "request") as calls:
         workload.ask("unsafe", 100)
         workload.ask("safe", 100)
@@ -91,8 +97,8 @@ def test_a_stripped_program_is_walked_but_not_named(perfctl, hot):
 
 
 @pytest.mark.accuracy
-def test_wall_shows_where_haskell_threads_block(perfctl, hot):
-    workload = hot("-threaded")
+def test_wall_shows_where_haskell_threads_block(perfctl, hot, io_names):
+    workload = hot("-threaded", *io_names)
     with profiling(perfctl, workload.pid, "--wall", "--window", "request", "--json") as profile:
         own = workload.ask("wait", 5, 100000)
         workload.ask("sleep", 300)
@@ -125,8 +131,8 @@ def test_wall_sees_a_foreign_call_that_began_before_the_profile(perfctl, hot):
 
 
 @pytest.mark.matrix
-def test_the_runtimes_threads_are_left_out_unless_asked_for(perfctl, hot):
-    workload = hot("-threaded")
+def test_the_runtimes_threads_are_left_out_unless_asked_for(perfctl, hot, io_names):
+    workload = hot("-threaded", *io_names)
     with profiling(perfctl, workload.pid, "--wall") as plain, \
             profiling(perfctl, workload.pid, "--wall", "--rts-threads") as whole:
         workload.ask("wait", 3, 50000)

@@ -1,4 +1,5 @@
 {-# LANGUAGE BangPatterns #-}
+{-# LANGUAGE LambdaCase #-}
 
 -- | Code with known shares of the time, for stack profiles. A plain build has symbols only for
 -- what a module exports, so this exports all.
@@ -88,7 +89,7 @@ onThread :: IO Fields -> Maybe (IO Json)
 onThread action = Just (spawn "server" action >>= fmap Object)
 
 main :: IO ()
-main = workloadMain $ \line -> case line of
+main = workloadMain $ \case
   ["split", rounds, steps] -> onThread (split (read rounds) (read steps))
   ["deep", depth] -> onThread ((\used -> ["heavy_ns" .= used]) <$> timed (descend (read depth)))
   ["wait", rounds, duration] -> onThread (waitForReplies (read rounds) (read duration))
