@@ -22,6 +22,7 @@ static __noinline void ghc_output_blocked(struct hit *hit, const struct ghc_thre
     values[BLOCK_START_NS] = thread->left_ns;
     values[BLOCK_END_NS] = 0;
     values[BLOCK_PROGRAM] = program_of(task);
+    values[BLOCK_PRIVATE] = is_private(task);
     values[BLOCK_METER] = thread->blocked_meter;
     values[BLOCK_SP] = chunk.sp;
     values[BLOCK_CHUNK_END] = ghc_chunk_start(layout, closure) + 8ULL * chunk.words;

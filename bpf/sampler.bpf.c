@@ -289,6 +289,8 @@ static __always_inline bool take_send(struct take *take)
 {
     __u64 used = bytes_used(take), slot = take->slot;
 
+    if (is_private(take->hit.task))
+        take->scratch->head.flags |= STACK_PRIVATE;
     barrier_var(used);
     barrier_var(slot);
     if (used <= sizeof(take->scratch->bytes) &&

@@ -7,10 +7,24 @@
 #include "output.h"
 
 #define GHC_STACK_CLOSURE 53
+#define MM_DUMPABLE_MASK 3
 
 struct mm_struct {
     unsigned long start_stack;
     unsigned long end_code;
+    unsigned long flags;
+} CORE;
+
+struct mm_struct___bitmap {
+    struct {
+        unsigned long __mm_flags[1];
+    } flags;
+} CORE;
+
+struct task_exec_state {
+    enum task_dumpable {
+        TASK_DUMPABLE_OWNER = 1
+    } dumpable;
 } CORE;
 
 struct task_struct___stacks {
@@ -19,6 +33,7 @@ struct task_struct___stacks {
     struct mm_struct *mm;
     char comm[STACK_COMM_BYTES];
     __u64 self_exec_id;
+    struct task_exec_state *exec_state;
     struct thread_struct {
 #if defined(__TARGET_ARCH_x86)
         unsigned long fsbase;
@@ -36,6 +51,21 @@ struct task_struct___stacks {
 static __always_inline __u64 program_of(struct task_struct *task)
 {
     return TASK_FIELD(task, mm, start_stack) + TASK_FIELD(task, mm, end_code);
+}
+
+/* Whether the process has shut out its own user. Kernels keep that in one of three places. */
+static __always_inline bool is_private(struct task_struct *task)
+{
+    struct mm_struct *mm = TASK_FIELD(task, mm);
+    __u64 flags = 0;
+
+    if (bpf_core_field_exists(((struct task_struct___stacks *)task)->exec_state))
+        flags = TASK_FIELD(task, exec_state, dumpable);
+    else if (bpf_core_field_exists(mm->flags))
+        flags = BPF_CORE_READ(mm, flags);
+    else if (bpf_core_field_exists(((struct mm_struct___bitmap *)mm)->flags))
+        bpf_core_read(&flags, sizeof(flags), &((struct mm_struct___bitmap *)mm)->flags);
+    return (flags & MM_DUMPABLE_MASK) != TASK_DUMPABLE_OWNER;
 }
 
 /* What follows the header of a chunk of a Haskell stack. Its words come next. */

@@ -33,6 +33,7 @@ struct samples {
     uint64_t interval_ns;
     uint64_t blocks_from_ns; /* 0 unless they count */
     uint64_t until_ns;
+    bool withholds;
     size_t *queued_bytes;
     size_t counted_bytes; /* our part of that */
     struct writer queue;
@@ -81,6 +82,11 @@ static bool has_room(struct samples *samples)
     *samples->queued_bytes += bytes - samples->counted_bytes;
     samples->counted_bytes = bytes;
     return *samples->queued_bytes < SAMPLES_QUEUE_BYTES;
+}
+
+static bool may_queue(struct samples *samples, bool is_private)
+{
+    return !(is_private && samples->withholds) && has_room(samples);
 }
 
 static void list_window(void *context, const struct window_view *window)
@@ -229,7 +235,7 @@ static void take_stack(struct samples *samples, const struct stack_record *stack
     }
     if (sleeper)
         forget_sleeper(samples, sleeper);
-    if ((stack->flags & STACK_AS_BEFORE) || !has_room(samples)) {
+    if ((stack->flags & STACK_AS_BEFORE) || !may_queue(samples, stack->flags & STACK_PRIVATE)) {
         samples->lost += stack->samples;
         return;
     }
@@ -282,7 +288,7 @@ static void end_block(struct samples *samples, struct block *block, uint64_t end
     start_ns = start_ns > samples->blocks_from_ns ? start_ns : samples->blocks_from_ns;
     end_ns = end_ns < samples->until_ns ? end_ns : samples->until_ns;
     ticks = metric_gain(start_ns / samples->interval_ns, end_ns / samples->interval_ns);
-    if (ticks && samples->blocks_from_ns && has_room(samples))
+    if (ticks && samples->blocks_from_ns && may_queue(samples, block->values[BLOCK_PRIVATE]))
         write_block(samples, block, end_ns, ticks);
     else if (samples->blocks_from_ns)
         samples->lost += ticks;
@@ -377,6 +383,11 @@ void samples_window_closed(struct samples *samples, const struct window_view *wi
 void samples_count_blocks(struct samples *samples, uint64_t from_ns)
 {
     samples->blocks_from_ns = from_ns;
+}
+
+void samples_withhold_private(struct samples *samples)
+{
+    samples->withholds = true;
 }
 
 void samples_stop_at(struct samples *samples, uint64_t until_ns)

@@ -18,6 +18,9 @@ struct samples *samples_new(struct model *model, uint32_t sampler, uint64_t inte
                             size_t *queued_bytes);
 void samples_free(struct samples *samples);
 
+/* Stacks that are taken while the process is not dumpable then count as lost. */
+void samples_withhold_private(struct samples *samples);
+
 /* An observer's two calls. */
 void samples_record(struct samples *samples, const struct record *record, size_t bytes);
 void samples_window_closed(struct samples *samples, const struct window_view *window,

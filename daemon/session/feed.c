@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "session/profile.h"
 #include "session/totals.h"
 #include "support/clock.h"
 #include "support/log.h"
@@ -233,5 +234,6 @@ void feed_finish(struct session *session)
 void feed_end_program(struct session *session)
 {
     feed_finish(session);
+    profile_end_program(session);
     model_end_program(session->model);
 }

@@ -117,6 +117,8 @@ static void add_part(struct profile *profile, struct span *span)
     part->lost_blocks_before = session->state->lost_blocks;
     part->samples = samples_new(session->model, profile->plan.id, profile->plan.interval_ns,
                                 &profile->queued_bytes);
+    if (!profile->request->by_root)
+        samples_withhold_private(part->samples);
     profile->part_count++;
     /* The slot of a process that has ended may be another's. */
     if (session->phase == PHASE_TRACING)
@@ -192,6 +194,27 @@ static void end_block(void *context, uint64_t id, const struct ghc_thread *threa
     samples_end_block(context, id, thread->left_ns, thread->ready_ns ?: UINT64_MAX);
 }
 
+static void end_blocks(struct part *part, const struct session *session)
+{
+    if (session->ghc_map_fd >= 0)
+        ghc_map_read(session->ghc_map_fd, end_block, part->samples);
+    else if (!session->state->lost_blocks)
+        samples_end_blocks(part->samples);
+}
+
+void profile_end_program(struct session *session)
+{
+    for (struct span *span = session->spans; span; span = span->next) {
+        struct part *part = (struct part *)span->observer;
+
+        if (!profile_is_on(span) || !part->profile->plan.blocked_threads || part->stopped)
+            continue;
+        samples_stop_at(part->samples, session->state->end_ns ?: clock_now_ns());
+        end_blocks(part, session);
+        samples_stop_at(part->samples, UINT64_MAX);
+    }
+}
+
 void profile_take(struct writer *out, struct span *span)
 {
     struct part *part = (struct part *)span->observer;
@@ -200,10 +223,8 @@ void profile_take(struct writer *out, struct span *span)
     uint64_t time_ns = metric_gain(part->start.time_ns, end.time_ns);
     bool wall = part->profile->plan.blocked_threads;
 
-    if (part->stopped && wall && session->ghc_map_fd >= 0)
-        ghc_map_read(session->ghc_map_fd, end_block, part->samples);
-    else if (part->stopped && wall && !session->state->lost_blocks)
-        samples_end_blocks(part->samples);
+    if (part->stopped && wall)
+        end_blocks(part, session);
     samples_take(part->samples, out);
     write_count(out, "lost",
                 sampler_lost(part->profile->sampler, part->slot) + samples_lost(part->samples));

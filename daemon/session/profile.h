@@ -30,5 +30,8 @@ bool profile_is_on(const struct span *span);
 /* No more samples are taken. Those on their way still arrive. */
 void profile_stop(struct span *span);
 
+/* Ends the waits of Haskell threads, while the model still has their labels and windows. */
+void profile_end_program(struct session *session);
+
 /* Writes the fields of a reply to Samples, and empties the queue. */
 void profile_take(struct writer *out, struct span *span);

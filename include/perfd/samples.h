@@ -18,6 +18,7 @@ enum stack_flag {
     STACK_IN_GC = 1 << 4,
     STACK_HASKELL = 1 << 5,   /* it is in a slice of ghc_thread */
     STACK_SAFE_CALL = 1 << 6, /* which makes a safe foreign call, and has saved its Sp */
+    STACK_PRIVATE = 1 << 7,   /* the process is not dumpable, so this is for root alone */
 };
 
 /* Copied memory. The first piece is of the native stack, the others of Haskell stack chunks. */
@@ -35,7 +36,7 @@ struct stack_record {
     __u64 time_ns;
     __u64 samples; /* above 1 if perfd was late in looking at blocked threads */
     __u64 period;
-    __u64 program; /* changes at exec */
+    __u64 program; /* the start of its stack plus the end of its code */
     __u64 ghc_thread;
     char comm[STACK_COMM_BYTES];
     __u64 registers[STACK_REGISTER_WORDS]; /* the start of struct pt_regs */
@@ -53,5 +54,6 @@ enum block_value {
     BLOCK_METER,
     BLOCK_SP,
     BLOCK_CHUNK_END,
+    BLOCK_PRIVATE, /* as STACK_PRIVATE */
     BLOCK_VALUES,
 };

@@ -4,6 +4,7 @@ import cmath
 import os
 import pty
 import signal
+import time
 
 import pytest
 from pytest import approx
@@ -237,6 +238,31 @@ def test_what_a_slow_reader_misses_is_counted(perfd, launch):
         reply = connection.call("Samples", span=span, stop=True)
     assert reply["lost"] > len(reply["samples"]) > 0
     assert reply["lost"] + len(reply["samples"]) == approx(used_ns / 1e6, rel=0.25)
+
+
+@pytest.mark.service
+def test_a_user_gets_no_stack_from_while_the_process_shut_them_out(perfd, launch, stage):
+    """Once it has ended, /proc no longer tells that it had."""
+    workload = launch(stage.put("app"), **as_user(ALICE))
+    with connect_as(perfd, ALICE) as alice, perfd.connect() as root:
+        spans = {client: client.call("Measure", pid=workload.pid)["span"]
+                 for client in (alice, root)}
+        for client, span in spans.items():
+            client.call("Profile", spans=[span], interval_ns=1_000_000, wall=True)
+        time.sleep(0.1)
+        workload.ask("undumpable")
+        shut_ns = time.monotonic_ns()
+        workload.ask("windows", "secret", 100_000)
+        workload.finish()
+        hers, roots = (client.call("Samples", span=span, stop=True)
+                       for client, span in spans.items())
+
+    def stacks_after(reply, time_ns):
+        return sum("registers" in sample and sample["time_ns"] > time_ns
+                   for sample in reply["samples"])
+
+    assert stacks_after(roots, shut_ns) > 0 == stacks_after(hers, shut_ns)
+    assert stacks_after(hers, 0) > 0 < hers["lost"]
 
 
 @pytest.mark.service

@@ -114,6 +114,18 @@ def test_wall_shows_where_haskell_threads_block(perfctl, hot, io_names):
     assert 0 < stuck["weight"] <= stuck_ns
 
 
+def test_a_wait_that_lasts_until_the_process_ends_keeps_its_window_and_label(perfctl, hot):
+    workload = hot("-threaded")
+    with profiling(perfctl, workload.pid, "--wall", "--window", "request", "--json") as profile:
+        before = time.monotonic_ns()
+        workload.ask("stuck")
+        workload.ask("sleep", 100)
+        workload.process.kill()
+        profile.client.wait(TIMEOUT)
+    stuck, = (thread for thread in profile.table["threads"] if thread["label"] == "stuck")
+    assert 0 < stuck["weight"] <= time.monotonic_ns() - before
+
+
 @pytest.mark.matrix
 def test_wall_sees_a_foreign_call_that_began_before_the_profile(perfctl, hot):
     workload = hot("-threaded")
