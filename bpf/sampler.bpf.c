@@ -12,6 +12,8 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #define PAGE_BYTES 4096
+#define INSTRUCTION_BYTES_MAX 15
+#define X86_INT3 0xcc
 #define RED_ZONE_BYTES 128
 #define STACK_DEPTH_PLAUSIBLE (64 << 20)
 /* Code that has left Haskell's Sp in its register is a leaf, or nearly. */
@@ -22,7 +24,8 @@ const volatile __u32 sampler_id;
 
 __u32 sampled_pids[PROCESS_SLOTS];
 __u64 lost_samples[PROCESS_SLOTS];
-__u64 ticks; /* that this look at the blocked threads stands for */
+__u64 ticks;  /* that this look at the blocked threads stands for */
+bool stalled; /* they are so many that one look says little about them */
 
 struct scratch {
     struct stack_record head;
@@ -54,6 +57,16 @@ struct bpf_iter__task {
     void *meta;
     struct task_struct *task;
 };
+
+struct uprobe_task {
+    void *active_uprobe;
+    unsigned long vaddr;
+    unsigned long xol_vaddr;
+} CORE;
+
+struct task_struct___stepping {
+    struct uprobe_task *utask;
+} CORE;
 
 struct take {
     struct hit hit;
@@ -300,6 +313,23 @@ static __always_inline bool take_send(struct take *take)
     return false;
 }
 
+/* The kernel single-steps a copy of a probed instruction, at an address that no file explains. */
+static __always_inline void leave_step(struct task_struct *task, struct registers *registers)
+{
+    struct uprobe_task *step = BPF_CORE_READ((struct task_struct___stepping *)task, utask);
+    __u64 offset = registers->ip - BPF_CORE_READ(step, xol_vaddr);
+
+    if (step && offset <= INSTRUCTION_BYTES_MAX && BPF_CORE_READ(step, active_uprobe))
+        registers->ip = BPF_CORE_READ(step, vaddr) + offset;
+}
+
+static __always_inline bool is_breakpoint(__u64 address)
+{
+    __u8 byte;
+
+    return bpf_probe_read_user(&byte, 1, (void *)address) == 0 && byte == X86_INT3;
+}
+
 SEC("perf_event")
 int on_sample(struct sample_context *context)
 {
@@ -314,6 +344,11 @@ int on_sample(struct sample_context *context)
     head->period = context->period;
     if (context->registers.ip != ((struct registers *)head->registers)->ip)
         head->flags = STACK_IN_KERNEL;
+#if defined(__TARGET_ARCH_x86)
+    if (head->flags && is_breakpoint(((struct registers *)head->registers)->ip - 1))
+        head->flags |= STACK_AFTER_BREAK;
+#endif
+    leave_step(take.hit.task, (struct registers *)head->registers);
     found = take.hit;
     take.hit.thread = thread_find(&found) ? found.thread : NULL;
     copy_stacks(&take, false, take.hit.thread != NULL);
@@ -353,6 +388,10 @@ int on_thread(struct bpf_iter__task *context)
         head->flags |= STACK_AS_BEFORE;
         take_send(&take);
         return 0;
+    }
+    if (stalled) {
+        __sync_fetch_and_add(&lost_samples[take.slot % PROCESS_SLOTS], ticks - 1);
+        head->samples = 1;
     }
 
     found = take.hit;

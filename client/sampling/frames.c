@@ -5,6 +5,7 @@
 #include "support/field.h"
 
 #define DWARF_RBP 6
+#define X86_RET 0xc3
 #define MARKS_MAX 4 /* that can follow the last function */
 
 static void add_mark(struct frames *frames, const char *name, enum frame_kind kind)
@@ -41,8 +42,15 @@ static struct unwound add_native(struct frames *frames, struct space *space,
                                  const struct sample *sample)
 {
     struct unwind_step steps[FRAMES_DEPTH_MAX];
-    struct unwound unwound = unwind_stack(space, &sample->native, steps, FRAMES_DEPTH_MAX);
+    struct stack_copy stack = sample->native;
+    struct unwound unwound;
+    uint8_t probed;
 
+    /* A trap leaves the instruction pointer past a probed return, and so in the next function. */
+    if (field_true(sample->fields, "after_break") &&
+        space_read_code(space, stack.ip - 1, &probed, 1) && probed == X86_RET)
+        stack.ip--;
+    unwound = unwind_stack(space, &stack, steps, FRAMES_DEPTH_MAX);
     for (size_t i = 0; i < unwound.count; i++) {
         if (frames->count >= FRAMES_DEPTH_MAX) {
             unwound.end = UNWIND_TOO_DEEP;

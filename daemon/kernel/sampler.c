@@ -22,6 +22,7 @@
 #include "support/memory.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define STALL_NS (100 * NS_PER_MS)
 #define VERIFIER_LOG_BYTES (8 << 20)
 #define VERIFIER_TAIL_BYTES 400
 
@@ -211,6 +212,7 @@ static void *walk_at_ticks(void *context)
             due_ns = from_ns + arc4random_uniform(sampler->interval_ns);
         }
         sampler->bpf->bss->ticks = ticks;
+        sampler->bpf->bss->stalled = ticks > 2 && ticks * sampler->interval_ns > STALL_NS;
         for (size_t i = 0; i < sampler->walk_count; i++)
             walk_threads(sampler, &sampler->walks[i]);
     }

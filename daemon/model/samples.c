@@ -164,8 +164,8 @@ static void write_registers(struct writer *out, const __u64 *saved)
 
 static void write_stack(struct samples *samples, const struct stack_record *stack)
 {
-    static const char *const flag_names[] = {"kernel", "blocked", NULL,       "worker",
-                                             "gc",     NULL,      "safe_call"};
+    static const char *const flag_names[] = {"kernel", "blocked",   NULL, "worker",     "gc",
+                                             NULL,     "safe_call", NULL, "after_break"};
     const char *bytes = (const char *)(stack + 1);
     struct thread_key key = {stack->record.thread, THREAD_OS};
     struct writer *out = &samples->queue;

@@ -16,9 +16,10 @@ enum stack_flag {
     STACK_AS_BEFORE = 1 << 2, /* the thread has not run since its last blocked sample */
     STACK_WORKER = 1 << 3,    /* the OS thread has run Haskell code */
     STACK_IN_GC = 1 << 4,
-    STACK_HASKELL = 1 << 5,   /* it is in a slice of ghc_thread */
-    STACK_SAFE_CALL = 1 << 6, /* which makes a safe foreign call, and has saved its Sp */
-    STACK_PRIVATE = 1 << 7,   /* the process is not dumpable, so this is for root alone */
+    STACK_HASKELL = 1 << 5,     /* it is in a slice of ghc_thread */
+    STACK_SAFE_CALL = 1 << 6,   /* which makes a safe foreign call, and has saved its Sp */
+    STACK_PRIVATE = 1 << 7,     /* the process is not dumpable, so this is for root alone */
+    STACK_AFTER_BREAK = 1 << 8, /* in the kernel, and the byte before its instruction is an int3 */
 };
 
 /* Copied memory. The first piece is of the native stack, the others of Haskell stack chunks. */

@@ -181,6 +181,30 @@ def test_blocked_threads_are_not_looked_at_in_step_with_the_cpus_samples(perfd, 
     assert abs(sum(phases)) < 3.5 * len(phases) ** 0.5
 
 
+@pytest.mark.parametrize("probes", [[], ["--func", "parse", "--func", "render"]])
+def test_a_sample_inside_a_probe_keeps_its_callers(perfctl, launch, probes):
+    workload = launch(hot())
+    with profiling(perfctl, workload.pid, *probes) as profile:
+        workload.ask("brief", 8000 if probes else 150000)
+    assert profile.stacks.share("[kernel]") > 0.3
+    assert profile.stacks.share("main", "brief") > 0.95
+    assert not {"labelled", "outside", "doze"} & {name for stack in profile.stacks for name in stack}
+
+
+def test_what_a_stalled_perfd_missed_is_lost_and_not_blocked(perfd, launch):
+    workload = launch(hot())
+    with profiling(perfd.perfctl, workload.pid, "--wall", "--json") as profile:
+        before_ns = time.monotonic_ns()
+        perfd.process.send_signal(signal.SIGSTOP)
+        workload.ask("split", 1, 100000)
+        perfd.process.send_signal(signal.SIGCONT)
+        stalled_ns = time.monotonic_ns() - before_ns
+        time.sleep(0.05)
+    outside_ns = profile.table["duration_ns"] - stalled_ns
+    assert profile.table.weight("[blocked]") < outside_ns + 0.25 * stalled_ns
+    assert profile.table["lost"] > 0
+
+
 def test_a_profile_leaves_the_figures_of_an_attach_whole(perfctl, traced):
     workload = traced(hot())
     with profiling(perfctl, workload.pid, "--wall"):

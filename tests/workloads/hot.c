@@ -14,8 +14,11 @@ static volatile unsigned long sink;
 /* Nearly all of the time is the caller's own. Returns what it took. */
 static inline __attribute__((always_inline)) long burn(long duration_us, unsigned long factor)
 {
-    long start_ns = thread_cpu_ns(), used_ns;
+    long start_ns, used_ns;
 
+    if (duration_us < 0)
+        return 0;
+    start_ns = thread_cpu_ns();
     do {
         for (int i = 0; i < STEPS_PER_CLOCK_READ; i++)
             sink = sink * factor + 1;
@@ -82,6 +85,14 @@ static void split(char **arguments)
         handle(3 * unit_us, unit_us);
         outside(2 * unit_us);
     }
+    print_used();
+}
+
+/* brief ROUNDS: windows and calls with next to nothing in them. */
+static void brief(char **arguments)
+{
+    for (long round = number(arguments[0]); round > 0; round--)
+        handle(-1, -1);
     print_used();
 }
 
@@ -202,10 +213,9 @@ static void replace(char **arguments)
 int main(int argc, char **argv)
 {
     static const struct command commands[] = {
-        {"split", 2, split},        {"rare", 2, rare},
-        {"wait", 2, work_and_wait}, {"threads", 0, two_threads},
-        {"deep", 1, deep},          {"faults", 1, faults},
-        {"exec", 1, replace},       {0}};
+        {"split", 2, split},        {"brief", 1, brief},         {"rare", 2, rare},
+        {"wait", 2, work_and_wait}, {"threads", 0, two_threads}, {"deep", 1, deep},
+        {"faults", 1, faults},      {"exec", 1, replace},        {0}};
 
     return workload_main(argc, argv, commands);
 }
