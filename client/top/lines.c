@@ -124,7 +124,7 @@ static struct figure figure_of(const struct column *column, const json_t *row)
     const json_t *source = column->of_wall ? json_object_get(row, "totals") : row;
     double whole = column->of_wall ? field_number(source, "wall_ns") : 1;
 
-    if (!field_present(source, column->key) || whole <= 0)
+    if (!column->format || !field_present(source, column->key) || whole <= 0)
         return (struct figure){UNITS_MISSING};
     return column->format(field_number(source, column->key) / whole);
 }

@@ -29,8 +29,9 @@ def test_the_investigation_of_the_manual(perfd, tmp_path):
                 os.killpg(script.pid, signal.SIGKILL)
     print(output)
     assert script.returncode == 0
-    said = {" ".join(command.split()[:2]): text
-            for command, text in zip(commands[::-1], re.split(r"^\$ \d+\n", output, flags=re.M)[::-1])}
+    said = {}
+    for command, text in zip(commands, re.split(r"^\$ \d+\n", output, flags=re.M)[1:]):
+        said.setdefault(" ".join(command.split()[:2]), text)
 
     checkouts, catalogues = (
         int(re.search(rf"^{tag} +([\d,]+)", said["perfctl windows"], re.M)[1].replace(",", ""))

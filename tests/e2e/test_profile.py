@@ -188,7 +188,7 @@ def test_a_sample_inside_a_probe_keeps_its_callers(perfctl, launch, probes):
         workload.ask("brief", 8000 if probes else 150000)
     assert profile.stacks.share("[kernel]") > 0.3
     assert profile.stacks.share("main", "brief") > 0.95
-    assert not {"labelled", "outside", "doze"} & {name for stack in profile.stacks for name in stack}
+    assert not any(profile.stacks.count(name) for name in ("labelled", "outside", "doze"))
 
 
 def test_what_a_stalled_perfd_missed_is_lost_and_not_blocked(perfd, launch):

@@ -94,7 +94,8 @@ def test_windows_nest_overlap_and_stay_open(launch, record):
     assert (outer.track, late.track) == ("basic", "basic #2")
     leak, = timeline.of("unclosed", "leak (unclosed)")
     assert late.start < leak.start < outer.end
-    assert "1 window had no end that was seen" in recorder.said and timeline.about["processes"][0]["ended"]
+    assert "1 window had no end that was seen" in recorder.said
+    assert timeline.about["processes"][0]["ended"]
 
 
 @pytest.mark.matrix

@@ -60,6 +60,7 @@ def build_programs():
     compilers = {"ruled-haskell": Ghc("debian"), "labels": LABEL_TABLE_GHC, "flag": EVENTS_FLAG_GHC}
     return {"/usr/local/bin/varlink-client": build_varlink_client(),
             "/srv/ruled-c/program": basic, "/srv/other/program": basic,
+            "/srv/cart/program": build_c("throws.cpp", "-O2"),
             "/srv/ruled-faults/program": build_c(ROOT / "tests/vm/workloads/events.c"),
             **{f"/srv/{name}/program": ghc.build("Basic.hs", "-threaded", strip=True)
                for name, ghc in compilers.items() if shutil.which(ghc.command)}}
@@ -264,6 +265,20 @@ def test_enable_ghc_events_works_with_three_capabilities(host):
         assert service.windows().counts() == {"w": 2}
         host.perfctl("detach", "--pid", service.pid)
         assert service.ask("events-flag") == 0
+    finally:
+        host.systemctl("stop", service.unit)
+
+
+def test_demangling_and_sampling_work_under_the_hardening(host):
+    service = Service(host, "cart")
+    try:
+        host.perfctl("attach", "--pid", service.pid, "--func", "shop::Cart::checkout")
+        service.ask("buy", 3)
+        assert service.windows().counts() == {"shop::Cart::checkout(long)": 3}
+        stacks = host.perfctl("profile", "--pid", service.pid, "--duration", "300ms", "--wall",
+                              "--format", "folded").stdout
+        assert re.search(r";main;.*;\[blocked\] \d+$", stacks, re.M)
+        host.perfctl("detach", "--pid", service.pid)
     finally:
         host.systemctl("stop", service.unit)
 

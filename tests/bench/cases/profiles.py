@@ -43,8 +43,8 @@ def profile(rig):
 
     A difference of 1% is below the drift of a virtual machine. So two copies of a program do the
     same work at once on one CPU, one of them profiled, and a round is the geometric mean of both
-    ways round. Each reads its own CPU clock. Both pay for the bare timer interrupt, and only one for
-    the samples. Neither program has markers. The C one computes below 40 frames of 8 KiB in all.
+    ways round. Each reads its own CPU clock. Both pay for the bare timer interrupt, and only one
+    for the samples. Neither has markers. The C one computes below 40 frames of 8 KiB in all.
     The Haskell one sorts short lists, as the requests of the warp case do, and is also shown
     attached and not profiled, and with the 4 MiB nursery that is GHC's default from 9.2.
     """
