@@ -1,0 +1,269 @@
+/*
+ * Virtual time. Each thread has paid some delay, and its virtual clock is the real one less that.
+ * Running the candidate counts as paying. A thread that has paid less than another owes the rest.
+ */
+#pragma once
+
+#include <perfd/delays.h>
+
+#include "stacks.h"
+#include "threads.h"
+
+/* More than this between two looks at a running thread was taken by the hypervisor. */
+#define RUN_PLAUSIBLE_NS (8 * DELAY_TICK_NS)
+#define PAUSE_WORTHWHILE_NS 2000
+#define PAUSE_NS_MAX 100000000
+#define PAUSE_CONTENDED_NS_MAX 4000000 /* while another task waits for the CPU */
+#define PAUSE_LOOPS_MAX (1 << 23)
+#define TASK_DEAD 0x80
+
+const volatile __u32 target_slot;
+const volatile __u32 target_pid;
+
+/* The kernel's own names for the process, which the first tick or marker learns. */
+__u32 target_tgid;
+__u64 target_start_time;
+__u64 target_program;
+__u32 program_replaced;
+__u32 threads_missed;
+
+/*
+ * The OS thread that stops the world for GHC's collector, or 0. A collection interrupts the others
+ * wherever they are, so it says nothing of their order, and must not wait for their debts.
+ */
+__u32 collector;
+
+__u64 serial; /* of the present experiment; its last bit chooses from the next two */
+struct delay_plan plans[2];
+struct delay_outcome outcomes[2];
+
+struct delayed_thread {
+    __u64 serial; /* for which paid_ns holds */
+    __u64 paid_ns;
+    __u64 since_ns;     /* up to which it is settled; off the CPU, when it left */
+    __u64 unsampled_ns; /* run since its last tick */
+    __u64 asked_ns;     /* when it last came to a place where it can pay */
+    /* Its waker writes these, and it takes them up as it gets a CPU. */
+    __u64 woken_ns;
+    __u64 woken_serial;
+    __u64 waker_paid_ns;
+    __u64 capability;
+    __u64 last_hash;
+    __u32 last_kind;
+    __u32 chosen_tag; /* the candidate, if it is inside that */
+    bool on_cpu;
+    bool busy; /* in a marker or a pause, which ticks and switches leave alone */
+    struct delay_text text;
+};
+
+/* By the kernel's thread id. Not task storage, which cannot be made under a run queue's lock. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, DELAY_THREADS_MAX);
+    __type(key, __u32);
+    __type(value, struct delayed_thread);
+} delayed_threads SEC(".maps");
+
+struct rq___delays {
+    unsigned int nr_running;
+} CORE;
+
+static const struct delayed_thread new_delayed_thread;
+
+static __always_inline struct delay_plan *plan_of(const struct delayed_thread *thread)
+{
+    return &plans[thread->serial & 1];
+}
+
+static __always_inline struct delay_outcome *outcome_of(const struct delayed_thread *thread)
+{
+    return &outcomes[thread->serial & 1];
+}
+
+static __always_inline __u64 lesser(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
+static __always_inline bool is_target(struct task_struct *task)
+{
+    return target_tgid && task->tgid == target_tgid &&
+           task->group_leader->start_time == target_start_time && !program_replaced;
+}
+
+/* The same for the current task, and this may learn the process's names. */
+static __always_inline bool meet_target(struct task_struct *task)
+{
+    struct process_state *process;
+    __u32 slot;
+
+    if (!READ_ONCE(target_tgid)) {
+        process = process_of_task(task, &slot);
+        if (!process || slot != target_slot || process->pid != target_pid)
+            return false;
+        target_program = TASK_FIELD(task, self_exec_id);
+        target_start_time = task->group_leader->start_time;
+        __sync_val_compare_and_swap(&target_tgid, 0, task->tgid);
+    }
+    if (!is_target(task))
+        return false;
+    if (TASK_FIELD(task, self_exec_id) != target_program)
+        program_replaced = true;
+    return !program_replaced;
+}
+
+/* Each experiment starts with no debts. */
+static __always_inline void join_experiment(struct delayed_thread *thread)
+{
+    __u64 present = READ_ONCE(serial);
+
+    if (thread->serial != present) {
+        thread->serial = present;
+        thread->paid_ns = 0;
+    }
+}
+
+/* A thread that is first seen owes nothing. */
+static __noinline struct delayed_thread *thread_of(struct task_struct *task)
+{
+    __u32 tid = task->pid;
+    struct delayed_thread *thread = bpf_map_lookup_elem(&delayed_threads, &tid);
+
+    if (thread)
+        return thread;
+    bpf_map_update_elem(&delayed_threads, &tid, &new_delayed_thread, BPF_NOEXIST);
+    thread = bpf_map_lookup_elem(&delayed_threads, &tid);
+    if (!thread) {
+        threads_missed = true;
+        return NULL;
+    }
+    join_experiment(thread);
+    thread->paid_ns = outcome_of(thread)->delay_ns;
+    return thread;
+}
+
+static __always_inline bool is_delaying(const struct delayed_thread *thread, __u64 now_ns)
+{
+    return thread->serial == READ_ONCE(serial) && now_ns < plan_of(thread)->deadline_ns &&
+           !READ_ONCE(outcome_of(thread)->ended);
+}
+
+static __always_inline __u64 debt_of(const struct delayed_thread *thread, __u64 now_ns)
+{
+    return is_delaying(thread, now_ns)
+               ? less(READ_ONCE(outcome_of(thread)->delay_ns), thread->paid_ns)
+               : 0;
+}
+
+/* For that much time in the candidate. */
+static __always_inline void earn(struct delayed_thread *thread, __u64 run_ns, __u64 now_ns)
+{
+    __u64 *delay_ns = &outcome_of(thread)->delay_ns;
+
+    if (!is_delaying(thread, now_ns))
+        return;
+    thread->paid_ns += run_ns * plan_of(thread)->percent / 100;
+    for (int tries = 0; tries < 3; tries++) {
+        __u64 seen_ns = READ_ONCE(*delay_ns);
+
+        if (seen_ns >= thread->paid_ns ||
+            __sync_val_compare_and_swap(delay_ns, seen_ns, thread->paid_ns) == seen_ns)
+            break;
+    }
+}
+
+/*
+ * The thread waited from `from_ns` to `to_ns` for something that had paid `paid_ns`. Its virtual
+ * clock becomes the later of that thing's and its own at the start of the wait.
+ */
+static __always_inline void inherit(struct delayed_thread *thread, __u64 paid_ns, __u64 from_ns,
+                                    __u64 to_ns)
+{
+    thread->paid_ns = lesser(paid_ns, thread->paid_ns + less(to_ns, from_ns));
+}
+
+/* Returns since when it has waited for a CPU. */
+static __always_inline __u64 take_cpu(struct delayed_thread *thread, __u64 now_ns)
+{
+    __u64 ready_ns = thread->woken_ns ?: thread->since_ns;
+
+    join_experiment(thread);
+    if (thread->woken_ns && thread->woken_serial == thread->serial)
+        inherit(thread, thread->waker_paid_ns, thread->since_ns, thread->woken_ns);
+    thread->on_cpu = true;
+    thread->since_ns = now_ns;
+    thread->woken_ns = 0;
+    return ready_ns;
+}
+
+/* Brings a running thread up to now. */
+static __noinline void settle(struct delayed_thread *thread, __u64 now_ns)
+{
+    __u64 run_ns;
+
+    /* Some switches never reach BPF. */
+    if (!thread->on_cpu)
+        take_cpu(thread, now_ns);
+    join_experiment(thread);
+    run_ns = lesser(less(now_ns, thread->since_ns), RUN_PLAUSIBLE_NS);
+    thread->since_ns = now_ns;
+    thread->unsampled_ns += run_ns;
+    if (thread->chosen_tag && thread->chosen_tag == plan_of(thread)->tag)
+        earn(thread, run_ns, now_ns);
+}
+
+struct pause {
+    struct delayed_thread *thread;
+    __u64 start_ns;
+};
+
+static __always_inline bool is_cpu_wanted(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct rq___delays *rq;
+
+    if (!bpf_core_field_exists(task->se.cfs_rq))
+        return true;
+    rq = (struct rq___delays *)task->se.cfs_rq->rq;
+    return rq->nr_running > 1;
+}
+
+static long pause_step(__u32 index, struct pause *pause)
+{
+    struct delayed_thread *thread = pause->thread;
+    __u64 now_ns = bpf_ktime_get_ns(), paused_ns = now_ns - pause->start_ns;
+
+    /* Never more than it owes, or being preempted here would delay all the others. */
+    thread->paid_ns += lesser(now_ns - thread->since_ns, debt_of(thread, now_ns));
+    thread->since_ns = now_ns;
+    return debt_of(thread, now_ns) < PAUSE_WORTHWHILE_NS || READ_ONCE(collector) ||
+           paused_ns >= PAUSE_NS_MAX || (paused_ns >= PAUSE_CONTENDED_NS_MAX && is_cpu_wanted());
+}
+
+/*
+ * Only in the thread's own context, with interrupts on. It keeps its CPU, since the CPUs must be
+ * delayed too, and ends by itself, so that there is nothing to undo.
+ */
+static __always_inline void pay(struct delayed_thread *thread)
+{
+    struct pause pause = {thread, thread->since_ns};
+
+    if (debt_of(thread, thread->since_ns) >= PAUSE_WORTHWHILE_NS && !READ_ONCE(collector))
+        bpf_loop(PAUSE_LOOPS_MAX, pause_step, &pause, 0);
+    thread->asked_ns = thread->since_ns;
+}
+
+/* These two enclose whatever a tick or a switch must not interfere with. */
+static __always_inline void begin_visit(struct delayed_thread *thread)
+{
+    WRITE_ONCE(thread->busy, true);
+    barrier();
+    settle(thread, bpf_ktime_get_ns());
+    thread->woken_ns = 0;
+}
+
+static __always_inline void end_visit(struct delayed_thread *thread)
+{
+    barrier();
+    WRITE_ONCE(thread->busy, false);
+}

@@ -1,0 +1,251 @@
+#include "kernel/delays.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "causal.skel.h"
+#include "kernel/sampler.h"
+#include "kernel/uprobe_multi.h"
+#include "support/memory.h"
+
+#define ADDRESSES_PER_BATCH 1024
+
+struct delays {
+    struct causal_bpf *bpf;
+    struct bpf_link **ticks; /* by CPU */
+    unsigned cpu_slots;
+    bool multi;
+    uint32_t slot;
+};
+
+#ifdef __clang_analyzer__
+/* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
+struct causal_bpf *open_causal(void);
+#else
+#define open_causal causal_bpf__open
+#endif
+
+static int load(struct delays *delays, struct kernel *kernel, pid_t pid, bool by_address)
+{
+    struct causal_bpf *bpf = delays->bpf = open_causal();
+    struct bpf_map *map;
+
+    if (!bpf)
+        return -errno;
+    bpf->rodata->pid_namespace = kernel_pid_namespace();
+    bpf->rodata->target_slot = delays->slot;
+    bpf->rodata->target_pid = pid;
+    bpf->rodata->by_address = by_address;
+    if (!by_address)
+        bpf_map__set_max_entries(bpf->maps.addresses, 1);
+    bpf_program__set_autoload(bpf->progs.probe_perf, !delays->multi);
+    bpf_program__set_autoload(bpf->progs.probe_multi, delays->multi);
+    bpf_program__set_expected_attach_type(bpf->progs.probe_multi, UPROBE_MULTI_ATTACH_TYPE);
+    bpf_object__for_each_map(map, bpf->obj)
+    {
+        int shared = bpf_map__is_internal(map) ? -1 : kernel_map_fd(kernel, bpf_map__name(map));
+        int error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
+
+        if (error)
+            return error;
+    }
+    return causal_bpf__load(bpf);
+}
+
+static int open_tick(struct delays *delays, unsigned cpu)
+{
+    struct perf_event_attr attr = {.size = sizeof(attr),
+                                   .type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_CPU_CLOCK,
+                                   .sample_period = DELAY_TICK_NS,
+                                   .disabled = true};
+    int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC), error = 0;
+
+    if (fd < 0)
+        return errno == ENODEV ? 0 : -errno;
+    /* The link takes the descriptor, and enables the event. */
+    delays->ticks[cpu] = bpf_program__attach_perf_event(delays->bpf->progs.on_tick, fd);
+    if (!delays->ticks[cpu]) {
+        error = -errno;
+        close(fd);
+    }
+    return error;
+}
+
+static int start(struct delays *delays, struct kernel *kernel, pid_t pid, bool by_address,
+                 struct failure *failure)
+{
+    int error = load(delays, kernel, pid, by_address);
+
+    if (!error)
+        error = causal_bpf__attach(delays->bpf);
+    if (error)
+        return failure_set(failure, -EIO,
+                           "the kernel refused the BPF programs that delay threads: %s",
+                           strerror(-error));
+    for (unsigned cpu = 0; cpu < delays->cpu_slots; cpu++) {
+        error = open_tick(delays, cpu);
+        if (error)
+            return failure_set(failure, -EIO, "cannot start a timer on CPU %u: %s", cpu,
+                               strerror(-error));
+    }
+    return 0;
+}
+
+int delays_open(struct kernel *kernel, int slot, pid_t pid, bool by_address, struct delays **result,
+                struct failure *failure)
+{
+    struct delays *delays;
+
+    if (sampler_check_rate(DELAY_TICK_NS, "", failure))
+        return failure->code;
+    delays = memory_zeroed(1, sizeof(*delays));
+    delays->cpu_slots = kernel_cpu_slots(kernel);
+    delays->ticks = memory_zeroed(delays->cpu_slots, sizeof(*delays->ticks));
+    delays->multi = kernel_program_fd(kernel, SITE_MARK_START, true) >= 0;
+    delays->slot = slot;
+    if (start(delays, kernel, pid, by_address, failure)) {
+        delays_close(delays);
+        return failure->code;
+    }
+    *result = delays;
+    return 0;
+}
+
+void delays_close(struct delays *delays)
+{
+    for (unsigned cpu = 0; cpu < delays->cpu_slots; cpu++)
+        bpf_link__destroy(delays->ticks[cpu]);
+    causal_bpf__destroy(delays->bpf);
+    free(delays->ticks);
+    free(delays);
+}
+
+static int hooks_fd(const struct delays *delays)
+{
+    return bpf_map__fd(delays->multi ? delays->bpf->maps.delays_multi
+                                     : delays->bpf->maps.delays_perf);
+}
+
+static int hook_fd(const struct delays *delays)
+{
+    return bpf_program__fd(delays->multi ? delays->bpf->progs.probe_multi
+                                         : delays->bpf->progs.probe_perf);
+}
+
+int delays_connect(struct delays *delays)
+{
+    int program = hook_fd(delays);
+
+    return bpf_map_update_elem(hooks_fd(delays), &delays->slot, &program, BPF_ANY);
+}
+
+void delays_disconnect(struct delays *delays)
+{
+    struct bpf_prog_info own = {0};
+    uint32_t bytes = sizeof(own), hooked;
+
+    delays_begin(delays, &(struct delay_plan){0}, NULL, 0);
+    /* The slot of a process that has ended may be another's. */
+    if (bpf_obj_get_info_by_fd(hook_fd(delays), &own, &bytes) == 0 &&
+        bpf_map_lookup_elem(hooks_fd(delays), &delays->slot, &hooked) == 0 && hooked == own.id)
+        bpf_map_delete_elem(hooks_fd(delays), &delays->slot);
+}
+
+void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context)
+{
+    int texts = bpf_map__fd(delays->bpf->maps.new_texts);
+    uint64_t hashes[DELAY_NEW_TEXTS_MAX];
+    size_t count = 0;
+
+    while (count < ARRAY_LENGTH(hashes) &&
+           bpf_map_get_next_key(texts, count ? &hashes[count - 1] : NULL, &hashes[count]) == 0)
+        count++;
+    for (size_t i = 0; i < count; i++) {
+        struct delay_meaning meaning;
+        struct delay_text text;
+        bool numbered = false;
+
+        if (bpf_map_lookup_elem(texts, &hashes[i], &text) < 0)
+            continue;
+        text.text[sizeof(text.text) - 1] = '\0';
+        if (explain(context, &text, &meaning, &numbered))
+            bpf_map_update_elem(bpf_map__fd(delays->bpf->maps.meanings),
+                                numbered && text.numberless_hash ? (void *)&text.numberless_hash
+                                                                 : &hashes[i],
+                                &meaning, BPF_ANY);
+        bpf_map_delete_elem(texts, &hashes[i]);
+    }
+}
+
+void delays_set_progress(struct delays *delays, unsigned tag)
+{
+    delays->bpf->bss->progress_tag = tag;
+}
+
+void delays_begin(struct delays *delays, const struct delay_plan *plan, const uint64_t *addresses,
+                  size_t address_count)
+{
+    int map = bpf_map__fd(delays->bpf->maps.addresses);
+    uint64_t serial = delays->bpf->bss->serial + 1;
+
+    for (size_t i = 0; i < address_count; i++) {
+        struct delay_address entry;
+
+        if (bpf_map_lookup_elem(map, &addresses[i], &entry) < 0)
+            continue;
+        entry.serial = serial;
+        bpf_map_update_elem(map, &addresses[i], &entry, BPF_EXIST);
+    }
+    delays->bpf->bss->plans[serial & 1] = *plan;
+    delays->bpf->bss->outcomes[serial & 1] = (struct delay_outcome){0};
+    __atomic_store_n(&delays->bpf->bss->serial, serial, __ATOMIC_RELEASE);
+}
+
+struct delay_outcome delays_outcome(const struct delays *delays)
+{
+    const struct delay_outcome *shared = &delays->bpf->bss->outcomes[delays->bpf->bss->serial & 1];
+    uint64_t ended = __atomic_load_n(&shared->ended, __ATOMIC_ACQUIRE);
+    struct delay_outcome outcome = *shared;
+
+    outcome.ended = ended;
+    return outcome;
+}
+
+struct delay_tag delays_tag(const struct delays *delays, unsigned tag)
+{
+    return delays->bpf->bss->tags[tag];
+}
+
+struct delays_health delays_health(const struct delays *delays)
+{
+    const struct causal_bpf__bss *bss = delays->bpf->bss;
+
+    return (struct delays_health){bss->all_ticks, bss->lost_ticks, bss->program_replaced,
+                                  bss->threads_missed};
+}
+
+void delays_visit_addresses(struct delays *delays,
+                            void (*visit)(void *context, uint64_t address, uint64_t ticks),
+                            void *context)
+{
+    struct delay_address entries[ADDRESSES_PER_BATCH];
+    uint64_t addresses[ADDRESSES_PER_BATCH], place = 0;
+    int error = 0;
+
+    for (void *from = NULL; !error; from = &place) {
+        uint32_t count = ADDRESSES_PER_BATCH;
+
+        error = bpf_map_lookup_batch(bpf_map__fd(delays->bpf->maps.addresses), from, &place,
+                                     addresses, entries, &count, NULL);
+        for (uint32_t i = 0; (!error || error == -ENOENT) && i < count; i++)
+            visit(context, addresses[i], entries[i].ticks);
+    }
+}

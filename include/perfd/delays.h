@@ -1,0 +1,83 @@
+/* What perfd and the BPF programs of a causal profile share. docs/causal.md has the method. */
+#pragma once
+
+#include <linux/types.h>
+
+#define DELAY_TICK_NS 248300 /* not round, or it would keep step with the program's own timers */
+#define DELAY_THREADS_MAX 16384
+#define DELAY_DEPTH_MAX 16   /* of one thread's open windows */
+#define DELAY_TEXT_MAX 256   /* with the NUL; a longer marker is ignored */
+#define DELAY_TEXTS_MAX 8192 /* that have a meaning */
+#define DELAY_NEW_TEXTS_MAX 256
+#define DELAY_TAGS_MAX 256
+#define DELAY_ADDRESSES_MAX 65536
+#define DELAY_NO_TAG 0 /* the other tags are numbered from 1 */
+
+enum delay_role {
+    DELAY_IGNORED,
+    DELAY_START,
+    DELAY_END,
+    DELAY_POINT,
+};
+
+/* BPF knows no spellings: it hands each new text to perfd, and looks meanings up by hash. */
+struct delay_text {
+    __u64 numberless_hash; /* without the first number that stands between blanks */
+    __u32 site_kind;
+    char text[DELAY_TEXT_MAX];
+};
+
+struct delay_meaning {
+    __u16 tag;
+    __u8 role;
+    __u8 sent_twice;
+};
+
+struct delay_tag {
+    __u64 completions;  /* points, and windows' ends */
+    __u64 ticks;        /* at which a running thread was inside it */
+    __u64 shared_ticks; /* those of them on a capability that ran several Haskell threads */
+    __u64 unpaired;     /* ends on a thread that had not opened it, and starts given up on */
+};
+
+struct delay_address {
+    __u64 ticks;
+    __u64 serial; /* of the last experiment that chose it */
+};
+
+/* What a thread had paid as it handed something on. */
+struct delay_receipt {
+    __u64 serial;
+    __u64 paid_ns;
+    __u64 time_ns;
+    __u32 tid;
+};
+
+/* One experiment. perfd writes it before it publishes the serial. */
+struct delay_plan {
+    __u64 from_ns; /* before this the delays are inserted, but nothing is measured */
+    __u64 until_ns;
+    __u64 deadline_ns; /* from which nothing is delayed, whatever has become of perfctl */
+    __u32 tag;         /* the candidate; DELAY_NO_TAG leaves it to the addresses */
+    __u32 percent;
+};
+
+/*
+ * It is measured from the first progress after from_ns to the first after until_ns, so that no
+ * unit is cut in two. Times are virtual: the delay is taken out.
+ */
+struct delay_outcome {
+    __u64 delay_ns; /* the most that any thread has paid, and so what each must pay */
+    __u64 began;    /* claimed by one thread, as is `ending` */
+    __u64 ending;
+    __u64 ended;
+    __u64 begin_ns;
+    __u64 end_ns;
+    __u64 progress;
+    __u64 latency_ns; /* of `latencies` windows together */
+    __u64 latencies;
+    __u64 ticks;
+    __u64 chosen_ticks;
+    __u64 indebted_ticks; /* at which a thread with debts had long had no place to pay */
+    __u64 outside_wakes;  /* by a timer, a device or another process */
+};

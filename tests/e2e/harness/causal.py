@@ -1,0 +1,64 @@
+"""The truth for a causal profile: what tests/workloads/causal.c gains by really doing less."""
+
+import statistics
+
+SPEEDUPS = (0.25, 0.5, 0.75, 1.0)
+
+# The units of work in a shape's first and second part, and their windows.
+SHAPES = {
+    "barrier": {"long": 2000, "short": 1500},
+    "pipeline": {"slow": 1000, "fast": 500},
+    "lock": {"locked": 1000, "outside": 500},
+    "crowd": {"large": 600, "small": 200},
+    "spawn": {"long": 2000, "short": 1000},
+    "request": {"serve": 1000, "between": 2000},
+    "pool": {"serve": 1200, "log": 400},
+}
+
+
+def start(workload, shape):
+    workload.ask("start", shape, *SHAPES[shape].values())
+    return workload
+
+
+def real_gain(workload, parts, name, speedup, turns=3, milliseconds=200, measure="wall_ns"):
+    """The median over some turns, each of which is between two timings of the whole work."""
+    def cost(share):
+        workload.ask("units", *(round(units * (share if part == name else 1))
+                                for part, units in parts.items()))
+        workload.ask("time", 30)
+        own = workload.ask("time", milliseconds)
+        return own[measure] / own["rounds"]
+
+    costs = [cost(1 - speedup if turn % 2 else 1) for turn in range(2 * turns + 1)]
+    return statistics.median(1 - 2 * costs[i] / (costs[i - 1] + costs[i + 1])
+                             for i in range(1, len(costs), 2))
+
+
+def curves(ranking):
+    """{name: {speedup: gain}}, best first."""
+    return {candidate["name"]: {point["speedup"]: point["gain"] for point in candidate["curve"]}
+            for candidate in ranking["candidates"]}
+
+
+def read_coz(text):
+    """The lines of a profile.coz, as (word, fields)."""
+    lines = [line.split("\t") for line in text.splitlines()]
+    return [(word, dict(field.split("=", 1) for field in fields)) for word, *fields in lines]
+
+
+def coz_curves(text):
+    """As `curves`, by the sums that Coz's viewer makes. A location needs its own baseline."""
+    sums = {}
+    for word, fields in read_coz(text):
+        if word == "experiment":
+            experiment = fields
+        elif word in ("throughput-point", "latency-point"):
+            entry = sums.setdefault(experiment["selected"], {}).setdefault(
+                float(experiment["speedup"]), [0, 0])
+            entry[0] += int(experiment["duration"]) * int(fields.get("difference", 1))
+            entry[1] += int(fields.get("delta") or fields["arrivals"])
+    costs = {name: {speedup: time / units for speedup, (time, units) in points.items() if units}
+             for name, points in sums.items()}
+    return {name: {speedup: 1 - cost / points[0] for speedup, cost in points.items() if speedup}
+            for name, points in costs.items() if 0 in points}

@@ -1,0 +1,54 @@
+{-# LANGUAGE BangPatterns #-}
+
+-- | Two threads that meet after each round, in the background, as in causal.c's barrier. Their work
+-- allocates, so that collections fall inside it.
+module Main (main) where
+
+import Control.Concurrent
+import Control.Exception (evaluate)
+import Control.Monad (forever, void)
+import Data.IORef
+import Debug.Trace (traceEventIO)
+import Workload
+
+-- | About a microsecond for each unit.
+work :: IORef Int -> Int -> IO ()
+work cell units = go (units * 20)
+  where
+    go 0 = pure ()
+    go left = readIORef cell >>= evaluate . mix 40 >>= writeIORef cell >> go (left - 1 :: Int)
+    mix :: Int -> Int -> Int
+    mix 0 !x = x
+    mix n !x = mix (n - 1) (x * 6364136223846793005 + 1)
+
+part :: String -> String -> IORef Int -> IO ()
+part start end units = do
+  cell <- newIORef 1
+  traceEventIO start
+  readIORef units >>= work cell
+  traceEventIO end
+
+main :: IO ()
+main = do
+  [first, second, rounds] <- mapM newIORef [0, 0, 0]
+  [arrived, released] <- sequence [newEmptyMVar, newEmptyMVar]
+  let setUnits a b = writeIORef first (read a) >> writeIORef second (read b) >> pure (Object [])
+      long = forever $ do
+        number <- show <$> readIORef rounds
+        part ("START " ++ number ++ " long") ("STOP " ++ number ++ " long") first
+        takeMVar arrived >> putMVar released ()
+        modifyIORef' rounds (+ 1)
+        traceEventIO "round"
+      short = forever $ part "START:short" "END:short" second >> putMVar arrived () >> takeMVar released
+      command ["start", shape, a, b] = Just $ do
+        void (forkOn 0 long)
+        void (forkOn (if shape == "barrier" then 1 else 0) short)
+        setUnits a b
+      command ["units", a, b] = Just (setUnits a b)
+      command ["time", milliseconds] = Just $ do
+        (start, before) <- (,) <$> wallNs <*> readIORef rounds
+        threadDelay (1000 * read milliseconds)
+        (end, after) <- (,) <$> wallNs <*> readIORef rounds
+        pure (Object ["wall_ns" .= end - start, "rounds" .= after - before])
+      command _ = Nothing
+  workloadMain command

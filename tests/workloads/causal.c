@@ -1,0 +1,304 @@
+/*
+ * Concurrent programs with known bottlenecks. They run in the background, so that one can be
+ * profiled, and then really be made faster and timed. With -DWITH_COZ it has Coz's progress point.
+ */
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <perfmark.h>
+
+#include "workload.h"
+
+#ifdef WITH_COZ
+#include <coz.h>
+#else
+#define COZ_PROGRESS
+#endif
+
+/* For source lines as the candidates, in a program that has only its progress point. */
+#ifdef WITHOUT_WINDOWS
+#define perfmark_start(tag) (void)(tag)
+#define perfmark_end(tag) (void)(tag)
+#endif
+
+#define THREADS_MAX 8
+#define QUEUE_SLOTS 8
+#define STEPS_PER_UNIT 1000 /* about a microsecond */
+#define MULTIPLIER 6364136223846793005ULL
+
+/* A macro, so that each use is a source line of its own. */
+#define WORK(part)                                                                                 \
+    for (long left = atomic_load(&units[part]) * STEPS_PER_UNIT, x = left; left > 0; left--)       \
+    __asm__ volatile("" : "=r"(x) : "0"((uint64_t)x * MULTIPLIER + 1))
+
+static atomic_long units[2], rounds, latency_ns, surprises, signals_handled;
+static pthread_barrier_t barrier;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static sem_t free_slots, full_slots;
+static int sockets[2][2];
+static long slots[QUEUE_SLOTS], guarded_count;
+
+static void first_part(const char *tag)
+{
+    perfmark_start(tag);
+    WORK(0); /* line: first */
+    perfmark_end(tag);
+}
+
+static void second_part(const char *tag)
+{
+    perfmark_start(tag);
+    WORK(1); /* line: second */
+    perfmark_end(tag);
+}
+
+static void end_round(void)
+{
+    atomic_fetch_add(&rounds, 1);
+    perfmark_point("round");
+    COZ_PROGRESS;
+}
+
+static void *long_side(void *unused)
+{
+    for (;;) {
+        first_part("long");
+        pthread_barrier_wait(&barrier);
+        end_round();
+    }
+    return unused;
+}
+
+static void *short_side(void *unused)
+{
+    for (;;) {
+        second_part("short");
+        pthread_barrier_wait(&barrier);
+    }
+    return unused;
+}
+
+static void *loner(void *unused)
+{
+    for (;;)
+        WORK(1);
+    return unused;
+}
+
+static void *producer(void *unused)
+{
+    for (long item = 0;; item++) {
+        second_part("fast");
+        surprises += sem_wait(&free_slots) != 0;
+        slots[item % QUEUE_SLOTS] = item;
+        sem_post(&full_slots);
+    }
+    return unused;
+}
+
+static void *consumer(void *unused)
+{
+    for (long item = 0;; item++) {
+        surprises += sem_wait(&full_slots) != 0 || slots[item % QUEUE_SLOTS] != item;
+        sem_post(&free_slots);
+        first_part("slow");
+        end_round();
+    }
+    return unused;
+}
+
+static void *contender(void *unused)
+{
+    for (;;) {
+        second_part("outside");
+        pthread_mutex_lock(&lock);
+        first_part("locked");
+        surprises += guarded_count++ != rounds;
+        end_round();
+        pthread_mutex_unlock(&lock);
+    }
+    return unused;
+}
+
+static void *independent(void *unused)
+{
+    for (;;) {
+        first_part("large");
+        second_part("small");
+        end_round();
+    }
+    return unused;
+}
+
+static void *helper_once(void *unused)
+{
+    second_part("short");
+    return unused;
+}
+
+static void *spawner(void *unused)
+{
+    for (;;) {
+        pthread_t thread;
+
+        CHECK(pthread_create(&thread, NULL, helper_once, NULL) == 0);
+        first_part("long");
+        CHECK(pthread_join(thread, NULL) == 0);
+        end_round();
+    }
+    return unused;
+}
+
+/* A request waits for the server. Between requests the client works, which adds no latency. */
+static void *requester(void *unused)
+{
+    for (char byte = 0;;) {
+        long start_ns = wall_ns();
+
+        perfmark_start("request");
+        surprises += write(sockets[0][0], &byte, 1) != 1 || read(sockets[0][0], &byte, 1) != 1;
+        perfmark_end("request");
+        latency_ns += wall_ns() - start_ns;
+        end_round();
+        second_part("between");
+    }
+    return unused;
+}
+
+static void *server(void *index)
+{
+    int fd = sockets[(intptr_t)index % 2][1];
+
+    for (char byte; read(fd, &byte, 1) == 1;) {
+        first_part("serve");
+        second_part("log");
+        end_round();
+        surprises += write(fd, &byte, 1) != 1;
+    }
+    return NULL;
+}
+
+static void *plain_server(void *unused)
+{
+    for (char byte; read(sockets[0][1], &byte, 1) == 1;) {
+        first_part("serve");
+        surprises += write(sockets[0][1], &byte, 1) != 1;
+    }
+    return unused;
+}
+
+/* Another process, which asks two threads in turn, and ends with them. */
+static void fork_client(void)
+{
+    char byte = 0;
+
+    if (fork() != 0)
+        return;
+    close(sockets[0][1]);
+    close(sockets[1][1]);
+    for (int i = 0; write(sockets[i][0], &byte, 1) == 1 && read(sockets[i][0], &byte, 1) == 1;)
+        i = !i;
+    _exit(0);
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+    signals_handled++;
+}
+
+/* Any signal or stop would end these waits early. */
+static void *sleeper(void *unused)
+{
+    int poller = epoll_create1(0);
+    struct epoll_event event;
+
+    for (;;) {
+        surprises += epoll_wait(poller, &event, 1, 1) != 0;
+        surprises += nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL) != 0;
+    }
+    return unused;
+}
+
+static void spawn(void *(*run)(void *), intptr_t index)
+{
+    pthread_t thread;
+
+    CHECK(pthread_create(&thread, NULL, run, (void *)index) == 0); /* NOLINT(*-int-to-ptr) */
+}
+
+static void set_units(char **arguments)
+{
+    units[0] = number(arguments[0]);
+    units[1] = number(arguments[1]);
+    printf("{}");
+}
+
+/* start SHAPE FIRST_UNITS SECOND_UNITS */
+static void start(char **arguments)
+{
+    static const struct {
+        const char *name;
+        void *(*threads[THREADS_MAX])(void *);
+    } shapes[] = {
+        {"barrier", {long_side, short_side}},
+        {"loner", {independent, loner}},
+        {"pipeline", {producer, consumer}},
+        {"lock", {contender, contender}},
+        {"crowd", {independent, independent, independent, independent, independent}},
+        {"spawn", {spawner}},
+        {"request", {requester, plain_server}},
+        {"pool", {server, server}},
+        {"waits", {producer, consumer, sleeper}},
+    };
+    size_t shape = 0;
+
+    while (strcmp(shapes[shape].name, arguments[0]) != 0)
+        CHECK(++shape < sizeof(shapes) / sizeof(*shapes));
+    set_units(arguments + 1);
+    CHECK(pthread_barrier_init(&barrier, NULL, 2) == 0);
+    CHECK(sem_init(&free_slots, 0, QUEUE_SLOTS) == 0 && sem_init(&full_slots, 0, 0) == 0);
+    for (int i = 0; i < 2; i++)
+        CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets[i]) == 0);
+    if (shapes[shape].threads[0] == server)
+        fork_client();
+    for (int i = 0; shapes[shape].threads[i]; i++)
+        spawn(shapes[shape].threads[i], i);
+}
+
+static void catch_signals(char **arguments)
+{
+    (void)arguments;
+    for (int number = 1; number < SIGRTMAX; number++) {
+        if (number != SIGSEGV && number != SIGTERM)
+            sigaction(number, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    }
+    printf("{}");
+}
+
+/* time MILLISECONDS */
+static void time_rounds(char **arguments)
+{
+    long start_ns = wall_ns(), first = rounds, first_latency_ns = latency_ns;
+
+    sleep_us(1000 * number(arguments[0]));
+    printf("{\"wall_ns\":%ld,\"rounds\":%ld,\"latency_ns\":%ld,\"surprises\":%ld,\"signals\":%ld}",
+           wall_ns() - start_ns, rounds - first, latency_ns - first_latency_ns, (long)surprises,
+           (long)signals_handled);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct command commands[] = {{"start", 3, start},
+                                              {"units", 2, set_units},
+                                              {"catch", 0, catch_signals},
+                                              {"time", 1, time_rounds},
+                                              {0}};
+
+    return workload_main(argc, argv, commands);
+}
