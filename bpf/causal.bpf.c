@@ -10,7 +10,8 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-#define SHARING_NS 50000000 /* over two of GHC's time slices */
+#define SHARING_NS 50000000  /* over two of GHC's time slices */
+#define COLLECTED 0xffffffff /* in place of a collector that has yet to release the others */
 #define OUTSIDERS 1024
 
 const volatile bool by_address;
@@ -78,7 +79,9 @@ static __always_inline void note_collection(const struct hit *hit, __u32 kind)
 
     if (kind == SITE_GHC_GC_START || (kind == SITE_GHC_RETURN && hit->thread->ghc.overflowed))
         collector = tid;
-    else if (kind == SITE_GHC_GC_END || (kind == SITE_GHC_RUN && collector == tid))
+    else if (kind == SITE_GHC_GC_END)
+        collector = COLLECTED;
+    else if (kind == SITE_GHC_RUN && (collector == tid || collector == COLLECTED))
         collector = 0;
 }
 
@@ -103,6 +106,7 @@ static __always_inline int on_probe(struct registers *registers)
     if (is_marker || kind == SITE_GHC_RUN)
         pay(thread);
     if (is_marker) {
+        thread->is_marked = true;
         note_capability(&hit, thread);
         take_marker(&hit, thread, kind, operand);
     }
@@ -304,8 +308,10 @@ static __always_inline int on_wake(struct task_struct *woken)
 
             receipt.paid_ns += less(passed_on_ns, receipt.paid_ns);
         }
-        __sync_fetch_and_add(&outcomes[receipt.serial & 1].outside_wakes, 1);
+        if (receipt.time_ns < plans[receipt.serial & 1].deadline_ns)
+            __sync_fetch_and_add(&outcomes[receipt.serial & 1].outside_wakes, 1);
     }
+    thread->woken_from_outside = !waker;
     thread->waker_paid_ns = receipt.paid_ns;
     thread->woken_serial = receipt.serial;
     thread->woken_ns = receipt.time_ns;
@@ -333,6 +339,7 @@ static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu,
         return;
     if (!thread->busy) {
         settle(thread, now_ns);
+        forgive_sleep(thread);
         thread->on_cpu = false;
     }
     cpu->left = (struct delay_receipt){thread->serial, thread->paid_ns, now_ns};

@@ -289,6 +289,9 @@ static __noinline void take_marker(const struct hit *hit, struct delayed_thread 
     if (meaning->role == DELAY_END)
         close_window(owner, &window);
     __sync_fetch_and_add(&tags[window.tag % DELAY_TAGS_MAX].completions, 1);
+    if (outcome_of(thread)->began && !outcome_of(thread)->ending &&
+        is_delaying(thread, thread->since_ns))
+        __sync_fetch_and_add(&outcome_of(thread)->completions[window.tag % DELAY_TAGS_MAX], 1);
     if (window.tag == progress_tag)
         count_progress(thread, &window);
 }

@@ -40,17 +40,20 @@ struct delay_outcome outcomes[2];
 struct delayed_thread {
     __u64 serial; /* for which paid_ns holds */
     __u64 paid_ns;
-    __u64 since_ns;     /* up to which it is settled; off the CPU, when it left */
-    __u64 unsampled_ns; /* run since its last tick */
-    __u64 asked_ns;     /* when it last came to a place where it can pay */
+    __u64 since_ns;      /* up to which it is settled; off the CPU, when it left */
+    __u64 unsampled_ns;  /* run since its last tick */
+    __u64 asked_ns;      /* when it last came to a place where it can pay */
+    __u64 slept_debt_ns; /* the part of its debt by which a sleep should have been longer */
     /* Its waker writes these, and it takes them up as it gets a CPU. */
     __u64 woken_ns;
     __u64 woken_serial;
     __u64 waker_paid_ns;
+    __u64 woken_from_outside;
     __u64 capability;
     __u64 last_hash;
     __u32 last_kind;
     __u32 chosen_tag; /* the candidate, if it is inside that */
+    bool is_marked;
     bool on_cpu;
     bool busy; /* in a marker or a pause, which ticks and switches leave alone */
     struct delay_text text;
@@ -119,7 +122,7 @@ static __always_inline void join_experiment(struct delayed_thread *thread)
 
     if (thread->serial != present) {
         thread->serial = present;
-        thread->paid_ns = 0;
+        thread->paid_ns = thread->slept_debt_ns = 0;
     }
 }
 
@@ -188,8 +191,11 @@ static __always_inline __u64 take_cpu(struct delayed_thread *thread, __u64 now_n
     __u64 ready_ns = thread->woken_ns ?: thread->since_ns;
 
     join_experiment(thread);
-    if (thread->woken_ns && thread->woken_serial == thread->serial)
+    if (thread->woken_ns && thread->woken_serial == thread->serial) {
         inherit(thread, thread->waker_paid_ns, thread->since_ns, thread->woken_ns);
+        if (thread->woken_from_outside)
+            thread->slept_debt_ns = debt_of(thread, now_ns);
+    }
     thread->on_cpu = true;
     thread->since_ns = now_ns;
     thread->woken_ns = 0;
@@ -228,6 +234,18 @@ static __always_inline bool is_cpu_wanted(void)
     return rq->nr_running > 1;
 }
 
+/* A longer sleep would have left the CPU to others, so paying for one must not keep it from them.
+ */
+static __always_inline void forgive_sleep(struct delayed_thread *thread)
+{
+    __u64 forgiven_ns = lesser(thread->slept_debt_ns, debt_of(thread, thread->since_ns));
+
+    thread->paid_ns += forgiven_ns;
+    thread->slept_debt_ns = 0;
+    if (forgiven_ns && thread->is_marked)
+        __sync_fetch_and_add(&outcome_of(thread)->forgiven_ns, forgiven_ns);
+}
+
 static long pause_step(__u32 index, struct pause *pause)
 {
     struct delayed_thread *thread = pause->thread;
@@ -235,7 +253,10 @@ static long pause_step(__u32 index, struct pause *pause)
 
     /* Never more than it owes, or being preempted here would delay all the others. */
     thread->paid_ns += lesser(now_ns - thread->since_ns, debt_of(thread, now_ns));
+    thread->slept_debt_ns = less(thread->slept_debt_ns, now_ns - thread->since_ns);
     thread->since_ns = now_ns;
+    if (thread->slept_debt_ns && is_cpu_wanted())
+        forgive_sleep(thread);
     return debt_of(thread, now_ns) < PAUSE_WORTHWHILE_NS || READ_ONCE(collector) ||
            paused_ns >= PAUSE_NS_MAX || (paused_ns >= PAUSE_CONTENDED_NS_MAX && is_cpu_wanted());
 }
@@ -250,6 +271,7 @@ static __always_inline void pay(struct delayed_thread *thread)
 
     if (debt_of(thread, thread->since_ns) >= PAUSE_WORTHWHILE_NS && !READ_ONCE(collector))
         bpf_loop(PAUSE_LOOPS_MAX, pause_step, &pause, 0);
+    forgive_sleep(thread);
     thread->asked_ns = thread->since_ns;
 }
 

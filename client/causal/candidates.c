@@ -85,7 +85,17 @@ static bool is_library_source(const char *path)
            strncmp(path, "/rustc/", 7) == 0;
 }
 
-/* Code that was inlined from a system header counts for the line that called it. */
+static bool is_marker_source(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return strcmp(slash ? slash + 1 : path, "perfmark.h") == 0;
+}
+
+/*
+ * Code that was inlined from a system header counts for the line that called it. The time in
+ * markers is the probes' own, and counts for none.
+ */
 static json_t *name_line(struct space *space, uint64_t address)
 {
     struct frame frames[SPACE_INLINED_MAX];
@@ -95,6 +105,8 @@ static json_t *name_line(struct space *space, uint64_t address)
 
     while (at + 1 < count && frames[at].source && is_library_source(frames[at].source))
         at++;
+    if (frames[0].source && is_marker_source(frames[0].source))
+        return json_false();
     if (!frames[at].source || !frames[at].line)
         return json_null();
     path = text_escape(frames[at].source);
@@ -103,14 +115,14 @@ static json_t *name_line(struct space *space, uint64_t address)
     return name;
 }
 
-static const char *line_of(struct candidates *candidates, struct space *space, json_int_t address)
+static const json_t *line_of(struct candidates *candidates, struct space *space, json_int_t address)
 {
     char key[24];
 
     snprintf(key, sizeof(key), "%llx", address);
     if (!json_object_get(candidates->lines, key))
         json_object_set_new(candidates->lines, key, name_line(space, address));
-    return json_string_value(json_object_get(candidates->lines, key));
+    return json_object_get(candidates->lines, key);
 }
 
 /* Returns the lines, busiest first, each with its ticks and its busiest addresses. */
@@ -125,11 +137,12 @@ static json_t *group_by_line(struct candidates *candidates, const json_t *reply,
 
     field_sort(addresses, (struct field_order){by_ticks, by_name, NULL});
     json_array_foreach(addresses, i, address) {
-        name = line_of(candidates, space, field_integer(address, "address"));
-        if (!name) {
+        const json_t *place = line_of(candidates, space, field_integer(address, "address"));
+
+        if (json_is_null(place))
             candidates->lineless_ticks += field_integer(address, "ticks");
+        if (!(name = json_string_value(place)))
             continue;
-        }
         line = field_object(by_line, name);
         field_add(line, address, "ticks");
         if (json_array_size(field_array(line, "addresses")) < CANDIDATE_ADDRESSES_MAX)

@@ -25,7 +25,7 @@ struct candidates {
     json_int_t ticks;
     json_int_t lineless_ticks;
     size_t lines_left_out; /* for want of room */
-    json_t *lines;         /* by address: its line's name, or null */
+    json_t *lines;         /* by address: its line's name, null, or false in a marker */
 };
 
 void candidates_take_windows(struct candidates *candidates, const json_t *reply);

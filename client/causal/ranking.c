@@ -104,6 +104,7 @@ json_t *ranking_make(const struct study *study)
         estimate.baselines ? json_integer(llround(estimate.baseline_cost)) : NULL, "start_unix_ns",
         (json_int_t)study->start_unix_ns, "duration_ns", (json_int_t)study->duration_ns, "delay_ns",
         (json_int_t)study->delay_ns, "experiments", (json_int_t)study->trial_count));
+    json_object_set_new(ranking, "lines", json_boolean(study->lines));
     add_candidates(ranking, &study->candidates, &estimate);
     json_array_extend(field_array(ranking, "notes"), notes);
     judge(ranking, study);
@@ -119,7 +120,7 @@ static void print_gain(struct table *table, const json_t *candidate, int level)
         double gain = field_number(point, "gain");
 
         if (lround(field_number(point, "speedup") * LEVELS) == level + 1) {
-            table_cell(table, "%.1f%% ±%4.1f", round(1000 * gain) / 10 + 0.0,
+            table_cell(table, "%.1f%% +-%4.1f", round(1000 * gain) / 10 + 0.0,
                        100 * (field_number(point, "high") - gain));
             return;
         }
@@ -127,7 +128,27 @@ static void print_gain(struct table *table, const json_t *candidate, int level)
     table_text(table, UNITS_MISSING);
 }
 
-static void print_table(FILE *out, const json_t *ranked)
+static const char *file_and_line(const json_t *candidate)
+{
+    const char *name = field_text(candidate, "name"), *slash = strrchr(name, '/');
+
+    return slash ? slash + 1 : name;
+}
+
+/* A line goes without its directory, unless that tells it from another. */
+static const char *line_name(const json_t *ranked, const json_t *candidate)
+{
+    const json_t *other;
+    size_t i;
+
+    json_array_foreach(ranked, i, other) {
+        if (other != candidate && strcmp(file_and_line(other), file_and_line(candidate)) == 0)
+            return field_text(candidate, "name");
+    }
+    return file_and_line(candidate);
+}
+
+static void print_table(FILE *out, const json_t *ranked, bool lines)
 {
     struct table *table = table_new();
     char titles[LEVELS][8];
@@ -136,7 +157,7 @@ static void print_table(FILE *out, const json_t *ranked)
 
     table_column(table, TABLE_KEY, NULL, "candidate");
     json_array_foreach(ranked, i, candidate)
-        table_text(table, field_text(candidate, "name"));
+        table_text(table, lines ? line_name(ranked, candidate) : field_text(candidate, "name"));
     table_column(table, TABLE_NUMBER, NULL, "cpu");
     json_array_foreach(ranked, i, candidate)
         table_text(table, units_share(field_number(candidate, "cpu_share")).text);
@@ -164,11 +185,11 @@ void ranking_print(FILE *out, const json_t *ranking)
         text_paragraph(
             out, "",
             "A gain is the share by which the %s '%s', now %s, would shrink; "
-            "± is its 95%% interval.",
+            "+- is its 95%% interval.",
             strcmp(field_text(ranking, "measure"), "latency") == 0 ? "mean latency of" : "time per",
             field_text(ranking, "tag"), units_time(field_number(ranking, "baseline_ns")).text);
         fputc('\n', out);
-        print_table(out, ranked);
+        print_table(out, ranked, field_true(ranking, "lines"));
     }
     if (json_object_size(json_object_get(ranking, "unavailable")) ||
         json_array_size(json_object_get(ranking, "notes")))

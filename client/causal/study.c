@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "causal/choice.h"
-#include "commands/interval.h"
+#include "causal/conduct.h"
 #include "render/units.h"
 #include "report/report.h"
 #include "support/clock.h"
@@ -26,23 +26,11 @@
 #define LENGTH_NS_MIN (60 * MS)
 #define LENGTH_NS_USUAL_MAX (2000 * MS)
 #define LENGTH_NS_MAX (10000 * MS)
-#define UNITS_PER_LENGTH 8 /* of progress, at least; and as many latencies */
+#define UNITS_PER_LENGTH 8        /* of progress, at least; and as many latencies */
+#define GHC_TICK_NS (10 * MS)     /* its timer sets no pace; counted twice, for the settling */
+#define PATIENCES_PER_DURATION 12 /* for a queue to settle */
+#define TRIES_MIN 4
 #define INDEBTED_SHARE_MAX 0.05
-
-struct conduct {
-    struct study *study;
-    struct daemon daemon;
-    struct interval interval;
-    json_t *opened; /* the reply of Measure */
-    json_t *seen;   /* the last one of Candidates */
-    struct space *space;
-    int64_t start_ns, end_ns, refreshed_ns, length_ns;
-    unsigned short seed[3];
-    bool over;
-    bool broken; /* the connection */
-    unsigned stalled, blind;
-    double outside_wakes, progress; /* in the baselines */
-};
 
 static int64_t now_ns(void)
 {
@@ -105,12 +93,6 @@ static void refresh(struct conduct *conduct)
     conduct->refreshed_ns = now_ns();
 }
 
-/* perfd lists it first. */
-static const json_t *progress_seen(const struct conduct *conduct)
-{
-    return json_array_get(json_object_get(conduct->seen, "tags"), 0);
-}
-
 static void lengthen(struct conduct *conduct, double length_ns)
 {
     conduct->length_ns = (int64_t)fmin(fmax((double)conduct->length_ns, length_ns), LENGTH_NS_MAX);
@@ -126,10 +108,10 @@ static void survey(struct conduct *conduct)
         refresh(conduct);
         show_progress(conduct);
         if (!first) {
-            first = field_integer(progress_seen(conduct), "completions");
+            first = field_integer(conduct_progress(conduct), "completions");
             first_ns = now_ns();
         }
-        units = field_integer(progress_seen(conduct), "completions") - first;
+        units = field_integer(conduct_progress(conduct), "completions") - first;
         if (steps >= SURVEY_STEPS_MIN && units >= SURVEY_PROGRESS_MIN &&
             (candidates_eligible(&conduct->study->candidates) || now_ns() - first_ns > REFRESH_NS))
             break;
@@ -175,6 +157,35 @@ static json_t *run_experiment(struct conduct *conduct, const struct trial *trial
     return NULL;
 }
 
+/* Goes on with the same experiment while a queue fills or drains. */
+static json_t *run_until_settled(struct conduct *conduct, const struct trial *trial)
+{
+    int64_t patience_ns = (conduct->end_ns - conduct->start_ns) / PATIENCES_PER_DURATION;
+    int64_t give_up_ns = now_ns() + patience_ns;
+
+    for (int tries = 1;; tries++) {
+        json_t *outcome = run_experiment(conduct, trial);
+        int tag = strcmp(field_text(outcome, "state"), "done") == 0
+                      ? balance_check(&conduct->balance, outcome)
+                      : -1;
+
+        conduct->study->delay_ns += field_integer(outcome, "delay_ns");
+        if (tag < 0)
+            return outcome;
+        if (tries >= TRIES_MIN && now_ns() > give_up_ns) {
+            conduct->balance.in_step[tag] = false;
+            report_note(
+                conduct->study->remarks,
+                "under delays '%s' did not keep step with '%s'; if a long queue lies between "
+                "them, some gains are too high",
+                field_text(json_array_get(json_object_get(conduct->seen, "tags"), tag), "tag"),
+                conduct->study->tag);
+            return outcome;
+        }
+        json_decref(outcome);
+    }
+}
+
 static void keep_trial(struct conduct *conduct, struct trial trial, const json_t *outcome)
 {
     struct study *study = conduct->study;
@@ -186,7 +197,9 @@ static void keep_trial(struct conduct *conduct, struct trial trial, const json_t
                      ? field_number(outcome, "latency_ns") / field_number(outcome, "latencies")
                      : (double)trial.virtual_ns / (double)trial.progress;
     if (trial.candidate == BASELINE) {
-        conduct->outside_wakes += field_number(outcome, "outside_wakes");
+        conduct->outside_wakes +=
+            field_number(outcome, "outside_wakes") -
+            (conduct->haskell ? 2 * (double)trial.virtual_ns / GHC_TICK_NS : 0);
         conduct->progress += (double)trial.progress;
         lengthen(conduct, UNITS_PER_LENGTH * trial.cost);
     }
@@ -200,7 +213,7 @@ static void take_outcome(struct conduct *conduct, struct trial trial, const json
     const char *state = field_text(outcome, "state");
     bool done = strcmp(state, "done") == 0;
 
-    study->delay_ns += field_integer(outcome, "delay_ns");
+    conduct->forgiven_ns += field_number(outcome, "forgiven_ns");
     if (done && field_number(outcome, "indebted_ticks") >
                     INDEBTED_SHARE_MAX * field_number(outcome, "ticks"))
         report_note(study->remarks,
@@ -225,7 +238,7 @@ static void experiment(struct conduct *conduct)
     while (!conduct->over && candidates_eligible(&study->candidates)) {
         struct trial trial = choice_next(study->trials, study->trial_count,
                                          candidates_eligible(&study->candidates), conduct->seed);
-        json_t *outcome = run_experiment(conduct, &trial);
+        json_t *outcome = run_until_settled(conduct, &trial);
 
         if (outcome)
             take_outcome(conduct, trial, outcome);
@@ -234,85 +247,6 @@ static void experiment(struct conduct *conduct)
         if (now_ns() - conduct->refreshed_ns > REFRESH_NS)
             refresh(conduct);
     }
-}
-
-static void add_notes(const struct conduct *conduct)
-{
-    const struct study *study = conduct->study;
-    const struct candidates *candidates = &study->candidates;
-    json_t *remarks = study->remarks;
-
-    if (conduct->broken)
-        report_note(remarks, "perfd stopped answering, so the experiments ended early");
-    if (field_true(conduct->seen, "ended"))
-        report_note(remarks, "the program ended, and the experiments with it");
-    if (conduct->stalled)
-        report_note(remarks, "%u experiment%s saw too little progress to count", conduct->stalled,
-                    text_plural(conduct->stalled));
-    if (conduct->blind)
-        report_note(remarks, "%u experiment%s did not count, since the probes were not live",
-                    conduct->blind, text_plural(conduct->blind));
-    if (!study->latency && conduct->outside_wakes > conduct->progress / 2)
-        report_note(remarks, "the program often waits for timers or for input; if those set its "
-                             "pace, no speed-up adds progress, and --latency is the question");
-    if (field_true(conduct->seen, "tags_missed"))
-        report_note(remarks, "there are too many tags, and the later ones were not tried");
-    if (field_true(conduct->seen, "threads_missed"))
-        report_note(remarks, "there are too many threads, and some were not delayed");
-    if (candidates->lines_left_out)
-        report_note(remarks, "only %d lines are tried, and %zu more are busy", CANDIDATES_MAX,
-                    candidates->lines_left_out);
-    if (candidates->lineless_ticks > candidates->ticks / 20)
-        report_note(
-            remarks, "%s of the CPU time is in code without line information",
-            units_share((double)candidates->lineless_ticks / (double)candidates->ticks).text);
-    if (field_integer(conduct->seen, "lost_ticks"))
-        report_note(remarks, "the program runs too many addresses, and some count for no line");
-}
-
-static void say_no_progress(const struct conduct *conduct)
-{
-    const json_t *tags = json_object_get(conduct->seen, "tags"), *note;
-    char *others = memory_format("%s", "");
-    size_t i;
-
-    for (i = 1; i < json_array_size(tags) && i <= CANDIDATES_MAX; i++) {
-        char *longer = memory_format("%s%s'%s'", others, i == 1 ? "; seen were " : ", ",
-                                     field_text(json_array_get(tags, i), "tag"));
-
-        free(others);
-        others = longer;
-    }
-    text_say("too little data: %s passed no point and ended no window '%s' in %s%s",
-             conduct->study->subject, conduct->study->tag,
-             units_time((double)(now_ns() - conduct->start_ns)).text, others);
-    json_array_foreach(json_object_get(json_object_get(conduct->opened, "process"), "notes"), i,
-                       note)
-        text_say("%s", json_string_value(note));
-    free(others);
-}
-
-/* Says what is wrong with what the survey has found. */
-static bool can_experiment(const struct conduct *conduct)
-{
-    const struct study *study = conduct->study;
-
-    if (conduct->broken)
-        return false;
-    if (!field_integer(progress_seen(conduct), "completions"))
-        say_no_progress(conduct);
-    else if (study->latency && !field_true(progress_seen(conduct), "window"))
-        text_say("'%s' is a point, and only a window has a latency; use --progress", study->tag);
-    else if (study->lines && !study->candidates.count && study->candidates.ticks)
-        text_say("%s runs no code with line information; build it with -g, or install its debug "
-                 "files",
-                 study->subject);
-    else if (!study->lines && !study->candidates.count &&
-             !json_object_size(study->candidates.left_out))
-        text_say("%s has no windows to try; mark some, or use --lines", study->subject);
-    else
-        return true;
-    return false;
 }
 
 static pid_t choose_process(struct conduct *conduct, const struct options *options)
@@ -346,7 +280,8 @@ static bool start(struct conduct *conduct, const struct options *options)
         return false;
     process = json_object_get(conduct->opened, "process");
     study->subject = memory_format("%s (pid %d)", field_text(process, "comm"), study->pid);
-    if (study->lines && strcmp(field_text(process, "runtime"), "ghc") == 0) {
+    conduct->haskell = strcmp(field_text(process, "runtime"), "ghc") == 0;
+    if (study->lines && conduct->haskell) {
         text_say("--lines is for native programs, and %s is Haskell; mark windows in it",
                  study->subject);
         return false;
@@ -383,7 +318,7 @@ bool study_conduct(struct study *study, const struct options *options)
         survey(&conduct);
         if (isatty(STDERR_FILENO))
             fputs("\r\x1b[K", stderr);
-        has_report = can_experiment(&conduct);
+        has_report = conduct_can_experiment(&conduct);
     }
     if (has_report) {
         experiment(&conduct);
@@ -391,7 +326,7 @@ bool study_conduct(struct study *study, const struct options *options)
         if (isatty(STDERR_FILENO))
             fputs("\r\x1b[K", stderr);
         refresh(&conduct);
-        add_notes(&conduct);
+        conduct_add_notes(&conduct);
     }
     if (conduct.opened)
         json_decref(call(&conduct, "Release", NULL));

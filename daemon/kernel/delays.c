@@ -56,7 +56,7 @@ static int load(struct delays *delays, struct kernel *kernel, pid_t pid, bool by
         if (error)
             return error;
     }
-    return causal_bpf__load(bpf);
+    return sampler_load_verified(bpf->skeleton);
 }
 
 static int open_tick(struct delays *delays, unsigned cpu)

@@ -235,7 +235,12 @@ void experiment_write_outcome(struct writer *out, struct span *span)
     write_count(out, "ticks", outcome.ticks);
     write_count(out, "chosen_ticks", outcome.chosen_ticks);
     write_count(out, "indebted_ticks", outcome.indebted_ticks);
+    write_count(out, "forgiven_ns", outcome.forgiven_ns);
     write_count(out, "outside_wakes", outcome.outside_wakes);
+    write_open(out, "completions", '[');
+    for (unsigned id = PROGRESS_TAG; id < causal->tag_count; id++)
+        write_count(out, NULL, outcome.completions[id]);
+    write_close(out, ']');
 }
 
 static void write_address(void *context, uint64_t address, uint64_t ticks)

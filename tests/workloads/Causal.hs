@@ -11,12 +11,12 @@ import Data.IORef
 import Debug.Trace (traceEventIO)
 import Workload
 
--- | About a microsecond for each unit.
+-- | About a microsecond for each unit. It allocates the same however many those are.
 work :: IORef Int -> Int -> IO ()
-work cell units = go (units * 20)
+work cell units = go 40000
   where
     go 0 = pure ()
-    go left = readIORef cell >>= evaluate . mix 40 >>= writeIORef cell >> go (left - 1 :: Int)
+    go left = readIORef cell >>= evaluate . mix (units `div` 50) >>= writeIORef cell >> go (left - 1 :: Int)
     mix :: Int -> Int -> Int
     mix 0 !x = x
     mix n !x = mix (n - 1) (x * 6364136223846793005 + 1)

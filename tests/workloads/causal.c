@@ -26,8 +26,11 @@
 #define perfmark_end(tag) (void)(tag)
 #endif
 
-#define THREADS_MAX 8
+#ifndef QUEUE_SLOTS
 #define QUEUE_SLOTS 8
+#endif
+
+#define THREADS_MAX 8
 #define STEPS_PER_UNIT 1000 /* about a microsecond */
 #define MULTIPLIER 6364136223846793005ULL
 
@@ -94,6 +97,20 @@ static void *producer(void *unused)
 {
     for (long item = 0;; item++) {
         second_part("fast");
+        surprises += sem_wait(&free_slots) != 0;
+        slots[item % QUEUE_SLOTS] = item;
+        sem_post(&full_slots);
+    }
+    return unused;
+}
+
+/* Its part is a wait, as for a device. */
+static void *reader(void *unused)
+{
+    for (long item = 0;; item++) {
+        perfmark_start("read");
+        sleep_us(units[1]);
+        perfmark_end("read");
         surprises += sem_wait(&free_slots) != 0;
         slots[item % QUEUE_SLOTS] = item;
         sem_post(&full_slots);
@@ -206,9 +223,9 @@ static void fork_client(void)
     _exit(0);
 }
 
-static void on_signal(int number)
+static void on_signal(int which)
 {
-    (void)number;
+    (void)which;
     signals_handled++;
 }
 
@@ -249,6 +266,8 @@ static void start(char **arguments)
         {"barrier", {long_side, short_side}},
         {"loner", {independent, loner}},
         {"pipeline", {producer, consumer}},
+        {"reading", {reader, consumer}},
+        {"ticking", {long_side, short_side, sleeper}},
         {"lock", {contender, contender}},
         {"crowd", {independent, independent, independent, independent, independent}},
         {"spawn", {spawner}},
@@ -274,9 +293,9 @@ static void start(char **arguments)
 static void catch_signals(char **arguments)
 {
     (void)arguments;
-    for (int number = 1; number < SIGRTMAX; number++) {
-        if (number != SIGSEGV && number != SIGTERM)
-            sigaction(number, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    for (int which = 1; which < SIGRTMAX; which++) {
+        if (which != SIGSEGV && which != SIGTERM)
+            sigaction(which, &(struct sigaction){.sa_handler = on_signal}, NULL);
     }
     printf("{}");
 }

@@ -2,6 +2,8 @@
 
 import statistics
 
+from .build import WORKLOADS
+
 SPEEDUPS = (0.25, 0.5, 0.75, 1.0)
 
 # The units of work in a shape's first and second part, and their windows.
@@ -9,6 +11,8 @@ SHAPES = {
     "barrier": {"long": 2000, "short": 1500},
     "pipeline": {"slow": 1000, "fast": 500},
     "lock": {"locked": 1000, "outside": 500},
+    "reading": {"slow": 1000, "read": 500},
+    "ticking": {"long": 2000, "short": 1500},
     "crowd": {"large": 600, "small": 200},
     "spawn": {"long": 2000, "short": 1000},
     "request": {"serve": 1000, "between": 2000},
@@ -19,6 +23,12 @@ SHAPES = {
 def start(workload, shape):
     workload.ask("start", shape, *SHAPES[shape].values())
     return workload
+
+
+def work_lines():
+    """The numbers of the source lines of the first and the second part."""
+    lines = (WORKLOADS / "causal.c").read_text().splitlines()
+    return [number for number, line in enumerate(lines, 1) if "/* line: " in line]
 
 
 def real_gain(workload, parts, name, speedup, turns=3, milliseconds=200, measure="wall_ns"):

@@ -1,0 +1,26 @@
+#include "causal/balance.h"
+
+#include <math.h>
+
+#include "support/field.h"
+
+#define SLACK_UNITS 2 /* that are under way at the two ends */
+#define SLACK_SHARE 0.03
+
+int balance_check(struct balance *balance, const json_t *outcome)
+{
+    const json_t *counts = json_object_get(outcome, "completions");
+    double progress = field_number(outcome, "progress");
+
+    for (int tag = 0; tag < DELAY_TAGS_MAX; tag++) {
+        double count = json_number_value(json_array_get(counts, tag));
+        bool in_step = fabs(count - progress) <= SLACK_UNITS + SLACK_SHARE * progress;
+
+        if (!balance->known)
+            balance->in_step[tag] = in_step && count > 0;
+        else if (balance->in_step[tag] && !in_step)
+            return tag;
+    }
+    balance->known = true;
+    return -1;
+}

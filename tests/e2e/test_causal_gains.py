@@ -1,0 +1,97 @@
+"""
+Predicted gains beside those of really doing less work. They need two idle CPUs. The gaps between
+the candidates are wide, and `make bench` measures the error more finely.
+"""
+
+import os
+import statistics
+
+import pytest
+
+from harness import causal
+from harness.build import WORKLOADS, build_c
+
+pytestmark = [pytest.mark.alone,
+              pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")]
+
+SECONDS = 4.5
+TOLERANCE = 0.12
+
+
+def profile(perfctl, workload, *more, measure=("--progress", "round")):
+    return perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", SECONDS, *more)
+
+
+def check(ranking, workload, shape, names=None, **options):
+    """The order, and each candidate's gain at its full speed-up."""
+    parts = causal.SHAPES[shape]
+    names = names or {part: part for part in parts}
+    curves = causal.curves(ranking)
+    assert [name for name in curves if name in names.values()] == list(names.values()), ranking
+    errors = {part: curves[name][1.0] - causal.real_gain(workload, parts, part, 1.0, turns=3,
+                                                         milliseconds=70, **options)
+              for part, name in names.items()}
+    assert statistics.mean(map(abs, errors.values())) <= TOLERANCE, (errors, ranking)
+
+
+@pytest.mark.parametrize("shape", ["barrier", "pipeline", "lock", "crowd", "spawn", "pool",
+                                   "ticking"])
+def test_windows(perfctl, launch, shape):
+    workload = causal.start(launch(build_c("causal.c")), shape)
+    check(profile(perfctl, workload), workload, shape)
+    assert workload.ask("time", 0)["surprises"] == 0
+
+
+def test_a_long_queue_lends_no_progress(perfctl, launch):
+    """It holds more than one experiment takes, and would make all of the slow stage seem a gain."""
+    workload = causal.start(launch(build_c("causal.c", "-DQUEUE_SLOTS=100")), "pipeline")
+    assert causal.curves(profile(perfctl, workload))["slow"][1.0] == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_sleep_is_delayed_too(perfctl, launch):
+    """Otherwise the reader would seem to keep up with any speed."""
+    workload = causal.start(launch(build_c("causal.c")), "reading")
+    gain = causal.curves(profile(perfctl, workload))["slow"][1.0]
+    assert gain == pytest.approx(causal.real_gain(workload, causal.SHAPES["reading"], "slow", 1.0,
+                                                  milliseconds=70), abs=0.2)
+
+
+def test_latency(perfctl, launch, tmp_path):
+    workload = causal.start(launch(build_c("causal.c")), "request")
+    ranking = profile(perfctl, workload, "-o", tmp_path / "profile.coz",
+                      measure=("--latency", "request"))
+    check(ranking, workload, "request", measure="latency_ns")
+    own = workload.ask("time", 300)
+    assert ranking["baseline_ns"] == pytest.approx(own["latency_ns"] / own["rounds"], rel=0.25)
+    viewed = causal.coz_curves((tmp_path / "profile.coz").read_text())
+    assert viewed["serve:0"] == pytest.approx(causal.curves(ranking)["serve"], abs=TOLERANCE)
+
+
+@pytest.mark.parametrize("shape, dwarf", [("pipeline", 4), ("lock", 5)])
+def test_lines(perfctl, launch, tmp_path, shape, dwarf):
+    workload = causal.start(launch(build_c("causal.c", "-DWITHOUT_WINDOWS", f"-gdwarf-{dwarf}")),
+                            shape)
+    ranking = profile(perfctl, workload, "--lines", "-o", tmp_path / "profile.coz")
+    lines = [f"{WORKLOADS / 'causal.c'}:{line}" for line in causal.work_lines()]
+    check(ranking, workload, shape, dict(zip(causal.SHAPES[shape], lines)))
+
+    text = (tmp_path / "profile.coz").read_text()
+    words = [word for word, _ in causal.read_coz(text)]
+    assert words[0] == "startup" and {"runtime", "samples"} <= set(words)
+    assert causal.coz_curves(text)[lines[0]] == pytest.approx(causal.curves(ranking)[lines[0]],
+                                                              abs=TOLERANCE)
+
+
+def test_haskell_on_two_capabilities(perfctl, launch, ghc):
+    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
+    check(profile(perfctl, causal.start(workload, "barrier")), workload, "barrier")
+
+
+def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch):
+    workload = launch(build_c("causal.c"))
+    workload.ask("start", "loner", 900, 100)
+    text = lone_perfctl("causal", "--pid", workload.pid, "--progress", "round", "--duration",
+                        3).stdout
+    rows = [line.split() for line in text.splitlines() if line.startswith(("large", "small"))]
+    assert [row[0] for row in rows] == ["large", "small"] and "+-" in "".join(rows[0])
+    assert "a busy thread could not be delayed" in text
