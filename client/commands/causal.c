@@ -38,7 +38,10 @@ static bool write_coz(const struct study *study, const char *path)
     if (sink_open(&sink, path, (char *const[]){NULL}) < 0)
         return false;
     ranking_write_coz(sink.out, study);
-    return sink_close(&sink) == 0;
+    if (sink_close(&sink) < 0)
+        return false;
+    text_say("wrote %s; in Coz's viewer, set Minimum Points to %d or less", path, LEVELS + 1);
+    return true;
 }
 
 static bool report(const struct study *study, const struct options *options)

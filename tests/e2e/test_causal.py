@@ -2,12 +2,13 @@
 
 import json
 import os
+import select
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import MS, TIMEOUT, causal, wait_until
+from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.daemon import either_kind_of_uprobe
 from harness.isolation import ALICE, BOB, as_user
@@ -165,6 +166,16 @@ def test_too_little_data_is_no_ranking(perfctl, running):
     assert "too little data for a ranking" in ranking["notes"][-1]
 
 
+def test_a_terminal_shows_progress(perfctl, running):
+    reader, writer = os.openpty()
+    with open(reader, "rb", buffering=0) as screen, open(writer, "wb") as terminal:
+        perfctl(*arguments(running("barrier"), duration="0.6"), stderr=terminal)
+        shown = b""
+        while b"s of 600ms" not in shown:
+            assert select.select([screen], [], [], TIMEOUT)[0], shown
+            shown += screen.read(4096)
+
+
 def test_an_unknown_tag_lists_those_that_were_seen(perfctl, running):
     errors = perfctl(*arguments(running("barrier"), tag="rund", duration="0.5"), status=1).stderr
     assert "ended no window 'rund'" in errors and "'round'" in errors
@@ -176,8 +187,8 @@ def test_a_point_has_no_latency(perfctl, running):
     assert "'round' is a point" in done.stderr
 
 
-@pytest.mark.parametrize("more, reason", [([], "has no windows"), (["--lines"], "build it with -g")],
-                         ids=["windows", "lines"])
+@pytest.mark.parametrize("more, reason", [
+    ([], "has no windows"), (["--lines"], "build it with -g")], ids=["windows", "lines"])
 def test_a_program_without_candidates_is_refused(perfctl, running, more, reason):
     workload = running("barrier", "-DWITHOUT_WINDOWS", "-static", strip=True)
     assert reason in perfctl(*arguments(workload, *more, duration="0.8"), status=1).stderr

@@ -14,7 +14,7 @@ from harness.build import WORKLOADS, build_c
 pytestmark = [pytest.mark.alone,
               pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")]
 
-SECONDS = 4.5
+SECONDS = 4
 TOLERANCE = 0.12
 
 
@@ -95,3 +95,13 @@ def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch):
     rows = [line.split() for line in text.splitlines() if line.startswith(("large", "small"))]
     assert [row[0] for row in rows] == ["large", "small"] and "+-" in "".join(rows[0])
     assert "a busy thread could not be delayed" in text
+
+
+def test_the_latency_of_a_window_that_ends_on_another_thread(perfctl, launch, ghc):
+    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
+    workload.ask("start", "handover", 3000, 1000)
+    ranking = profile(perfctl, workload, measure=("--latency", "job"))
+    assert "ends on another thread" in ranking["unavailable"]["job"]
+    curves = causal.curves(ranking)
+    assert list(curves) == ["long", "short"]
+    assert curves["long"][1.0] == pytest.approx(0.7, abs=0.2)

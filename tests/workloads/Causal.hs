@@ -16,7 +16,9 @@ work :: IORef Int -> Int -> IO ()
 work cell units = go 40000
   where
     go 0 = pure ()
-    go left = readIORef cell >>= evaluate . mix (units `div` 50) >>= writeIORef cell >> go (left - 1 :: Int)
+    go left = do
+      readIORef cell >>= evaluate . mix (units `div` 50) >>= writeIORef cell
+      go (left - 1 :: Int)
     mix :: Int -> Int -> Int
     mix 0 !x = x
     mix n !x = mix (n - 1) (x * 6364136223846793005 + 1)
@@ -39,7 +41,22 @@ main = do
         takeMVar arrived >> putMVar released ()
         modifyIORef' rounds (+ 1)
         traceEventIO "round"
-      short = forever $ part "START:short" "END:short" second >> putMVar arrived () >> takeMVar released
+      short = forever $ do
+        part "START:short" "END:short" second
+        putMVar arrived () >> takeMVar released
+      -- A job opens on one thread and ends on the other.
+      handOver = forever $ do
+        number <- show <$> readIORef rounds
+        traceEventIO ("START " ++ number ++ " job")
+        part "START:long" "END:long" first
+        putMVar arrived () >> takeMVar released
+      takeOver = forever $ do
+        number <- takeMVar arrived >> show <$> readIORef rounds
+        part "START:short" "END:short" second
+        traceEventIO ("STOP " ++ number ++ " job")
+        modifyIORef' rounds (+ 1) >> putMVar released ()
+      command ["start", "handover", a, b] =
+        Just $ forkOn 0 handOver >> forkOn 1 takeOver >> setUnits a b
       command ["start", shape, a, b] = Just $ do
         void (forkOn 0 long)
         void (forkOn (if shape == "barrier" then 1 else 0) short)

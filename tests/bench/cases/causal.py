@@ -77,7 +77,7 @@ def causal_barrier(rig):
 
     Measured once. Each tool has 45 s. The error is the mean distance of its points, for both parts
     of the work, from the gain of really doing that much less: the median of three timings, each
-    between two of the whole work, at four speed-ups. Coz runs a build of its own, with its own truth.
+    between two of the whole work, at four speed-ups. Coz has its own build, and that its own truth.
     """
     yield from compare(rig, "barrier")
 
