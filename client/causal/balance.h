@@ -11,9 +11,10 @@
 
 /* All zeroes is one that has seen no experiment. */
 struct balance {
-    bool known;
+    unsigned baselines;
+    bool given_up[DELAY_TAGS_MAX];
     bool in_step[DELAY_TAGS_MAX]; /* by place in the reply to Candidates */
 };
 
-/* Takes a reply to Outcome, of which the first is a baseline. Returns a tag out of step, or -1. */
-int balance_check(struct balance *balance, const json_t *outcome);
+/* Takes a reply to Outcome, and returns a tag that is out of step, or -1. */
+int balance_check(struct balance *balance, const json_t *outcome, bool is_baseline);

@@ -29,7 +29,7 @@
 #define UNITS_PER_LENGTH 8        /* of progress, at least; and as many latencies */
 #define GHC_TICK_NS (10 * MS)     /* its timer sets no pace; counted twice, for the settling */
 #define PATIENCES_PER_DURATION 12 /* for a queue to settle */
-#define TRIES_MIN 4
+#define TRIES_MIN 10
 #define INDEBTED_SHARE_MAX 0.05
 
 static int64_t now_ns(void)
@@ -166,14 +166,14 @@ static json_t *run_until_settled(struct conduct *conduct, const struct trial *tr
     for (int tries = 1;; tries++) {
         json_t *outcome = run_experiment(conduct, trial);
         int tag = strcmp(field_text(outcome, "state"), "done") == 0
-                      ? balance_check(&conduct->balance, outcome)
+                      ? balance_check(&conduct->balance, outcome, trial->candidate == BASELINE)
                       : -1;
 
         conduct->study->delay_ns += field_integer(outcome, "delay_ns");
         if (tag < 0)
             return outcome;
         if (tries >= TRIES_MIN && now_ns() > give_up_ns) {
-            conduct->balance.in_step[tag] = false;
+            conduct->balance.given_up[tag] = true;
             report_note(
                 conduct->study->remarks,
                 "under delays '%s' did not keep step with '%s'; if a long queue lies between "

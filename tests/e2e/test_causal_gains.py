@@ -45,7 +45,8 @@ def test_windows(perfctl, launch, shape):
 def test_a_long_queue_lends_no_progress(perfctl, launch):
     """It holds more than one experiment takes, and would make all of the slow stage seem a gain."""
     workload = causal.start(launch(build_c("causal.c", "-DQUEUE_SLOTS=100")), "pipeline")
-    assert causal.curves(profile(perfctl, workload))["slow"][1.0] == pytest.approx(0.5, abs=0.15)
+    ranking = profile(perfctl, workload)
+    assert causal.curves(ranking)["slow"][1.0] == pytest.approx(0.5, abs=0.15), ranking
 
 
 def test_a_sleep_is_delayed_too(perfctl, launch):

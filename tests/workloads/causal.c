@@ -187,9 +187,9 @@ static void *requester(void *unused)
     return unused;
 }
 
-static void *server(void *index)
+static void *server(void *socket)
 {
-    int fd = sockets[(intptr_t)index % 2][1];
+    int fd = *(int *)socket;
 
     for (char byte; read(fd, &byte, 1) == 1;) {
         first_part("serve");
@@ -242,11 +242,31 @@ static void *sleeper(void *unused)
     return unused;
 }
 
-static void spawn(void *(*run)(void *), intptr_t index)
+struct launch {
+    void *(*run)(void *);
+    int *socket;
+    sem_t started;
+};
+
+static void *run_launched(void *context)
 {
+    struct launch *launch = context;
+
+    sem_post(&launch->started);
+    return launch->run(launch->socket);
+}
+
+/* Waits until it runs, since libc starts a thread with all signals blocked. */
+static void spawn(void *(*run)(void *), int index)
+{
+    static struct launch launches[THREADS_MAX];
+    struct launch *launch = &launches[index];
     pthread_t thread;
 
-    CHECK(pthread_create(&thread, NULL, run, (void *)index) == 0); /* NOLINT(*-int-to-ptr) */
+    *launch = (struct launch){.run = run, .socket = &sockets[index % 2][1]};
+    CHECK(sem_init(&launch->started, 0, 0) == 0);
+    CHECK(pthread_create(&thread, NULL, run_launched, launch) == 0);
+    CHECK(sem_wait(&launch->started) == 0);
 }
 
 static void set_units(char **arguments)
