@@ -301,5 +301,5 @@ static __always_inline int on_ghc_probe(struct registers *registers)
         on_ghc_label(&hit, operand, registers->r14);
     else if (kind == SITE_GHC_SET_COUNTER)
         on_ghc_set_counter(&hit, registers, operand);
-    return 0;
+    return hit.process->flags & PROCESS_DELAYED ? COOKIE_SLOT(cookie) : 0;
 }

@@ -129,6 +129,14 @@ struct {
     __uint(value_size, sizeof(__u32));
 } counters SEC(".maps");
 
+/* By slot: the program of a causal profile, for each way to attach. Probes end by calling it. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, PROCESS_SLOTS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} delays_perf SEC(".maps"), delays_multi SEC(".maps");
+
 /* Everything that one probe hit works with. */
 struct hit {
     struct task_struct *task;

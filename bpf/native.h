@@ -106,5 +106,5 @@ static __always_inline int on_native_probe(struct registers *registers)
         output_label(&hit, RECORD_LABEL, hit.thread->tid, operand, RECORD_TEXT_MAX);
     else if (kind == SITE_LOADER)
         on_loader(&hit);
-    return 0;
+    return hit.process->flags & PROCESS_DELAYED ? COOKIE_SLOT(cookie) : 0;
 }

@@ -13,11 +13,11 @@ PYTEST_FLAGS ?=
 # Tests spend much of their time waiting for the kernel, and hold on a busy machine.
 E2E_JOBS ?= 4
 
-E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) -m "not (service or tools or bindings)" \
-	$(PYTEST_FLAGS)
+E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) \
+	-m "not (service or tools or bindings or alone)" $(PYTEST_FLAGS)
 IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: test test-e2e test-service test-tools test-bindings soak test-ghc
+.PHONY: test test-e2e test-service test-tools test-bindings test-causal soak test-ghc
 
 test:
 	@packaging/install-deps build test
@@ -37,6 +37,11 @@ test-tools test-bindings: test-%:
 	@packaging/install-deps build $*
 	@$(MAKE) $(IN_PARALLEL) all
 	$(E2E) -m $*
+
+test-causal:
+	@packaging/install-deps build test
+	@$(MAKE) $(IN_PARALLEL) all
+	$(E2E) -n 0 -m alone
 
 soak:
 	@$(MAKE) --no-print-directory test-service PYTEST_FLAGS='-k test_rounds_of --rounds=1000 -rP'

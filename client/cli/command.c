@@ -6,9 +6,9 @@
 
 static const struct command *const commands[] = {
     &command_windows, &command_threads, &command_slow,   &command_top,    &command_profile,
-    &command_trace,   &command_run,     &command_report, &command_diff,   &command_attach,
-    &command_detach,  &command_reset,   &command_ps,     &command_status, &command_metrics,
-    &command_events,  &command_doctor,
+    &command_causal,  &command_trace,   &command_run,    &command_report, &command_diff,
+    &command_attach,  &command_detach,  &command_reset,  &command_ps,     &command_status,
+    &command_metrics, &command_events,  &command_doctor,
 };
 
 #define COMMANDS_END (commands + sizeof(commands) / sizeof(*commands))

@@ -24,8 +24,8 @@ struct command {
 
 extern const struct command command_attach, command_detach, command_reset, command_windows,
     command_threads, command_run, command_ps, command_status, command_metrics, command_events,
-    command_doctor, command_profile, command_slow, command_top, command_trace, command_report,
-    command_diff;
+    command_doctor, command_causal, command_profile, command_slow, command_top, command_trace,
+    command_report, command_diff;
 
 const struct command *command_find(const char *name);
 

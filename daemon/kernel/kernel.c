@@ -90,7 +90,7 @@ static int count_cpu_slots(void)
     return *last ? (int)strtol(last, NULL, 10) + 1 : (int)sysconf(_SC_NPROCESSORS_CONF);
 }
 
-static uint32_t own_pid_namespace(void)
+uint32_t kernel_pid_namespace(void)
 {
     struct stat status;
 
@@ -115,7 +115,7 @@ static int load(struct kernel *kernel, int ring_template, int threads_template)
     if (!bpf)
         return -errno;
     bpf->rodata->cpu_slots = kernel->cpu_slots;
-    bpf->rodata->pid_namespace = own_pid_namespace();
+    bpf->rodata->pid_namespace = kernel_pid_namespace();
     bpf->rodata->has_counter_times = kernel->has.counter_times;
     bpf_map__set_max_entries(bpf->maps.counters, COUNTERS_MAX * kernel->cpu_slots);
     bpf_map__set_inner_map_fd(bpf->maps.rings, ring_template);

@@ -58,6 +58,9 @@ void kernel_answer_doorbell(struct kernel *kernel, void (*rung)(void *context, i
 /* Memory shared with BPF. */
 struct process_state *kernel_state(struct kernel *kernel, int slot);
 
+/* perfd's own, by inode; 0 for the initial one. */
+uint32_t kernel_pid_namespace(void);
+
 uint32_t kernel_next_generation(struct kernel *kernel);
 
 enum slot_map {

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -21,7 +20,6 @@
 #include "support/log.h"
 #include "support/memory.h"
 
-#define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define STALL_NS (100 * NS_PER_MS)
 #define VERIFIER_LOG_BYTES (8 << 20)
 #define VERIFIER_TAIL_BYTES 400
@@ -46,15 +44,6 @@ struct sampler {
     bool has_thread;
 };
 
-static uint32_t own_pid_namespace(void)
-{
-    struct stat status;
-
-    if (stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == INITIAL_PID_NAMESPACE)
-        return 0;
-    return status.st_ino;
-}
-
 #ifdef __clang_analyzer__
 /* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
 struct sampler_bpf *open_sampler(void);
@@ -63,16 +52,16 @@ struct sampler_bpf *open_sampler(void);
 #endif
 
 /* Only the end of the verifier's log says why it refuses. */
-static int load_verified(struct sampler_bpf *bpf)
+int sampler_load_verified(struct bpf_object_skeleton *skeleton)
 {
     char *log = memory_zeroed(1, VERIFIER_LOG_BYTES);
     struct bpf_program *program;
     size_t bytes;
     int error;
 
-    bpf_object__for_each_program(program, bpf->obj)
+    bpf_object__for_each_program(program, *skeleton->obj)
         bpf_program__set_log_buf(program, log, VERIFIER_LOG_BYTES);
-    error = sampler_bpf__load(bpf);
+    error = bpf_object__load_skeleton(skeleton);
     bytes = strlen(log);
     if (error && bytes)
         log_error("the verifier ends with: %s",
@@ -89,7 +78,7 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
     if (!bpf)
         return -errno;
     bpf->rodata->cpu_slots = sampler->cpu_slots;
-    bpf->rodata->pid_namespace = own_pid_namespace();
+    bpf->rodata->pid_namespace = kernel_pid_namespace();
     bpf->rodata->sampler_id = plan->id;
     bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
     bpf_program__set_autoload(bpf->progs.on_thread, plan->blocked_threads);
@@ -102,11 +91,11 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
         if (error)
             return error;
     }
-    return load_verified(bpf);
+    return sampler_load_verified(bpf->skeleton);
 }
 
 /* Past this rate the kernel drops samples without a word. */
-static int check_rate(uint64_t interval_ns, struct failure *failure)
+int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct failure *failure)
 {
     FILE *file = fopen("/proc/sys/kernel/perf_event_max_sample_rate", "re");
     char text[32];
@@ -117,8 +106,8 @@ static int check_rate(uint64_t interval_ns, struct failure *failure)
     if (rate && NS_PER_S / interval_ns > rate)
         return failure_set(failure, -E2BIG,
                            "kernel.perf_event_max_sample_rate allows %d samples a second; raise "
-                           "it, or choose a longer interval",
-                           (int)rate);
+                           "it%s",
+                           (int)rate, alternative);
     return 0;
 }
 
@@ -270,7 +259,7 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
 {
     struct sampler *sampler;
 
-    if (check_rate(plan->interval_ns, failure))
+    if (sampler_check_rate(plan->interval_ns, ", or choose a longer interval", failure))
         return failure->code;
     sampler = memory_zeroed(1, sizeof(*sampler));
     sampler->cpu_slots = kernel_cpu_slots(kernel);

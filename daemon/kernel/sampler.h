@@ -24,6 +24,13 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
                  struct failure *failure);
 void sampler_close(struct sampler *sampler);
 
+/* Loads any skeleton, and logs the end of what the verifier has against it. */
+struct bpf_object_skeleton;
+int sampler_load_verified(struct bpf_object_skeleton *skeleton);
+
+/* Fails if the kernel allows no such rate. `alternative` ends the message. */
+int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct failure *failure);
+
 /* These two are quick. */
 void sampler_leave(struct sampler *sampler, int slot);
 uint64_t sampler_lost(const struct sampler *sampler, int slot);

@@ -34,9 +34,10 @@ enum process_flag {
     PROCESS_GUARDED = 1 << 3,       /* ask for attention every few milliseconds' worth of hits */
     PROCESS_PAUSES = 1 << 4,        /* write a record for each garbage collection */
     PROCESS_BLOCKS = 1 << 5,        /* and for each Haskell thread that blocks or goes on */
+    PROCESS_DELAYED = 1 << 6,       /* probes go on to the program of a causal profile */
 };
 
-#define PROCESS_OBSERVED (PROCESS_PAUSES | PROCESS_BLOCKS)
+#define PROCESS_OBSERVED (PROCESS_PAUSES | PROCESS_BLOCKS | PROCESS_DELAYED)
 
 /* Why BPF rang the doorbell. It rings once per bit, until perfd clears that bit. */
 enum attention {

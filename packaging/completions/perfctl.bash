@@ -16,6 +16,7 @@ _perfctl_options() {
         echo "$process --duration --enable-ghc-events --func --usdt -n --interval --event --wall"
         echo --window --slower-than --include --exclude --rts-threads --format -o --output --json
         ;;
+    causal) echo "$process --duration --enable-ghc-events --progress --latency --lines -o --output --json" ;;
     trace) echo "$process --duration $tracing --tag -o --output" ;;
     report) echo "$view --html -o --output $format" ;;
     diff) echo --tag --metric --corrected --to --threshold --stat --allow-missing -o --output --json ;;
@@ -33,7 +34,7 @@ _perfctl_takes_value() {
     -p | --pid | --unit | --comm | --duration | --events | --max-overhead | --by | --tag | \
         --metric | --sort | -n | -o | --output | --listen | --socket | --func | --usdt | \
         --since | --until | --interval | --event | --window | --slower-than | --include | \
-        --exclude | --build | --format | --threshold | --stat) true ;;
+        --exclude | --progress | --latency | --build | --format | --threshold | --stat) true ;;
     *) false ;;
     esac
 }
@@ -87,7 +88,7 @@ _perfctl() {
         mapfile -t COMPREPLY < <(compgen -W "$(_perfctl_values "$option")" -- "${current#=}")
     elif [[ $current != -* && ! $command ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'windows threads run attach detach reset ps status
-            metrics events doctor slow top profile trace report diff' -- "$current")
+            metrics events doctor slow top profile causal trace report diff' -- "$current")
     elif [[ $current != -* && $command == run ]]; then
         compopt -o default 2>/dev/null
         mapfile -t COMPREPLY < <(compgen -c -- "$current")

@@ -49,6 +49,13 @@ and on *PATH*.
 	right to ptrace the process. Takes *-n*, *-o*, *--json*, *--func*, *--usdt*,
 	*--enable-ghc-events* and the options of profile. See _docs/profile.md_.
 
+*causal* *--pid* _N_ *--progress* _TAG_ *--duration* _T_
+	Predicts what making each window faster would gain, by delaying the other threads while it runs.
+	It slows the process on purpose, for at most 1h, and needs the right to ptrace it. *-o* also writes
+	a file for Coz's viewer. Exits with 1 if the tag is never seen or no candidate can be predicted.
+	Takes *--json*, *--enable-ghc-events* and the options of causal. _docs/causal.md_ gives the method
+	and its limits.
+
 *trace* *--pid* _N_ *-o* _FILE_
 	Records each window with its metrics, and each GC pause, in the Trace Event format that Perfetto
 	opens, gzipped if _FILE_ ends in *.gz*. It records until *--duration*, SIGINT, SIGTERM, SIGHUP
@@ -244,6 +251,17 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 *--format* *top*|*folded*|*svg*|*speedscope*|*pprof*
 	Without it, the extension of the file of *-o* decides: _.txt_, _.folded_, _.svg_, _.json_, or
 	_.pprof_ or _.pb.gz_. See _docs/profile-formats.md_.
+
+## Options of causal
+
+*--progress* _TAG_
+	Predict the time per point, or per window, with this tag.
+
+*--latency* _TAG_
+	Predict the mean latency of this window instead.
+
+*--lines*
+	Try the source lines of a native program with DWARF 4 or 5, and not its windows.
 
 ## Options of diff
 

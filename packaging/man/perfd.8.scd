@@ -76,7 +76,7 @@ anyone else
 	have no capabilities, are in their user namespace, and whose user and group ids
 	are all theirs. They detach and reset only what they attached, and that is left
 	out of *perfctl metrics*.
-	*profile* and *--enable-ghc-events* also obey kernel.yama.ptrace_scope.
+	*profile*, *causal* and *--enable-ghc-events* also obey kernel.yama.ptrace_scope.
 
 When a process stops being its user's, as by running a setuid program, that user's
 trace ends and they can no longer read its figures. A client in another PID
@@ -168,6 +168,9 @@ _SOCKET_*.state*
 :  counted, and marked as a gap
 |  profiles at once
 :  8 (4 for users), of 512 processes each
+:  refused
+|  causal profiles at once
+:  4, and 1 of a process
 :  refused
 |  samples not yet read
 :  32 MiB per profile

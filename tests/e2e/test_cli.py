@@ -16,8 +16,8 @@ from harness import PERFCTL, PERFD, ROOT, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code
 
-COMMANDS = ["windows", "threads", "slow", "top", "profile", "trace", "run", "report", "diff",
-            "attach", "detach", "reset", "ps", "status", "metrics", "events", "doctor"]
+COMMANDS = ["windows", "threads", "slow", "top", "profile", "causal", "trace", "run", "report",
+            "diff", "attach", "detach", "reset", "ps", "status", "metrics", "events", "doctor"]
 COMPLETIONS = ROOT / "packaging/completions"
 
 
