@@ -14,6 +14,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define PAGE_BYTES 4096
 #define INSTRUCTION_BYTES_MAX 15
 #define X86_INT3 0xcc
+#define REGISTER_BYTES                                                                             \
+    (sizeof(struct registers) < 8 * STACK_REGISTER_WORDS ? sizeof(struct registers)                \
+                                                         : 8 * STACK_REGISTER_WORDS)
 #define RED_ZONE_BYTES 128
 #define STACK_DEPTH_PLAUSIBLE (64 << 20)
 /* Code that has left Haskell's Sp in its register is a leaf, or nearly. */
@@ -21,6 +24,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define BLOCKED_THREADS_KEPT 16384
 
 const volatile __u32 sampler_id;
+const volatile bool reads_counter;
 
 __u32 sampled_pids[PROCESS_SLOTS];
 __u64 lost_samples[PROCESS_SLOTS];
@@ -28,6 +32,7 @@ __u64 ticks;  /* that this look at the blocked threads stands for */
 bool stalled; /* they are so many that one look says little about them */
 
 struct scratch {
+    __u64 counted; /* at this CPU's last sample, of any task */
     struct stack_record head;
     __u8 bytes[STACK_NATIVE_BYTES + STACK_GHC_CHUNKS * STACK_GHC_BYTES + PAGE_BYTES];
 };
@@ -47,9 +52,16 @@ struct {
     __type(value, __u64);
 } blocked_seen SEC(".maps");
 
+/* struct bpf_perf_event_data */
 struct sample_context {
-    struct registers registers;
-    __u64 last_register;
+    union {
+        struct registers registers;
+#if defined(__TARGET_ARCH_x86)
+        __u64 words[21];
+#else
+        __u64 words[34];
+#endif
+    };
     __u64 period;
 };
 
@@ -293,8 +305,7 @@ static __always_inline bool take_begin(struct take *take, __u32 scratch)
     head->ghc_thread = 0;
     __builtin_memset(head->pieces, 0, sizeof(head->pieces));
     BPF_CORE_READ_INTO(&head->comm, (struct task_struct___stacks *)task, comm);
-    bpf_probe_read_kernel(head->registers, sizeof(struct registers),
-                          (void *)bpf_task_pt_regs(task));
+    bpf_probe_read_kernel(head->registers, REGISTER_BYTES, (void *)bpf_task_pt_regs(task));
     return true;
 }
 
@@ -307,7 +318,8 @@ static __always_inline bool take_send(struct take *take)
     barrier_var(used);
     barrier_var(slot);
     if (used <= sizeof(take->scratch->bytes) &&
-        output_stack(take->hit.process, slot, take->scratch, sizeof(struct stack_record) + used))
+        output_stack(take->hit.process, slot, &take->scratch->head,
+                     sizeof(struct stack_record) + used))
         return true;
     __sync_fetch_and_add(&lost_samples[slot % PROCESS_SLOTS], take->scratch->head.samples);
     return false;
@@ -330,18 +342,35 @@ static __always_inline bool is_breakpoint(__u64 address)
     return bpf_probe_read_user(&byte, 1, (void *)address) == 0 && byte == X86_INT3;
 }
 
+/* An interrupt can come late, and then stands for more events than its period. */
+static __always_inline __u64 weight_of(struct sample_context *context)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct bpf_perf_event_value value;
+    struct scratch *scratch;
+    __u64 before;
+
+    if (!reads_counter || bpf_perf_prog_read_value((void *)context, &value, sizeof(value)) ||
+        !(scratch = bpf_map_lookup_elem(&scratches, &cpu)))
+        return context->period;
+    before = scratch->counted;
+    scratch->counted = value.counter;
+    return value.counter > before ? value.counter - before : 1;
+}
+
 SEC("perf_event")
 int on_sample(struct sample_context *context)
 {
     struct take take = {.hit.task = bpf_get_current_task_btf()};
     struct stack_record *head;
+    __u64 weight = weight_of(context);
     struct hit found;
 
     if (!take_begin(&take, bpf_get_smp_processor_id()))
         return 0;
     head = &take.scratch->head;
     head->samples = 1;
-    head->period = context->period;
+    head->period = weight;
     if (context->registers.ip != ((struct registers *)head->registers)->ip)
         head->flags = STACK_IN_KERNEL;
 #if defined(__TARGET_ARCH_x86)

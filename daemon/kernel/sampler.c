@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -14,12 +15,14 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "kernel/pacing.h"
 #include "kernel/pmu.h"
 #include "sampler.skel.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/memory.h"
 
+#define FIRST_HARDWARE_PERIOD 10007
 #define STALL_NS (100 * NS_PER_MS)
 #define VERIFIER_LOG_BYTES (8 << 20)
 #define VERIFIER_TAIL_BYTES 400
@@ -29,12 +32,19 @@ struct walk {
     struct bpf_link *link;
 };
 
+struct cpu_event {
+    struct bpf_link *link; /* null if the CPU is offline; it owns the descriptor */
+    int fd;
+    uint64_t count;
+};
+
 struct sampler {
     struct sampler_bpf *bpf;
-    struct bpf_link **events; /* by CPU */
+    struct cpu_event *events; /* by CPU */
+    struct pacing pacing;
     unsigned cpu_slots;
 
-    /* The look at blocked threads can wait for the process's pages, and so has a thread. */
+    /* The look at blocked threads can wait for the process's pages, and pacing for other CPUs. */
     struct walk *walks;
     size_t walk_count;
     uint64_t interval_ns;
@@ -70,7 +80,8 @@ int sampler_load_verified(struct bpf_object_skeleton *skeleton)
     return error;
 }
 
-static int load(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan)
+static int load(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan,
+                bool reads_counter)
 {
     struct sampler_bpf *bpf = sampler->bpf = open_sampler();
     struct bpf_map *map;
@@ -79,6 +90,7 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
         return -errno;
     bpf->rodata->cpu_slots = sampler->cpu_slots;
     bpf->rodata->pid_namespace = kernel_pid_namespace();
+    bpf->rodata->reads_counter = reads_counter;
     bpf->rodata->sampler_id = plan->id;
     bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
     bpf_program__set_autoload(bpf->progs.on_thread, plan->blocked_threads);
@@ -120,16 +132,15 @@ static int open_event(struct sampler *sampler, const struct sampler_plan *plan,
     if (error)
         return error;
     attr.disabled = true;
-    attr.freq = !plan->event.in_nanoseconds;
-    attr.sample_period =
-        attr.freq ? (NS_PER_S + plan->interval_ns / 2) / plan->interval_ns : plan->interval_ns;
-    attr.sample_type = PERF_SAMPLE_PERIOD;
+    /* With PERF_SAMPLE_PERIOD, a software counter would be sampled at every event. */
+    attr.sample_period = sampler->pacing.period;
     fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return -errno;
     /* The link takes the descriptor, and enables the event. */
-    sampler->events[cpu] = bpf_program__attach_perf_event(sampler->bpf->progs.on_sample, fd);
-    if (!sampler->events[cpu]) {
+    sampler->events[cpu].fd = fd;
+    sampler->events[cpu].link = bpf_program__attach_perf_event(sampler->bpf->progs.on_sample, fd);
+    if (!sampler->events[cpu].link) {
         error = -errno;
         close(fd);
     }
@@ -145,6 +156,10 @@ static int open_events(struct sampler *sampler, const struct sampler_plan *plan,
     if (!counters_probe(&plan->event, reason))
         return failure_set(failure, -EIO, "cannot sample on %s: %s", plan->event.name, reason);
     pmu_scan(PMU_DIRECTORY, &pmus);
+    sampler->pacing.period = plan->event.in_nanoseconds               ? plan->interval_ns
+                             : plan->event.type == PERF_TYPE_SOFTWARE ? 1
+                                                                      : FIRST_HARDWARE_PERIOD;
+    sampler->pacing.peak = (double)sampler->pacing.period;
     for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
         int error = open_event(sampler, plan, &pmus, cpu);
 
@@ -208,11 +223,57 @@ static void *walk_at_ticks(void *context)
     return NULL;
 }
 
-static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
+static uint64_t busiest_gain(struct sampler *sampler)
+{
+    uint64_t most = 0;
+
+    for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
+        struct cpu_event *event = &sampler->events[cpu];
+        struct pmu_reading reading;
+
+        if (!event->link || pmu_read(event->fd, &reading) < 0)
+            continue;
+        if (reading.value - event->count > most)
+            most = reading.value - event->count;
+        event->count = reading.value;
+    }
+    return most;
+}
+
+static void *pace_counter(void *context)
+{
+    struct sampler *sampler = context;
+    uint64_t last_ns = clock_now_ns();
+
+    while (sleep_until(sampler, last_ns + PACING_REVIEW_NS)) {
+        uint64_t before = sampler->pacing.period, now_ns = clock_now_ns();
+
+        pacing_review(&sampler->pacing, busiest_gain(sampler), now_ns - last_ns,
+                      sampler->interval_ns);
+        last_ns = now_ns;
+        for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
+            if (sampler->events[cpu].link && sampler->pacing.period != before)
+                ioctl(sampler->events[cpu].fd, PERF_EVENT_IOC_PERIOD, &sampler->pacing.period);
+        }
+    }
+    return NULL;
+}
+
+static int start_thread(struct sampler *sampler, void *(*run)(void *context))
 {
     int error;
 
-    sampler->interval_ns = plan->interval_ns;
+    sampler->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    sampler->stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (sampler->timer_fd < 0 || sampler->stop_fd < 0)
+        return -errno;
+    error = pthread_create(&sampler->thread, NULL, run, sampler);
+    sampler->has_thread = !error;
+    return -error;
+}
+
+static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
+{
     sampler->walks = memory_zeroed(plan->process_count, sizeof(*sampler->walks));
     for (size_t i = 0; i < plan->process_count; i++) {
         union bpf_iter_link_info info = {0};
@@ -226,20 +287,19 @@ static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
             return -errno;
         sampler->walks[sampler->walk_count++] = (struct walk){plan->processes[i], link};
     }
-    sampler->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    sampler->stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (sampler->timer_fd < 0 || sampler->stop_fd < 0)
-        return -errno;
-    error = pthread_create(&sampler->thread, NULL, walk_at_ticks, sampler);
-    sampler->has_thread = !error;
-    return -error;
+    return start_thread(sampler, walk_at_ticks);
 }
 
 static int start(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan,
                  struct failure *failure)
 {
-    int error = load(sampler, kernel, plan);
+    int error = load(sampler, kernel, plan, !plan->event.in_nanoseconds);
 
+    /* Some kernels refuse the helpers that read a counter with its times. */
+    if (error && !plan->event.in_nanoseconds) {
+        sampler_bpf__destroy(sampler->bpf);
+        error = load(sampler, kernel, plan, false);
+    }
     if (error)
         return failure_set(failure, -EIO, "the kernel refused the BPF programs that sample: %s",
                            strerror(-error));
@@ -248,6 +308,9 @@ static int start(struct sampler *sampler, struct kernel *kernel, const struct sa
     error = plan->blocked_threads ? start_walks(sampler, plan) : 0;
     if (error)
         return failure_set(failure, -EIO, "cannot look at blocked threads: %s", strerror(-error));
+    error = plan->event.in_nanoseconds ? 0 : start_thread(sampler, pace_counter);
+    if (error)
+        return failure_set(failure, -EIO, "cannot pace the counter: %s", strerror(-error));
     for (size_t i = 0; i < plan->process_count; i++)
         __atomic_store_n(&sampler->bpf->bss->sampled_pids[plan->processes[i].slot],
                          plan->processes[i].pid, __ATOMIC_RELAXED);
@@ -264,6 +327,7 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
     sampler = memory_zeroed(1, sizeof(*sampler));
     sampler->cpu_slots = kernel_cpu_slots(kernel);
     sampler->events = memory_zeroed(sampler->cpu_slots, sizeof(*sampler->events));
+    sampler->interval_ns = plan->interval_ns;
     sampler->timer_fd = sampler->stop_fd = -1;
     if (start(sampler, kernel, plan, failure)) {
         sampler_close(sampler);
@@ -286,7 +350,7 @@ void sampler_close(struct sampler *sampler)
     for (size_t i = 0; i < sampler->walk_count; i++)
         bpf_link__destroy(sampler->walks[i].link);
     for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++)
-        bpf_link__destroy(sampler->events[cpu]);
+        bpf_link__destroy(sampler->events[cpu].link);
     sampler_bpf__destroy(sampler->bpf);
     free(sampler->walks);
     free(sampler->events);

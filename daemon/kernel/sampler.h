@@ -12,7 +12,7 @@ struct sampler_plan {
     uint32_t id; /* that its records carry */
     struct event event;
     uint64_t interval_ns; /* a counter's period adapts to give about this */
-    bool blocked_threads; /* too, at the same interval */
+    bool blocked_threads; /* too, at the same interval; only with an event in nanoseconds */
     const struct sampled_process *processes;
     size_t process_count;
 };

@@ -175,8 +175,8 @@ def test_stacks_are_sampled_on_a_hardware_counter_and_when_blocked(guest):
         guest.shell(f"perfctl profile --pid {session.pid} --event instructions:u --interval 1ms "
                     "--window loop --json >/run/profile 2>/run/said & profiler=$!; "
                     "until grep -q profiling /run/said; do sleep 0.1; done")
-        session.ask("loops", "loop", 2, 25 * MILLION, 25 * MILLION)
+        session.ask("loops", "loop", 4, 50 * MILLION, 50 * MILLION)
         table = json.loads(guest.shell("kill $profiler; wait $profiler; cat /run/profile").stdout)
     assert all(";main;" in line and ";[blocked] " in line for line in blocked.stdout.splitlines())
-    assert blocked.stdout and table["weight"] == approx(100 * MILLION, rel=0.1)
-    assert "start_thread" in [row["name"] for row in table["functions"]]
+    assert blocked.stdout and table["weight"] == approx(400 * MILLION, rel=0.1)
+    assert "run_looper" in [row["name"] for row in table["functions"]]
