@@ -17,7 +17,7 @@ E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) \
 	-m "not (service or tools or bindings or alone)" $(PYTEST_FLAGS)
 IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: test test-e2e test-service test-tools test-bindings test-causal soak test-ghc
+.PHONY: test test-e2e test-service test-tools test-bindings test-causal soak install-ghc test-ghc
 
 test:
 	@packaging/install-deps build test
@@ -46,11 +46,19 @@ test-causal:
 soak:
 	@$(MAKE) --no-print-directory test-service PYTEST_FLAGS='-k test_rounds_of --rounds=1000 -rP'
 
-test-ghc:
+# BRIEF=1 leaves out Debian's GHC, which other targets cover, and tests the Haskell packages on the
+# oldest and the newest compiler only.
+BRIEF_TESTS = not debian and (not test_binding or $(firstword $(GHC_VERSIONS)) or \
+	$(lastword $(GHC_VERSIONS)))
+
+install-ghc:
 	@packaging/install-deps build ghc
 	@packaging/install-ghc $(GHC_VERSIONS)
+
+test-ghc: install-ghc
 	@$(MAKE) $(IN_PARALLEL) all
-	$(E2E) -m matrix --ghc=$(shell echo debian $(GHC_VERSIONS) | tr ' ' ,)
+	$(E2E) -m matrix --ghc=$(shell echo debian $(GHC_VERSIONS) | tr ' ' ,) \
+		$(if $(BRIEF),-k '$(BRIEF_TESTS)')
 
 SOURCE_FILES = $(shell find .ci bpf client daemon docs include packaging tests \
 	-name dist-newstyle -prune -o -name __pycache__ -prune -o -type f -print)
