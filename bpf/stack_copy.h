@@ -1,0 +1,216 @@
+/* Copying a thread's native and Haskell stacks into a record. */
+#pragma once
+
+#include "stacks.h"
+
+#define PAGE_BYTES 4096
+#define RED_ZONE_BYTES 128
+#define STACK_DEPTH_PLAUSIBLE (64 << 20)
+/* Code that has left Haskell's Sp in its register is a leaf, or nearly. */
+#define LEAF_BYTES (2 * PAGE_BYTES)
+
+struct scratch {
+    __u64 counted; /* at this CPU's last sample, of any task */
+    struct stack_record head;
+    __u8 bytes[STACK_NATIVE_BYTES + STACK_GHC_CHUNKS * STACK_GHC_BYTES + PAGE_BYTES];
+};
+
+struct take {
+    struct hit hit;
+    struct scratch *scratch;
+    __u32 slot;
+};
+
+/* Read back from memory, so that the verifier need not follow every length. */
+static __always_inline __u64 bytes_used(const struct take *take)
+{
+    const struct stack_piece *pieces = take->scratch->head.pieces;
+
+    return READ_ONCE(pieces[0].bytes) + READ_ONCE(pieces[1].bytes) + READ_ONCE(pieces[2].bytes);
+}
+
+/* `other` is a constant: whether the task is another than the current one. */
+static __always_inline bool copy_user(struct take *take, bool other, void *into, __u64 bytes,
+                                      __u64 from)
+{
+    if (other)
+        return bpf_copy_from_user_task(into, bytes, (void *)from, take->hit.task, 0) == 0;
+    return bpf_probe_read_user(into, bytes, (void *)from) == 0;
+}
+
+static __always_inline __u64 user_word(struct take *take, bool other, __u64 address)
+{
+    __u64 word = 0;
+
+    copy_user(take, other, &word, sizeof(word), address);
+    return word;
+}
+
+/* A thread's control block lies above its stack. 0 for a stack of another kind. */
+static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
+{
+#if defined(__TARGET_ARCH_x86)
+    __u64 top = TASK_FIELD(task, thread.fsbase);
+#else
+    __u64 top = TASK_FIELD(task, thread.uw.tp_value);
+#endif
+
+    if (task->pid == task->tgid)
+        top = TASK_FIELD(task, mm, start_stack);
+    return top - sp < STACK_DEPTH_PLAUSIBLE ? top : 0;
+}
+
+/*
+ * Copies up to `bytes`, or `most`, which is a constant, and returns how many. A page that was never
+ * touched cannot be read: where all is known to be mapped it is zeroes, and elsewhere the end.
+ */
+static __always_inline __u64 copy_range(struct take *take, bool other, __u8 *into, __u64 from,
+                                        __u64 bytes, __u64 most, bool mapped)
+{
+    __u64 done = PAGE_BYTES - from % PAGE_BYTES;
+
+    barrier_var(bytes);
+    if (bytes > most)
+        bytes = most;
+    if (mapped && copy_user(take, other, into, bytes, from))
+        return bytes;
+    copy_user(take, other, into, done, from);
+    for (__u32 page = 0; page < most / PAGE_BYTES && done < bytes; page++) {
+        if (!copy_user(take, other, into + done, PAGE_BYTES, from + done) && !mapped)
+            break;
+        done += PAGE_BYTES;
+    }
+    return done < bytes ? done : bytes;
+}
+
+static __always_inline void copy_native(struct take *take, bool other, __u64 sp, __u64 limit)
+{
+    struct stack_piece *piece = &take->scratch->head.pieces[0];
+    __u64 top = stack_top(take->hit.task, sp), from = (sp - RED_ZONE_BYTES) & ~7ULL;
+
+    piece->address = from;
+    piece->bytes =
+        copy_range(take, other, take->scratch->bytes, from,
+                   top && top - from < limit ? top - from : limit, STACK_NATIVE_BYTES, top != 0) &
+        ~7ULL;
+}
+
+#if defined(__TARGET_ARCH_x86)
+
+struct haskell {
+    __u64 id;
+    __u64 start; /* of its newest chunk's words */
+    __u64 end;
+    __u64 sp; /* as it was last saved */
+    bool in_safe_call;
+};
+
+static __always_inline bool has_type(struct take *take, bool other, __u64 closure, __u32 type)
+{
+    __u64 info = user_word(take, other, closure);
+
+    return info && !(info & 1) && (__u32)user_word(take, other, info - 8) == type;
+}
+
+static __always_inline bool read_chunk(struct take *take, bool other, __u64 closure,
+                                       struct haskell *thread)
+{
+    const struct ghc_layout *layout = &take->hit.process->layout;
+    struct ghc_chunk chunk;
+
+    if (!has_type(take, other, closure, GHC_STACK_CLOSURE) ||
+        !copy_user(take, other, &chunk, sizeof(chunk), closure + layout->array_length))
+        return false;
+    thread->start = ghc_chunk_start(layout, closure);
+    thread->end = thread->start + 8ULL * chunk.words;
+    thread->sp = chunk.sp;
+    return thread->start <= chunk.sp && chunk.sp < thread->end;
+}
+
+static __always_inline bool read_haskell(struct take *take, bool other, __u64 tso,
+                                         struct haskell *thread)
+{
+    const struct ghc_layout *layout = &take->hit.process->layout;
+    __u16 why_blocked;
+
+    if (!has_type(take, other, tso, GHC_TSO_CLOSURE))
+        return false;
+    thread->id = user_word(take, other, tso + layout->tso_id);
+    if (layout->tso_id_bytes == 4)
+        thread->id = (__u32)thread->id;
+    why_blocked = user_word(take, other, tso + layout->tso_why_blocked);
+    thread->in_safe_call = ghc_blocked_meter(why_blocked) == METER_BLOCKED_FOREIGN;
+    return read_chunk(take, other, user_word(take, other, ghc_stack_field(layout, tso)), thread);
+}
+
+static __always_inline void copy_chunk(struct take *take, bool other, struct stack_piece *piece,
+                                       __u64 from, __u64 end, __u64 limit)
+{
+    __u8 *into = take->scratch->bytes;
+    __u64 used = bytes_used(take);
+
+    barrier_var(used);
+    if (used > STACK_NATIVE_BYTES + STACK_GHC_BYTES)
+        return;
+    /* Linux 6.1 would forget that bound if the sum were left for later. */
+    into += used;
+    barrier_var(into);
+    piece->address = from;
+    piece->chunk_end = end;
+    piece->bytes = copy_range(take, other, into, from, end - from < limit ? end - from : limit,
+                              STACK_GHC_BYTES, true);
+}
+
+/*
+ * Haskell's registers prove the thread where they are intact. In C, the probes have noted it, and
+ * its Sp is wherever the C code has saved it: perfctl finds that as it unwinds, and so gets the
+ * whole chunk.
+ */
+static __always_inline void copy_stacks(struct take *take, bool other, bool known)
+{
+    struct stack_record *head = &take->scratch->head;
+    const struct registers *registers = (const struct registers *)head->registers;
+    const struct process_state *process = take->hit.process;
+    __u64 running = known ? take->hit.thread->ghc.running : 0, from, limit = STACK_GHC_BYTES;
+    __u64 current = registers->r13 + process->layout.reg_current_tso;
+    struct haskell thread = {0};
+    bool intact = process->layout.reg_current_tso && (running || !known || !process->gc_begun_ns) &&
+                  read_haskell(take, other, user_word(take, other, current), &thread) &&
+                  !thread.in_safe_call && thread.start <= registers->rbp &&
+                  registers->rbp < thread.end;
+    bool found =
+        intact || (running && read_haskell(take, other, take->hit.thread->ghc.tso, &thread) &&
+                   thread.id == running - 1);
+
+    if (known && take->hit.thread->ghc.tso)
+        head->flags |= STACK_WORKER;
+    if (intact || running) {
+        head->flags |= STACK_HASKELL;
+        head->ghc_thread = intact ? thread.id : running - 1;
+    } else if (process->gc_begun_ns) {
+        head->flags |= STACK_IN_GC;
+    }
+    copy_native(take, other, registers->sp, intact ? LEAF_BYTES : STACK_NATIVE_BYTES);
+    if (!found)
+        return;
+
+    if (thread.in_safe_call)
+        head->flags |= STACK_SAFE_CALL;
+    from = intact ? registers->rbp & ~7ULL : thread.in_safe_call ? thread.sp : thread.start;
+    copy_chunk(take, other, &head->pieces[1], from, thread.end, limit);
+    if (from != thread.start)
+        limit -= head->pieces[1].bytes;
+    /* A chunk that is not the oldest ends with a pointer to the one before. */
+    if (read_chunk(take, other, user_word(take, other, thread.end - 8), &thread))
+        copy_chunk(take, other, &head->pieces[2], thread.sp, thread.end, limit);
+}
+
+#else
+
+static __always_inline void copy_stacks(struct take *take, bool other, bool known)
+{
+    copy_native(take, other, ((struct registers *)take->scratch->head.registers)->sp,
+                STACK_NATIVE_BYTES);
+}
+
+#endif
