@@ -29,7 +29,7 @@
 (defn burn [work duration-us]
   (let [first-ns (cpu-ns)]
     (while (< (- (cpu-ns) first-ns) (* 1000 duration-us))
-      (dotimes [_ 20] (work 837799)))
+      (dotimes [_ 200] (work 837799)))
     (- (cpu-ns) first-ns)))
 
 (defn- work [number windows duration-us]
