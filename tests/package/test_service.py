@@ -60,7 +60,8 @@ def build_programs():
     compilers = {"ruled-haskell": Ghc("debian"), "labels": LABEL_TABLE_GHC, "flag": EVENTS_FLAG_GHC}
     return {"/usr/local/bin/varlink-client": build_varlink_client(),
             "/srv/ruled-c/program": basic, "/srv/other/program": basic,
-            "/srv/cart/program": build_c("throws.cpp", "-O2", "-static-libstdc++", "-static-libgcc"),
+            "/srv/cart/program": build_c("throws.cpp", "-O2", "-static-libstdc++",
+                                         "-static-libgcc"),
             "/srv/ruled-faults/program": build_c(ROOT / "tests/vm/workloads/events.c"),
             **{f"/srv/{name}/program": ghc.build("Basic.hs", "-threaded", strip=True)
                for name, ghc in compilers.items() if shutil.which(ghc.command)}}
