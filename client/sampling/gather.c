@@ -192,14 +192,6 @@ static void stop_subjects(struct gathering *gathering)
         take(&gathering->subjects[i], replies[i]);
 }
 
-static bool is_interrupted(void)
-{
-    sigset_t pending;
-
-    sigpending(&pending);
-    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
-}
-
 static void show_progress(const struct gathering *gathering, int64_t passed_ns)
 {
     int64_t duration_ns = gathering->options->duration_ns;
@@ -225,7 +217,8 @@ static void run_sampling(struct gathering *gathering)
 
         interval_wait(&gathering->interval, left_ns < GATHER_POLL_NS ? left_ns : GATHER_POLL_NS,
                       gathering->daemon.connection.fd);
-        if (left_ns <= GATHER_POLL_NS || is_interrupted() || !poll_subjects(gathering))
+        if (left_ns <= GATHER_POLL_NS || interval_interrupted(&gathering->interval, 0) ||
+            !poll_subjects(gathering))
             break;
         passed_ns = clock_read_ns(CLOCK_MONOTONIC) - start_ns;
         if (terminal)

@@ -114,6 +114,15 @@ struct session *client_attached_session(struct client *client)
     return session && client_may_read(client, session) ? session : NULL;
 }
 
+struct span *client_find_span(const struct client *client, uint64_t id)
+{
+    struct span *span = client->spans;
+
+    while (span && span->id != id)
+        span = span->owner_next;
+    return span;
+}
+
 struct span *client_own_span(struct client *client)
 {
     struct span *span;
@@ -121,11 +130,8 @@ struct span *client_own_span(struct client *client)
 
     if (!parameters_id(client->call, "span", true, INT64_MAX, &id))
         return NULL;
-    DL_FOREACH2(client->spans, span, owner_next)
-    {
-        if (span->id == id)
-            return span;
-    }
-    call_invalid(client->call, "span");
-    return NULL;
+    span = client_find_span(client, id);
+    if (!span)
+        call_invalid(client->call, "span");
+    return span;
 }

@@ -31,6 +31,9 @@ struct client {
 void client_wait(struct client *client, struct session *session, enum wait_for reason,
                  client_step *then);
 
+/* One of its own spans, or null. */
+struct span *client_find_span(const struct client *client, uint64_t id);
+
 /* Where these give null or false, they have answered with the error. */
 struct span *client_add_span(struct client *client, struct session *session);
 struct span *client_own_span(struct client *client);            /* by the parameter "span" */

@@ -47,24 +47,20 @@ void method_causal(struct client *client)
 {
     struct call *call = client->call;
     const char *progress = json_string_value(json_object_get(call->parameters, "progress"));
-    const json_t *lines = json_object_get(call->parameters, "lines");
     struct asking *asking;
     struct span *span;
+    bool lines;
 
     if (!progress || !*progress || strlen(progress) >= DELAY_TEXT_MAX) {
         call_invalid(call, "progress");
         return;
     }
-    if (lines && !json_is_null(lines) && !json_is_boolean(lines)) {
-        call_invalid(call, "lines");
-        return;
-    }
-    if (!(span = permitted_span(client, false)))
+    if (!parameters_flag(call, "lines", &lines) || !(span = permitted_span(client, false)))
         return;
     asking = memory_zeroed(1, sizeof(*asking));
     asking->client = client;
     asking->request.span = span;
-    asking->request.by_address = json_is_true(lines);
+    asking->request.by_address = lines;
     asking->request.done = on_started;
     memcpy(asking->request.progress, progress, strlen(progress) + 1);
     experiments_start(client->api->manager, &asking->request);

@@ -26,22 +26,13 @@ static bool may_read_stacks(struct client *client, struct session *session)
     return false;
 }
 
-static struct span *find_span(const struct client *client, const json_t *id)
-{
-    struct span *span = client->spans;
-
-    while (span && span->id != (uint64_t)json_integer_value(id))
-        span = span->owner_next;
-    return span;
-}
-
 static bool read_spans(struct client *client, struct profile_request *request)
 {
     const json_t *ids = json_object_get(client->call->parameters, "spans");
     bool valid = json_array_size(ids) > 0 && json_array_size(ids) <= PROFILE_SPANS_MAX;
 
     for (size_t i = 0; valid && i < json_array_size(ids); i++) {
-        struct span *span = find_span(client, json_array_get(ids, i));
+        struct span *span = client_find_span(client, json_integer_value(json_array_get(ids, i)));
 
         valid = span && !span->observer;
         for (size_t j = 0; valid && j < i; j++)
@@ -52,17 +43,6 @@ static bool read_spans(struct client *client, struct profile_request *request)
     }
     if (!valid)
         call_invalid(client->call, "spans");
-    return valid;
-}
-
-static bool read_flag(struct call *call, const char *name, bool *flag)
-{
-    const json_t *value = json_object_get(call->parameters, name);
-    bool valid = !value || json_is_null(value) || json_is_boolean(value);
-
-    *flag = json_is_true(value);
-    if (!valid)
-        call_invalid(call, name);
     return valid;
 }
 
@@ -102,7 +82,7 @@ static bool read_request(struct client *client, struct profile_request *request)
         call_invalid(call, "interval_ns");
         return false;
     }
-    return read_flag(call, "wall", &request->wall) && read_event(call, request) &&
+    return parameters_flag(call, "wall", &request->wall) && read_event(call, request) &&
            read_spans(client, request);
 }
 
@@ -153,7 +133,7 @@ void method_samples(struct client *client)
 {
     bool stop;
 
-    if (!read_flag(client->call, "stop", &stop) || !(client->span = client_own_span(client)))
+    if (!parameters_flag(client->call, "stop", &stop) || !(client->span = client_own_span(client)))
         return;
     if (!profile_is_on(client->span)) {
         call_invalid(client->call, "span");

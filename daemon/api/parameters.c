@@ -86,6 +86,11 @@ static bool read_flag(struct call *call, json_t *object, const char *name, bool 
     return true;
 }
 
+bool parameters_flag(struct call *call, const char *name, bool *flag)
+{
+    return read_flag(call, call->parameters, name, flag);
+}
+
 static bool read_wanted(struct call *call, json_t *object, const char *name, enum wanted_kind kind,
                         struct wanted *wanted)
 {
@@ -158,8 +163,8 @@ bool parameters_shape(struct call *call, struct report_shape *shape)
     json_t *by = member(call->parameters, "by");
     const char *name = by ? json_string_value(by) : groupings[BY_THREAD];
 
-    if (!read_flag(call, call->parameters, "histograms", &shape->histograms) ||
-        !read_flag(call, call->parameters, "corrected", &shape->corrected))
+    if (!parameters_flag(call, "histograms", &shape->histograms) ||
+        !parameters_flag(call, "corrected", &shape->corrected))
         return false;
     shape->histograms |= !member(call->parameters, "histograms");
     shape->corrected |= !member(call->parameters, "corrected");

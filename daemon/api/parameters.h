@@ -11,6 +11,9 @@ bool parameters_known(struct call *call, json_t *object, const char *const *name
 /* A whole number from 1 to `max`. One that is not `required` is 0 if absent. */
 bool parameters_id(struct call *call, const char *name, bool required, uint64_t max, uint64_t *id);
 
+/* One that is absent is false. */
+bool parameters_flag(struct call *call, const char *name, bool *flag);
+
 bool parameters_options(struct call *call, struct trace_options *options);
 
 bool parameters_shape(struct call *call, struct report_shape *shape);

@@ -35,7 +35,6 @@ struct causal_bpf *open_causal(void);
 static int load(struct delays *delays, struct kernel *kernel, pid_t pid, bool by_address)
 {
     struct causal_bpf *bpf = delays->bpf = open_causal();
-    struct bpf_map *map;
 
     if (!bpf)
         return -errno;
@@ -48,15 +47,7 @@ static int load(struct delays *delays, struct kernel *kernel, pid_t pid, bool by
     bpf_program__set_autoload(bpf->progs.probe_perf, !delays->multi);
     bpf_program__set_autoload(bpf->progs.probe_multi, delays->multi);
     bpf_program__set_expected_attach_type(bpf->progs.probe_multi, UPROBE_MULTI_ATTACH_TYPE);
-    bpf_object__for_each_map(map, bpf->obj)
-    {
-        int shared = bpf_map__is_internal(map) ? -1 : kernel_map_fd(kernel, bpf_map__name(map));
-        int error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
-
-        if (error)
-            return error;
-    }
-    return sampler_load_verified(bpf->skeleton);
+    return sampler_load_verified(kernel, bpf->skeleton);
 }
 
 static int open_tick(struct delays *delays, unsigned cpu)

@@ -61,8 +61,23 @@ struct sampler_bpf *open_sampler(void);
 #define open_sampler sampler_bpf__open
 #endif
 
+static int share_maps(struct kernel *kernel, struct bpf_object *object)
+{
+    struct bpf_map *map;
+
+    bpf_object__for_each_map(map, object)
+    {
+        int shared = bpf_map__is_internal(map) ? -1 : kernel_map_fd(kernel, bpf_map__name(map));
+        int error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
+
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
 /* Only the end of the verifier's log says why it refuses. */
-int sampler_load_verified(struct bpf_object_skeleton *skeleton)
+int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *skeleton)
 {
     char *log = memory_zeroed(1, VERIFIER_LOG_BYTES);
     struct bpf_program *program;
@@ -71,7 +86,9 @@ int sampler_load_verified(struct bpf_object_skeleton *skeleton)
 
     bpf_object__for_each_program(program, *skeleton->obj)
         bpf_program__set_log_buf(program, log, VERIFIER_LOG_BYTES);
-    error = bpf_object__load_skeleton(skeleton);
+    error = share_maps(kernel, *skeleton->obj);
+    if (!error)
+        error = bpf_object__load_skeleton(skeleton);
     bytes = strlen(log);
     if (error && bytes)
         log_error("the verifier ends with: %s",
@@ -84,7 +101,6 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
                 bool reads_counter)
 {
     struct sampler_bpf *bpf = sampler->bpf = open_sampler();
-    struct bpf_map *map;
 
     if (!bpf)
         return -errno;
@@ -95,15 +111,7 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
     bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
     bpf_program__set_autoload(bpf->progs.on_thread, plan->blocked_threads);
     bpf_map__set_autocreate(bpf->maps.blocked_seen, plan->blocked_threads);
-    bpf_object__for_each_map(map, bpf->obj)
-    {
-        int shared = bpf_map__is_internal(map) ? -1 : kernel_map_fd(kernel, bpf_map__name(map));
-        int error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
-
-        if (error)
-            return error;
-    }
-    return sampler_load_verified(bpf->skeleton);
+    return sampler_load_verified(kernel, bpf->skeleton);
 }
 
 /* Past this rate the kernel drops samples without a word. */

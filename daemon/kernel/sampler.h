@@ -24,9 +24,9 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
                  struct failure *failure);
 void sampler_close(struct sampler *sampler);
 
-/* Loads any skeleton, and logs the end of what the verifier has against it. */
+/* Loads a skeleton onto the kernel's maps of the same names, and logs why the verifier refuses. */
 struct bpf_object_skeleton;
-int sampler_load_verified(struct bpf_object_skeleton *skeleton);
+int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *skeleton);
 
 /* Fails if the kernel allows no such rate. `alternative` ends the message. */
 int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct failure *failure);

@@ -18,8 +18,8 @@ with *traceEventIO "START:*_tag_*"* and *"END:*_tag_*"*. *perfd*(8) measures eac
 
 Data goes to stdout and all else to stderr.
 
-If no daemon listens on the socket, *windows*, *threads*, *run*, *ps* and *events* start a private one and
-end it afterwards, which needs root. They look for *perfd* beside *perfctl*, in _../sbin_ from there,
+If no daemon listens on the socket, *windows*, *threads*, *slow*, *profile*, *causal*, *trace*, *run*,
+*ps* and *events* start a private one and end it afterwards, which needs root. They look for *perfd* beside *perfctl*, in _../sbin_ from there,
 and on *PATH*.
 
 # COMMANDS
