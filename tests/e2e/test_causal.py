@@ -12,6 +12,7 @@ from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.daemon import either_kind_of_uprobe
 from harness.isolation import ALICE, BOB, as_user
+from harness.terminal import Terminal
 from harness.varlink import VarlinkError
 
 
@@ -167,13 +168,9 @@ def test_too_little_data_is_no_ranking(perfctl, running):
 
 
 def test_a_terminal_shows_progress(perfctl, running):
-    reader, writer = os.openpty()
-    with open(reader, "rb", buffering=0) as screen, open(writer, "wb") as terminal:
-        perfctl(*arguments(running("barrier"), duration="0.6"), stderr=terminal)
-        shown = b""
-        while b"s of 600ms" not in shown:
-            assert select.select([screen], [], [], TIMEOUT)[0], shown
-            shown += screen.read(4096)
+    with Terminal() as terminal:
+        perfctl(*arguments(running("barrier"), duration="0.6"), stderr=terminal.device)
+        assert "s of 600ms" in terminal.text()
 
 
 def test_an_unknown_tag_lists_those_that_were_seen(perfctl, running):

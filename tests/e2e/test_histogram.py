@@ -5,6 +5,7 @@ import re
 
 from harness import ROOT
 from harness.build import build_c
+from harness.terminal import Terminal
 
 STORED = ROOT / "tests/stored/report-1-by-tag.json"
 NS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
@@ -54,14 +55,9 @@ def test_colour_only_on_a_terminal_that_wants_it(lone_perfctl):
     usual = {"TERM": "xterm", "NO_COLOR": "", "LC_ALL": "C"}
 
     def on_terminal(**env):
-        master, slave = os.openpty()
-        with open(master, "rb", buffering=0) as screen, open(slave, "wb", buffering=0) as terminal:
-            lone_perfctl(*arguments, stdout=terminal, env={**usual, **env})
-            terminal.write(b"\0")
-            text = b""
-            while not text.endswith(b"\0"):
-                text += screen.read(4096)
-        return text[:-1].decode().replace("\r\n", "\n")
+        with Terminal() as terminal:
+            lone_perfctl(*arguments, stdout=terminal.device, env={**usual, **env})
+            return terminal.text()
 
     piped, coloured = lone_perfctl(*arguments, env=usual).stdout, on_terminal()
     assert "\x1b[" in coloured and re.sub("\x1b\\[\\d+m", "", coloured) == piped

@@ -2,7 +2,6 @@
 
 import cmath
 import os
-import pty
 import signal
 import time
 
@@ -14,6 +13,7 @@ from harness.build import build_c
 from harness.host import files_with_changed_code
 from harness.isolation import ALICE, BOB, as_user, connect_as
 from harness.stacks import Stacks, profiling
+from harness.terminal import Terminal
 from harness.varlink import VarlinkError
 
 
@@ -222,18 +222,14 @@ def test_an_empty_window_names_those_that_were_seen(perfctl, launch):
 
 def test_a_terminal_shows_progress_from_a_private_daemon(lone_perfctl, launch, tmp_path):
     workload = launch(hot())
-    terminal, slave = pty.openpty()
-    client = lone_perfctl.start("profile", "--pid", workload.pid, "--duration", "1h",
-                                "-o", tmp_path / "out.folded", stderr=slave)
-    os.close(slave)
-    shown = b""
-    while b"samples" not in shown:
-        shown += os.read(terminal, 4096)
-    workload.ask("split", 2, 20000)
-    client.send_signal(signal.SIGINT)
-    assert client.wait(TIMEOUT) == 0
-    assert b"wrote" in os.read(terminal, 65536)
-    os.close(terminal)
+    with Terminal() as terminal:
+        client = lone_perfctl.start("profile", "--pid", workload.pid, "--duration", "1h",
+                                    "-o", tmp_path / "out.folded", stderr=terminal.device)
+        terminal.wait_for("samples")
+        workload.ask("split", 2, 20000)
+        client.send_signal(signal.SIGINT)
+        assert client.wait(TIMEOUT) == 0
+        assert "wrote" in terminal.text()
     assert Stacks((tmp_path / "out.folded").read_text()).count("heavy") > 0
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pty
 import resource
 import signal
 import time
@@ -16,6 +15,7 @@ from harness import BUILD, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code, first_in_line, main_thread_state, status_number
 from harness.isolation import ALICE, BOB, as_user, connect_as
+from harness.terminal import Terminal
 from harness.timeline import Timeline
 from harness.varlink import VarlinkError
 
@@ -158,12 +158,10 @@ def test_a_private_daemon_several_processes_and_a_tag(lone_perfctl, launch, stag
 def test_a_duration_ends_it_and_a_terminal_shows_progress(perfctl, traced, tmp_path):
     workload = traced(build_c("service.c"))
     workload.ask("windows", "earlier", 5)
-    master, slave = pty.openpty()
-    perfctl("trace", "--pid", workload.pid, "--duration", "100ms", "-o", tmp_path / "t.json",
-            stderr=slave)
-    said = os.read(master, 1 << 16).decode()
-    os.close(master)
-    os.close(slave)
+    with Terminal() as terminal:
+        perfctl("trace", "--pid", workload.pid, "--duration", "100ms", "-o", tmp_path / "t.json",
+                stderr=terminal.device)
+        said = terminal.text()
 
     timeline = Timeline(tmp_path / "t.json")
     assert not timeline.slices and timeline.about["processes"][0]["duration_ns"] >= 100_000_000
