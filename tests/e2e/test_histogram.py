@@ -1,6 +1,5 @@
 """--histogram in the terminal."""
 
-import os
 import re
 
 from harness import ROOT
