@@ -1,5 +1,6 @@
 #include "kernel/doctor.h"
 
+#include <bpf/bpf.h>
 #include <glob.h>
 #include <linux/capability.h>
 #include <stdarg.h>
@@ -129,6 +130,30 @@ static void check_lockdown(struct check *check)
     }
 }
 
+/* By a real load, since the switch cannot be read from another network namespace. */
+static void check_jit(struct check *check)
+{
+    static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                              {.code = BPF_JMP | BPF_EXIT}};
+    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", nothing,
+                                ARRAY_LENGTH(nothing), NULL);
+    struct bpf_prog_info info = {0};
+    __u32 bytes = sizeof(info);
+    int error = program < 0 ? program : bpf_obj_get_info_by_fd(program, &info, &bytes);
+
+    if (program >= 0)
+        close(program);
+    if (error) {
+        say(check, "cannot load a BPF program to find out: %s", strerror(-error));
+        prescribe(check, CHECK_WARNING, "mend what the other checks name");
+    } else if (info.jited_prog_len) {
+        say(check, "the kernel compiles BPF programs");
+    } else {
+        say(check, "the kernel only interprets BPF programs, and cannot run perfd's that way");
+        prescribe(check, CHECK_FAILED, "run `sysctl net.core.bpf_jit_enable=1`");
+    }
+}
+
 static void check_pmu(struct check *check)
 {
     char reason[COUNTER_REASON_MAX];
@@ -188,7 +213,7 @@ size_t doctor_examine(struct check checks[DOCTOR_CHECKS_MAX])
     } all[] = {
         {"kernel", check_kernel},         {"BTF", check_btf},           {"uprobes", check_uprobes},
         {"privileges", check_privileges}, {"lockdown", check_lockdown}, {"PMU", check_pmu},
-        {"governor", check_governor},
+        {"governor", check_governor},     {"JIT", check_jit},
     };
     _Static_assert(ARRAY_LENGTH(all) <= DOCTOR_CHECKS_MAX, "too many checks");
 

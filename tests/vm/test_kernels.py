@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import shlex
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -150,18 +152,49 @@ def test_a_counter_that_died_with_its_cpu_does_not_read_zero(guest):
         assert "minor-faults" not in blind["metrics"]
 
 
+@contextlib.contextmanager
+def setting(guest, name, value):
+    before = guest.run("sysctl", "-n", name).stdout.strip()
+    guest.run("sysctl", "-w", f"{name}={value}")
+    try:
+        yield
+    finally:
+        guest.run("sysctl", "-w", f"{name}={before}")
+
+
+def test_yama_guards_stacks_and_not_figures(guest):
+    as_user = [sys.executable, "-S", "-c", "import os, sys; os.setgid(1000); os.setuid(1000); "
+               "os.execvp(sys.argv[1], sys.argv[1:])"]
+    with Session(guest, shlex.join([*as_user, "events"])) as session:
+        def user_runs(*arguments, status=0):
+            return guest.run(*as_user, "perfctl", *arguments, "--pid", session.pid, "--duration",
+                             "100ms", status=status)
+
+        with setting(guest, "kernel.yama.ptrace_scope", 1):
+            user_runs("windows")
+            for command in ["profile"], ["causal", "--progress", "any"]:
+                assert "ptrace_scope" in user_runs(*command, status=1).stderr
+        user_runs("profile")
+
+
+def failed_checks(guest):
+    checks = json.loads(guest.run("perfctl", "doctor", "--json", status=None).stdout)["checks"]
+    return {check["name"]: check["cure"] for check in checks if check["state"] == "failed"}
+
+
+def test_doctor_names_the_jit(guest):
+    with setting(guest, "net.core.bpf_jit_enable", 0):
+        assert "perfctl doctor" in guest.run("timeout", 60, "perfd", status=1).stderr
+        assert "bpf_jit_enable=1" in failed_checks(guest)["JIT"]
+
+
 def test_doctor_names_lockdown(guest):
     """Lockdown cannot be undone, so this comes last."""
-    def failed():
-        done = guest.run("perfctl", "doctor", "--json", status=None)
-        checks = json.loads(done.stdout)["checks"]
-        return {check["name"]: check["cure"] for check in checks if check["state"] == "failed"}
-
     guest.shell("echo integrity >/sys/kernel/security/lockdown")
-    assert failed() == {}
+    assert failed_checks(guest) == {}
     with Session(guest, "events") as session:
         session.perfctl("attach", "--events", "minor-faults,page-faults")
         assert counts_faults(session, "locked")
 
     guest.shell("echo confidentiality >/sys/kernel/security/lockdown")
-    assert "lockdown=integrity" in failed()["lockdown"]
+    assert "lockdown=integrity" in failed_checks(guest)["lockdown"]
