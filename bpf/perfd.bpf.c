@@ -58,7 +58,10 @@ static __always_inline void output_cpu_change(struct hit *hit, bool known, enum 
         hit->process->wake_bytes) {
         struct usage_record slice =
             slice_record(task, kind, task_id(task), bpf_ktime_get_ns(), task->se.sum_exec_runtime);
+        __u64 name[COMM_BYTES / 8];
 
+        if (kind == RECORD_CPU_OUT && bpf_get_current_comm(name, sizeof(name)) == 0)
+            slice.values[USAGE_NAME] = name[0];
         output_slice_record(hit->process, slot, &slice);
     }
 }

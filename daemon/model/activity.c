@@ -1,14 +1,18 @@
 #include "model/activity.h"
 
+#include <string.h>
+
 #include "support/memory.h"
 
 /* A thread's totals go back by less, when an estimate is corrected. */
 #define TOTAL_SLACK_NS 50000000
+#define TICKER_NAME "ghc_ticker"
 
 struct os_activity {
     uint64_t tid;
     bool running;
     bool in_slice;
+    bool is_ticker; /* which runs on through a collection, and takes no part in it */
     uint64_t ghc_thread;
     uint64_t known_ns; /* when its total was last known to be known_cpu_ns */
     uint64_t known_cpu_ns;
@@ -78,7 +82,7 @@ static void credit(struct activity *activity, struct os_activity *thread, uint64
     else if (thread->in_slice)
         log_add(activity,
                 (struct activity_entry){{thread->ghc_thread, THREAD_HASKELL}, gain_ns, 0});
-    else if (activity->collecting)
+    else if (activity->collecting && !thread->is_ticker)
         activity->usage.gc_cpu_ns += gain_ns;
     else
         activity->usage.rts_cpu_ns += gain_ns;
@@ -149,6 +153,8 @@ void activity_record(struct activity *activity, enum record_kind kind, uint64_t 
     /* A thread whose end was lost has left its id to another. */
     if (usage[USAGE_CPU] + TOTAL_SLACK_NS < thread->known_cpu_ns)
         thread->credited_cpu_ns = usage[USAGE_CPU];
+    if (kind == RECORD_CPU_OUT)
+        thread->is_ticker = memcmp(&usage[USAGE_NAME], TICKER_NAME, sizeof(*usage)) == 0;
     credit(activity, thread, usage[USAGE_CPU]);
     credit_ticks(activity, thread, usage);
     thread->known_ns = usage[USAGE_TIME];

@@ -39,6 +39,8 @@ enum usage {
     USAGE_SYSTEM, /* likewise */
     USAGE_GHC_THREAD,
     USAGE_MAX,
+    /* The first bytes of its name, in RECORD_CPU_OUT of a thread that has never hit a probe. */
+    USAGE_NAME = USAGE_GHC_THREAD,
 };
 
 enum record_kind {

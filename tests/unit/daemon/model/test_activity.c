@@ -36,6 +36,28 @@ static void process_time_splits_into_threads_gc_and_runtime(void **state)
     assert_int_equal(row->others->threads[0].cpu_ns, 110);
 }
 
+static void the_ticker_takes_no_part_in_a_collection(void **state)
+{
+    struct fixture *fixture = *state;
+    struct process_usage used;
+    uint64_t ticker, worker;
+
+    memcpy(&ticker, "ghc_ticker", sizeof(ticker));
+    memcpy(&worker, "ghc_worker", sizeof(worker));
+    fixture->model->activity = activity_new();
+    activity_set_haskell(fixture->model->activity, true);
+    slice(fixture, RECORD_GC_IN, 100, 0, 0, 0);
+    slice(fixture, RECORD_CPU_IN, 101, 10, 0, 0);
+    slice(fixture, RECORD_CPU_OUT, 101, 17, 7, ticker);
+    slice(fixture, RECORD_CPU_IN, 102, 20, 0, 0);
+    slice(fixture, RECORD_CPU_OUT, 102, 50, 30, worker);
+    slice(fixture, RECORD_GC_OUT, 100, 100, 100, 0);
+
+    activity_read(fixture->model->activity, 100, &used);
+    assert_int_equal(used.gc_cpu_ns, 130);
+    assert_int_equal(used.rts_cpu_ns, 7);
+}
+
 static void a_guess_that_was_too_high_is_not_counted_again(void **state)
 {
     struct activity *activity = activity_new();
@@ -56,6 +78,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(process_time_splits_into_threads_gc_and_runtime),
+        FIXTURE_TEST(the_ticker_takes_no_part_in_a_collection),
         cmocka_unit_test(a_guess_that_was_too_high_is_not_counted_again),
     };
 
