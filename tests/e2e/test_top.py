@@ -35,16 +35,19 @@ class Top:
         """Only its sleep between intervals polls two descriptors."""
         return Path(f"/proc/{self.process.pid}/syscall").read_text().split()[2:3] == ["0x2"]
 
+    def _discard_output(self):
+        os.set_blocking(self.process.stdout.fileno(), False)
+        self.process.stdout.read()
+        os.set_blocking(self.process.stdout.fileno(), True)
+
     def _hold(self):
         def held():
             self.process.send_signal(signal.SIGSTOP)
             wait_until(lambda: main_thread_state(self.process.pid) == "T", "top to stop")
+            self._discard_output()  # at each try, since a full pipe keeps it from its sleep
             return self._asleep() or self.process.send_signal(signal.SIGCONT)
 
         wait_until(held, "top to sleep")
-        os.set_blocking(self.process.stdout.fileno(), False)
-        self.process.stdout.read()
-        os.set_blocking(self.process.stdout.fileno(), True)
 
     def interval(self):
         self.process.send_signal(signal.SIGCONT)
