@@ -6,12 +6,8 @@
 void report_histogram(struct writer *out, const struct stat_bucket *buckets, size_t count)
 {
     write_open(out, "histogram", '[');
-    for (size_t i = 0; i < count; i++) {
-        write_open(out, NULL, '[');
-        write_count(out, NULL, buckets[i].value);
-        write_count(out, NULL, buckets[i].count);
-        write_close(out, ']');
-    }
+    for (size_t i = 0; i < count; i++)
+        write_pair(out, buckets[i].value, buckets[i].count);
     write_close(out, ']');
 }
 

@@ -3,8 +3,11 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "support/memory.h"
+
+#define DIGITS_MAX 20
 
 /* Returns where the next `bytes` go. */
 static inline char *make_room(struct writer *writer, size_t bytes)
@@ -28,15 +31,23 @@ static inline void write_byte(struct writer *writer, char byte)
     writer->bytes++;
 }
 
-/* At least `width` digits. */
-static void write_digits(struct writer *writer, uint64_t value, size_t width)
+/* Spells at least `width` digits just before `end`. Returns the first. */
+static inline char *spell_digits(char *end, uint64_t value, size_t width)
 {
-    char digits[20], *end = digits + sizeof(digits), *first = end;
+    char *first = end;
 
     while (value || (size_t)(end - first) < width) {
         *--first = (char)('0' + value % 10);
         value /= 10;
     }
+    return first;
+}
+
+static void write_digits(struct writer *writer, uint64_t value, size_t width)
+{
+    char digits[DIGITS_MAX], *end = digits + sizeof(digits);
+    const char *first = spell_digits(end, value, width);
+
     write_raw(writer, first, end - first);
 }
 
@@ -81,7 +92,7 @@ static void write_quoted(struct writer *writer, const char *text)
     write_byte(writer, '"');
 }
 
-static void begin_value(struct writer *writer, const char *key)
+static inline void begin_value(struct writer *writer, const char *key)
 {
     char last = writer->bytes ? writer->text[writer->bytes - 1] : '\0';
 
@@ -151,6 +162,19 @@ void write_count(struct writer *writer, const char *key, uint64_t value)
 {
     begin_value(writer, key);
     write_digits(writer, value > INT64_MAX ? INT64_MAX : value, 1);
+}
+
+void write_pair(struct writer *writer, uint64_t left, uint64_t right)
+{
+    char text[2 * DIGITS_MAX + 3], *end = text + sizeof(text), *first = end;
+
+    *--first = ']';
+    first = spell_digits(first, MIN(right, INT64_MAX), 1);
+    *--first = ',';
+    first = spell_digits(first, MIN(left, INT64_MAX), 1);
+    *--first = '[';
+    begin_value(writer, NULL);
+    write_raw(writer, first, end - first);
 }
 
 void write_real(struct writer *writer, const char *key, double value)

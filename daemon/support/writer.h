@@ -33,5 +33,9 @@ void write_base64(struct writer *writer, const char *key, const void *data, size
 
 /* Stops at INT64_MAX, past which JSON readers fail. */
 void write_count(struct writer *writer, const char *key, uint64_t value);
+
+/* An array of two counts, in an array. Histograms, most of a report, are made of these. */
+void write_pair(struct writer *writer, uint64_t left, uint64_t right);
+
 void write_real(struct writer *writer, const char *key, double value);
 void write_bool(struct writer *writer, const char *key, bool value);
