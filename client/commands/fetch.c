@@ -22,7 +22,7 @@ static int ask(const struct query *query, enum rows_by by, bool histograms, json
     json_t *reply = NULL;
     int error;
 
-    connection->unwanted = histograms ? NULL : query->unwanted;
+    connection->unwanted = histograms ? reader_histograms : query->unwanted;
     error = connection_call(connection, "Windows",
                             json_pack("{s:I,s:s*,s:o*,s:o*}", query->key, query->value, "by",
                                       by == ROWS_BY_THREAD ? NULL : rows_by_names[by], "histograms",

@@ -58,6 +58,7 @@ static json_t *ask(struct daemon *daemon, const struct options *options, bool sl
     }
     request = json_pack("{s:o,s:b}", selector->comm ? "comm" : "unit", name, "slow", slow);
     range_add(options, request);
+    daemon->connection.unwanted = reader_histograms;
     return daemon_call(daemon, "History", request);
 }
 

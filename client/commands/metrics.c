@@ -25,7 +25,7 @@ static json_t *fetch_services(const char *socket, char **trouble)
     int error = connection_open(&connection, socket, SCRAPE_TIMEOUT_SECONDS);
     json_t *reply = NULL;
 
-    connection.unwanted = prometheus_unparsed;
+    connection.unwanted = reader_histograms;
     if (error)
         *trouble = memory_format("cannot connect to perfd on %s: %s", socket, strerror(-error));
     else if (connection_call(&connection, "Services", NULL, &reply) < 0)
@@ -82,7 +82,7 @@ static int run(const struct options *options)
         return serve(options);
     if (daemon_open(&daemon, options->socket, DAEMON_REQUIRED) < 0)
         return STATUS_FAILED;
-    daemon.connection.unwanted = prometheus_unparsed;
+    daemon.connection.unwanted = reader_histograms;
     reply = daemon_call(&daemon, "Services", NULL);
     daemon_close(&daemon);
     if (!reply)

@@ -7,12 +7,10 @@
 #include "report/rows.h"
 #include "support/field.h"
 #include "support/memory.h"
+#include "support/pairs.h"
 
 #define NANO 9
 #define DECADES 9
-#define DIGITS "0123456789"
-
-const struct unwanted prometheus_unparsed[] = {{.name = "histogram", .as_text = true}, {0}};
 
 struct family {
     const char *field;
@@ -140,33 +138,21 @@ static void print_points(FILE *out, const json_t *tags)
             print_sample(out, &family, tag, tag);
 }
 
-/* Moves past the [value, count] pairs up to that value, and returns the sum of their counts. */
-static json_int_t take_buckets(const char **pairs, json_int_t bound)
-{
-    json_int_t sum = 0;
-
-    for (char *end;; *pairs = end) {
-        const char *value = *pairs + strcspn(*pairs, DIGITS);
-
-        if (!*value || strtoll(value, &end, 10) > bound)
-            return sum;
-        sum += strtoll(end + strcspn(end, DIGITS), &end, 10);
-    }
-}
-
 /* Goes by the middles of perfd's buckets alone: clamping them to the minimum and maximum, which
  * move, could make a count fall. */
 static void print_distribution(FILE *out, const struct histogram *histogram, const char *labels,
                                const json_t *stats)
 {
     const struct family *family = &histogram->family;
-    const char *pairs = field_text(stats, "histogram");
+    struct pairs pairs = pairs_start(json_object_get(stats, "histogram"));
     json_int_t count = field_integer(stats, "count"), below = 0;
+    bool more = pairs_next(&pairs);
 
     for (size_t i = 0; i < BOUNDS; i++) {
         json_int_t bound = bound_at(histogram, i);
 
-        below += take_buckets(&pairs, bound);
+        for (; more && pairs.value <= (double)bound; more = pairs_next(&pairs))
+            below += pairs.count;
         fprintf(out, "%s_bucket{%s,le=\"%s\"} %lld\n", family->name, labels,
                 decimal(bound, family->decimals).text, below);
     }

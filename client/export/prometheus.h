@@ -4,12 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "support/reader.h"
-
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
-
-/* The reply must be read with this. Its histograms stay text, in a fifteenth of the memory. */
-extern const struct unwanted prometheus_unparsed[];
 
 /* Adds a field of its own to each service and tag. */
 void prometheus_print(FILE *out, json_t *services);

@@ -94,9 +94,11 @@ int daemon_report(struct daemon *daemon, const char *method, const char *key, js
                   json_t **report)
 {
     json_t *reply = NULL;
-    int error =
-        connection_call(&daemon->connection, method, json_pack("{s:I}", key, value), &reply);
+    int error;
 
+    daemon->connection.unwanted = reader_histograms;
+    error = connection_call(&daemon->connection, method, json_pack("{s:I}", key, value), &reply);
+    daemon->connection.unwanted = NULL;
     if (!error)
         *report = json_incref(field_object(reply, "report"));
     json_decref(reply);

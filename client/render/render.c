@@ -6,23 +6,15 @@
 #include "report/report.h"
 #include "support/field.h"
 #include "support/memory.h"
+#include "support/printer.h"
 #include "support/text.h"
 
 /* Processes named under the heading of a merged report. */
 #define MAX_NAMED_PROCESSES 8
 
-/* Jansson writes a token at a time, and locking the stream for each is a quarter of the work. */
-static int put_token(const char *token, size_t length, void *out)
-{
-    for (size_t i = 0; i < length; i++)
-        putc_unlocked(token[i], (FILE *)out);
-    return 0;
-}
-
 void render_json(FILE *out, const json_t *value)
 {
-    json_dump_callback(value, put_token, out,
-                       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    printer_print(out, value);
     fputc('\n', out);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "support/field.h"
+#include "support/pairs.h"
 
 #define STEP_BITS 6
 /* Where buckets are broader still, as among small counts, each is a bin like any other. */
@@ -16,11 +17,6 @@ double bins_bucket_width(double value)
 static double bucket_start(double value)
 {
     return floor(value / bins_bucket_width(value)) * bins_bucket_width(value);
-}
-
-static double value_at(const json_t *histogram, size_t index)
-{
-    return json_number_value(json_array_get(json_array_get(histogram, index), 0));
 }
 
 /* Appends empty bins that reach from the bucket of `lowest`, at least 1, to that of `highest`. */
@@ -42,30 +38,39 @@ static void lay_out(struct bins *bins, double lowest, double highest, size_t wan
     }
 }
 
+static void lay_out_for(struct bins *bins, const json_t *histogram, size_t wanted)
+{
+    struct pairs pairs = pairs_start(histogram);
+    bool more = pairs_next(&pairs);
+    double lowest;
+
+    if (more && pairs.value < 1)
+        bins->items[bins->size++] = (struct bin){.breadth = MAX_BREADTH};
+    while (more && pairs.value < 1)
+        more = pairs_next(&pairs);
+    if (!more)
+        return;
+    lowest = pairs.value;
+    while (pairs_next(&pairs))
+        ;
+    lay_out(bins, lowest, pairs.value, wanted - bins->size);
+}
+
 void bins_make(struct bins *bins, const json_t *stats, size_t wanted)
 {
-    const json_t *histogram = json_object_get(stats, "histogram"), *pair;
-    size_t size = json_array_size(histogram), first = 0, i;
+    const json_t *histogram = json_object_get(stats, "histogram");
     struct bin *bin = bins->items, *last;
 
     *bins = (struct bins){0};
-    while (first < size && value_at(histogram, first) < 1)
-        first++;
-    if (first > 0)
-        bins->items[bins->size++] = (struct bin){.breadth = MAX_BREADTH};
-    if (first < size)
-        lay_out(bins, value_at(histogram, first), value_at(histogram, size - 1),
-                wanted - bins->size);
+    lay_out_for(bins, histogram, wanted);
     if (bins->size == 0)
         return;
     last = &bins->items[bins->size - 1];
-    json_array_foreach(histogram, i, pair) {
-        json_int_t count = json_integer_value(json_array_get(pair, 1));
-
-        while (bin < last && value_at(histogram, i) >= bin[1].low)
+    for (struct pairs pairs = pairs_start(histogram); pairs_next(&pairs);) {
+        while (bin < last && pairs.value >= bin[1].low)
             bin++;
-        bin->count += count;
-        bins->count += count;
+        bin->count += pairs.count;
+        bins->count += pairs.count;
         if (bin->count > bins->tallest)
             bins->tallest = bin->count;
     }

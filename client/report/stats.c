@@ -5,6 +5,7 @@
 
 #include "support/field.h"
 #include "support/memory.h"
+#include "support/pairs.h"
 
 struct bucket {
     double value;
@@ -19,12 +20,10 @@ struct histogram {
 
 static void histogram_add(struct histogram *histogram, const json_t *stats)
 {
-    const json_t *pair;
-    size_t i;
+    struct pairs pairs = pairs_start(json_object_get(stats, "histogram"));
 
-    json_array_foreach(json_object_get(stats, "histogram"), i, pair) {
-        struct bucket bucket = {json_number_value(json_array_get(pair, 0)),
-                                json_integer_value(json_array_get(pair, 1))};
+    while (pairs_next(&pairs)) {
+        struct bucket bucket = {pairs.value, pairs.count};
 
         if (histogram->size == histogram->capacity) {
             histogram->capacity = histogram->capacity * 2 + 64;

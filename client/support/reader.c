@@ -4,8 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/pairs.h"
+
 /* So many digits always fit a json_int_t. */
 #define SAFE_DIGITS 18
+/* And so many are exact in a double. */
+#define EXACT_DIGITS 15
+
+const struct unwanted reader_histograms[] = {{.name = "histogram", .fate = UNWANTED_AS_PAIRS}, {0}};
 
 struct quoted {
     const char *text; /* without the quotes */
@@ -83,6 +89,7 @@ static json_t *read_word(struct reader *reader)
     bool usual =
         point > start && point - start <= SAFE_DIGITS && (*start != '0' || point == start + 1);
     json_int_t number = 0;
+    double scale = 1;
 
     if (*point == '.')
         end = after_digits(point + 1);
@@ -91,11 +98,16 @@ static json_t *read_word(struct reader *reader)
         return json_loadb(start, reader->at - start, JSON_DECODE_ANY, NULL);
     }
     reader->at = end;
-    if (end > point)
+    if (end > point && end - start > EXACT_DIGITS + 1)
         return json_real(strtod(start, NULL));
-    while (start < end)
+    while (start < point)
         number = number * 10 + (*start++ - '0');
-    return json_integer(number);
+    if (end == point)
+        return json_integer(number);
+    for (start++; start < end; scale *= 10)
+        number = number * 10 + (*start++ - '0');
+    /* Both are exact, so the quotient rounds as strtod does. */
+    return json_real((double)number / scale);
 }
 
 /* An object or array comes back empty, with the reader just inside it. */
@@ -129,10 +141,15 @@ static bool skip_value(struct reader *reader)
     }
 }
 
-static bool is_named(const struct quoted *key, const char *name)
+static inline bool is_named(const struct quoted *key, const char *name)
 {
-    return name && key->size > 0 && *name == *key->text &&
-           strncmp(name, key->text, key->size) == 0 && !name[key->size];
+    size_t same = 0;
+
+    if (!name)
+        return false;
+    while (same < key->size && name[same] == key->text[same])
+        same++;
+    return same == key->size && !name[same];
 }
 
 static const struct unwanted *find_unwanted(const struct reader *reader, const struct quoted *key)
@@ -183,11 +200,13 @@ static bool read_entry(struct reader *reader, json_t *owner)
         return false;
     unwanted = find_unwanted(reader, &key);
     start = reader->at;
-    if (unwanted)
+    if (unwanted && unwanted->fate != UNWANTED_AS_PAIRS)
         return skip_value(reader) &&
-               (!unwanted->as_text ||
+               (unwanted->fate == UNWANTED_DROPPED ||
                 set_member(owner, &key, json_stringn(start, reader->at - start)));
-    value = begin_value(reader);
+    value = unwanted ? pairs_take(&reader->at) : NULL;
+    if (!value)
+        value = begin_value(reader);
     return set_member(owner, &key, value) && enter(reader, value, key);
 }
 

@@ -7,12 +7,21 @@
 
 #define READER_MAX_DEPTH 32
 
-/* A member not to parse, at any depth. It is checked only for where it ends. */
+enum unwanted_fate {
+    UNWANTED_DROPPED,  /* checked only for where it ends */
+    UNWANTED_AS_TEXT,  /* likewise, and kept as a string of its JSON */
+    UNWANTED_AS_PAIRS, /* held as support/pairs.h says, or else parsed after all */
+};
+
+/* A member not to parse, at any depth. */
 struct unwanted {
     const char *name;
     const char *except_in; /* the name of the objects in which it is parsed; or NULL */
-    bool as_text;          /* kept as a string of its JSON, and not left out */
+    enum unwanted_fate fate;
 };
+
+/* Holds every `histogram` as pairs, which loses nothing. */
+extern const struct unwanted reader_histograms[];
 
 /* Returns NULL unless `text` is one JSON value. `unwanted` is NULL or ends with a NULL name. */
 json_t *reader_parse(const char *text, const struct unwanted *unwanted);

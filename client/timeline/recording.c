@@ -33,7 +33,7 @@ static const struct {
                       "more were open at once than there may be tracks"},
 };
 
-const struct unwanted recording_unparsed[] = {{.name = "metrics", .as_text = true}, {0}};
+const struct unwanted recording_unparsed[] = {{.name = "metrics", .fate = UNWANTED_AS_TEXT}, {0}};
 
 static void write_gap(struct recording *recording, enum gap_reason reason)
 {

@@ -1,35 +1,10 @@
 #include "top/change.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "support/field.h"
-
-/* As values, the histograms of hundreds of processes would take hundreds of megabytes. */
-const struct unwanted change_unparsed[] = {{.name = "histogram", .as_text = true}, {0}};
-
-struct bucket {
-    const char *rest;
-    json_int_t value, count;
-};
-
-static bool next_number(const char **text, json_int_t *number)
-{
-    char *end;
-
-    *text += strcspn(*text, "0123456789");
-    if (!**text)
-        return false;
-    *number = strtoll(*text, &end, 10);
-    *text = end;
-    return true;
-}
-
-static bool next_bucket(struct bucket *bucket)
-{
-    return next_number(&bucket->rest, &bucket->value) && next_number(&bucket->rest, &bucket->count);
-}
+#include "support/pairs.h"
 
 /* By nearest rank, among the `count` windows that the histogram has gained. */
 static void set_percentiles(json_t *row, const json_t *before, const json_t *after,
@@ -39,16 +14,17 @@ static void set_percentiles(json_t *row, const json_t *before, const json_t *aft
         const char *key;
         int percent;
     } wanted[] = {{"p50_ns", 50}, {"p90_ns", 90}, {"p99_ns", 99}, {"max_ns", 100}, {NULL, 0}};
-    struct bucket old = {.rest = field_text(before, "histogram"), .value = -1};
-    struct bucket new = {.rest = field_text(after, "histogram")};
+    struct pairs old = pairs_start(json_object_get(before, "histogram"));
+    struct pairs new = pairs_start(json_object_get(after, "histogram"));
     json_int_t seen = 0;
 
-    for (size_t next = 0; wanted[next].key && next_bucket(&new);) {
-        while (old.value < new.value && next_bucket(&old))
+    old.value = -1;
+    for (size_t next = 0; wanted[next].key && pairs_next(&new);) {
+        while (old.value < new.value && pairs_next(&old))
             ;
         seen += new.count - (old.value == new.value ? old.count : 0);
         for (; wanted[next].key && seen * 100 >= count * wanted[next].percent; next++)
-            json_object_set_new(row, wanted[next].key, json_integer(new.value));
+            json_object_set_new(row, wanted[next].key, json_integer(llround(new.value)));
     }
 }
 

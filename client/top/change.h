@@ -1,10 +1,7 @@
 /* What a process did between two replies of Totals, in the fields of `top --json`. */
 #pragma once
 
-#include "support/reader.h"
-
-/* What those replies must be parsed with. */
-extern const struct unwanted change_unparsed[];
+#include <jansson.h>
 
 /*
  * Adds the figures to `process`, which has its pid and comm, and appends a row to `rows` for each

@@ -103,7 +103,8 @@ int sampler_read(struct sampler *sampler, struct connection *connection, json_t 
     json_t *status = NULL;
     int error;
 
-    connection->unwanted = change_unparsed;
+    /* As values, the histograms of hundreds of processes would take hundreds of megabytes. */
+    connection->unwanted = reader_histograms;
     error = connection_call(connection, "Status", NULL, &status);
     if (!error)
         error = read_processes(&reading, json_object_get(status, "processes"));

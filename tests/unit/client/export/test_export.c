@@ -2,6 +2,7 @@
 
 #include "export/address.h"
 #include "export/prometheus.h"
+#include "support/reader.h"
 
 static void addresses_default_to_loopback(void **state)
 {
@@ -40,7 +41,7 @@ static void buckets_are_cumulative_and_numbers_exact(void **state)
         "[{\"name\":\"s\",\"traced_ns\":20000000000,\"tags\":[{\"tag\":\"a\\nb\",\"metrics\":"
         "{\"wall_ns\":{\"unit\":\"ns\",\"count\":15,\"total\":9007199254740993001,"
         "\"histogram\":[[0,1],[1000,2],[1001,4],[1000000000001,8]]}}}]}]",
-        prometheus_unparsed);
+        reader_histograms);
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);

@@ -20,7 +20,8 @@ static void assert_reads_as_jansson(const char *text)
 static void every_change_of_one_byte_reads_as_in_jansson(void **state)
 {
     static const char bytes[] = "\"\\{}[],: 01.-ex\n\x01\xff";
-    static const struct unwanted unwanted[] = {{.name = "a"}, {.name = "c", .as_text = true}, {0}};
+    static const struct unwanted unwanted[] = {
+        {.name = "a"}, {.name = "c", .fate = UNWANTED_AS_TEXT}, {0}};
 
     (void)state;
     assert_reads_as_jansson(document);
@@ -39,10 +40,25 @@ static void every_change_of_one_byte_reads_as_in_jansson(void **state)
     assert_reads_as_jansson("[9223372036854775808]");
 }
 
+static void decimals_read_as_in_jansson(void **state)
+{
+    uint64_t seed = 2;
+
+    (void)state;
+    for (int round = 0; round < 20000; round++) {
+        int whole = 1 + round % 18, size = whole + 2 + round / 18 % 18;
+        char text[40] = "";
+
+        for (int i = 0; i < size; i++)
+            text[i] = (char)(i == whole ? '.' : '0' + unit_random(&seed) % 10);
+        assert_reads_as_jansson(text);
+    }
+}
+
 static void unwanted_members_are_dropped_or_kept_as_text(void **state)
 {
     static const struct unwanted unwanted[] = {
-        {.name = "max", .except_in = "wall"}, {.name = "raw", .as_text = true}, {0}};
+        {.name = "max", .except_in = "wall"}, {.name = "raw", .fate = UNWANTED_AS_TEXT}, {0}};
     json_t *value = reader_parse("{\"max\":{\"a\":[\"}\\\"\",1]},\"cpu\":{\"maxi\":1,\"ma\":2,"
                                  "\"max\":3},\"wall\":{\"max\":4},\"raw\":[[1,2],[3,4]]}",
                                  unwanted);
@@ -68,6 +84,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_change_of_one_byte_reads_as_in_jansson),
+        cmocka_unit_test(decimals_read_as_in_jansson),
         cmocka_unit_test(unwanted_members_are_dropped_or_kept_as_text),
         cmocka_unit_test(nesting_is_limited),
     };

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "support/field.h"
+#include "support/reader.h"
 #include "support/text.h"
 #include "top/change.h"
 #include "top/screen.h"
@@ -26,7 +27,7 @@ static json_t *reply_of(const int counts[BUCKETS], int traced_ns)
                       0, "tag", "t", "metrics", "wall_ns", "count", count, "histogram", histogram);
     text = json_dumps(reply, JSON_COMPACT);
     json_decref(reply);
-    reply = reader_parse(text, change_unparsed);
+    reply = reader_parse(text, reader_histograms);
     free(text);
     return reply;
 }
