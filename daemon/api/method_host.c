@@ -6,6 +6,7 @@
 
 #include "api/client.h"
 #include "api/describe.h"
+#include "api/parameters.h"
 #include "session/feed.h"
 #include "session/history.h"
 #include "session/survey.h"
@@ -146,6 +147,6 @@ static void write_candidates(struct writer *out, const struct client *client)
 
 void method_processes(struct client *client)
 {
-    client->any_program = json_is_true(json_object_get(client->call->parameters, "any_program"));
-    inquire(client, write_candidates);
+    if (parameters_flag(client->call, "any_program", &client->any_program))
+        inquire(client, write_candidates);
 }
