@@ -15,6 +15,9 @@ struct wanted {
     const uint8_t *id;
     ssize_t id_bytes; /* not positive if the checksum must do */
     GElf_Word crc;
+    /* What the program has by itself. */
+    bool has_symtab;
+    uint64_t dwarf_bytes;
 };
 
 static bool has_crc(int fd, uint32_t expected)
@@ -32,13 +35,20 @@ static bool has_crc(int fd, uint32_t expected)
     return length == 0 && crc == expected;
 }
 
-static bool matches(const struct elf_file *file, const struct wanted *wanted)
+static bool has_symtab(const struct elf_file *file)
 {
     GElf_Shdr header;
+
+    return elf_file_section(file, ".symtab", &header);
+}
+
+static bool matches(const struct elf_file *file, const struct wanted *wanted)
+{
     const void *id;
 
-    /* A link can name the stripped file itself. */
-    if (!elf_file_section(file, ".symtab", &header) && !elf_file_dwarf_bytes(file))
+    /* A link can name the program itself or a copy of it, which has the right build id too. */
+    if ((wanted->has_symtab || !has_symtab(file)) &&
+        elf_file_dwarf_bytes(file) <= wanted->dwarf_bytes)
         return false;
     if (wanted->id_bytes <= 0)
         return has_crc(file->fd, wanted->crc);
@@ -80,7 +90,9 @@ struct elf_file *debug_file_find(const struct process *process, const struct elf
                                  const char *path)
 {
     static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {DEBUG_DIRECTORY, ""}};
-    struct wanted wanted = {.process = process};
+    struct wanted wanted = {.process = process,
+                            .has_symtab = has_symtab(file),
+                            .dwarf_bytes = elf_file_dwarf_bytes(file)};
     const char *slash = strrchr(path, '/');
     char candidate[PATH_MAX];
 

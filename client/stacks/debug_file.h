@@ -6,7 +6,8 @@
 #include "stacks/elf_file.h"
 #include "stacks/process.h"
 
-/* Only a file that has the same build id or the linked checksum; or NULL. */
+/* Only a file that has the same build id or the linked checksum, and adds symbols or DWARF to
+ * those of `file`; or NULL. */
 struct elf_file *debug_file_find(const struct process *process, const struct elf_file *file,
                                  const char *path);
 
