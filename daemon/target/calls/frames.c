@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "support/memory.h"
+#include "target/calls/rank.h"
 
 #define ENCODING_RELATIVE 0x10
 #define COMMON_BYTES_MAX 256
@@ -173,16 +174,9 @@ void frames_clear(struct frames *frames)
 
 const struct frame_record *frames_find(const struct frames *frames, uint64_t address)
 {
-    size_t low = 0, high = frames->count;
+    size_t low = rank_of_address(frames->records, frames->count, sizeof(struct frame_record),
+                                 offsetof(struct frame_record, start), address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (frames->records[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low && address < frames->records[low - 1].end ? &frames->records[low - 1] : NULL;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "support/memory.h"
+#include "target/calls/rank.h"
 
 #define CHUNK_SYMBOLS 2048
 #define ALIASES_SEARCHED 64
@@ -100,16 +101,9 @@ void names_clear(struct names *names)
 
 const struct name *names_around(const struct names *names, uint64_t address)
 {
-    size_t low = 0, high = names->count;
+    size_t low = rank_of_address(names->items, names->count, sizeof(struct name),
+                                 offsetof(struct name, address), address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (names->items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     for (size_t back = 1; back <= low && back <= ALIASES_SEARCHED; back++) {
         const struct name *name = &names->items[low - back];
 

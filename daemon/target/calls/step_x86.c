@@ -3,18 +3,10 @@
 #include <perfd/sites.h>
 
 #include "target/calls/step.h"
+#include "target/x86_register.h"
 
 #define RSP_BIT (1U << 4)
 #define FRAME_BYTES_MAX (1 << 20)
-
-static uint8_t general_register(ZydisRegister name)
-{
-    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-
-    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
-        return STEP_NO_REGISTER;
-    return whole - ZYDIS_REGISTER_RAX;
-}
 
 /* `code` is the low half of the opcode, whose lowest bit negates. */
 static uint32_t taken_when(unsigned code)
@@ -100,7 +92,8 @@ static void read_operand(struct step *step, const ZydisDecodedOperand *operand, 
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
         (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)) {
-        step->writes |= (uint32_t)(1ULL << general_register(operand->reg.value));
+        step->writes |=
+            (uint32_t)(1ULL << x86_general_register(operand->reg.value, STEP_NO_REGISTER));
     } else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative) {
         step->target = next + operand->imm.value.u;
     } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && !step->padding) {
@@ -160,7 +153,7 @@ bool step_decode_x86(struct step *step, uint64_t address, const uint8_t *bytes, 
         step->taken = (decoded.opcode & 0xf0) == row ? taken_when(decoded.opcode & 0xf) : 0;
     }
     if (step->flow == FLOW_INDIRECT && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER)
-        step->jump_register = general_register(operands[0].reg.value);
+        step->jump_register = x86_general_register(operands[0].reg.value, STEP_NO_REGISTER);
     step->by_symbol = step->flow == FLOW_INDIRECT && step->operand;
     step->sums = decoded.mnemonic == ZYDIS_MNEMONIC_ADD &&
                  operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&

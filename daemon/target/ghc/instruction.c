@@ -2,18 +2,11 @@
 
 #include <Zydis/Zydis.h>
 
-static uint8_t general_register(ZydisRegister name)
-{
-    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-
-    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
-        return X86_NO_REGISTER;
-    return whole - ZYDIS_REGISTER_RAX;
-}
+#include "target/x86_register.h"
 
 static uint16_t register_bit(ZydisRegister name)
 {
-    return (uint16_t)(1U << general_register(name));
+    return (uint16_t)(1U << x86_general_register(name, X86_NO_REGISTER));
 }
 
 static enum operation classify(const ZydisDecodedInstruction *decoded)
@@ -77,7 +70,7 @@ static struct operand reduce(const ZydisDecodedOperand *operand, uint64_t next_a
         ZydisRegister name = operand->reg.value;
         bool high_byte = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
 
-        reduced.base = general_register(name);
+        reduced.base = x86_general_register(name, X86_NO_REGISTER);
         if (reduced.base != X86_NO_REGISTER && !high_byte)
             reduced.type = OPERAND_IS_REGISTER;
     } else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
@@ -86,7 +79,7 @@ static struct operand reduce(const ZydisDecodedOperand *operand, uint64_t next_a
             (int64_t)(operand->imm.value.u + (operand->imm.is_relative ? next_address : 0));
     } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
         reduced.type = OPERAND_IS_MEMORY;
-        reduced.base = general_register(operand->mem.base);
+        reduced.base = x86_general_register(operand->mem.base, X86_NO_REGISTER);
         reduced.indexed = operand->mem.index != ZYDIS_REGISTER_NONE ||
                           operand->mem.segment == ZYDIS_REGISTER_FS ||
                           operand->mem.segment == ZYDIS_REGISTER_GS;
