@@ -55,10 +55,9 @@ void table_cell(struct table *table, const char *format, ...)
     char *text;
 
     va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        text = NULL;
+    text = memory_vformat(format, arguments);
     va_end(arguments);
-    table_text(table, memory_checked(text));
+    table_text(table, text);
     free(text);
 }
 

@@ -1,6 +1,5 @@
 #include "support/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -28,14 +27,20 @@ void *memory_resize(void *block, size_t count, size_t size)
     return memory_checked(reallocarray(block, count ? count : 1, size));
 }
 
+char *memory_vformat(const char *format, va_list arguments)
+{
+    char *text;
+
+    return memory_checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *memory_format(const char *format, ...)
 {
     va_list arguments;
     char *text;
 
     va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        text = NULL;
+    text = memory_vformat(format, arguments);
     va_end(arguments);
-    return memory_checked(text);
+    return text;
 }

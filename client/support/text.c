@@ -135,11 +135,8 @@ static char *format_escaped(const char *format, va_list arguments)
 
 static char *format_escaped(const char *format, va_list arguments)
 {
-    char *raw, *escaped;
+    char *raw = memory_vformat(format, arguments), *escaped = text_escape(raw);
 
-    if (vasprintf(&raw, format, arguments) < 0)
-        raw = NULL;
-    escaped = text_escape(memory_checked(raw));
     free(raw);
     return escaped;
 }
