@@ -8,7 +8,7 @@
 #include "support/field.h"
 #include "support/text.h"
 
-/* Of warnings, of failures, and of tags that came or went. */
+/* Of warnings, and of failures. */
 #define MAX_LISTED 20
 
 static bool has_verdict(const json_t *entry, const char *verdict)
@@ -109,22 +109,7 @@ static void print_changes(FILE *out, const json_t *result, bool gated)
 
 static void print_tags(FILE *out, const json_t *tags, const char *title)
 {
-    size_t size = json_array_size(tags), shown = size < MAX_LISTED ? size : MAX_LISTED;
-    struct table *table;
-
-    if (size == 0)
-        return;
-    table = table_new();
-    table_column(table, TABLE_KEY, NULL, title);
-    table_column(table, TABLE_NUMBER, NULL, "windows");
-    for (size_t i = 0; i < shown; i++) {
-        table_text_back(table, 1, field_text(json_array_get(tags, i), "tag"));
-        table_text(table, units_exact(field_integer(json_array_get(tags, i), "count")).text);
-    }
-    fputc('\n', out);
-    table_finish(table, out);
-    if (shown < size)
-        fprintf(out, "and %zu more; --json lists all\n", size - shown);
+    remarks_print_counts(out, tags, title, (const char *const[]){"count", "windows", NULL});
 }
 
 static void print_side(FILE *out, const char *lead, const json_t *files)

@@ -65,6 +65,11 @@ void render_heading(FILE *out, const json_t *report);
 void render_no_windows(FILE *out, const json_t *report, const struct view *view);
 
 /* remarks.c: what qualifies the figures. */
+
+/* A table of the first entries by tag, if there are any. `columns` holds the keys of counts and
+ * their titles in turn, and ends with NULL. A column of zeroes is left out. */
+void remarks_print_counts(FILE *out, const json_t *entries, const char *title,
+                          const char *const *columns);
 void remarks_print_tags(FILE *out, const json_t *report);
 void remarks_print_anomalies(FILE *out, const json_t *report);
 void remarks_print_windows(FILE *out, const json_t *report);
@@ -77,6 +82,9 @@ json_t *remarks_group_unavailable(const json_t *report);
 
 /* Coverage, unavailable metrics and notes, of a report or a Process, each after `lead`. */
 void remarks_print_common(FILE *out, const char *lead, const json_t *report);
+
+/* What `print` prints, after an empty line if that is anything. */
+void remarks_print_apart(FILE *out, json_t *report, void (*print)(FILE *out, json_t *report));
 
 void csv_print_windows(FILE *out, const json_t *report);
 void csv_print_threads(FILE *out, const json_t *report);

@@ -7,12 +7,11 @@
 #include "support/memory.h"
 #include "support/text.h"
 
-/* Rows in the tables of points and of unpaired markers. */
+/* Rows in a table of counts by tag. */
 #define MAX_LISTED_TAGS 20
 
-/* Tables of counts by tag. `columns` holds keys and titles in turn, and ends with NULL. */
-static void print_counts(FILE *out, const json_t *entries, const char *title,
-                         const char *const *columns)
+void remarks_print_counts(FILE *out, const json_t *entries, const char *title,
+                          const char *const *columns)
 {
     size_t size = json_array_size(entries), shown = size < MAX_LISTED_TAGS ? size : MAX_LISTED_TAGS;
     struct table *table;
@@ -44,12 +43,12 @@ static void print_counts(FILE *out, const json_t *entries, const char *title,
 
 void remarks_print_tags(FILE *out, const json_t *report)
 {
-    print_counts(out, json_object_get(report, "points"), "point",
-                 (const char *const[]){"count", "count", NULL});
-    print_counts(out, json_object_get(report, "tags"), "tag",
-                 (const char *const[]){"open", "still open", "unmatched_end", "unmatched end",
-                                       "unclosed", "unclosed", "cut", "cut", "crossed",
-                                       "closed on another thread", NULL});
+    remarks_print_counts(out, json_object_get(report, "points"), "point",
+                         (const char *const[]){"count", "count", NULL});
+    remarks_print_counts(out, json_object_get(report, "tags"), "tag",
+                         (const char *const[]){"open", "still open", "unmatched_end",
+                                               "unmatched end", "unclosed", "unclosed", "cut",
+                                               "cut", "crossed", "closed on another thread", NULL});
 }
 
 static void print_outside(FILE *out, const json_t *process)
@@ -250,4 +249,17 @@ void remarks_print_common(FILE *out, const char *lead, const json_t *report)
     json_array_foreach(json_object_get(report, "notes"), i, value)
         if (json_is_string(value))
             text_paragraph(out, lead, "Note: %s", json_string_value(value));
+}
+
+void remarks_print_apart(FILE *out, json_t *report, void (*print)(FILE *out, json_t *report))
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *buffer = memory_checked(open_memstream(&text, &size));
+
+    print(buffer, report);
+    fclose(buffer);
+    if (size > 0)
+        fprintf(out, "\n%s", text);
+    free(text);
 }

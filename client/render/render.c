@@ -82,20 +82,11 @@ void render_no_windows(FILE *out, const json_t *report, const struct view *view)
                 text_plural(markers));
 }
 
-/* Prints the remarks after an empty line, if there are any. */
 static void print_remarks(FILE *out, json_t *report)
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *buffer = memory_checked(open_memstream(&text, &size));
-
-    remarks_print_bias(buffer, report);
-    remarks_print_windows(buffer, report);
-    remarks_print_common(buffer, "", report);
-    fclose(buffer);
-    if (size > 0)
-        fprintf(out, "\n%s", text);
-    free(text);
+    remarks_print_bias(out, report);
+    remarks_print_windows(out, report);
+    remarks_print_common(out, "", report);
 }
 
 void render_windows(FILE *out, json_t *report, const struct view *view, enum render_format format)
@@ -131,7 +122,7 @@ void render_windows(FILE *out, json_t *report, const struct view *view, enum ren
     if (view->others)
         others_print(out, report);
     remarks_print_tags(out, report);
-    print_remarks(out, report);
+    remarks_print_apart(out, report, print_remarks);
 }
 
 /* Threads have no counters, so that one is unavailable is beside the point. */

@@ -219,18 +219,10 @@ static void print_none(FILE *out, const struct view *view)
         fputs("No window closed in that time.\n", out);
 }
 
-static void print_remarks(FILE *out, const json_t *report)
+static void print_remarks(FILE *out, json_t *report)
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *buffer = memory_checked(open_memstream(&text, &size));
-
-    remarks_print_anomalies(buffer, report);
-    remarks_print_common(buffer, "", report);
-    fclose(buffer);
-    if (size > 0)
-        fprintf(out, "\n%s", text);
-    free(text);
+    remarks_print_anomalies(out, report);
+    remarks_print_common(out, "", report);
 }
 
 void render_slow(FILE *out, json_t *report, const struct view *view, enum render_format format)
@@ -254,5 +246,5 @@ void render_slow(FILE *out, json_t *report, const struct view *view, enum render
         return;
     json_array_foreach(entries, i, entry)
         print_tag(out, report, entry);
-    print_remarks(out, report);
+    remarks_print_apart(out, report, print_remarks);
 }
