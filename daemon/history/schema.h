@@ -46,3 +46,7 @@
     "  id INTEGER PRIMARY KEY, tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,\n"          \
     "  wall_ns INTEGER NOT NULL, start_ns INTEGER NOT NULL, fields TEXT NOT NULL);\n"              \
     "CREATE INDEX slowest_by_tag ON slowest (tag, wall_ns);\n"
+
+/* A file of version 1 may lack it. */
+#define SCHEMA_CLOCKS                                                                              \
+    "CREATE TABLE IF NOT EXISTS clocks (ran_s INTEGER NOT NULL, unix_s INTEGER NOT NULL)"

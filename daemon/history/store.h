@@ -3,6 +3,7 @@
 
 #include "history/database.h"
 #include "history/digest.h"
+#include "history/expiry.h"
 
 #define STORE_KEPT_DAYS 8
 #define STORE_TAGS_MAX 512  /* of a period; any more share TAG_OVERFLOW */
@@ -16,7 +17,7 @@ struct store_usage {
 };
 
 /* Adds all of the list or none, and forgets what is too old or too much. Fails as database_end. */
-int store_write(struct database *database, const struct digest *digests, uint64_t now_unix_ns,
+int store_write(struct database *database, const struct digest *digests, struct expiry_clock now,
                 uint64_t bytes_max, struct store_usage *usage, struct failure *failure);
 
 /* Texts may be null, and bounds 0. */
@@ -43,8 +44,11 @@ struct store_reading {
     bool more_builds;
 };
 
-/* Adds up the periods that reach into the range. Fails with -ENOENT, or as database_end. */
-int store_read(struct database *database, const struct store_filter *filter,
+/*
+ * Adds up the periods that reach into the range, which ends at the present unless it has an end.
+ * Fails with -ENOENT, or as database_end.
+ */
+int store_read(struct database *database, const struct store_filter *filter, uint64_t now_unix_s,
                struct store_reading *reading, struct failure *failure);
 
 /* For the two above: adds the METRIC_COLUMNS from `column` on. Returns their uncounted_ns. */

@@ -9,6 +9,9 @@
 #include "support/memory.h"
 
 #define NAME_FITS "(service = ?1 OR unit IN (?1, ?1 || '.service') OR comm = ?2)"
+#define TO_COME                                                                                    \
+    "figures that are dated after the present are left out: the host's clock is wrong, or was "    \
+    "then. An --until in the future includes them"
 
 enum period_column {
     COLUMN_ID,
@@ -179,28 +182,35 @@ static void read_period(struct database *database, sqlite3_stmt *row,
     read_tags(database, id, filter, sum);
 }
 
-static int say_nothing(const struct store_filter *filter, bool known, struct failure *failure)
+static bool is_to_come(struct database *database, sqlite3_stmt *row, uint64_t now_unix_s)
+{
+    return database_count(database, row, COLUMN_HOUR) +
+               database_count(database, row, COLUMN_FIRST) / NS_PER_S >
+           now_unix_s + EXPIRY_SLACK_S;
+}
+
+static int say_nothing(const struct store_filter *filter, bool known, bool to_come,
+                       struct failure *failure)
 {
     const char *kind = filter->unit ? "unit or service" : "process name";
     const char *name = filter->unit ? filter->unit : filter->comm;
 
     if (known)
         return failure_set(failure, -ENOENT,
-                           "the history has the %s '%.256s', but nothing of %sthat time; --since "
-                           "%dd shows all that it has",
-                           kind, name, filter->build_id ? "that build and " : "",
-                           STORE_KEPT_DAYS + 1);
+                           "the history has the %s '%.256s', but nothing of %sthat time; %s", kind,
+                           name, filter->build_id ? "that build and " : "",
+                           to_come ? TO_COME : "--until now shows all that it has");
     return failure_set(failure, -ENOENT,
                        "the history has nothing of the %s '%.256s'; it is kept only for processes "
                        "that a rule matches, see perfd.conf(5)",
                        kind, name);
 }
 
-int store_read(struct database *database, const struct store_filter *filter,
+int store_read(struct database *database, const struct store_filter *filter, uint64_t now_unix_s,
                struct store_reading *reading, struct failure *failure)
 {
     sqlite3_stmt *row;
-    bool known;
+    bool known, to_come = false;
 
     *reading = (struct store_reading){.sum = digest_new()};
     database_begin(database, false);
@@ -212,13 +222,19 @@ int store_read(struct database *database, const struct store_filter *filter,
         " AND (?5 = 0 OR hour * 1000000000 + first_ns < ?5) ORDER BY hour, first_ns",
         "tttii", filter->unit, filter->comm, filter->build_id, filter->since_unix_ns,
         filter->until_unix_ns);
-    while (database_step(database, row))
-        read_period(database, row, filter, reading);
+    while (database_step(database, row)) {
+        if (!filter->until_unix_ns && is_to_come(database, row, now_unix_s))
+            to_come = true;
+        else
+            read_period(database, row, filter, reading);
+    }
+    if (to_come)
+        digest_remark(reading->sum, "", TO_COME);
     count_seconds(reading);
     known = database_run(
         database, database_query(database, "SELECT 1 FROM periods WHERE " NAME_FITS " LIMIT 1",
                                  "tt", filter->unit, filter->comm));
     if (database_end(database, failure))
         return failure->code;
-    return reading->build_count ? 0 : say_nothing(filter, known, failure);
+    return reading->build_count ? 0 : say_nothing(filter, known, to_come, failure);
 }

@@ -3,6 +3,10 @@
 #include "history/store.h"
 #include "support/clock.h"
 
+#define SET_BACK                                                                                   \
+    "the host's clock was set back, so an hour of these figures was recorded twice, and holds "    \
+    "windows of another time too"
+
 static void add_sums(struct database *database, sqlite3_stmt *row, int column, uint64_t *sums,
                      int count)
 {
@@ -144,7 +148,8 @@ static uint64_t write_period(struct database *database, const struct digest *dig
     return id;
 }
 
-static void write_digest(struct database *database, const struct digest *digest)
+static void write_digest(struct database *database, const struct digest *digest,
+                         uint64_t now_unix_s)
 {
     uint64_t period = write_period(database, digest);
     uint64_t tag_count = database_run(
@@ -157,29 +162,34 @@ static void write_digest(struct database *database, const struct digest *digest)
             database_query(database,
                            "INSERT OR IGNORE INTO remarks (period, metric, text) VALUES (?, ?, ?)",
                            "itt", period, digest->remarks[i].metric, digest->remarks[i].text));
+    database_run(
+        database,
+        database_query(database,
+                       "INSERT OR IGNORE INTO remarks (period, metric, text) SELECT id, '', ? "
+                       "FROM periods WHERE id = ? AND hour + last_ns / 1000000000 > ?",
+                       "tii", SET_BACK, period, now_unix_s + EXPIRY_SLACK_S));
     for (const struct digest_tag *tag = digest->tags; tag; tag = tag->hh.next)
         write_tag(database, period, digest->hour_unix_ns, tag, &tag_count);
 }
 
+/* In the order of recording, which no setting of the clock changes. */
 static bool forget_oldest(struct database *database)
 {
     return database_run(database, database_query(database,
-                                                 "DELETE FROM periods WHERE id = (SELECT id FROM "
-                                                 "periods ORDER BY hour, id LIMIT 1) RETURNING 1",
+                                                 "DELETE FROM periods WHERE id = (SELECT min(id) "
+                                                 "FROM periods) RETURNING 1",
                                                  ""));
 }
 
-int store_write(struct database *database, const struct digest *digests, uint64_t now_unix_ns,
+int store_write(struct database *database, const struct digest *digests, struct expiry_clock now,
                 uint64_t bytes_max, struct store_usage *usage, struct failure *failure)
 {
-    uint64_t expired = metric_gain((STORE_KEPT_DAYS * 24ULL + 1) * HOUR_S, now_unix_ns / NS_PER_S);
     struct store_usage after = {0};
 
     database_begin(database, true);
-    database_run(database,
-                 database_query(database, "DELETE FROM periods WHERE hour <= ?", "i", expired));
+    expiry_apply(database, now);
     for (const struct digest *digest = digests; digest; digest = digest->next)
-        write_digest(database, digest);
+        write_digest(database, digest, now.unix_s);
     while ((after.bytes = database_bytes(database)) > bytes_max && forget_oldest(database))
         after.trimmed = true;
     after.oldest_unix_ns = database_run(

@@ -19,6 +19,7 @@ struct archive {
     struct database *database;
     struct failure stopped;
     struct store_usage usage;
+    uint64_t written_s;  /* the last write, or the start, on the monotonic clock */
     unsigned locks;      /* errands that found the file locked */
     struct failure lock; /* that of the last */
 };
@@ -82,14 +83,25 @@ static void stop_archive(struct archive *archive, const struct failure *failure)
         close_file(archive);
 }
 
+static int write_file(struct archive *archive, struct errand *errand)
+{
+    uint64_t now_s = clock_now_ns() / NS_PER_S;
+    struct expiry_clock now = {clock_ns(CLOCK_REALTIME) / NS_PER_S, now_s - archive->written_s};
+    int error = store_write(archive->database, errand->digests, now, errand->bytes_max,
+                            &archive->usage, &errand->failure);
+
+    if (!error)
+        archive->written_s = now_s;
+    return error;
+}
+
 static void write_digests(struct archive *archive, struct errand *errand)
 {
     struct failure *failure = &errand->failure;
 
     if (!archive->stopped.code &&
         ((!archive->database && database_open(archive->directory, &archive->database, failure)) ||
-         store_write(archive->database, errand->digests, clock_ns(CLOCK_REALTIME),
-                     errand->bytes_max, &archive->usage, failure))) {
+         write_file(archive, errand))) {
         if (failure->code == -EBUSY) {
             archive->lock = *failure;
             archive->locks++;
@@ -110,7 +122,8 @@ static void answer_query(struct archive *archive, struct errand *errand)
 
     snprintf(stopped, sizeof(stopped), STOPPED, archive->stopped.message);
     if (archive->database &&
-        store_read(archive->database, &query->filter, &reading, &errand->failure) == 0)
+        store_read(archive->database, &query->filter, clock_ns(CLOCK_REALTIME) / NS_PER_S, &reading,
+                   &errand->failure) == 0)
         query->read(query, &reading, archive->stopped.code ? stopped : NULL);
     else if (errand->failure.code == -EUCLEAN)
         stop_archive(archive, &errand->failure);
@@ -305,6 +318,7 @@ int history_new(struct manager *manager, const char *directory)
     }
     history->manager = manager;
     history->archive.directory = memory_copy_text(directory);
+    history->archive.written_s = clock_now_ns() / NS_PER_S;
     manager->history = history;
     return 0;
 }

@@ -21,6 +21,7 @@ from harness.varlink import VarlinkError
 pytestmark = pytest.mark.service
 
 HOUR = 3600
+DAY = 24 * HOUR
 STORED = ROOT / "tests/stored/history-1"
 
 
@@ -45,6 +46,29 @@ def deploy(launch, stage):
         return workload
 
     return start
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return StoppedClock(tmp_path / "clock")
+
+
+class StoppedClock:
+    """The time of day of a perfd that has `env`. It is the host's until it is set."""
+
+    def __init__(self, path):
+        self._path = path
+        self.env = {"LD_PRELOAD": str(build_c("stopped_clock.c", "-shared", "-fPIC")),
+                    "STOPPED_CLOCK": str(path), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+    def set(self, unix_s):
+        partial = self._path.with_suffix(".new")
+        partial.touch()
+        os.utime(partial, (0, unix_s))
+        partial.rename(self._path)
+
+    def correct(self):
+        self._path.unlink()
 
 
 def sql(state, statement, *values):
@@ -186,13 +210,11 @@ def test_it_survives_a_restart_and_a_kill_and_counts_nothing_twice(keeper, deplo
     assert (counts["stopped"], counts["written"]) == (3, 6) and counts.get("unwritten", 0) <= 7
 
 
-def test_it_is_written_on_the_minute_unasked_and_by_the_hour(keeper, deploy, state, tmp_path):
+def test_it_is_written_on_the_minute_unasked_and_by_the_hour(keeper, deploy, state, clock):
     """perfd's time of day stands just before a minute, which therefore comes again and again."""
-    hour, clock = int(time.time()) // HOUR * HOUR, tmp_path / "clock"
-    clock.touch()
-    os.utime(clock, (0, hour - 0.2))
-    perfd = keeper(env={"LD_PRELOAD": str(build_c("stopped_clock.c", "-shared", "-fPIC")),
-                        "STOPPED_CLOCK": str(clock), "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    hour = int(time.time()) // HOUR * HOUR
+    clock.set(hour - 0.2)
+    perfd = keeper(env=clock.env)
     workload = deploy(perfd)
 
     def written():
@@ -202,12 +224,116 @@ def test_it_is_written_on_the_minute_unasked_and_by_the_hour(keeper, deploy, sta
 
     workload.ask("requests", "get", 4, 0, 0)
     wait_until(lambda: written() == [(hour - HOUR, 4)], "the first hour")
-    os.utime(clock, (0, hour + 119.8))
+    clock.set(hour + 119.8)
     workload.ask("requests", "get", 3, 0, 0)
     wait_until(lambda: written() == [(hour - HOUR, 4), (hour, 3)], "the second hour")
     perfd.kill()
     perfd.start_again()
     assert history(perfd).counts()["get"] == 7
+
+
+def record(perfd, workload, tag):
+    """Returns the tags that the file then has, whatever their time."""
+    workload.ask("windows", tag, 3)
+    return set(history(perfd, "--until", "2200-01-01").counts())
+
+
+def run_for(state, seconds):
+    """As if perfd had run so much longer with its clock's present setting."""
+    sql(state, "UPDATE clocks SET ran_s = ran_s - ?1, unix_s = unix_s - ?1 "
+        "WHERE rowid < (SELECT max(rowid) FROM clocks)", seconds)
+
+
+@pytest.mark.parametrize("days", [3, 400, -400])
+def test_a_wrong_clock_expires_nothing(keeper, deploy, state, clock, days):
+    perfd = keeper(env=clock.env)
+    workload = deploy(perfd, "service.c")
+    record(perfd, workload, "week")
+    age(perfd, state, 7 * 24)
+    clock.set(time.time() + days * DAY)
+    assert record(perfd, workload, "wrong") == {"week", "wrong"}
+    perfd.stop()
+    perfd.start_again()
+    assert record(perfd, workload, "wrong") == {"week", "wrong"}
+    clock.correct()
+    assert record(perfd, workload, "right") == {"week", "wrong", "right"}
+
+    assert history(perfd, "--since", "2h").counts() == {"right": 3}
+    assert history(perfd, "--until", "6d", "--since", "8d").counts() == {"week": 3}
+
+
+@pytest.mark.parametrize("days", [400, -400])
+def test_a_clock_is_believed_after_eight_days_of_running(keeper, deploy, state, clock, days):
+    perfd = keeper(env=clock.env)
+    workload = deploy(perfd, "service.c")
+    record(perfd, workload, "before")
+    clock.set(time.time() + days * DAY)
+    record(perfd, workload, "after")
+    run_for(state, 8 * DAY - HOUR)
+    assert record(perfd, workload, "after") == {"before", "after"}
+    run_for(state, 2 * HOUR)
+    assert record(perfd, workload, "after") == {"after"}
+
+
+def test_the_time_of_running_is_counted_once_across_restarts(keeper, deploy, state):
+    started = time.monotonic()
+    perfd = keeper()
+    deploy(perfd)
+
+    def ran_s():
+        history(perfd)
+        return sql(state, "SELECT max(ran_s) FROM clocks")[0][0]
+
+    before_s = wait_until(ran_s, "a second of running")
+    perfd.stop()
+    perfd.start_again()
+    assert before_s <= ran_s() <= ran_s() <= int(time.monotonic()) - int(started)
+
+
+def test_figures_dated_in_the_future_are_left_out_with_a_note(keeper, deploy, clock):
+    clock.set(time.time() + 30 * DAY)
+    perfd = keeper(env=clock.env)
+    workload = deploy(perfd, "service.c")
+    record(perfd, workload, "wrong")
+    perfd.stop()
+    clock.correct()
+    workload.finish()
+    perfd.start_again()
+    assert "dated after the present" in refusal(perfd)
+
+    started_ns = time.time_ns()
+    assert record(perfd, deploy(perfd, "service.c"), "right") == {"wrong", "right"}
+    report = history(perfd)
+    assert report.counts() == {"right": 3} and "dated after the present" in str(report["notes"])
+    assert report["span"]["duration_ns"] <= time.time_ns() - started_ns
+    assert "dated after" not in str(history(perfd, "--until", "now")["notes"])
+
+
+def test_an_hour_that_is_recorded_twice_says_so(keeper, deploy, clock):
+    hour = int(time.time() // HOUR - 1) * HOUR
+    clock.set(hour + 50 * 60)
+    perfd = keeper(env=clock.env)
+    workload = deploy(perfd, "service.c")
+    record(perfd, workload, "get")
+    assert "set back" not in str(history(perfd)["notes"])
+    clock.set(hour + 20 * 60)
+    record(perfd, workload, "get")
+
+    report = history(perfd)
+    assert report.counts() == {"get": 6} and "set back" in str(report["notes"])
+
+
+def test_figures_dated_in_the_future_do_not_crowd_out_new_ones(keeper, deploy, clock):
+    perfd = keeper("[daemon]\nhistory-size = 1M\n", env=clock.env)
+    workload = deploy(perfd, "service.c")
+    for days in range(30, 35):
+        clock.set(time.time() + days * DAY)
+        workload.ask("distinct", 0, 500)
+        history(perfd, "--until", "2200-01-01")
+    assert "reached history-size" in perfd.log()
+    clock.correct()
+    workload.ask("distinct", 0, 500)
+    assert len(history(perfd).counts()) == 500
 
 
 def test_a_locked_file_delays_it_and_loses_nothing(keeper, deploy, state):
@@ -352,6 +478,14 @@ def test_version_1_is_read_for_good(keeper, state):
     assert window.pop("start_unix_ns") - shift_ns \
         == approx(slowest.pop("start_unix_ns"), abs=MS, rel=0)
     assert window == slowest
+
+
+def test_version_1_outlives_a_first_start_with_a_wrong_clock(keeper, state, clock):
+    stored(state)
+    assert sql(state, "SELECT * FROM sqlite_master WHERE name = 'clocks'") == []
+    clock.set(time.time() + 400 * DAY)
+    assert history(keeper(env=clock.env))["windows"] \
+        == json.loads(STORED.with_suffix(".json").read_text())["windows"]
 
 
 def test_a_report_from_it_can_be_saved_and_compared(keeper, deploy, state, tmp_path):
