@@ -10,7 +10,8 @@
 #include "support/memory.h"
 
 #define CUT_NS (HISTORY_CUT_S * NS_PER_S)
-#define TURN_NS (2 * NS_PER_MS) /* of cutting, before the rings and the clients have theirs */
+#define TURN_NS (2 * NS_PER_MS)       /* of cutting, before the rings and the clients have theirs */
+#define STOPPING_NS (100 * NS_PER_MS) /* between writes, once perfd stops */
 #define STOPPED "the history has stopped: %s. Reloading perfd tries again"
 
 /* What only the history's thread touches. */
@@ -166,7 +167,8 @@ static void wake_in(struct history *history, uint64_t delay_ns)
 static void need_timer(struct history *history)
 {
     if (!history->timer)
-        wake_in(history, CUT_NS - clock_ns(CLOCK_REALTIME) % CUT_NS);
+        wake_in(history, history->manager->stopping ? STOPPING_NS
+                                                    : CUT_NS - clock_ns(CLOCK_REALTIME) % CUT_NS);
 }
 
 /* A history that is not kept costs the processes nothing. */
@@ -302,6 +304,8 @@ void history_begin(struct session *session)
 
 void history_end(struct session *session)
 {
+    if (session->recording && session->ring && session->phase == PHASE_TRACING)
+        feed_drain_all(session);
     history_cut(session);
     if (session->recording)
         recording_end(session);
@@ -321,6 +325,12 @@ int history_new(struct manager *manager, const char *directory)
     history->archive.written_s = clock_now_ns() / NS_PER_S;
     manager->history = history;
     return 0;
+}
+
+void history_hurry(struct history *history)
+{
+    if (history)
+        wake_in(history, 0);
 }
 
 void history_free(struct history *history)

@@ -29,6 +29,10 @@ int history_new(struct manager *manager, const char *directory);
 
 /* The rest do no harm with a null history. */
 
+/* When perfd begins to stop: writes without waiting for the probes to close, which can take
+ * minutes. */
+void history_hurry(struct history *history);
+
 /* Once the event loop has ended: writes what is left. */
 void history_free(struct history *history);
 

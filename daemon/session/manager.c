@@ -7,7 +7,10 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include <systemd/sd-daemon.h>
+
 #include "session/discovery.h"
+#include "session/history.h"
 #include "session/session.h"
 #include "support/clock.h"
 #include "support/memory.h"
@@ -104,6 +107,7 @@ void manager_stop(struct manager *manager)
 
     manager->stopping = true;
     discovery_stop(manager->discovery);
+    history_hurry(manager->history);
     exit_if_done(manager);
     DL_FOREACH_SAFE(manager->sessions, session, next)
         session_advance(session);
@@ -260,5 +264,8 @@ void manager_limit_ended(struct manager *manager)
 void manager_forget(struct manager *manager, struct session *session)
 {
     DL_DELETE(manager->sessions, session);
+    /* The kernel can need minutes for many processes of one file, and a kill would not hurry it. */
+    if (manager->stopping)
+        sd_notify(false, "EXTEND_TIMEOUT_USEC=30000000");
     exit_if_done(manager);
 }

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import sqlite3
 import time
 from datetime import datetime
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness import MS, PERFD, ROOT, wait_until
+from harness import MS, PERFD, ROOT, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.isolation import ALICE, READERS, Cgroups, with_mounts
 from harness.report import Report
@@ -230,6 +231,33 @@ def test_it_is_written_on_the_minute_unasked_and_by_the_hour(keeper, deploy, sta
     perfd.kill()
     perfd.start_again()
     assert history(perfd).counts()["get"] == 7
+
+
+def test_a_stop_writes_it_whole_before_the_probes_are_closed(keeper, deploy, state, clock, tmp_path):
+    """The clock stands at the start of a minute, so the next write that is due is 60 s away."""
+    started, hold = time.monotonic(), tmp_path / "hold"
+    clock.set(time.time() // 60 * 60)
+    preload = f"{clock.env['LD_PRELOAD']} {build_c('held_links.c', '-shared', '-fPIC')}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:
+        notices.bind(str(tmp_path / "notify"))
+        perfd = keeper(env={**clock.env, "LD_PRELOAD": preload, "HELD_LINKS": str(hold),
+                            "NOTIFY_SOCKET": notices.getsockname()})
+        workload = deploy(perfd, "service.c")
+        history(perfd)
+        workload.ask("distinct", 0, 1400)
+        hold.touch()
+        try:
+            perfd.process.terminate()
+            wait_until(lambda: sql(state, "SELECT sum(windows) FROM tags") == [(1400,)], "the write")
+            assert time.monotonic() - started < 60 and perfd.process.poll() is None
+        finally:
+            hold.unlink()
+        assert perfd.process.wait(TIMEOUT) == 0
+        perfd.kill()
+        notices.setblocking(False)
+        assert [notices.recv(100).partition(b"=")[0] for _ in range(3)] \
+            == [b"READY", b"STOPPING", b"EXTEND_TIMEOUT_USEC"]
+    assert sql(state, "SELECT sum(windows) FROM tags") == [(1400,)]
 
 
 def record(perfd, workload, tag):
