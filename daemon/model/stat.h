@@ -6,8 +6,6 @@
 
 /* 64 buckets for each power of two: a bucket's middle is within 1/128 of its values. */
 #define STAT_BUCKETS_MAX 3776
-/* 16 powers of two, in little enough memory to stay in the cache. */
-#define STAT_DENSE_BUCKETS 1024
 
 /* All zeroes is an empty one. It holds no memory until it has seen two different values. */
 struct stat_summary {
@@ -16,12 +14,18 @@ struct stat_summary {
     uint64_t total;
     uint64_t min;
     uint64_t max;
-    /* A bucket's count is the sum of these two. Zeroes, which are common, are what is left over. */
-    uint64_t *cells; /* an open hash table of count << 12 | bucket */
-    uint16_t *dense; /* once many buckets are in use: small counts of those from dense_first on */
-    uint16_t capacity;
-    uint16_t used;
-    uint16_t dense_first;
+    /* The histogram is one of these two. Zeroes, which are common, are what is left over. */
+    union {
+        /* While few buckets are in use: an open hash table of count << 12 | bucket. */
+        uint64_t *cells;
+        /* `depth` rows of `width` bytes. Row n has byte n of the counts from bucket `first` on. */
+        uint8_t *digits;
+    };
+    uint16_t first;
+    uint16_t width; /* 0 unless it has digits */
+    uint8_t depth;
+    uint8_t capacity; /* 0 unless it has cells */
+    uint8_t used;
 };
 
 struct stat_bucket {
@@ -46,8 +50,7 @@ void stat_clear(struct stat_summary *stat);
 /* What it holds beside the structure. */
 static inline size_t stat_bytes(const struct stat_summary *stat)
 {
-    return stat->capacity * sizeof(*stat->cells) +
-           (stat->dense ? STAT_DENSE_BUCKETS * sizeof(*stat->dense) : 0);
+    return stat->capacity * sizeof(*stat->cells) + (size_t)stat->width * stat->depth;
 }
 
 double stat_mean(const struct stat_summary *stat);

@@ -117,7 +117,7 @@ static void every_bucket_fits(void **state)
     stat_clear(&stat);
 }
 
-static void counts_outgrow_the_dense_buckets(void **state)
+static void counts_outgrow_their_digits(void **state)
 {
     struct stat_summary stat = {0};
 
@@ -132,13 +132,95 @@ static void counts_outgrow_the_dense_buckets(void **state)
     stat_clear(&stat);
 }
 
+/* The range widens to both sides while counts of up to 44 bits come, as from the history. */
+static void large_counts_stay_exact_as_the_range_widens(void **state)
+{
+    static uint64_t expected[STAT_BUCKETS_MAX];
+    struct stat_summary stat = {0}, copy = {0};
+    size_t count, in_use = 0;
+    uint64_t seed = 1;
+
+    (void)state;
+    for (uint32_t reach = 1; reach < STAT_BUCKETS_MAX / 2; reach++) {
+        uint32_t number = STAT_BUCKETS_MAX / 2 - reach + unit_random(&seed) % (2 * reach);
+        struct stat_bucket bucket = {stat_bucket_middle(number),
+                                     1 + (unit_random(&seed) >> (20 + unit_random(&seed) % 44))};
+        struct stat_summary moments = {
+            .count = bucket.count, .min = bucket.value, .max = bucket.value};
+
+        stat_merge_buckets(&stat, &moments, &bucket, 1);
+        in_use += !expected[number];
+        expected[number] += bucket.count;
+    }
+    stat_merge(&copy, &stat);
+    count = stat_buckets(&copy, buckets);
+    assert_int_equal(count, in_use);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(buckets[i].count, expected[stat_bucket_number(buckets[i].value)]);
+    assert_true(stat_bytes(&stat) <= 30 * 1024);
+    stat_clear(&stat);
+    stat_clear(&copy);
+}
+
+static void adding_each_equals_adding_one_by_one(void **state)
+{
+    enum {
+        STATS = 32
+    };
+
+    (void)state;
+    for (uint64_t round = 0; round < 50; round++) {
+        struct stat_summary each[STATS] = {0}, single[STATS] = {0};
+        uint64_t seed = round, values[STATS];
+        size_t bytes = 0;
+
+        for (uint64_t left = 1 + round * round; left; left--) {
+            uint32_t which = unit_random(&seed);
+
+            /* From always zero to never, and from constant to wide. */
+            for (unsigned i = 0; i < STATS; i++) {
+                values[i] =
+                    unit_random(&seed) % 3 < i % 4 ? 5 + unit_random(&seed) % (1 << i / 4 * 4) : 0;
+                if (which >> i & 1)
+                    stat_add(&single[i], values[i]);
+            }
+            bytes += stat_add_each(each, values, which);
+        }
+        for (unsigned i = 0; i < STATS; i++) {
+            size_t count = stat_buckets(&single[i], buckets);
+
+            assert_memory_equal(&each[i], &single[i], offsetof(struct stat_summary, cells));
+            assert_int_equal(stat_buckets(&each[i], other_buckets), count);
+            assert_memory_equal(buckets, other_buckets, count * sizeof(*buckets));
+            bytes -= stat_bytes(&each[i]);
+            stat_clear(&each[i]);
+            stat_clear(&single[i]);
+        }
+        assert_int_equal(bytes, 0);
+    }
+}
+
+static void a_busy_histogram_takes_a_byte_for_each_bucket_of_its_range(void **state)
+{
+    struct stat_summary stat = {0};
+
+    (void)state;
+    for (uint64_t value = 1000; value < 4000000; value += value / 1000)
+        stat_add(&stat, value);
+    assert_true(stat_bytes(&stat) <= stat_buckets(&stat, buckets) + 128);
+    stat_clear(&stat);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(statistics_match_the_sorted_values),
         cmocka_unit_test(merging_equals_adding),
         cmocka_unit_test(every_bucket_fits),
-        cmocka_unit_test(counts_outgrow_the_dense_buckets),
+        cmocka_unit_test(counts_outgrow_their_digits),
+        cmocka_unit_test(large_counts_stay_exact_as_the_range_widens),
+        cmocka_unit_test(adding_each_equals_adding_one_by_one),
+        cmocka_unit_test(a_busy_histogram_takes_a_byte_for_each_bucket_of_its_range),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -84,11 +84,11 @@ static void live_threads_with_their_own_labels_stay_bounded(void **state)
 static void busy_threads_fold_when_their_histograms_fill_the_memory(void **state)
 {
     struct fixture *fixture = *state;
-    uint64_t threads = 6000, rounds = 60, seed = 2, own_rows = 0;
+    uint64_t threads = 8000, rounds = 60, seed = 2, own_rows = 0;
 
     for (uint64_t round = 0; round < rounds; round++) {
         for (uint64_t id = 1; id <= threads; id++)
-            window(fixture, id, "request", 1000 + unit_random(&seed) % 1000000);
+            window(fixture, id, "request", 1000 + unit_random(&seed) % (1000ULL << round % 24));
     }
     assert_in_range(fixture->tally->bytes[false], TALLY_BYTES_MAX / 2, TALLY_BYTES_MAX + 65536);
     assert_int_equal(fixture_sum(fixture).windows, threads * rounds);
