@@ -32,15 +32,18 @@ static const char *skip_blanks(const char *at, const char *end)
     return at;
 }
 
-/* After a prefix that ends in a blank, a number and a blank name an instance. */
+static inline bool starts_with(const struct spelling *spelling, const char *text, size_t bytes)
+{
+    return bytes > spelling->bytes && memcmp(text, spelling->prefix, spelling->bytes) == 0;
+}
+
+/* For a text that starts so. After a prefix that ends in a blank, a number and a blank name an
+ * instance. */
 static bool try_spelling(const struct spelling *spelling, const char *text, size_t bytes,
                          struct marker *marker)
 {
     const char *at, *end = text + bytes;
 
-    if (!spelling->bytes || bytes <= spelling->bytes || text[0] != spelling->prefix[0] ||
-        memcmp(text, spelling->prefix, spelling->bytes) != 0)
-        return false;
     at = skip_blanks(text + spelling->bytes, end);
     while (end > at && is_blank(end[-1]))
         end--;
@@ -82,12 +85,15 @@ void grammar_parse(const struct config *config, const char *text, size_t bytes,
 {
     struct spelling configured = {0};
 
+    /* Unrolled, each comparison is one with a constant. */
+#pragma GCC unroll 8
     for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
-        if (try_spelling(&spellings[i], text, bytes, marker))
+        if (starts_with(&spellings[i], text, bytes) &&
+            try_spelling(&spellings[i], text, bytes, marker))
             return;
     }
     find_longest(&config->start_prefixes, MARKER_START, text, bytes, &configured);
     find_longest(&config->end_prefixes, MARKER_END, text, bytes, &configured);
-    if (!try_spelling(&configured, text, bytes, marker))
+    if (!configured.bytes || !try_spelling(&configured, text, bytes, marker))
         *marker = (struct marker){.role = MARKER_POINT, .tag = text, .tag_bytes = bytes};
 }
