@@ -179,7 +179,8 @@ void slow_add(struct slow_store *store, struct slow_tag *tag, const struct windo
     period = &tag->periods[store->period % SLOW_PERIODS];
     if (wall_ns <= period->dropped_ns)
         return;
-    full = period->fastest && (period->count == SLOW_KEPT || store->bytes >= SLOW_BYTES_MAX);
+    full = period->fastest &&
+           (period->count == (store->kept ?: SLOW_KEPT) || store->bytes >= SLOW_BYTES_MAX);
     if (full && wall_ns <= slow_wall_ns(period->fastest)) {
         tag->dropped_ns = period->dropped_ns = wall_ns;
         return;

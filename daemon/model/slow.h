@@ -57,6 +57,7 @@ struct slow_store {
     uint64_t period_end_ns; /* or 0 */
     uint64_t period;
     size_t bytes;
+    size_t kept; /* its owner may set fewer than SLOW_KEPT while it is empty; 0 for that many */
     struct slow_tag *tags;
 };
 

@@ -241,7 +241,7 @@ static struct row *fold_row(struct tally *tally, struct tally_thread *entry, str
     tally->bytes[false] -= row_bytes(row);
     tally->single_rows--;
     if (tally->recent)
-        tally->recent[hash_mix(entry->serial, row->key.tag->identity) % RECENT_ROWS].row = NULL;
+        tally->recent[hash_mix(entry->serial, row->key.tag->identity) % RECENT_ROWS] = NULL;
     LL_DELETE(entry->rows, row);
     HASH_DELETE(hh, tally->rows, row);
     row_free(row);
@@ -252,15 +252,15 @@ static struct row *row_for_window(struct tally *tally, const struct thread *thre
                                   const struct tag *tag)
 {
     bool crowded = tally->bytes[false] >= TALLY_BYTES_MAX;
-    struct recent_row *recent;
     struct tally_thread *entry;
-    struct row *row;
+    struct row **recent, *row;
 
     if (!tally->recent)
-        tally->recent = memory_zeroed(RECENT_ROWS, sizeof(*tally->recent));
+        tally->recent = memory_zeroed(RECENT_ROWS, sizeof(struct row *));
     recent = &tally->recent[hash_mix(thread->serial, tag->identity) % RECENT_ROWS];
-    if (recent->row && recent->serial == thread->serial && recent->tag == tag && !crowded)
-        return recent->row;
+    row = *recent;
+    if (row && row->key.tag == tag && row->key.thread->serial == thread->serial && !crowded)
+        return row;
 
     entry = thread_entry(tally, thread);
     row = row_entry(tally, entry, tag);
@@ -270,7 +270,7 @@ static struct row *row_for_window(struct tally *tally, const struct thread *thre
         entry->crowded = true;
         return fold_row(tally, entry, row);
     }
-    *recent = (struct recent_row){thread->serial, tag, row};
+    *recent = row;
     return row;
 }
 

@@ -75,12 +75,7 @@ struct tag_counts {
 };
 
 struct tally {
-    /* Spares most windows the two look-ups. */
-    struct recent_row {
-        uint64_t serial;
-        const struct tag *tag;
-        struct row *row;
-    } * recent;
+    struct row **recent; /* of single threads; spares most windows the two look-ups */
     struct row *rows;
     struct tally_thread *threads;
     struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */

@@ -1,5 +1,6 @@
 #include "session/recording.h"
 
+#include "history/store.h"
 #include "session/slowest.h"
 #include "support/clock.h"
 #include "support/memory.h"
@@ -9,6 +10,7 @@ static void new_tally(struct span *span)
 {
     span->tally = model_add_tally(span->session->model);
     span->tally->by_tag = true;
+    span->tally->slow.kept = STORE_SLOW_KEPT;
 }
 
 void recording_begin(struct session *session)

@@ -131,6 +131,21 @@ def test_it_has_the_figures_of_the_attach_however_often_it_is_cut(keeper, deploy
     assert "whole hours" in text and f"build {live['build_id'][:12]} ran from" in text
 
 
+def test_the_ten_slowest_of_a_tag_are_kept_and_the_next_is_known(keeper, deploy, state):
+    perfd = keeper()
+    workload = deploy(perfd)
+    workload.ask("requests", "get", 30, 30, 0)
+    [live] = perfd.perfctl.json("slow", "--pid", workload.pid, "--tag", "get", "-n", 11)["slow"]
+    history(perfd)
+    walls = [window["metrics"]["wall_ns"] for window in live["windows"]]
+
+    kept = sql(state, "SELECT wall_ns, dropped_ns FROM slowest JOIN tags ON tag = tags.id "
+               "WHERE text = 'get' ORDER BY wall_ns DESC")
+    assert [wall for wall, _ in kept[:10]] == walls[:10]
+    # At the turn of an hour, two periods have ten each.
+    assert max([wall for wall, _ in kept[10:]] + [dropped for _, dropped in kept]) == walls[10]
+
+
 def test_a_range_picks_hours_and_old_ones_go(keeper, deploy, state):
     perfd = keeper()
     workload = deploy(perfd)
@@ -233,7 +248,7 @@ def test_it_is_written_on_the_minute_unasked_and_by_the_hour(keeper, deploy, sta
     assert history(perfd).counts()["get"] == 7
 
 
-def test_a_stop_writes_it_whole_before_the_probes_are_closed(keeper, deploy, state, clock, tmp_path):
+def test_a_stop_writes_it_whole_before_the_probes_close(keeper, deploy, state, clock, tmp_path):
     """The clock stands at the start of a minute, so the next write that is due is 60 s away."""
     started, hold = time.monotonic(), tmp_path / "hold"
     clock.set(time.time() // 60 * 60)
@@ -248,7 +263,8 @@ def test_a_stop_writes_it_whole_before_the_probes_are_closed(keeper, deploy, sta
         hold.touch()
         try:
             perfd.process.terminate()
-            wait_until(lambda: sql(state, "SELECT sum(windows) FROM tags") == [(1400,)], "the write")
+            wait_until(lambda: sql(state, "SELECT sum(windows) FROM tags") == [(1400,)],
+                       "the write")
             assert time.monotonic() - started < 60 and perfd.process.poll() is None
         finally:
             hold.unlink()
