@@ -105,9 +105,9 @@ class Rig:
     def close(self):
         self._stack.close()
 
-    def perfd(self):
+    def perfd(self, *arguments, config=""):
         """A daemon with the default metrics. It may be stopped before the case ends."""
-        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)))
+        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), *arguments, config=config)
         self._stack.callback(daemon.stop)
         daemon.wait_ready()
         return daemon
