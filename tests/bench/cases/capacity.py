@@ -11,8 +11,9 @@ from pathlib import Path
 
 import peers
 from harness import MS, wait_until
-from rig import (TOOLS, attached, c_program, check_windows, cpu_ns, haskell_program, installed,
-                 windows)
+from harness.report import Report
+from rig import (TOOLS, CannotRun, attached, c_program, check_windows, cpu_ns, haskell_program,
+                 installed, windows)
 from table import Line, count, mebibytes, per_second
 
 BURST_WINDOWS = 100_000
@@ -218,14 +219,54 @@ def serve_crowd(rig, size):
             check_windows(perfd, workload.pid, workload.receive())
     status = perfd.call("Status")
     used_ns = cpu_ns(perfd.pid) - before_ns
+    return *end_crowd(perfd, crowd, status), used_ns
+
+
+def serve_crowd_by_rule(rig, size):
+    """Returns perfd's RSS less its rings: with a minute's figures, and once those are written."""
+    programs = [rig.private_copy(c_program("markers.c")) for _ in range(size // 10)]
+    perfd = rig.perfd("--state-dir", rig.directory / "state", config="".join(
+        f"[rule crowd{i}]\nexe = {program}\nservice = crowd\nmax_overhead = off\n"
+        for i, program in enumerate(programs)))
+    crowd = [rig.launch(program, pinned=False) for program in programs for _ in range(10)]
+    for workload in crowd:
+        perfd.wait_attached(workload.pid)
+
+    # Only a pass that no write on the minute falls into has all its figures in memory twice.
+    sent = dict.fromkeys(crowd, 0)
+    for _ in range(5):
+        minute = time.time() // 60
+        for workload in crowd:
+            workload.send("busy-tags", TAGS)
+        for workload in crowd:
+            sent[workload] += workload.receive()
+            check_windows(perfd, workload.pid, sent[workload])
+        status = perfd.call("Status")
+        if time.time() // 60 == minute:
+            break
+    else:
+        raise CannotRun("this host does not get through the windows within one minute of the clock")
+    kept = sum(Report(perfd.call("History", unit="crowd")["report"]).counts().values())
+    assert kept == sum(sent.values()), f"the history has {kept} of {sum(sent.values())} windows"
+    written = perfd.call("Status")
+    return beside_rings(perfd, status, size)[0], end_crowd(perfd, crowd, written)[0]
+
+
+def beside_rings(perfd, status, size):
+    """Returns the RSS less the rings, and the rings' size."""
     assert [process["state"] for process in status["processes"]] == ["tracing"] * size
     ring_bytes = sum(process["ring_bytes"] for process in status["processes"])
     # The subtraction is right only if the rings are resident in both of their mappings.
     assert resident_map_bytes(perfd.pid) >= 2 * ring_bytes, "the rings are not all in the RSS"
+    return status["rss_bytes"] - 2 * ring_bytes, ring_bytes
+
+
+def end_crowd(perfd, crowd, status):
+    figures = beside_rings(perfd, status, len(crowd))
     for workload in crowd:
         workload.process.kill()
     perfd.stop()
-    return status["rss_bytes"] - 2 * ring_bytes, ring_bytes, used_ns
+    return figures
 
 
 def resident_map_bytes(pid):
@@ -246,11 +287,18 @@ def memory(rig):
     attached, sends 30 windows per tag of 1 µs to 4 ms, and has one report read, which must hold
     them all. Memory is the RSS of Status, less twice its rings, since each is mapped twice. Time is
     perfd's CPU time for all of that.
+
+    Then rules attach 100, with the history on. Each sends 300 windows per tag of 1 µs to 4 ms,
+    which makes the histograms those of busy tags. Memory is read before the minute is written, and
+    again after a query of the history, which must hold every window.
     """
     small, large = serve_crowd(rig, 100), serve_crowd(rig, 1000)
     yield Line("100: memory beside the rings", [small[0]], mebibytes, target=("<", 64 * 2**20))
     yield Line("1,000: memory beside the rings", [large[0]], mebibytes, [small[0]],
                target=("≤", 10))
+    for label, size in zip(("100 busy, with a history", "  once that is written"),
+                           serve_crowd_by_rule(rig, 100)):
+        yield Line(label, [size], mebibytes, target=("<", 64 * 2**20))
     yield Line("100: rings", [small[1]], mebibytes)
     yield Line("1,000: rings", [large[1]], mebibytes, [small[1]])
     yield Line("100: CPU time", [small[2]])

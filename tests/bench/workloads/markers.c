@@ -47,6 +47,20 @@ static void send_tags(char **arguments)
     printf("%ld", sent);
 }
 
+/* The same with 300 of each, which are spread over many buckets of a histogram. */
+static void send_busy_tags(char **arguments)
+{
+    long tags = number(arguments[0]), sent = 0;
+
+    for (long tag = 0; tag < tags; tag++) {
+        for (long i = 1; i <= 250; i++, sent++)
+            send_window(tag, 250000 / i - 1000, 0);
+        for (long i = 1; i <= 50; i++, sent++)
+            send_window(tag, 0, 4000 / i - 60);
+    }
+    printf("%ld", sent);
+}
+
 static void *run_load(void *unused)
 {
     unsigned seed = gettid();
@@ -72,8 +86,11 @@ static void start_load(char **arguments)
 
 int main(int argc, char **argv)
 {
-    static const struct command commands[] = {
-        {"windows", 1, send_windows}, {"tags", 1, send_tags}, {"load", 2, start_load}, {0}};
+    static const struct command commands[] = {{"windows", 1, send_windows},
+                                              {"tags", 1, send_tags},
+                                              {"busy-tags", 1, send_busy_tags},
+                                              {"load", 2, start_load},
+                                              {0}};
 
     return workload_main(argc, argv, commands);
 }
