@@ -377,7 +377,7 @@ def test_figures_dated_in_the_future_do_not_crowd_out_new_ones(keeper, deploy, c
     assert "reached history-size" in perfd.log()
     clock.correct()
     workload.ask("distinct", 0, 500)
-    assert len(history(perfd).counts()) == 500
+    assert history(perfd).counts() == {f"tag-{i}": 1 for i in range(500)}
 
 
 def test_a_locked_file_delays_it_and_loses_nothing(keeper, deploy, state):
