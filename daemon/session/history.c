@@ -10,7 +10,8 @@
 #include "support/memory.h"
 
 #define CUT_NS (HISTORY_CUT_S * NS_PER_S)
-#define TURN_NS (2 * NS_PER_MS) /* of cutting, before the rings and the clients have theirs */
+#define TURN_NS (2 * NS_PER_MS)       /* of cutting, before the rings and the clients have theirs */
+#define STOPPING_NS (100 * NS_PER_MS) /* between writes, once perfd stops */
 #define STOPPED "the history has stopped: %s. Reloading perfd tries again"
 
 /* What only the history's thread touches. */
@@ -19,6 +20,7 @@ struct archive {
     struct database *database;
     struct failure stopped;
     struct store_usage usage;
+    uint64_t written_s;  /* the last write, or the start, on the monotonic clock */
     unsigned locks;      /* errands that found the file locked */
     struct failure lock; /* that of the last */
 };
@@ -82,14 +84,25 @@ static void stop_archive(struct archive *archive, const struct failure *failure)
         close_file(archive);
 }
 
+static int write_file(struct archive *archive, struct errand *errand)
+{
+    uint64_t now_s = clock_now_ns() / NS_PER_S;
+    struct expiry_clock now = {clock_ns(CLOCK_REALTIME) / NS_PER_S, now_s - archive->written_s};
+    int error = store_write(archive->database, errand->digests, now, errand->bytes_max,
+                            &archive->usage, &errand->failure);
+
+    if (!error)
+        archive->written_s = now_s;
+    return error;
+}
+
 static void write_digests(struct archive *archive, struct errand *errand)
 {
     struct failure *failure = &errand->failure;
 
     if (!archive->stopped.code &&
         ((!archive->database && database_open(archive->directory, &archive->database, failure)) ||
-         store_write(archive->database, errand->digests, clock_ns(CLOCK_REALTIME),
-                     errand->bytes_max, &archive->usage, failure))) {
+         write_file(archive, errand))) {
         if (failure->code == -EBUSY) {
             archive->lock = *failure;
             archive->locks++;
@@ -110,7 +123,8 @@ static void answer_query(struct archive *archive, struct errand *errand)
 
     snprintf(stopped, sizeof(stopped), STOPPED, archive->stopped.message);
     if (archive->database &&
-        store_read(archive->database, &query->filter, &reading, &errand->failure) == 0)
+        store_read(archive->database, &query->filter, clock_ns(CLOCK_REALTIME) / NS_PER_S, &reading,
+                   &errand->failure) == 0)
         query->read(query, &reading, archive->stopped.code ? stopped : NULL);
     else if (errand->failure.code == -EUCLEAN)
         stop_archive(archive, &errand->failure);
@@ -153,7 +167,8 @@ static void wake_in(struct history *history, uint64_t delay_ns)
 static void need_timer(struct history *history)
 {
     if (!history->timer)
-        wake_in(history, CUT_NS - clock_ns(CLOCK_REALTIME) % CUT_NS);
+        wake_in(history, history->manager->stopping ? STOPPING_NS
+                                                    : CUT_NS - clock_ns(CLOCK_REALTIME) % CUT_NS);
 }
 
 /* A history that is not kept costs the processes nothing. */
@@ -289,6 +304,8 @@ void history_begin(struct session *session)
 
 void history_end(struct session *session)
 {
+    if (session->recording && session->ring && session->phase == PHASE_TRACING)
+        feed_drain_all(session);
     history_cut(session);
     if (session->recording)
         recording_end(session);
@@ -305,8 +322,15 @@ int history_new(struct manager *manager, const char *directory)
     }
     history->manager = manager;
     history->archive.directory = memory_copy_text(directory);
+    history->archive.written_s = clock_now_ns() / NS_PER_S;
     manager->history = history;
     return 0;
+}
+
+void history_hurry(struct history *history)
+{
+    if (history)
+        wake_in(history, 0);
 }
 
 void history_free(struct history *history)
