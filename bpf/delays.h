@@ -16,6 +16,7 @@
 #define PAUSE_CONTENDED_NS_MAX 4000000 /* while another task waits for the CPU */
 #define PAUSE_LOOPS_MAX (1 << 23)
 #define TASK_DEAD 0x80
+#define PRIORITY_ORDINARY 100 /* below it are real-time and deadline tasks */
 
 const volatile __u32 target_slot;
 const volatile __u32 target_pid;
@@ -26,6 +27,8 @@ __u64 target_start_time;
 __u64 target_program;
 __u32 program_replaced;
 __u32 threads_missed;
+__u32 realtime_spared; /* such a thread has been let off a debt */
+__u32 realtime_marked; /* and that one passes markers */
 
 /*
  * The OS thread that stops the world for GHC's collector, or 0. A collection interrupts the others
@@ -69,6 +72,18 @@ struct {
 
 struct rq___delays {
     unsigned int nr_running;
+    struct {
+        unsigned int rt_nr_running;
+    } rt;
+    struct {
+        unsigned int dl_nr_running;
+    } dl;
+} CORE;
+
+struct task_struct___delays {
+    int prio;
+    int normal_prio; /* without what it has inherited from those that wait for its locks */
+    void *dl_server;
 } CORE;
 
 static const struct delayed_thread new_delayed_thread;
@@ -234,6 +249,50 @@ static __always_inline bool is_cpu_wanted(void)
     return rq->nr_running > 1;
 }
 
+/* By a real-time or a deadline task. No kernel preempts a tracepoint's program for those. */
+static __always_inline bool is_cpu_claimed(struct task_struct *task)
+{
+    struct task_struct___delays *fields = (struct task_struct___delays *)task;
+    struct rq___delays *rq;
+    __u32 own = 0;
+
+    if (!bpf_core_field_exists(task->se.cfs_rq))
+        return false;
+    rq = (struct rq___delays *)task->se.cfs_rq->rq;
+    /* From Linux 6.12, an ordinary task may itself run under a deadline server. */
+    if (bpf_core_field_exists(fields->dl_server))
+        own = BPF_CORE_READ(fields, dl_server) != NULL;
+    return rq->rt.rt_nr_running || rq->dl.dl_nr_running > own;
+}
+
+static __always_inline bool is_realtime(struct task_struct *task)
+{
+    return ((struct task_struct___delays *)task)->normal_prio < PRIORITY_ORDINARY;
+}
+
+static __always_inline bool is_urgent(struct task_struct *task)
+{
+    return ((struct task_struct___delays *)task)->prio < PRIORITY_ORDINARY;
+}
+
+/* What stays unpaid is still owed. */
+static __always_inline bool must_go_on(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    return READ_ONCE(collector) || is_urgent(task) || is_cpu_claimed(task) ||
+           (task->signal->flags & SIGNAL_GROUP_EXIT);
+}
+
+/* Spinning would starve its CPU's other tasks, and past RLIMIT_RTTIME kill the process. */
+static __always_inline void spare_realtime(struct delayed_thread *thread, __u64 debt_ns)
+{
+    thread->paid_ns += debt_ns;
+    realtime_spared = true;
+    if (thread->is_marked)
+        realtime_marked = true;
+}
+
 /* A longer sleep would have left the CPU to others, so paying for one must not keep it from them.
  */
 static __always_inline void forgive_sleep(struct delayed_thread *thread)
@@ -257,7 +316,7 @@ static long pause_step(__u32 index, struct pause *pause)
     thread->since_ns = now_ns;
     if (thread->slept_debt_ns && is_cpu_wanted())
         forgive_sleep(thread);
-    return debt_of(thread, now_ns) < PAUSE_WORTHWHILE_NS || READ_ONCE(collector) ||
+    return debt_of(thread, now_ns) < PAUSE_WORTHWHILE_NS || must_go_on() ||
            paused_ns >= PAUSE_NS_MAX || (paused_ns >= PAUSE_CONTENDED_NS_MAX && is_cpu_wanted());
 }
 
@@ -268,9 +327,14 @@ static long pause_step(__u32 index, struct pause *pause)
 static __always_inline void pay(struct delayed_thread *thread)
 {
     struct pause pause = {thread, thread->since_ns};
+    __u64 debt_ns = debt_of(thread, thread->since_ns);
 
-    if (debt_of(thread, thread->since_ns) >= PAUSE_WORTHWHILE_NS && !READ_ONCE(collector))
-        bpf_loop(PAUSE_LOOPS_MAX, pause_step, &pause, 0);
+    if (debt_ns >= PAUSE_WORTHWHILE_NS) {
+        if (is_realtime(bpf_get_current_task_btf()))
+            spare_realtime(thread, debt_ns);
+        else if (!READ_ONCE(collector))
+            bpf_loop(PAUSE_LOOPS_MAX, pause_step, &pause, 0);
+    }
     forgive_sleep(thread);
     thread->asked_ns = thread->since_ns;
 }

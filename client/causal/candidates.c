@@ -186,6 +186,12 @@ void candidates_take_lines(struct candidates *candidates, const json_t *reply, s
     json_decref(lines);
 }
 
+void candidates_refuse_all(struct candidates *candidates, const char *refusal)
+{
+    for (int i = 0; i < candidates->count; i++)
+        candidates->list[i].refusal = refusal;
+}
+
 uint32_t candidates_eligible(const struct candidates *candidates)
 {
     uint32_t eligible = 0;

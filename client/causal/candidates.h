@@ -31,6 +31,8 @@ struct candidates {
 void candidates_take_windows(struct candidates *candidates, const json_t *reply);
 void candidates_take_lines(struct candidates *candidates, const json_t *reply, struct space *space);
 
+void candidates_refuse_all(struct candidates *candidates, const char *refusal);
+
 /* A bit for each that is not refused. */
 uint32_t candidates_eligible(const struct candidates *candidates);
 

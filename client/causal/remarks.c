@@ -45,6 +45,10 @@ void conduct_add_notes(const struct conduct *conduct)
     if (conduct->forgiven_ns > FORGIVEN_SHARE_MAX * (double)study->delay_ns)
         report_note(remarks, "there was no idle CPU on which to lengthen waits for timers and "
                              "input; the gains are too high if those hold the program up");
+    if (field_true(conduct->seen, "realtime_spared") &&
+        !field_true(conduct->seen, "realtime_marked"))
+        report_note(remarks, "real-time threads are never delayed; the gains are too high if the "
+                             "others depend on them");
     if (cpu_per_completion_ns(conduct->seen) < COMPLETION_NS_MIN)
         report_note(remarks,
                     "a window or point ends every %s of CPU time; at that rate probes and wake-ups "

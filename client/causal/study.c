@@ -89,6 +89,10 @@ static void refresh(struct conduct *conduct)
         candidates_take_lines(&conduct->study->candidates, reply, conduct->space);
     else
         candidates_take_windows(&conduct->study->candidates, reply);
+    if (field_true(reply, "realtime_marked"))
+        candidates_refuse_all(
+            &conduct->study->candidates,
+            "a real-time thread passes markers, and such threads are never delayed");
     conduct->over |= field_true(reply, "ended");
     conduct->refreshed_ns = now_ns();
 }

@@ -219,8 +219,12 @@ struct delays_health delays_health(const struct delays *delays)
 {
     const struct causal_bpf__bss *bss = delays->bpf->bss;
 
-    return (struct delays_health){bss->all_ticks, bss->lost_ticks, bss->program_replaced,
-                                  bss->threads_missed};
+    return (struct delays_health){.ticks = bss->all_ticks,
+                                  .lost_ticks = bss->lost_ticks,
+                                  .program_replaced = bss->program_replaced,
+                                  .threads_missed = bss->threads_missed,
+                                  .realtime_spared = bss->realtime_spared,
+                                  .realtime_marked = bss->realtime_marked};
 }
 
 void delays_visit_addresses(struct delays *delays,

@@ -12,6 +12,8 @@ struct delays_health {
     uint64_t lost_ticks;
     bool program_replaced;
     bool threads_missed;
+    bool realtime_spared;
+    bool realtime_marked;
 };
 
 /* It watches the process from now on, and delays nothing until an experiment begins. */

@@ -279,5 +279,7 @@ void experiments_write_candidates(struct writer *out, struct span *span)
     write_count(out, "lost_ticks", health.lost_ticks);
     write_bool(out, "tags_missed", causal->tags_missed);
     write_bool(out, "threads_missed", health.threads_missed);
+    write_bool(out, "realtime_spared", health.realtime_spared);
+    write_bool(out, "realtime_marked", health.realtime_marked);
     write_bool(out, "ended", span->session->phase != PHASE_TRACING || health.program_replaced);
 }

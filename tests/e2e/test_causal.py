@@ -9,8 +9,9 @@ import pytest
 
 from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
+from harness.causal import arguments, begin, outcome
 from harness.daemon import either_kind_of_uprobe
-from harness.isolation import ALICE, BOB, as_user
+from harness.isolation import ALICE, BOB, as_user, connect_as
 from harness.terminal import Terminal
 from harness.varlink import VarlinkError
 
@@ -23,29 +24,6 @@ def running(launch):
         return workload
 
     return start
-
-
-def arguments(workload, *more, tag="round", duration="1h"):
-    return ["causal", "--pid", workload.pid, "--progress", tag, "--duration", duration, *more]
-
-
-def begin(connection, pid, **options):
-    """Starts a causal profile. Returns its span and, once all have been met, the tags' ids."""
-    span = connection.call("Measure", pid=pid)["span"]
-    connection.call("Causal", span=span, progress="round", **options)
-
-    def ids():
-        tags = connection.call("Candidates", span=span)["tags"]
-        return len(tags) == 3 and all(tag["completions"] for tag in tags) and \
-            {tag["tag"]: tag["id"] for tag in tags}
-
-    return span, wait_until(ids, "the tags")
-
-
-def outcome(connection, span, **experiment):
-    connection.call("Experiment", span=span, **experiment)
-    return wait_until(lambda: (reply := connection.call("Outcome", span=span))["state"] != "running"
-                      and reply, "the experiment's end")
 
 
 def thread_states(pid):

@@ -152,6 +152,40 @@ static void *independent(void *unused)
     return unused;
 }
 
+/* These two never meet. */
+static void *first_only(void *unused)
+{
+    for (;;)
+        first_part("first");
+    return unused;
+}
+
+static void *second_only(void *unused)
+{
+    for (;;) {
+        second_part("second");
+        end_round();
+    }
+    return unused;
+}
+
+/* One window in a hundred has no end, as after an exception. Another is inside one of its own tag.
+ */
+static void *careless(void *unused)
+{
+    for (long round = 1;; round++) {
+        if (round % 100 == 0)
+            perfmark_start("leaky");
+        first_part("leaky");
+        perfmark_start("nested");
+        second_part("nested");
+        WORK(1);
+        perfmark_end("nested");
+        end_round();
+    }
+    return unused;
+}
+
 static void *helper_once(void *unused)
 {
     second_part("short");
@@ -294,6 +328,8 @@ static void start(char **arguments)
         {"request", {requester, plain_server}},
         {"pool", {server, server}},
         {"waits", {producer, consumer, sleeper}},
+        {"apart", {first_only, second_only}},
+        {"careless", {careless}},
     };
     size_t shape = 0;
 
@@ -320,6 +356,25 @@ static void catch_signals(char **arguments)
     printf("{}");
 }
 
+/* These three let a test drive the main thread step by step. */
+static void open_window(char **arguments)
+{
+    perfmark_start(arguments[0]);
+    printf("{}");
+}
+
+static void close_window(char **arguments)
+{
+    perfmark_end(arguments[0]);
+    printf("{}");
+}
+
+static void spin(char **arguments)
+{
+    spin_us(1000 * number(arguments[0]));
+    printf("{}");
+}
+
 /* time MILLISECONDS */
 static void time_rounds(char **arguments)
 {
@@ -333,11 +388,10 @@ static void time_rounds(char **arguments)
 
 int main(int argc, char **argv)
 {
-    static const struct command commands[] = {{"start", 3, start},
-                                              {"units", 2, set_units},
-                                              {"catch", 0, catch_signals},
-                                              {"time", 1, time_rounds},
-                                              {0}};
+    static const struct command commands[] = {{"start", 3, start},         {"units", 2, set_units},
+                                              {"catch", 0, catch_signals}, {"open", 1, open_window},
+                                              {"close", 1, close_window},  {"spin", 1, spin},
+                                              {"time", 1, time_rounds},    {0}};
 
     return workload_main(argc, argv, commands);
 }

@@ -1,7 +1,9 @@
-"""The truth for a causal profile: what tests/workloads/causal.c gains by really doing less."""
+"""Causal profiles of tests/workloads/causal.c, and what it gains by really doing less."""
 
+import json
 import statistics
 
+from . import wait_until
 from .build import WORKLOADS
 
 SPEEDUPS = (0.25, 0.5, 0.75, 1.0)
@@ -23,6 +25,38 @@ SHAPES = {
 def start(workload, shape):
     workload.ask("start", shape, *SHAPES[shape].values())
     return workload
+
+
+def arguments(workload, *more, tag="round", duration="1h"):
+    return ["causal", "--pid", workload.pid, "--progress", tag, "--duration", duration, *more]
+
+
+def begin(connection, pid, **options):
+    """Starts a causal profile. Returns its span and, once all have been met, the tags' ids."""
+    span = connection.call("Measure", pid=pid)["span"]
+    connection.call("Causal", span=span, progress="round", **options)
+
+    def ids():
+        tags = connection.call("Candidates", span=span)["tags"]
+        return len(tags) == 3 and all(tag["completions"] for tag in tags) and \
+            {tag["tag"]: tag["id"] for tag in tags}
+
+    return span, wait_until(ids, "the tags")
+
+
+def outcome(connection, span, **experiment):
+    connection.call("Experiment", span=span, **experiment)
+    return wait_until(lambda: (reply := connection.call("Outcome", span=span))["state"] != "running"
+                      and reply, "the experiment's end")
+
+
+def until_noted(perfctl, workload, words):
+    """The first ranking with those words, and the exit status. A busy machine needs longer."""
+    for seconds in (1, 2, 4, 8, 16):
+        done = perfctl(*arguments(workload, "--json", duration=seconds), status=None)
+        if words in done.stdout:
+            return json.loads(done.stdout), done.returncode
+    raise AssertionError(f"no '{words}' in {done.stdout}{done.stderr}")
 
 
 def work_lines():
