@@ -330,6 +330,21 @@ int on_new_thread(__u64 *arguments)
     return on_wake((struct task_struct *)arguments[0]);
 }
 
+struct cfs_rq___causal {
+    int throttle_count;
+} CORE;
+
+/* Whether its cgroup, or one above that, has used up its CPU quota. */
+static __always_inline bool is_throttled(struct task_struct *task)
+{
+    struct cfs_rq___causal *queue = NULL;
+
+    if (!bpf_core_field_exists(queue->throttle_count))
+        return false;
+    queue = (struct cfs_rq___causal *)task->se.cfs_rq;
+    return queue->throttle_count > 0;
+}
+
 static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu, __u64 now_ns)
 {
     struct delayed_thread *thread = thread_of(task);
@@ -342,6 +357,8 @@ static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu,
         forgive_sleep(thread);
         thread->on_cpu = false;
     }
+    if (is_throttled(task) && is_delaying(thread, now_ns))
+        __sync_fetch_and_add(&outcome_of(thread)->throttles, 1);
     cpu->left = (struct delay_receipt){thread->serial, thread->paid_ns, now_ns};
     if (TASK_FIELD(task, __state) & TASK_DEAD) {
         __u64 owner = task_id(task);

@@ -17,8 +17,8 @@ struct conduct {
     unsigned short seed[3];
     bool haskell;
     bool over;
-    bool broken; /* the connection */
-    unsigned stalled, blind;
+    bool broken;                        /* the connection */
+    unsigned stalled, blind, throttled; /* experiments */
     double forgiven_ns;
     double outside_wakes, progress; /* in the baselines */
 };

@@ -10,6 +10,7 @@
 #include "support/text.h"
 
 #define FORGIVEN_SHARE_MAX 0.1
+#define THROTTLED_SHARE_MAX 0.05
 #define COMPLETION_NS_MIN 50000
 
 static double cpu_per_completion_ns(const json_t *seen)
@@ -45,6 +46,11 @@ void conduct_add_notes(const struct conduct *conduct)
     if (conduct->forgiven_ns > FORGIVEN_SHARE_MAX * (double)study->delay_ns)
         report_note(remarks, "there was no idle CPU on which to lengthen waits for timers and "
                              "input; the gains are too high if those hold the program up");
+    if (conduct->throttled > THROTTLED_SHARE_MAX * (double)study->trial_count)
+        report_note(remarks,
+                    "the program ran into its cgroup's CPU quota in %u experiment%s; pauses use "
+                    "that up as work does, so the gains can be far too low",
+                    conduct->throttled, text_plural(conduct->throttled));
     if (field_true(conduct->seen, "realtime_spared") &&
         !field_true(conduct->seen, "realtime_marked"))
         report_note(remarks, "real-time threads are never delayed; the gains are too high if the "

@@ -218,6 +218,7 @@ static void take_outcome(struct conduct *conduct, struct trial trial, const json
     bool done = strcmp(state, "done") == 0;
 
     conduct->forgiven_ns += field_number(outcome, "forgiven_ns");
+    conduct->throttled += field_integer(outcome, "throttles") > 0;
     if (done && field_number(outcome, "indebted_ticks") >
                     INDEBTED_SHARE_MAX * field_number(outcome, "ticks"))
         report_note(study->remarks,

@@ -237,6 +237,7 @@ void experiment_write_outcome(struct writer *out, struct span *span)
     write_count(out, "indebted_ticks", outcome.indebted_ticks);
     write_count(out, "forgiven_ns", outcome.forgiven_ns);
     write_count(out, "outside_wakes", outcome.outside_wakes);
+    write_count(out, "throttles", outcome.throttles);
     write_open(out, "completions", '[');
     for (unsigned id = PROGRESS_TAG; id < causal->tag_count; id++)
         write_count(out, NULL, outcome.completions[id]);

@@ -81,5 +81,6 @@ struct delay_outcome {
     __u64 indebted_ticks; /* at which a thread with debts had long had no place to pay */
     __u64 forgiven_ns;    /* to sleepers with markers, for want of a CPU on which to pay */
     __u64 outside_wakes;  /* by a timer, a device or another process */
+    __u64 throttles;      /* times that a thread left its CPU for want of quota */
     __u32 completions[DELAY_TAGS_MAX]; /* beside `progress` */
 };

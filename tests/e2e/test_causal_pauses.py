@@ -27,6 +27,29 @@ def real_time():
         pytest.skip("real-time scheduling is not allowed here")
 
 
+@pytest.fixture
+def half_a_cpu():
+    """The file by which a process joins a cgroup with that quota, below the test's own."""
+    own = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    legacy = next((path for _, names, path in own if "cpu" in names.split(",")), None)
+    parent = f"cpu{legacy}" if legacy else own[-1][2]
+    group = Path(f"/sys/fs/cgroup/{parent}/perfd-test-quota-{os.getpid()}")
+    limits = {"cpu.cfs_period_us": "10000", "cpu.cfs_quota_us": "5000"} if legacy else \
+        {"cpu.max": "5000 10000"}
+    try:
+        group.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    try:
+        for name, value in limits.items():
+            if not (group / name).exists():
+                pytest.skip("the test's cgroup does not hand on the cpu controller")
+            (group / name).write_text(value)
+        yield group / "cgroup.procs"
+    finally:
+        group.rmdir()
+
+
 def start(launch, shape, *units):
     """The workload, and the ids of the shape's threads in their order."""
     workload = launch(build_c("causal.c"))
@@ -122,3 +145,9 @@ def test_a_killed_process_pays_no_debts(perfd, launch):
         os.kill(workload.pid, signal.SIGKILL)
         os.waitid(os.P_PID, workload.pid, os.WEXITED | os.WNOWAIT)
         assert main_cpu_ns() - before_ns < 50 * MS
+
+
+def test_a_cpu_quota_is_noted(half_a_cpu, perfctl, launch):
+    workload, _ = start(launch, "barrier", 300, 200)
+    half_a_cpu.write_text(str(workload.pid))
+    until_noted(perfctl, workload, "CPU quota")
