@@ -10,6 +10,7 @@
 #define HASH_PRIME 0x100000001b3ULL
 
 __u32 progress_tag;
+__u64 end_lessons; /* how many texts perfd has said to end a window */
 struct delay_tag tags[DELAY_TAGS_MAX];
 
 struct open_window {
@@ -21,7 +22,8 @@ struct open_window {
 
 /* The open windows of an OS thread or a Haskell thread, outermost first. */
 struct owner {
-    __u64 epoch; /* the process's; in another, markers have gone unseen */
+    __u64 epoch;       /* the process's; in another, markers have gone unseen */
+    __u64 end_lessons; /* that it has taken into account */
     __u64 depth;
     struct open_window windows[DELAY_DEPTH_MAX];
 };
@@ -77,22 +79,6 @@ static __always_inline __u64 owner_key(const struct hit *hit)
     return running ? running | HASKELL_OWNER : hit->thread->tid;
 }
 
-static __noinline struct owner *owner_of(const struct hit *hit, bool add)
-{
-    __u64 key = owner_key(hit);
-    struct owner *owner = bpf_map_lookup_elem(&owners, &key);
-
-    if (!owner && add) {
-        bpf_map_update_elem(&owners, &key, &new_owner, BPF_NOEXIST);
-        owner = bpf_map_lookup_elem(&owners, &key);
-    }
-    if (owner && owner->epoch != hit->process->epoch) {
-        owner->epoch = hit->process->epoch;
-        owner->depth = 0;
-    }
-    return owner;
-}
-
 /* The place of the innermost such window plus one, or 0. Global, so that it is verified once. */
 __noinline int find_window(const struct owner *owner, __u32 tag, __u64 instance, bool any_instance)
 {
@@ -114,6 +100,40 @@ __noinline int remove_window(struct owner *owner, __u32 place)
     }
     owner->depth--;
     return 0;
+}
+
+/* A window that opened before the text of its end was known may have ended unseen. */
+__noinline int forget_doubtful_windows(struct owner *owner)
+{
+    __u64 lessons = READ_ONCE(end_lessons);
+
+    if (!owner)
+        return 0;
+    for (int i = DELAY_DEPTH_MAX - 1; i >= 0; i--) {
+        if (i < owner->depth &&
+            tags[owner->windows[i].tag % DELAY_TAGS_MAX].end_lesson > owner->end_lessons)
+            remove_window(owner, i);
+    }
+    owner->end_lessons = lessons;
+    return 0;
+}
+
+static __noinline struct owner *owner_of(const struct hit *hit, bool add)
+{
+    __u64 key = owner_key(hit);
+    struct owner *owner = bpf_map_lookup_elem(&owners, &key);
+
+    if (!owner && add) {
+        bpf_map_update_elem(&owners, &key, &new_owner, BPF_NOEXIST);
+        owner = bpf_map_lookup_elem(&owners, &key);
+    }
+    if (owner && owner->epoch != hit->process->epoch) {
+        owner->epoch = hit->process->epoch;
+        owner->depth = 0;
+    }
+    if (owner && owner->end_lessons != READ_ONCE(end_lessons))
+        forget_doubtful_windows(owner);
+    return owner;
 }
 
 static __always_inline void note_candidate(struct delayed_thread *thread, const struct owner *owner)

@@ -150,6 +150,18 @@ void delays_disconnect(struct delays *delays)
         bpf_map_delete_elem(hooks_fd(delays), &delays->slot);
 }
 
+/* Until its first end is seen, a window seems to be open all the time and never to pair. */
+static void note_end_learnt(struct delays *delays, unsigned id)
+{
+    struct causal_bpf__bss *bss = delays->bpf->bss;
+    struct delay_tag *tag = &bss->tags[id];
+
+    tag->end_lesson = bss->end_lessons + 1;
+    __atomic_store_n(&bss->end_lessons, tag->end_lesson, __ATOMIC_RELEASE);
+    if (!tag->completions)
+        tag->ticks = tag->shared_ticks = tag->unpaired = 0;
+}
+
 void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context)
 {
     int texts = bpf_map__fd(delays->bpf->maps.new_texts);
@@ -167,11 +179,13 @@ void delays_learn_texts(struct delays *delays, delays_explain *explain, void *co
         if (bpf_map_lookup_elem(texts, &hashes[i], &text) < 0)
             continue;
         text.text[sizeof(text.text) - 1] = '\0';
-        if (explain(context, &text, &meaning, &numbered))
+        if (explain(context, &text, &meaning, &numbered) &&
             bpf_map_update_elem(bpf_map__fd(delays->bpf->maps.meanings),
                                 numbered && text.numberless_hash ? (void *)&text.numberless_hash
                                                                  : &hashes[i],
-                                &meaning, BPF_ANY);
+                                &meaning, BPF_NOEXIST) == 0 &&
+            meaning.role == DELAY_END)
+            note_end_learnt(delays, meaning.tag);
         bpf_map_delete_elem(texts, &hashes[i]);
     }
 }

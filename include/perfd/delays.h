@@ -38,6 +38,7 @@ struct delay_tag {
     __u64 ticks;        /* at which a running thread was inside it */
     __u64 shared_ticks; /* those of them on a capability that ran several Haskell threads */
     __u64 unpaired;     /* ends on a thread that had not opened it, and starts given up on */
+    __u64 end_lesson;   /* the value of `end_lessons` when a text that ends it was last learnt */
 };
 
 struct delay_address {

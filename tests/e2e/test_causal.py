@@ -168,6 +168,27 @@ def test_a_program_without_candidates_is_refused(perfctl, running, more, reason)
     assert reason in perfctl(*arguments(workload, *more, duration="0.8"), status=1).stderr
 
 
+def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
+    workload = launch(build_c("causal.c"))
+    with perfd.connect() as connection:
+        span = connection.call("Measure", pid=workload.pid)["span"]
+        connection.call("Causal", span=span, progress="job")
+
+        def job():
+            return connection.call("Candidates", span=span)["tags"][0]
+
+        workload.ask("open", "job")
+        assert job()["window"]
+        for command in ["close", "open"] * 40 + ["close"]:
+            workload.ask(command, "job")
+        job()
+        workload.ask("open", "job")
+        workload.ask("close", "job")
+        before = job()
+        workload.ask("spin", 30)
+        assert job() == before and (before["completions"], before["unpaired"]) == (1, 0)
+
+
 def test_one_process_has_one_causal_profile(perfd, perfctl, running):
     workload = running("barrier")
     with perfd.connect() as connection:
