@@ -154,7 +154,7 @@ int on_call_exit(void *arguments)
     return is_target(task) ? on_call(call_number(task)) : 0;
 }
 
-__noinline int count_ticks(const struct owner *owner, bool shared)
+__noinline int count_ticks(struct owner *owner, bool shared)
 {
     for (__u32 i = 0; owner && i < DELAY_DEPTH_MAX && i < owner->depth; i++) {
         __u32 tag = owner->windows[i].tag;
@@ -164,6 +164,10 @@ __noinline int count_ticks(const struct owner *owner, bool shared)
             continue;
         __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].ticks, 1);
         __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].shared_ticks, shared);
+        if (owner->windows[i].reentered) {
+            owner->windows[i].doubtful_ticks++;
+            __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].doubtful_ticks, 1);
+        }
     }
     return 0;
 }
@@ -171,7 +175,7 @@ __noinline int count_ticks(const struct owner *owner, bool shared)
 /* These two return whether the thread is in the candidate. */
 static __always_inline bool sample_windows(struct hit *hit, struct delayed_thread *thread)
 {
-    const struct owner *owner;
+    struct owner *owner;
     __u64 changed_ns;
 
     if (!thread_find(hit)) {

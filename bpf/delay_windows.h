@@ -18,6 +18,10 @@ struct open_window {
     __u64 start_ns; /* virtual */
     __u32 serial;   /* of the experiment in which it opened */
     __u32 tag;
+    /* One of its tag has opened since. Only its end tells recursion from an end that was skipped.
+     */
+    __u32 reentered;
+    __u32 doubtful_ticks;
 };
 
 /* The open windows of an OS thread or a Haskell thread, outermost first. */
@@ -86,6 +90,16 @@ __noinline int find_window(const struct owner *owner, __u32 tag, __u64 instance,
         if (i < owner->depth && owner->windows[i].tag == tag &&
             (any_instance || owner->windows[i].instance == instance))
             return i + 1;
+    }
+    return 0;
+}
+
+/* The place of the one that is least likely to end here. */
+__noinline int find_stalest_window(const struct owner *owner)
+{
+    for (int i = 0; owner && i < DELAY_DEPTH_MAX; i++) {
+        if (owner->windows[i].reentered)
+            return i;
     }
     return 0;
 }
@@ -257,13 +271,15 @@ static __noinline void count_progress(struct delayed_thread *thread,
 
 static __always_inline void open_window(struct owner *owner, const struct open_window *window)
 {
+    __u32 outer = find_window(owner, window->tag, 0, true);
     __u64 depth;
 
+    if (outer)
+        owner->windows[(outer - 1) % DELAY_DEPTH_MAX].reentered = true;
     if (window->instance && window->tag == progress_tag)
         bpf_map_update_elem(&crossings, &window->instance, window, BPF_ANY);
     if (owner->depth >= DELAY_DEPTH_MAX) {
-        /* Most likely it is one of this tag that has never ended here. */
-        __u32 place = (find_window(owner, window->tag, 0, true) ?: 1) - 1;
+        __u32 place = find_stalest_window(owner);
         __u32 tag = owner->windows[place % DELAY_DEPTH_MAX].tag;
 
         __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].unpaired, 1);
@@ -282,6 +298,9 @@ static __always_inline void close_window(struct owner *owner, struct open_window
     if (place) {
         *window = owner->windows[(place - 1) % DELAY_DEPTH_MAX];
         remove_window(owner, place - 1);
+        if (window->doubtful_ticks)
+            __sync_fetch_and_add(&tags[window->tag % DELAY_TAGS_MAX].doubtful_ticks,
+                                 -(__s64)window->doubtful_ticks);
         return;
     }
     __sync_fetch_and_add(&tags[window->tag % DELAY_TAGS_MAX].unpaired, 1);

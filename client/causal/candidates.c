@@ -11,6 +11,7 @@
 #define UNPAIRED_SHARE_MAX 0.05
 #define UNPAIRED_ALWAYS_ALLOWED 16
 #define SHARED_SHARE_MAX 0.5
+#define DOUBTFUL_SHARE_MAX 0.05
 
 static double by_ticks(const json_t *element, const void *context)
 {
@@ -42,6 +43,9 @@ static const char *refusal_of(const json_t *window)
     if (field_number(window, "unpaired") >
         UNPAIRED_ALWAYS_ALLOWED + UNPAIRED_SHARE_MAX * field_number(window, "completions"))
         return "it often ends on another thread or not at all, so what runs inside it is unknown";
+    if (field_number(window, "doubtful_ticks") > DOUBTFUL_SHARE_MAX * ticks)
+        return "some of its windows have not ended though later ones have, as when an exception "
+               "skips the end, so what runs inside it is unknown";
     if (field_number(window, "shared_ticks") > SHARED_SHARE_MAX * ticks)
         return "it runs on a capability that several Haskell threads share, and those cannot be "
                "delayed apart; give each busy thread its own, with +RTS -N and forkOn";

@@ -159,7 +159,7 @@ static void note_end_learnt(struct delays *delays, unsigned id)
     tag->end_lesson = bss->end_lessons + 1;
     __atomic_store_n(&bss->end_lessons, tag->end_lesson, __ATOMIC_RELEASE);
     if (!tag->completions)
-        tag->ticks = tag->shared_ticks = tag->unpaired = 0;
+        tag->ticks = tag->shared_ticks = tag->doubtful_ticks = tag->unpaired = 0;
 }
 
 void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context)

@@ -270,6 +270,7 @@ void experiments_write_candidates(struct writer *out, struct span *span)
         write_count(out, "unpaired", tag.unpaired);
         write_count(out, "ticks", tag.ticks);
         write_count(out, "shared_ticks", tag.shared_ticks);
+        write_count(out, "doubtful_ticks", tag.doubtful_ticks > 0 ? tag.doubtful_ticks : 0);
         write_close(out, '}');
     }
     write_close(out, ']');

@@ -34,11 +34,12 @@ struct delay_meaning {
 };
 
 struct delay_tag {
-    __u64 completions;  /* points, and windows' ends */
-    __u64 ticks;        /* at which a running thread was inside it */
-    __u64 shared_ticks; /* those of them on a capability that ran several Haskell threads */
-    __u64 unpaired;     /* ends on a thread that had not opened it, and starts given up on */
-    __u64 end_lesson;   /* the value of `end_lessons` when a text that ends it was last learnt */
+    __u64 completions;    /* points, and windows' ends */
+    __u64 ticks;          /* at which a running thread was inside it */
+    __u64 shared_ticks;   /* those of them on a capability that ran several Haskell threads */
+    __s64 doubtful_ticks; /* those of them in a reentered window that has not ended */
+    __u64 unpaired;       /* ends on a thread that had not opened it, and starts given up on */
+    __u64 end_lesson;     /* the value of `end_lessons` when a text that ends it was last learnt */
 };
 
 struct delay_address {

@@ -9,7 +9,7 @@ import pytest
 
 from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
-from harness.causal import arguments, begin, outcome
+from harness.causal import arguments, begin, outcome, until_noted
 from harness.daemon import either_kind_of_uprobe
 from harness.isolation import ALICE, BOB, as_user, connect_as
 from harness.terminal import Terminal
@@ -187,6 +187,12 @@ def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
         before = job()
         workload.ask("spin", 30)
         assert job() == before and (before["completions"], before["unpaired"]) == (1, 0)
+
+
+def test_a_window_that_sometimes_has_no_end_is_refused_and_recursion_is_not(perfctl, running):
+    ranking, _ = until_noted(perfctl, running("careless", units=(100, 100)), "skips the end")
+    assert "skips the end" in ranking["unavailable"]["leaky"]
+    assert ranking["unavailable"].get("nested", "too little data") == "too little data"
 
 
 def test_one_process_has_one_causal_profile(perfd, perfctl, running):
