@@ -61,6 +61,7 @@ void method_causal(struct client *client)
     asking->client = client;
     asking->request.span = span;
     asking->request.by_address = lines;
+    asking->request.by_root = client->peer.uid == 0;
     asking->request.done = on_started;
     memcpy(asking->request.progress, progress, strlen(progress) + 1);
     experiments_start(client->api->manager, &asking->request);

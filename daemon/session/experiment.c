@@ -76,7 +76,7 @@ bool experiments_are_on(const struct span *span)
     return span->observer && span->observer->destroy == destroy;
 }
 
-static int check_room(const struct manager *manager, const struct session *wanted,
+static int check_room(const struct manager *manager, const struct session *wanted, bool by_root,
                       struct failure *failure)
 {
     unsigned count = 0;
@@ -93,7 +93,7 @@ static int check_room(const struct manager *manager, const struct session *wante
             count += experiments_are_on(span);
         }
     }
-    if (count >= CAUSAL_PROFILES_MAX)
+    if (count >= (by_root ? CAUSAL_PROFILES_MAX : USER_CAUSAL_PROFILES_MAX))
         return failure_set(failure, -E2BIG, "%u causal profiles are under way, which is the limit",
                            count);
     return 0;
@@ -132,7 +132,7 @@ void experiments_start(struct manager *manager, struct causal_request *request)
     struct failure failure;
     struct causal *causal;
 
-    if (check_room(manager, session, &failure)) {
+    if (check_room(manager, session, request->by_root, &failure)) {
         request->done(request, &failure);
         return;
     }

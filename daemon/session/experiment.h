@@ -5,7 +5,8 @@
 #include "session/session.h"
 #include "support/writer.h"
 
-#define CAUSAL_PROFILES_MAX 4
+#define CAUSAL_PROFILES_MAX 6
+#define USER_CAUSAL_PROFILES_MAX 4       /* past this many, only root starts more */
 #define EXPERIMENT_NS_MAX 10000000000ULL /* of the settling, and as much again of the measuring */
 #define EXPERIMENT_ADDRESSES_MAX 1024
 
@@ -13,6 +14,7 @@ struct causal_request {
     struct span *span; /* with no observer */
     char progress[DELAY_TEXT_MAX];
     bool by_address;
+    bool by_root;
     /* Called once. Until then the request and its span must last. */
     void (*done)(struct causal_request *request, const struct failure *failure);
 };

@@ -233,6 +233,25 @@ def test_it_needs_the_right_to_ptrace(perfd, stage, launch):
     assert ("ptrace_scope" if restricted else "on purpose") in own.stderr
 
 
+@pytest.mark.service
+def test_users_cannot_take_all_the_profiles_from_root(perfd, stage, launch):
+    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if yama.exists() and int(yama.read_text()) > 0:
+        pytest.skip("kernel.yama.ptrace_scope lets no user start one")
+    program = stage.put("causal", build_c("causal.c"))
+
+    def start(connection):
+        span = connection.call("Measure", pid=launch(program, **as_user(ALICE)).pid)["span"]
+        connection.call("Causal", span=span, progress="round")
+
+    with connect_as(perfd, ALICE) as alice, perfd.connect() as root:
+        for connection, count in ((alice, 4), (root, 2)):
+            for _ in range(count):
+                start(connection)
+            with pytest.raises(VarlinkError, match="LimitReached"):
+                start(connection)
+
+
 @pytest.mark.parametrize("flags, rts", [([], ""), (["-threaded"], "-N2")], ids=["plain", "N2"])
 def test_haskell_threads_on_one_capability_are_refused(perfctl, launch, ghc, flags, rts):
     workload = launch(ghc.build("Causal.hs", *flags), *ghc.event_flags, "+RTS", *rts.split())
