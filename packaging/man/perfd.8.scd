@@ -170,7 +170,7 @@ _SOCKET_*.state*
 :  8 (4 for users), of 512 processes each
 :  refused
 |  causal profiles at once
-:  4, and 1 of a process
+:  6 (4 for users), and 1 of a process
 :  refused
 |  samples not yet read
 :  32 MiB per profile
