@@ -18,7 +18,8 @@ struct command {
     const char *operands;  /* what help calls them; NULL if it takes none */
     bool process_optional; /* it needs none of OPTIONS_PROCESS, though it takes them */
     bool takes_files;      /* its operands are files, and options may stand among them */
-    const char *help[OPTION_COUNT];            /* where an option means something else than usual */
+    const char *help[OPTION_COUNT];    /* where an option means something else than usual */
+    const char *why_not[OPTION_COUNT]; /* where a user may well expect it to take the option */
     int (*run)(const struct options *options); /* returns the exit status */
 };
 

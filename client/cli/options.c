@@ -256,6 +256,9 @@ static int parse_option(struct options *options, char **arguments)
         text_say("unknown option '%s'", *arguments);
     else if (!(bit & OPTIONS_GLOBAL) && !command)
         text_say("%s belongs after the command", spec->name);
+    else if (!(bit & OPTIONS_GLOBAL) && command->why_not[spec - option_specs])
+        text_say("%s does not take %s: %s", command->name, spec->name,
+                 command->why_not[spec - option_specs]);
     else if (!(bit & OPTIONS_GLOBAL) && !(bit & command->options))
         text_say("%s does not take %s", command->name, spec->name);
     else if (!spec->value && value)
