@@ -29,6 +29,9 @@ static inline const json_t *conduct_progress(const struct conduct *conduct)
     return json_array_get(json_object_get(conduct->seen, "tags"), 0);
 }
 
+/* Why some of the windows that the process is traced with are missing; or NULL. */
+const char *conduct_unseen_windows(const struct conduct *conduct);
+
 /* If not, it says what is wrong with what the survey has found. */
 bool conduct_can_experiment(const struct conduct *conduct);
 

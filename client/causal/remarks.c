@@ -24,6 +24,17 @@ static double cpu_per_completion_ns(const json_t *seen)
     return completions ? (field_number(seen, "ticks") + 1) * DELAY_TICK_NS / completions : INFINITY;
 }
 
+const char *conduct_unseen_windows(const struct conduct *conduct)
+{
+    const json_t *process = json_object_get(conduct->opened, "process");
+
+    if (!json_array_size(json_object_get(process, "functions")) &&
+        !json_array_size(json_object_get(process, "usdt")))
+        return NULL;
+    return "a causal profile does not see the windows of --func and --usdt that this process is "
+           "traced with, only those of markers";
+}
+
 void conduct_add_notes(const struct conduct *conduct)
 {
     const struct study *study = conduct->study;
@@ -60,6 +71,8 @@ void conduct_add_notes(const struct conduct *conduct)
                     "a window or point ends every %s of CPU time; at that rate probes and wake-ups "
                     "are much of the work, and the gains can be far off",
                     units_time(cpu_per_completion_ns(conduct->seen)).text);
+    if (conduct_unseen_windows(conduct))
+        report_note(remarks, "%s", conduct_unseen_windows(conduct));
     if (field_true(conduct->seen, "tags_missed"))
         report_note(remarks, "there are too many tags, and the later ones were not tried");
     if (field_true(conduct->seen, "threads_missed"))

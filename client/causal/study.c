@@ -303,6 +303,8 @@ static bool start(struct conduct *conduct, const struct options *options)
     text_say("slowing %s on purpose for %s, to see what would speed it up; Ctrl-C stops and "
              "reports",
              study->subject, units_time((double)options->duration_ns).text);
+    if (conduct_unseen_windows(conduct))
+        text_say("%s", conduct_unseen_windows(conduct));
     return true;
 }
 

@@ -13,6 +13,9 @@
 
 #define DURATION_NS_MAX (3600 * NS_PER_SECOND)
 
+static const char only_markers[] =
+    "it sees only the windows of markers. Mark the code, or mark only the progress and use --lines";
+
 static bool are_consistent(const struct options *options, const char *tag)
 {
     if (!tag)
@@ -93,5 +96,6 @@ const struct command command_causal = {
                    "With no daemon running, a private one is started.",
     .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTION(ENABLE_GHC_EVENTS) | OPTION(PROGRESS) |
                OPTION(LATENCY) | OPTION(LINES) | OPTION(OUTPUT) | OPTION(JSON),
+    .why_not = {[OPTION_FUNC] = only_markers, [OPTION_USDT] = only_markers},
     .run = run,
 };
