@@ -17,7 +17,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile bool by_address;
 
 __u64 all_ticks;
-__u64 lost_ticks; /* for want of room among the addresses */
+__u64 collector_ticks; /* while a collection stops several capabilities */
+__u64 lost_ticks;      /* for want of room among the addresses */
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -228,6 +229,8 @@ int on_tick(void *context)
     chosen = by_address ? sample_address(hit.task, thread) : sample_windows(&hit, thread);
     thread->unsampled_ns = 0;
     __sync_fetch_and_add(&all_ticks, 1);
+    if (READ_ONCE(collector) && capabilities_seen > 1)
+        __sync_fetch_and_add(&collector_ticks, 1);
     if (!is_delaying(thread, now_ns))
         return 0;
 

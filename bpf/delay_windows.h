@@ -10,6 +10,7 @@
 #define HASH_PRIME 0x100000001b3ULL
 
 __u32 progress_tag;
+__u64 capabilities_seen;
 __u64 end_lessons; /* how many texts perfd has said to end a window */
 struct delay_tag tags[DELAY_TAGS_MAX];
 
@@ -167,7 +168,8 @@ static __noinline __u64 note_capability(const struct hit *hit, const struct dela
         return 0;
     capability = bpf_map_lookup_elem(&capabilities, &key);
     if (!capability) {
-        bpf_map_update_elem(&capabilities, &key, &first, BPF_NOEXIST);
+        if (bpf_map_update_elem(&capabilities, &key, &first, BPF_NOEXIST) == 0)
+            __sync_fetch_and_add(&capabilities_seen, 1);
         return 0;
     }
     if (capability->owner != first.owner)

@@ -11,6 +11,7 @@
 
 #define FORGIVEN_SHARE_MAX 0.1
 #define THROTTLED_SHARE_MAX 0.05
+#define COLLECTOR_SHARE_MAX 0.1 /* the error is about half of the share */
 #define COMPLETION_NS_MIN 50000
 
 static double cpu_per_completion_ns(const json_t *seen)
@@ -22,6 +23,11 @@ static double cpu_per_completion_ns(const json_t *seen)
     json_array_foreach(json_object_get(seen, "tags"), i, tag)
         completions += field_number(tag, "completions");
     return completions ? (field_number(seen, "ticks") + 1) * DELAY_TICK_NS / completions : INFINITY;
+}
+
+static double collector_share(const json_t *seen)
+{
+    return field_number(seen, "collector_ticks") / fmax(1, field_number(seen, "ticks"));
 }
 
 const char *conduct_unseen_windows(const struct conduct *conduct)
@@ -66,6 +72,12 @@ void conduct_add_notes(const struct conduct *conduct)
         !field_true(conduct->seen, "realtime_marked"))
         report_note(remarks, "real-time threads are never delayed; the gains are too high if the "
                              "others depend on them");
+    if (collector_share(conduct->seen) > COLLECTOR_SHARE_MAX)
+        report_note(remarks,
+                    "collections take %s of the CPU time; each stops all capabilities together, "
+                    "which undoes their delays, so the gains can be far too low. A larger +RTS -A "
+                    "makes them rarer",
+                    units_share(collector_share(conduct->seen)).text);
     if (cpu_per_completion_ns(conduct->seen) < COMPLETION_NS_MIN)
         report_note(remarks,
                     "a window or point ends every %s of CPU time; at that rate probes and wake-ups "

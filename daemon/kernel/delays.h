@@ -10,6 +10,7 @@ struct delays;
 struct delays_health {
     uint64_t ticks;
     uint64_t lost_ticks;
+    uint64_t collector_ticks;
     bool program_replaced;
     bool threads_missed;
     bool realtime_spared;

@@ -273,3 +273,17 @@ def test_haskell_threads_on_one_capability_are_refused(perfctl, launch, ghc, fla
     assert ranking["candidates"] == [] and set(ranking["unavailable"]) == {"long", "short"}
     assert all("cannot be delayed apart" in reason for reason in ranking["unavailable"].values())
     assert "is Haskell" in perfctl(*arguments(workload, "--lines"), status=1).stderr
+
+
+def test_frequent_collections_are_noted_if_they_stop_several_capabilities(perfctl, launch, ghc):
+    def started(capabilities):
+        workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-A32k",
+                          capabilities)
+        workload.ask("start", "barrier", 300, 200)
+        return workload
+
+    workload = started("-N2")
+    until_noted(perfctl, workload, "collections take")
+    workload.kill()
+    ranking, _ = until_noted(perfctl, started("-N1"), "cannot be delayed apart")
+    assert "collections take" not in " ".join(ranking["notes"])
