@@ -17,6 +17,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile bool by_address;
 
 __u64 all_ticks;
+__u64 crowded_ns;      /* for which its threads waited for a CPU that other processes had */
 __u64 collector_ticks; /* while a collection stops several capabilities */
 __u64 lost_ticks;      /* for want of room among the addresses */
 
@@ -376,7 +377,8 @@ static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu,
 }
 
 /* A CPU is handed on as a lock is, which keeps the result true with more threads than CPUs. */
-static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu, __u64 now_ns)
+static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu, __u64 now_ns,
+                                      bool after_other)
 {
     struct delayed_thread *thread = thread_of(task);
     __u64 ready_ns;
@@ -384,6 +386,9 @@ static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu,
     if (!thread || thread->busy)
         return;
     ready_ns = take_cpu(thread, now_ns);
+    if (after_other && ready_ns)
+        __sync_fetch_and_add(&crowded_ns,
+                             lesser(less(now_ns, ready_ns), less(now_ns, cpu->left.time_ns)));
     if (cpu->left.serial == thread->serial && ready_ns < cpu->left.time_ns)
         inherit(thread, cpu->left.paid_ns, ready_ns, cpu->left.time_ns);
 }
@@ -402,6 +407,6 @@ int on_cpu_switch(__u64 *arguments)
     if (is_target(from))
         leave_cpu(from, cpu, now_ns);
     if (is_target(to))
-        enter_cpu(to, cpu, now_ns);
+        enter_cpu(to, cpu, now_ns, from->pid && !is_target(from));
     return 0;
 }

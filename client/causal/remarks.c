@@ -12,6 +12,7 @@
 #define FORGIVEN_SHARE_MAX 0.1
 #define THROTTLED_SHARE_MAX 0.05
 #define COLLECTOR_SHARE_MAX 0.1 /* the error is about half of the share */
+#define CROWDED_SHARE_MAX 0.2
 #define COMPLETION_NS_MIN 50000
 
 static double cpu_per_completion_ns(const json_t *seen)
@@ -28,6 +29,13 @@ static double cpu_per_completion_ns(const json_t *seen)
 static double collector_share(const json_t *seen)
 {
     return field_number(seen, "collector_ticks") / fmax(1, field_number(seen, "ticks"));
+}
+
+static double crowded_share(const json_t *seen)
+{
+    double crowded_ns = field_number(seen, "crowded_ns");
+
+    return crowded_ns / (crowded_ns + (field_number(seen, "ticks") + 1) * DELAY_TICK_NS);
 }
 
 const char *conduct_unseen_windows(const struct conduct *conduct)
@@ -63,6 +71,11 @@ void conduct_add_notes(const struct conduct *conduct)
     if (conduct->forgiven_ns > FORGIVEN_SHARE_MAX * (double)study->delay_ns)
         report_note(remarks, "there was no idle CPU on which to lengthen waits for timers and "
                              "input; the gains are too high if those hold the program up");
+    if (crowded_share(conduct->seen) > CROWDED_SHARE_MAX)
+        report_note(remarks,
+                    "other processes compete for the CPUs, and its threads waited for those %s of "
+                    "the time that they could run; the gains can be far off",
+                    units_share(crowded_share(conduct->seen)).text);
     if (conduct->throttled > THROTTLED_SHARE_MAX * (double)study->trial_count)
         report_note(remarks,
                     "the program ran into its cgroup's CPU quota in %u experiment%s; pauses use "

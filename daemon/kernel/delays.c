@@ -236,6 +236,7 @@ struct delays_health delays_health(const struct delays *delays)
     return (struct delays_health){.ticks = bss->all_ticks,
                                   .lost_ticks = bss->lost_ticks,
                                   .collector_ticks = bss->collector_ticks,
+                                  .crowded_ns = bss->crowded_ns,
                                   .program_replaced = bss->program_replaced,
                                   .threads_missed = bss->threads_missed,
                                   .realtime_spared = bss->realtime_spared,

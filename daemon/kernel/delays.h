@@ -11,6 +11,7 @@ struct delays_health {
     uint64_t ticks;
     uint64_t lost_ticks;
     uint64_t collector_ticks;
+    uint64_t crowded_ns;
     bool program_replaced;
     bool threads_missed;
     bool realtime_spared;

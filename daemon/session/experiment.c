@@ -280,6 +280,7 @@ void experiments_write_candidates(struct writer *out, struct span *span)
     write_count(out, "ticks", health.ticks);
     write_count(out, "lost_ticks", health.lost_ticks);
     write_count(out, "collector_ticks", health.collector_ticks);
+    write_count(out, "crowded_ns", health.crowded_ns);
     write_bool(out, "tags_missed", causal->tags_missed);
     write_bool(out, "threads_missed", health.threads_missed);
     write_bool(out, "realtime_spared", health.realtime_spared);

@@ -1,4 +1,4 @@
-"""The pauses of a causal profile beside the scheduler: real-time threads, quotas and exits."""
+"""The pauses of a causal profile beside the scheduler: real-time tasks, rivals, quotas, exits."""
 
 import os
 import resource
@@ -151,3 +151,11 @@ def test_a_cpu_quota_is_noted(half_a_cpu, perfctl, launch):
     workload, _ = start(launch, "barrier", 300, 200)
     half_a_cpu.write_text(str(workload.pid))
     until_noted(perfctl, workload, "CPU quota")
+
+
+def test_other_processes_on_its_cpu_are_noted(perfctl, launch):
+    for _ in range(2):
+        workload, threads = start(launch, "barrier", 300, 200)
+        for tid in threads:
+            os.sched_setaffinity(tid, CPUS[:1])
+    until_noted(perfctl, workload, "other processes compete")
