@@ -10,6 +10,7 @@ import pytest
 
 from harness import causal
 from harness.build import WORKLOADS, build_c
+from harness.quiet import again_if_disturbed
 
 pytestmark = [pytest.mark.alone,
               pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")]
@@ -18,8 +19,9 @@ SECONDS = 4
 TOLERANCE = 0.12
 
 
-def profile(perfctl, workload, *more, measure=("--progress", "round")):
-    return perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", SECONDS, *more)
+def profile(perfd, workload, *more, measure=("--progress", "round")):
+    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", SECONDS,
+                              *more)
 
 
 def check(ranking, workload, shape, names=None, **options):
@@ -36,30 +38,34 @@ def check(ranking, workload, shape, names=None, **options):
 
 @pytest.mark.parametrize("shape", ["barrier", "pipeline", "lock", "crowd", "spawn", "pool",
                                    "ticking"])
-def test_windows(perfctl, launch, shape):
+@again_if_disturbed
+def test_windows(perfd, launch, shape):
     workload = causal.start(launch(build_c("causal.c")), shape)
-    check(profile(perfctl, workload), workload, shape)
+    check(profile(perfd, workload), workload, shape)
     assert workload.ask("time", 0)["surprises"] == 0
 
 
-def test_a_long_queue_lends_no_progress(perfctl, launch):
+@again_if_disturbed
+def test_a_long_queue_lends_no_progress(perfd, launch):
     """It holds more than one experiment takes, and would make all of the slow stage seem a gain."""
     workload = causal.start(launch(build_c("causal.c", "-DQUEUE_SLOTS=100")), "pipeline")
-    ranking = profile(perfctl, workload)
+    ranking = profile(perfd, workload)
     assert causal.curves(ranking)["slow"][1.0] == pytest.approx(0.5, abs=0.15), ranking
 
 
-def test_a_sleep_is_delayed_too(perfctl, launch):
+@again_if_disturbed
+def test_a_sleep_is_delayed_too(perfd, launch):
     """Otherwise the reader would seem to keep up with any speed."""
     workload = causal.start(launch(build_c("causal.c")), "reading")
-    gain = causal.curves(profile(perfctl, workload))["slow"][1.0]
+    gain = causal.curves(profile(perfd, workload))["slow"][1.0]
     assert gain == pytest.approx(causal.real_gain(workload, causal.SHAPES["reading"], "slow", 1.0,
                                                   milliseconds=70), abs=0.2)
 
 
-def test_latency(perfctl, launch, tmp_path):
+@again_if_disturbed
+def test_latency(perfd, launch, tmp_path):
     workload = causal.start(launch(build_c("causal.c")), "request")
-    ranking = profile(perfctl, workload, "-o", tmp_path / "profile.coz",
+    ranking = profile(perfd, workload, "-o", tmp_path / "profile.coz",
                       measure=("--latency", "request"))
     check(ranking, workload, "request", measure="latency_ns")
     own = workload.ask("time", 300)
@@ -69,10 +75,11 @@ def test_latency(perfctl, launch, tmp_path):
 
 
 @pytest.mark.parametrize("shape, dwarf", [("pipeline", 4), ("lock", 5)])
-def test_lines(perfctl, launch, tmp_path, shape, dwarf):
+@again_if_disturbed
+def test_lines(perfd, launch, tmp_path, shape, dwarf):
     workload = causal.start(launch(build_c("causal.c", "-DWITHOUT_WINDOWS", f"-gdwarf-{dwarf}")),
                             shape)
-    ranking = profile(perfctl, workload, "--lines", "-o", tmp_path / "profile.coz")
+    ranking = profile(perfd, workload, "--lines", "-o", tmp_path / "profile.coz")
     lines = [f"{WORKLOADS / 'causal.c'}:{line}" for line in causal.work_lines()]
     check(ranking, workload, shape, dict(zip(causal.SHAPES[shape], lines)))
 
@@ -83,11 +90,13 @@ def test_lines(perfctl, launch, tmp_path, shape, dwarf):
                                                               abs=TOLERANCE)
 
 
-def test_haskell_on_two_capabilities(perfctl, launch, ghc):
+@again_if_disturbed
+def test_haskell_on_two_capabilities(perfd, launch, ghc):
     workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
-    check(profile(perfctl, causal.start(workload, "barrier")), workload, "barrier")
+    check(profile(perfd, causal.start(workload, "barrier")), workload, "barrier")
 
 
+@again_if_disturbed
 def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch):
     workload = launch(build_c("causal.c"))
     workload.ask("start", "loner", 900, 100)
@@ -98,10 +107,11 @@ def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch):
     assert "a busy thread could not be delayed" in text
 
 
-def test_the_latency_of_a_window_that_ends_on_another_thread(perfctl, launch, ghc):
+@again_if_disturbed
+def test_the_latency_of_a_window_that_ends_on_another_thread(perfd, launch, ghc):
     workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
     workload.ask("start", "handover", 3000, 1000)
-    ranking = profile(perfctl, workload, measure=("--latency", "job"))
+    ranking = profile(perfd, workload, measure=("--latency", "job"))
     assert "ends on another thread" in ranking["unavailable"]["job"]
     curves = causal.curves(ranking)
     assert list(curves) == ["long", "short"]
