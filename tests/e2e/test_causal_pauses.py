@@ -28,6 +28,15 @@ def real_time():
 
 
 @pytest.fixture
+def second_cpu_idle(perfd):
+    """Keeps the test and perfd off it, since a pause is cut short for any task that waits."""
+    for pid in (0, perfd.pid):
+        os.sched_setaffinity(pid, CPUS[:1])
+    yield
+    os.sched_setaffinity(0, CPUS)
+
+
+@pytest.fixture
 def half_a_cpu():
     """The file by which a process joins a cgroup with that quota, below the test's own."""
     own = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
@@ -75,10 +84,9 @@ def wait_for_delay(connection, span, delay_ns):
 
 
 @two_cpus
-def test_a_real_time_thread_is_not_spun_into_its_limit(real_time, perfd, launch):
+def test_a_real_time_thread_is_not_spun_into_its_limit(real_time, second_cpu_idle, perfd, launch):
     """Past RLIMIT_RTTIME without a sleep, the kernel kills the process."""
-    workload, (long, _, sleeper) = start(launch, "ticking", 300, 200)
-    os.sched_setaffinity(long, CPUS[:1])
+    workload, (_, _, sleeper) = start(launch, "ticking", 300, 200)
     os.sched_setaffinity(sleeper, CPUS[1:2])
     resource.prlimit(workload.pid, resource.RLIMIT_RTTIME, (50_000, 50_000))
     with perfd.connect() as connection:
@@ -129,9 +137,11 @@ def test_a_pause_gives_way_to_a_real_time_task(real_time, perfd, launch):
     assert late_ns < 1 * MS
 
 
-def test_a_killed_process_pays_no_debts(perfd, launch):
+@two_cpus
+def test_a_killed_process_pays_no_debts(second_cpu_idle, perfd, launch):
     """Its main thread sleeps while the delay grows, and would spin for 100 ms as it is woken."""
     workload, _ = start(launch, "barrier", 300, 200)
+    os.sched_setaffinity(workload.pid, CPUS[1:2])
 
     def main_cpu_ns():
         return int(Path(f"/proc/{workload.pid}/schedstat").read_text().split()[0])
