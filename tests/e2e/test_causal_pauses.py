@@ -86,16 +86,15 @@ def wait_for_delay(connection, span, delay_ns):
 @two_cpus
 def test_a_real_time_thread_is_not_spun_into_its_limit(real_time, second_cpu_idle, perfd, launch):
     """Past RLIMIT_RTTIME without a sleep, the kernel kills the process."""
-    workload, (_, _, sleeper) = start(launch, "ticking", 300, 200)
-    os.sched_setaffinity(sleeper, CPUS[1:2])
-    resource.prlimit(workload.pid, resource.RLIMIT_RTTIME, (50_000, 50_000))
+    workload, _ = start(launch, "barrier", 300, 200)
+    os.sched_setaffinity(workload.pid, CPUS[1:2])
+    resource.prlimit(workload.pid, resource.RLIMIT_RTTIME, (30_000, 30_000))
     with perfd.connect() as connection:
         span = hold_back(connection, workload, "long")
-        os.sched_setscheduler(sleeper, *FIFO)
-        wait_until(lambda: workload.process.poll() is not None or
-                   connection.call("Outcome", span=span)["delay_ns"] > 500 * MS, "the delay")
-    assert workload.process.poll() is None
-    assert workload.ask("time", 0)["surprises"] == 0
+        os.sched_setscheduler(workload.pid, *FIFO)
+        for _ in range(4):
+            wait_for_delay(connection, span, 60 * MS)
+            assert workload.ask("time", 0)["surprises"] == 0
 
 
 def test_a_real_time_thread_without_markers_is_noted(real_time, perfctl, launch):
