@@ -17,7 +17,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 const volatile bool by_address;
 
 __u64 all_ticks;
-__u64 lost_ticks; /* for want of room among the addresses */
+__u64 crowded_ns;      /* for which its threads waited for a CPU that other processes had */
+__u64 collector_ticks; /* while a collection stops several capabilities */
+__u64 lost_ticks;      /* for want of room among the addresses */
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -154,7 +156,7 @@ int on_call_exit(void *arguments)
     return is_target(task) ? on_call(call_number(task)) : 0;
 }
 
-__noinline int count_ticks(const struct owner *owner, bool shared)
+__noinline int count_ticks(struct owner *owner, bool shared)
 {
     for (__u32 i = 0; owner && i < DELAY_DEPTH_MAX && i < owner->depth; i++) {
         __u32 tag = owner->windows[i].tag;
@@ -164,6 +166,10 @@ __noinline int count_ticks(const struct owner *owner, bool shared)
             continue;
         __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].ticks, 1);
         __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].shared_ticks, shared);
+        if (owner->windows[i].reentered) {
+            owner->windows[i].doubtful_ticks++;
+            __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].doubtful_ticks, 1);
+        }
     }
     return 0;
 }
@@ -171,7 +177,7 @@ __noinline int count_ticks(const struct owner *owner, bool shared)
 /* These two return whether the thread is in the candidate. */
 static __always_inline bool sample_windows(struct hit *hit, struct delayed_thread *thread)
 {
-    const struct owner *owner;
+    struct owner *owner;
     __u64 changed_ns;
 
     if (!thread_find(hit)) {
@@ -224,6 +230,8 @@ int on_tick(void *context)
     chosen = by_address ? sample_address(hit.task, thread) : sample_windows(&hit, thread);
     thread->unsampled_ns = 0;
     __sync_fetch_and_add(&all_ticks, 1);
+    if (READ_ONCE(collector) && capabilities_seen > 1)
+        __sync_fetch_and_add(&collector_ticks, 1);
     if (!is_delaying(thread, now_ns))
         return 0;
 
@@ -330,6 +338,21 @@ int on_new_thread(__u64 *arguments)
     return on_wake((struct task_struct *)arguments[0]);
 }
 
+struct cfs_rq___causal {
+    int throttle_count;
+} CORE;
+
+/* Whether its cgroup, or one above that, has used up its CPU quota. */
+static __always_inline bool is_throttled(struct task_struct *task)
+{
+    struct cfs_rq___causal *queue = NULL;
+
+    if (!bpf_core_field_exists(queue->throttle_count))
+        return false;
+    queue = (struct cfs_rq___causal *)task->se.cfs_rq;
+    return queue->throttle_count > 0;
+}
+
 static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu, __u64 now_ns)
 {
     struct delayed_thread *thread = thread_of(task);
@@ -342,6 +365,8 @@ static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu,
         forgive_sleep(thread);
         thread->on_cpu = false;
     }
+    if (is_throttled(task) && is_delaying(thread, now_ns))
+        __sync_fetch_and_add(&outcome_of(thread)->throttles, 1);
     cpu->left = (struct delay_receipt){thread->serial, thread->paid_ns, now_ns};
     if (TASK_FIELD(task, __state) & TASK_DEAD) {
         __u64 owner = task_id(task);
@@ -352,7 +377,8 @@ static __always_inline void leave_cpu(struct task_struct *task, struct cpu *cpu,
 }
 
 /* A CPU is handed on as a lock is, which keeps the result true with more threads than CPUs. */
-static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu, __u64 now_ns)
+static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu, __u64 now_ns,
+                                      bool after_other)
 {
     struct delayed_thread *thread = thread_of(task);
     __u64 ready_ns;
@@ -360,6 +386,9 @@ static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu,
     if (!thread || thread->busy)
         return;
     ready_ns = take_cpu(thread, now_ns);
+    if (after_other && ready_ns)
+        __sync_fetch_and_add(&crowded_ns,
+                             lesser(less(now_ns, ready_ns), less(now_ns, cpu->left.time_ns)));
     if (cpu->left.serial == thread->serial && ready_ns < cpu->left.time_ns)
         inherit(thread, cpu->left.paid_ns, ready_ns, cpu->left.time_ns);
 }
@@ -378,6 +407,6 @@ int on_cpu_switch(__u64 *arguments)
     if (is_target(from))
         leave_cpu(from, cpu, now_ns);
     if (is_target(to))
-        enter_cpu(to, cpu, now_ns);
+        enter_cpu(to, cpu, now_ns, from->pid && !is_target(from));
     return 0;
 }

@@ -10,6 +10,8 @@
 #define HASH_PRIME 0x100000001b3ULL
 
 __u32 progress_tag;
+__u64 capabilities_seen;
+__u64 end_lessons; /* how many texts perfd has said to end a window */
 struct delay_tag tags[DELAY_TAGS_MAX];
 
 struct open_window {
@@ -17,11 +19,16 @@ struct open_window {
     __u64 start_ns; /* virtual */
     __u32 serial;   /* of the experiment in which it opened */
     __u32 tag;
+    /* One of its tag has opened since. Only its end tells recursion from an end that was skipped.
+     */
+    __u32 reentered;
+    __u32 doubtful_ticks;
 };
 
 /* The open windows of an OS thread or a Haskell thread, outermost first. */
 struct owner {
-    __u64 epoch; /* the process's; in another, markers have gone unseen */
+    __u64 epoch;       /* the process's; in another, markers have gone unseen */
+    __u64 end_lessons; /* that it has taken into account */
     __u64 depth;
     struct open_window windows[DELAY_DEPTH_MAX];
 };
@@ -77,22 +84,6 @@ static __always_inline __u64 owner_key(const struct hit *hit)
     return running ? running | HASKELL_OWNER : hit->thread->tid;
 }
 
-static __noinline struct owner *owner_of(const struct hit *hit, bool add)
-{
-    __u64 key = owner_key(hit);
-    struct owner *owner = bpf_map_lookup_elem(&owners, &key);
-
-    if (!owner && add) {
-        bpf_map_update_elem(&owners, &key, &new_owner, BPF_NOEXIST);
-        owner = bpf_map_lookup_elem(&owners, &key);
-    }
-    if (owner && owner->epoch != hit->process->epoch) {
-        owner->epoch = hit->process->epoch;
-        owner->depth = 0;
-    }
-    return owner;
-}
-
 /* The place of the innermost such window plus one, or 0. Global, so that it is verified once. */
 __noinline int find_window(const struct owner *owner, __u32 tag, __u64 instance, bool any_instance)
 {
@@ -100,6 +91,16 @@ __noinline int find_window(const struct owner *owner, __u32 tag, __u64 instance,
         if (i < owner->depth && owner->windows[i].tag == tag &&
             (any_instance || owner->windows[i].instance == instance))
             return i + 1;
+    }
+    return 0;
+}
+
+/* The place of the one that is least likely to end here. */
+__noinline int find_stalest_window(const struct owner *owner)
+{
+    for (int i = 0; owner && i < DELAY_DEPTH_MAX; i++) {
+        if (owner->windows[i].reentered)
+            return i;
     }
     return 0;
 }
@@ -114,6 +115,40 @@ __noinline int remove_window(struct owner *owner, __u32 place)
     }
     owner->depth--;
     return 0;
+}
+
+/* A window that opened before the text of its end was known may have ended unseen. */
+__noinline int forget_doubtful_windows(struct owner *owner)
+{
+    __u64 lessons = READ_ONCE(end_lessons);
+
+    if (!owner)
+        return 0;
+    for (int i = DELAY_DEPTH_MAX - 1; i >= 0; i--) {
+        if (i < owner->depth &&
+            tags[owner->windows[i].tag % DELAY_TAGS_MAX].end_lesson > owner->end_lessons)
+            remove_window(owner, i);
+    }
+    owner->end_lessons = lessons;
+    return 0;
+}
+
+static __noinline struct owner *owner_of(const struct hit *hit, bool add)
+{
+    __u64 key = owner_key(hit);
+    struct owner *owner = bpf_map_lookup_elem(&owners, &key);
+
+    if (!owner && add) {
+        bpf_map_update_elem(&owners, &key, &new_owner, BPF_NOEXIST);
+        owner = bpf_map_lookup_elem(&owners, &key);
+    }
+    if (owner && owner->epoch != hit->process->epoch) {
+        owner->epoch = hit->process->epoch;
+        owner->depth = 0;
+    }
+    if (owner && owner->end_lessons != READ_ONCE(end_lessons))
+        forget_doubtful_windows(owner);
+    return owner;
 }
 
 static __always_inline void note_candidate(struct delayed_thread *thread, const struct owner *owner)
@@ -133,7 +168,8 @@ static __noinline __u64 note_capability(const struct hit *hit, const struct dela
         return 0;
     capability = bpf_map_lookup_elem(&capabilities, &key);
     if (!capability) {
-        bpf_map_update_elem(&capabilities, &key, &first, BPF_NOEXIST);
+        if (bpf_map_update_elem(&capabilities, &key, &first, BPF_NOEXIST) == 0)
+            __sync_fetch_and_add(&capabilities_seen, 1);
         return 0;
     }
     if (capability->owner != first.owner)
@@ -237,13 +273,15 @@ static __noinline void count_progress(struct delayed_thread *thread,
 
 static __always_inline void open_window(struct owner *owner, const struct open_window *window)
 {
+    __u32 outer = find_window(owner, window->tag, 0, true);
     __u64 depth;
 
+    if (outer)
+        owner->windows[(outer - 1) % DELAY_DEPTH_MAX].reentered = true;
     if (window->instance && window->tag == progress_tag)
         bpf_map_update_elem(&crossings, &window->instance, window, BPF_ANY);
     if (owner->depth >= DELAY_DEPTH_MAX) {
-        /* Most likely it is one of this tag that has never ended here. */
-        __u32 place = (find_window(owner, window->tag, 0, true) ?: 1) - 1;
+        __u32 place = find_stalest_window(owner);
         __u32 tag = owner->windows[place % DELAY_DEPTH_MAX].tag;
 
         __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].unpaired, 1);
@@ -262,6 +300,9 @@ static __always_inline void close_window(struct owner *owner, struct open_window
     if (place) {
         *window = owner->windows[(place - 1) % DELAY_DEPTH_MAX];
         remove_window(owner, place - 1);
+        if (window->doubtful_ticks)
+            __sync_fetch_and_add(&tags[window->tag % DELAY_TAGS_MAX].doubtful_ticks,
+                                 -(__s64)window->doubtful_ticks);
         return;
     }
     __sync_fetch_and_add(&tags[window->tag % DELAY_TAGS_MAX].unpaired, 1);

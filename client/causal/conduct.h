@@ -17,8 +17,8 @@ struct conduct {
     unsigned short seed[3];
     bool haskell;
     bool over;
-    bool broken; /* the connection */
-    unsigned stalled, blind;
+    bool broken;                        /* the connection */
+    unsigned stalled, blind, throttled; /* experiments */
     double forgiven_ns;
     double outside_wakes, progress; /* in the baselines */
 };
@@ -28,6 +28,9 @@ static inline const json_t *conduct_progress(const struct conduct *conduct)
 {
     return json_array_get(json_object_get(conduct->seen, "tags"), 0);
 }
+
+/* Why some of the windows that the process is traced with are missing; or NULL. */
+const char *conduct_unseen_windows(const struct conduct *conduct);
 
 /* If not, it says what is wrong with what the survey has found. */
 bool conduct_can_experiment(const struct conduct *conduct);

@@ -10,6 +10,9 @@
 #include "support/text.h"
 
 #define FORGIVEN_SHARE_MAX 0.1
+#define THROTTLED_SHARE_MAX 0.05
+#define COLLECTOR_SHARE_MAX 0.1 /* the error is about half of the share */
+#define CROWDED_SHARE_MAX 0.2
 #define COMPLETION_NS_MIN 50000
 
 static double cpu_per_completion_ns(const json_t *seen)
@@ -21,6 +24,29 @@ static double cpu_per_completion_ns(const json_t *seen)
     json_array_foreach(json_object_get(seen, "tags"), i, tag)
         completions += field_number(tag, "completions");
     return completions ? (field_number(seen, "ticks") + 1) * DELAY_TICK_NS / completions : INFINITY;
+}
+
+static double collector_share(const json_t *seen)
+{
+    return field_number(seen, "collector_ticks") / fmax(1, field_number(seen, "ticks"));
+}
+
+static double crowded_share(const json_t *seen)
+{
+    double crowded_ns = field_number(seen, "crowded_ns");
+
+    return crowded_ns / (crowded_ns + (field_number(seen, "ticks") + 1) * DELAY_TICK_NS);
+}
+
+const char *conduct_unseen_windows(const struct conduct *conduct)
+{
+    const json_t *process = json_object_get(conduct->opened, "process");
+
+    if (!json_array_size(json_object_get(process, "functions")) &&
+        !json_array_size(json_object_get(process, "usdt")))
+        return NULL;
+    return "a causal profile does not see the windows of --func and --usdt that this process is "
+           "traced with, only those of markers";
 }
 
 void conduct_add_notes(const struct conduct *conduct)
@@ -45,11 +71,33 @@ void conduct_add_notes(const struct conduct *conduct)
     if (conduct->forgiven_ns > FORGIVEN_SHARE_MAX * (double)study->delay_ns)
         report_note(remarks, "there was no idle CPU on which to lengthen waits for timers and "
                              "input; the gains are too high if those hold the program up");
+    if (crowded_share(conduct->seen) > CROWDED_SHARE_MAX)
+        report_note(remarks,
+                    "other processes compete for the CPUs, and its threads waited for those %s of "
+                    "the time that they could run; the gains can be far off",
+                    units_share(crowded_share(conduct->seen)).text);
+    if (conduct->throttled > THROTTLED_SHARE_MAX * (double)study->trial_count)
+        report_note(remarks,
+                    "the program ran into its cgroup's CPU quota in %u experiment%s; pauses use "
+                    "that up as work does, so the gains can be far too low",
+                    conduct->throttled, text_plural(conduct->throttled));
+    if (field_true(conduct->seen, "realtime_spared") &&
+        !field_true(conduct->seen, "realtime_marked"))
+        report_note(remarks, "real-time threads are never delayed; the gains are too high if the "
+                             "others depend on them");
+    if (collector_share(conduct->seen) > COLLECTOR_SHARE_MAX)
+        report_note(remarks,
+                    "collections take %s of the CPU time; each stops all capabilities together, "
+                    "which undoes their delays, so the gains can be far too low. A larger +RTS -A "
+                    "makes them rarer",
+                    units_share(collector_share(conduct->seen)).text);
     if (cpu_per_completion_ns(conduct->seen) < COMPLETION_NS_MIN)
         report_note(remarks,
                     "a window or point ends every %s of CPU time; at that rate probes and wake-ups "
                     "are much of the work, and the gains can be far off",
                     units_time(cpu_per_completion_ns(conduct->seen)).text);
+    if (conduct_unseen_windows(conduct))
+        report_note(remarks, "%s", conduct_unseen_windows(conduct));
     if (field_true(conduct->seen, "tags_missed"))
         report_note(remarks, "there are too many tags, and the later ones were not tried");
     if (field_true(conduct->seen, "threads_missed"))

@@ -89,6 +89,10 @@ static void refresh(struct conduct *conduct)
         candidates_take_lines(&conduct->study->candidates, reply, conduct->space);
     else
         candidates_take_windows(&conduct->study->candidates, reply);
+    if (field_true(reply, "realtime_marked"))
+        candidates_refuse_all(
+            &conduct->study->candidates,
+            "a real-time thread passes markers, and such threads are never delayed");
     conduct->over |= field_true(reply, "ended");
     conduct->refreshed_ns = now_ns();
 }
@@ -214,6 +218,7 @@ static void take_outcome(struct conduct *conduct, struct trial trial, const json
     bool done = strcmp(state, "done") == 0;
 
     conduct->forgiven_ns += field_number(outcome, "forgiven_ns");
+    conduct->throttled += field_integer(outcome, "throttles") > 0;
     if (done && field_number(outcome, "indebted_ticks") >
                     INDEBTED_SHARE_MAX * field_number(outcome, "ticks"))
         report_note(study->remarks,
@@ -298,6 +303,8 @@ static bool start(struct conduct *conduct, const struct options *options)
     text_say("slowing %s on purpose for %s, to see what would speed it up; Ctrl-C stops and "
              "reports",
              study->subject, units_time((double)options->duration_ns).text);
+    if (conduct_unseen_windows(conduct))
+        text_say("%s", conduct_unseen_windows(conduct));
     return true;
 }
 

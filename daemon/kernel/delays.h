@@ -10,8 +10,12 @@ struct delays;
 struct delays_health {
     uint64_t ticks;
     uint64_t lost_ticks;
+    uint64_t collector_ticks;
+    uint64_t crowded_ns;
     bool program_replaced;
     bool threads_missed;
+    bool realtime_spared;
+    bool realtime_marked;
 };
 
 /* It watches the process from now on, and delays nothing until an experiment begins. */

@@ -76,7 +76,7 @@ bool experiments_are_on(const struct span *span)
     return span->observer && span->observer->destroy == destroy;
 }
 
-static int check_room(const struct manager *manager, const struct session *wanted,
+static int check_room(const struct manager *manager, const struct session *wanted, bool by_root,
                       struct failure *failure)
 {
     unsigned count = 0;
@@ -93,7 +93,7 @@ static int check_room(const struct manager *manager, const struct session *wante
             count += experiments_are_on(span);
         }
     }
-    if (count >= CAUSAL_PROFILES_MAX)
+    if (count >= (by_root ? CAUSAL_PROFILES_MAX : USER_CAUSAL_PROFILES_MAX))
         return failure_set(failure, -E2BIG, "%u causal profiles are under way, which is the limit",
                            count);
     return 0;
@@ -132,7 +132,7 @@ void experiments_start(struct manager *manager, struct causal_request *request)
     struct failure failure;
     struct causal *causal;
 
-    if (check_room(manager, session, &failure)) {
+    if (check_room(manager, session, request->by_root, &failure)) {
         request->done(request, &failure);
         return;
     }
@@ -237,6 +237,7 @@ void experiment_write_outcome(struct writer *out, struct span *span)
     write_count(out, "indebted_ticks", outcome.indebted_ticks);
     write_count(out, "forgiven_ns", outcome.forgiven_ns);
     write_count(out, "outside_wakes", outcome.outside_wakes);
+    write_count(out, "throttles", outcome.throttles);
     write_open(out, "completions", '[');
     for (unsigned id = PROGRESS_TAG; id < causal->tag_count; id++)
         write_count(out, NULL, outcome.completions[id]);
@@ -269,6 +270,7 @@ void experiments_write_candidates(struct writer *out, struct span *span)
         write_count(out, "unpaired", tag.unpaired);
         write_count(out, "ticks", tag.ticks);
         write_count(out, "shared_ticks", tag.shared_ticks);
+        write_count(out, "doubtful_ticks", tag.doubtful_ticks > 0 ? tag.doubtful_ticks : 0);
         write_close(out, '}');
     }
     write_close(out, ']');
@@ -277,7 +279,11 @@ void experiments_write_candidates(struct writer *out, struct span *span)
     write_close(out, ']');
     write_count(out, "ticks", health.ticks);
     write_count(out, "lost_ticks", health.lost_ticks);
+    write_count(out, "collector_ticks", health.collector_ticks);
+    write_count(out, "crowded_ns", health.crowded_ns);
     write_bool(out, "tags_missed", causal->tags_missed);
     write_bool(out, "threads_missed", health.threads_missed);
+    write_bool(out, "realtime_spared", health.realtime_spared);
+    write_bool(out, "realtime_marked", health.realtime_marked);
     write_bool(out, "ended", span->session->phase != PHASE_TRACING || health.program_replaced);
 }

@@ -34,10 +34,12 @@ struct delay_meaning {
 };
 
 struct delay_tag {
-    __u64 completions;  /* points, and windows' ends */
-    __u64 ticks;        /* at which a running thread was inside it */
-    __u64 shared_ticks; /* those of them on a capability that ran several Haskell threads */
-    __u64 unpaired;     /* ends on a thread that had not opened it, and starts given up on */
+    __u64 completions;    /* points, and windows' ends */
+    __u64 ticks;          /* at which a running thread was inside it */
+    __u64 shared_ticks;   /* those of them on a capability that ran several Haskell threads */
+    __s64 doubtful_ticks; /* those of them in a reentered window that has not ended */
+    __u64 unpaired;       /* ends on a thread that had not opened it, and starts given up on */
+    __u64 end_lesson;     /* the value of `end_lessons` when a text that ends it was last learnt */
 };
 
 struct delay_address {
@@ -81,5 +83,6 @@ struct delay_outcome {
     __u64 indebted_ticks; /* at which a thread with debts had long had no place to pay */
     __u64 forgiven_ns;    /* to sleepers with markers, for want of a CPU on which to pay */
     __u64 outside_wakes;  /* by a timer, a device or another process */
+    __u64 throttles;      /* times that a thread left its CPU for want of quota */
     __u32 completions[DELAY_TAGS_MAX]; /* beside `progress` */
 };

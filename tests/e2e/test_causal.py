@@ -9,8 +9,9 @@ import pytest
 
 from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
+from harness.causal import arguments, begin, outcome, until_noted
 from harness.daemon import either_kind_of_uprobe
-from harness.isolation import ALICE, BOB, as_user
+from harness.isolation import ALICE, BOB, as_user, connect_as
 from harness.terminal import Terminal
 from harness.varlink import VarlinkError
 
@@ -23,29 +24,6 @@ def running(launch):
         return workload
 
     return start
-
-
-def arguments(workload, *more, tag="round", duration="1h"):
-    return ["causal", "--pid", workload.pid, "--progress", tag, "--duration", duration, *more]
-
-
-def begin(connection, pid, **options):
-    """Starts a causal profile. Returns its span and, once all have been met, the tags' ids."""
-    span = connection.call("Measure", pid=pid)["span"]
-    connection.call("Causal", span=span, progress="round", **options)
-
-    def ids():
-        tags = connection.call("Candidates", span=span)["tags"]
-        return len(tags) == 3 and all(tag["completions"] for tag in tags) and \
-            {tag["tag"]: tag["id"] for tag in tags}
-
-    return span, wait_until(ids, "the tags")
-
-
-def outcome(connection, span, **experiment):
-    connection.call("Experiment", span=span, **experiment)
-    return wait_until(lambda: (reply := connection.call("Outcome", span=span))["state"] != "running"
-                      and reply, "the experiment's end")
 
 
 def thread_states(pid):
@@ -77,7 +55,9 @@ def has_delays(perfd):
     ("--progress a --duration 2h", "at most 1h"),
     (f"--progress {'a' * 256} --duration 5", "at most 255 bytes"),
     ("--progress a --duration 5 -o -", "-o needs a file"),
-], ids=["no-tag", "two-tags", "endless", "too-long", "long-tag", "stdout"])
+    ("--progress a --duration 5 --func a", "--func: it sees only the windows of markers"),
+    ("--progress a --duration 5 --usdt a:b,a:c", "--usdt: it sees only the windows of markers"),
+], ids=["no-tag", "two-tags", "endless", "too-long", "long-tag", "stdout", "func", "usdt"])
 def test_wrong_usage(lone_perfctl, words, reason):
     assert reason in lone_perfctl("causal", "--pid", os.getpid(), *words.split(), status=2).stderr
 
@@ -190,6 +170,44 @@ def test_a_program_without_candidates_is_refused(perfctl, running, more, reason)
     assert reason in perfctl(*arguments(workload, *more, duration="0.8"), status=1).stderr
 
 
+def test_windows_of_func_are_said_to_be_unseen(perfctl, running):
+    workload = running("barrier")
+    perfctl.attach(workload.pid, "--func", "time_rounds")
+    reason = "does not see the windows of --func and --usdt"
+    process = perfctl.start(*arguments(workload, tag="time_rounds"))
+    assert "on purpose" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    assert reason in process.stderr.read() and process.wait(TIMEOUT) == 1
+    assert reason in " ".join(until_noted(perfctl, workload, reason)[0]["notes"])
+
+
+def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
+    workload = launch(build_c("causal.c"))
+    with perfd.connect() as connection:
+        span = connection.call("Measure", pid=workload.pid)["span"]
+        connection.call("Causal", span=span, progress="job")
+
+        def job():
+            return connection.call("Candidates", span=span)["tags"][0]
+
+        workload.ask("open", "job")
+        assert job()["window"]
+        for command in ["close", "open"] * 40 + ["close"]:
+            workload.ask(command, "job")
+        job()
+        workload.ask("open", "job")
+        workload.ask("close", "job")
+        before = job()
+        workload.ask("spin", 30)
+        assert job() == before and (before["completions"], before["unpaired"]) == (1, 0)
+
+
+def test_a_window_that_sometimes_has_no_end_is_refused_and_recursion_is_not(perfctl, running):
+    ranking, _ = until_noted(perfctl, running("careless", units=(100, 100)), "skips the end")
+    assert "skips the end" in ranking["unavailable"]["leaky"]
+    assert ranking["unavailable"].get("nested", "too little data") == "too little data"
+
+
 def test_one_process_has_one_causal_profile(perfd, perfctl, running):
     workload = running("barrier")
     with perfd.connect() as connection:
@@ -228,6 +246,25 @@ def test_it_needs_the_right_to_ptrace(perfd, stage, launch):
     assert ("ptrace_scope" if restricted else "on purpose") in own.stderr
 
 
+@pytest.mark.service
+def test_users_cannot_take_all_the_profiles_from_root(perfd, stage, launch):
+    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if yama.exists() and int(yama.read_text()) > 0:
+        pytest.skip("kernel.yama.ptrace_scope lets no user start one")
+    program = stage.put("causal", build_c("causal.c"))
+
+    def start(connection):
+        span = connection.call("Measure", pid=launch(program, **as_user(ALICE)).pid)["span"]
+        connection.call("Causal", span=span, progress="round")
+
+    with connect_as(perfd, ALICE) as alice, perfd.connect() as root:
+        for connection, count in ((alice, 4), (root, 2)):
+            for _ in range(count):
+                start(connection)
+            with pytest.raises(VarlinkError, match="LimitReached"):
+                start(connection)
+
+
 @pytest.mark.parametrize("flags, rts", [([], ""), (["-threaded"], "-N2")], ids=["plain", "N2"])
 def test_haskell_threads_on_one_capability_are_refused(perfctl, launch, ghc, flags, rts):
     workload = launch(ghc.build("Causal.hs", *flags), *ghc.event_flags, "+RTS", *rts.split())
@@ -236,3 +273,17 @@ def test_haskell_threads_on_one_capability_are_refused(perfctl, launch, ghc, fla
     assert ranking["candidates"] == [] and set(ranking["unavailable"]) == {"long", "short"}
     assert all("cannot be delayed apart" in reason for reason in ranking["unavailable"].values())
     assert "is Haskell" in perfctl(*arguments(workload, "--lines"), status=1).stderr
+
+
+def test_frequent_collections_are_noted_if_they_stop_several_capabilities(perfctl, launch, ghc):
+    def started(capabilities):
+        workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-A32k",
+                          capabilities)
+        workload.ask("start", "barrier", 300, 200)
+        return workload
+
+    workload = started("-N2")
+    until_noted(perfctl, workload, "collections take")
+    workload.kill()
+    ranking, _ = until_noted(perfctl, started("-N1"), "cannot be delayed apart")
+    assert "collections take" not in " ".join(ranking["notes"])
