@@ -98,11 +98,6 @@ static __always_inline struct delay_outcome *outcome_of(const struct delayed_thr
     return &outcomes[thread->serial & 1];
 }
 
-static __always_inline __u64 lesser(__u64 a, __u64 b)
-{
-    return a < b ? a : b;
-}
-
 static __always_inline bool is_target(struct task_struct *task)
 {
     return target_tgid && task->tgid == target_tgid &&

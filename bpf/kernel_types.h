@@ -24,6 +24,7 @@ struct registers {
 
 struct rq {
     __u64 clock;
+    __u64 clock_task;
     __u64 prev_irq_time;
     __u64 prev_steal_time_rq;
 } CORE;

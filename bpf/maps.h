@@ -29,13 +29,22 @@ struct counter_reading {
     __u64 valid;
 };
 
+/*
+ * Time that a CPU gave to the hypervisor and to interrupts, and billed to no thread. Either total
+ * can gain too much, for reasons of its own, so the lesser gain counts.
+ */
+struct stolen {
+    __u64 reported_ns; /* newer kernels bill a part of this to the thread after all */
+    __u64 withheld_ns; /* another CPU may be half-way through changing this */
+};
+
 /* The meters of an OS thread as of its last context switch. Markers add what came since. */
 struct os_meters {
     __u64 switches; /* the task's count, then */
     __u64 time_ns;
     __u64 cpu_ns;
     __u64 blocked_ns;
-    __u64 stolen_ns;
+    struct stolen stolen;
     __s64 cpu_offset_ns; /* cpu_ns less the kernel's own total */
     __u64 clock_skew_ns; /* time_ns less the scheduler's clock, as it left its CPU */
     __u64 voluntary;     /* the task's nvcsw when it last got a CPU */

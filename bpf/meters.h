@@ -20,25 +20,33 @@ static __always_inline __u64 task_run_delay_ns(struct task_struct *task)
     return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
 }
 
-/* Time that the task's CPU gave to the hypervisor and to interrupts, and billed to no thread. */
-static __always_inline __u64 task_stolen_ns(struct task_struct *task)
+static __always_inline struct stolen task_stolen(struct task_struct *task)
 {
-    __u64 stolen_ns = 0;
+    struct stolen stolen = {0};
+    __u64 billed_ns;
     struct rq *rq;
 
     if (!bpf_core_field_exists(task->se.cfs_rq))
-        return 0;
+        return stolen;
     rq = task->se.cfs_rq->rq;
     if (bpf_core_field_exists(rq->prev_steal_time_rq))
-        stolen_ns += rq->prev_steal_time_rq;
+        stolen.reported_ns += rq->prev_steal_time_rq;
     if (bpf_core_field_exists(rq->prev_irq_time))
-        stolen_ns += rq->prev_irq_time;
-    return stolen_ns;
+        stolen.reported_ns += rq->prev_irq_time;
+    /* The kernel writes these two in the other order. */
+    billed_ns = READ_ONCE(rq->clock_task);
+    stolen.withheld_ns = READ_ONCE(rq->clock) - billed_ns;
+    return stolen;
 }
 
 static __always_inline __u64 less(__u64 a, __u64 b)
 {
     return (__s64)(a - b) > 0 ? a - b : 0;
+}
+
+static __always_inline __u64 lesser(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
 }
 
 static __always_inline void counter_read(__u32 id, struct counter_reading *reading)
@@ -122,7 +130,11 @@ static __always_inline __u64 blocked_total_ns(struct task_struct *task,
 static __always_inline __u64 slice_cpu_ns(struct task_struct *task, const struct os_meters *meters,
                                           __u64 now_ns)
 {
-    return less(now_ns - meters->time_ns, task_stolen_ns(task) - meters->stolen_ns);
+    struct stolen stolen = task_stolen(task);
+
+    return less(now_ns - meters->time_ns,
+                lesser(stolen.reported_ns - meters->stolen.reported_ns,
+                       less(stolen.withheld_ns, meters->stolen.withheld_ns)));
 }
 
 /* The thread has been on this CPU since `since_ns`, after `off_ns` without one. */
@@ -135,7 +147,7 @@ static __always_inline void meters_resume(struct hit *hit, __u64 switches, __u64
         meters->slept_ns += off_ns;
     meters->voluntary = hit->task->nvcsw;
     meters->time_ns = since_ns;
-    meters->stolen_ns = task_stolen_ns(hit->task);
+    meters->stolen = task_stolen(hit->task);
     counters_mark(hit->process, meters);
     meters->on_cpu = true;
     WRITE_ONCE(meters->switches, switches);
