@@ -45,8 +45,10 @@ final class Marked {
         Perfmark.label("worker " + number);
         for (int i = 0; i < windows; i++) {
             try (Window window = Perfmark.window("job")) {
-                spent += burn(durationUs);
+                long first = THREADS.getCurrentThreadCpuTime();
+                burn(durationUs);
                 Thread.sleep(1);
+                spent += THREADS.getCurrentThreadCpuTime() - first;
             }
         }
         Path id = Files.readSymbolicLink(Path.of("/proc/thread-self")).getFileName();

@@ -35,9 +35,10 @@
 (defn- work [number windows duration-us]
   (perfmark/label (str "worker " number))
   (let [job #(perfmark/window :job
-               (let [spent (burn collatz-steps duration-us)]
+               (let [first-ns (cpu-ns)]
+                 (burn collatz-steps duration-us)
                  (Thread/sleep 1)
-                 spent))
+                 (- (cpu-ns) first-ns)))
         spent (reduce + (repeatedly windows job))]
     (format "{\"id\": %s, \"cpu_ns\": %d}" (thread-id) spent)))
 

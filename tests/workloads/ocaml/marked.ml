@@ -11,8 +11,7 @@ let burn duration_us =
   let first = cpu_ns () in
   while cpu_ns () - first < duration_us * 1000 do
     ignore (Sys.opaque_identity (List.init 1000 succ))
-  done;
-  cpu_ns () - first
+  done
 
 let spin threads windows duration_us =
   let results = Array.make threads "" in
@@ -21,8 +20,10 @@ let spin threads windows duration_us =
     let spent = ref 0 in
     for _ = 1 to windows do
       Perfmark.window "job" (fun () ->
-          spent := !spent + burn duration_us;
-          Thread.delay 0.001)
+          let first = cpu_ns () in
+          burn duration_us;
+          Thread.delay 0.001;
+          spent := !spent + cpu_ns () - first)
     done;
     results.(number) <-
       sprintf {|{"id": %d, "cpu_ns": %d}|} (thread_id ()) !spent

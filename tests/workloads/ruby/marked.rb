@@ -13,9 +13,7 @@ class Marked
     Array.new(threads.to_i) do |number|
       Thread.new do
         Perfmark.label("worker #{number}")
-        spent = Array.new(windows.to_i) do
-          Perfmark.window('job') { Workload.burn(duration_us.to_i).tap { sleep 0.001 } }
-        end
+        spent = Array.new(windows.to_i) { Perfmark.window('job') { job(duration_us.to_i) } }
         { id: Thread.current.native_thread_id, cpu_ns: spent.sum }
       end
     end.map(&:value)
@@ -82,6 +80,13 @@ class Marked
   def early_return
     Perfmark.window('return') { return 2 }
     0
+  end
+
+  def job(duration_us)
+    first = Workload.cpu_ns
+    Workload.burn(duration_us)
+    sleep 0.001
+    Workload.cpu_ns - first
   end
 
   def failure
