@@ -10,76 +10,79 @@ import pytest
 
 from harness import causal
 from harness.build import WORKLOADS, build_c
-from harness.quiet import again_if_disturbed
+from harness.lengths import longer_if_missed
 
 pytestmark = [pytest.mark.alone,
               pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")]
 
-SECONDS = 4
 TOLERANCE = 0.12
 
 
-def profile(perfd, workload, *more, measure=("--progress", "round")):
-    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", SECONDS,
+def profile(perfd, seconds, workload, *more, measure=("--progress", "round")):
+    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", seconds,
                               *more)
+
+
+def real_gain(ranking, workload, shape, part, **options):
+    """At the full speed-up, and timed in proportion to the profile's length."""
+    return causal.real_gain(workload, causal.SHAPES[shape], part, 1.0, milliseconds=70,
+                            turns=round(ranking["duration_ns"] / 1e9) * 3 // 4, **options)
 
 
 def check(ranking, workload, shape, names=None, **options):
     """The order, and each candidate's gain at its full speed-up."""
-    parts = causal.SHAPES[shape]
-    names = names or {part: part for part in parts}
+    names = names or {part: part for part in causal.SHAPES[shape]}
     curves = causal.curves(ranking)
     assert [name for name in curves if name in names.values()] == list(names.values()), ranking
-    errors = {part: curves[name][1.0] - causal.real_gain(workload, parts, part, 1.0, turns=3,
-                                                         milliseconds=70, **options)
+    errors = {part: curves[name][1.0] - real_gain(ranking, workload, shape, part, **options)
               for part, name in names.items()}
     assert statistics.mean(map(abs, errors.values())) <= TOLERANCE, (errors, ranking)
 
 
 @pytest.mark.parametrize("shape", ["barrier", "pipeline", "lock", "crowd", "spawn", "pool",
                                    "ticking"])
-@again_if_disturbed
-def test_windows(perfd, launch, shape):
+@longer_if_missed
+def test_windows(perfd, launch, seconds, shape):
     workload = causal.start(launch(build_c("causal.c")), shape)
-    check(profile(perfd, workload), workload, shape)
+    check(profile(perfd, seconds, workload), workload, shape)
     assert workload.ask("time", 0)["surprises"] == 0
 
 
-@again_if_disturbed
-def test_a_long_queue_lends_no_progress(perfd, launch):
+@longer_if_missed
+def test_a_long_queue_lends_no_progress(perfd, launch, seconds):
     """It holds more than one experiment takes, and would make all of the slow stage seem a gain."""
     workload = causal.start(launch(build_c("causal.c", "-DQUEUE_SLOTS=100")), "pipeline")
-    ranking = profile(perfd, workload)
+    ranking = profile(perfd, seconds, workload)
     assert causal.curves(ranking)["slow"][1.0] == pytest.approx(0.5, abs=0.15), ranking
 
 
-@again_if_disturbed
-def test_a_sleep_is_delayed_too(perfd, launch):
+@longer_if_missed
+def test_a_sleep_is_delayed_too(perfd, launch, seconds):
     """Otherwise the reader would seem to keep up with any speed."""
     workload = causal.start(launch(build_c("causal.c")), "reading")
-    gain = causal.curves(profile(perfd, workload))["slow"][1.0]
-    assert gain == pytest.approx(causal.real_gain(workload, causal.SHAPES["reading"], "slow", 1.0,
-                                                  milliseconds=70), abs=0.2)
+    ranking = profile(perfd, seconds, workload)
+    assert causal.curves(ranking)["slow"][1.0] == pytest.approx(
+        real_gain(ranking, workload, "reading", "slow"), abs=0.2)
 
 
-@again_if_disturbed
-def test_latency(perfd, launch, tmp_path):
+@longer_if_missed
+def test_latency(perfd, launch, seconds, tmp_path):
     workload = causal.start(launch(build_c("causal.c")), "request")
-    ranking = profile(perfd, workload, "-o", tmp_path / "profile.coz",
+    ranking = profile(perfd, seconds, workload, "-o", tmp_path / "profile.coz",
                       measure=("--latency", "request"))
     check(ranking, workload, "request", measure="latency_ns")
-    own = workload.ask("time", 300)
+    own = workload.ask("time", 75 * seconds)
     assert ranking["baseline_ns"] == pytest.approx(own["latency_ns"] / own["rounds"], rel=0.25)
     viewed = causal.coz_curves((tmp_path / "profile.coz").read_text())
     assert viewed["serve:0"] == pytest.approx(causal.curves(ranking)["serve"], abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("shape, dwarf", [("pipeline", 4), ("lock", 5)])
-@again_if_disturbed
-def test_lines(perfd, launch, tmp_path, shape, dwarf):
+@longer_if_missed
+def test_lines(perfd, launch, seconds, tmp_path, shape, dwarf):
     workload = causal.start(launch(build_c("causal.c", "-DWITHOUT_WINDOWS", f"-gdwarf-{dwarf}")),
                             shape)
-    ranking = profile(perfd, workload, "--lines", "-o", tmp_path / "profile.coz")
+    ranking = profile(perfd, seconds, workload, "--lines", "-o", tmp_path / "profile.coz")
     lines = [f"{WORKLOADS / 'causal.c'}:{line}" for line in causal.work_lines()]
     check(ranking, workload, shape, dict(zip(causal.SHAPES[shape], lines)))
 
@@ -90,28 +93,28 @@ def test_lines(perfd, launch, tmp_path, shape, dwarf):
                                                               abs=TOLERANCE)
 
 
-@again_if_disturbed
-def test_haskell_on_two_capabilities(perfd, launch, ghc):
+@longer_if_missed
+def test_haskell_on_two_capabilities(perfd, launch, seconds, ghc):
     workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
-    check(profile(perfd, causal.start(workload, "barrier")), workload, "barrier")
+    check(profile(perfd, seconds, causal.start(workload, "barrier")), workload, "barrier")
 
 
-@again_if_disturbed
-def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch):
+@longer_if_missed
+def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch, seconds):
     workload = launch(build_c("causal.c"))
     workload.ask("start", "loner", 900, 100)
     text = lone_perfctl("causal", "--pid", workload.pid, "--progress", "round", "--duration",
-                        3).stdout
+                        seconds).stdout
     rows = [line.split() for line in text.splitlines() if line.startswith(("large", "small"))]
     assert [row[0] for row in rows] == ["large", "small"] and "+-" in "".join(rows[0])
     assert "a busy thread could not be delayed" in text
 
 
-@again_if_disturbed
-def test_the_latency_of_a_window_that_ends_on_another_thread(perfd, launch, ghc):
+@longer_if_missed
+def test_the_latency_of_a_window_that_ends_on_another_thread(perfd, launch, seconds, ghc):
     workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
     workload.ask("start", "handover", 3000, 1000)
-    ranking = profile(perfd, workload, measure=("--latency", "job"))
+    ranking = profile(perfd, seconds, workload, measure=("--latency", "job"))
     assert "ends on another thread" in ranking["unavailable"]["job"]
     curves = causal.curves(ranking)
     assert list(curves) == ["long", "short"]
