@@ -57,6 +57,7 @@ def split_off_debug(path, debug_file):
 
 
 @pytest.mark.core
+@pytest.mark.accuracy
 def test_stacks_cross_libraries_signals_and_the_vdso(perfctl, launch, staged):
     workload = launch(staged)
     assert stacks_of(perfctl, workload, "library", WORK_US).share(*THROUGH_LIBRARY) > 0.9

@@ -102,6 +102,7 @@ def tracer_of(pid):
 
 
 @pytest.mark.core
+@pytest.mark.accuracy
 def test_counts_from_the_first_marker(run, basic):
     done, report = run(basic, "spin a 3 2000", "spin b 5 0")
     own = json.loads(done.stdout.splitlines()[0])

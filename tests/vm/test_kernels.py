@@ -12,7 +12,7 @@ import pytest
 from harness import BUILD, ROOT, wait_until
 from harness.build import build_c
 from machines import core
-from machines.guest import X86, X86_STEADY, Guest, Session
+from machines.guest import X86, X86_STEADY, Guest, Session, again_after_emulator_fault
 from machines.image import Image
 from machines.packages import Archive
 
@@ -73,9 +73,13 @@ def results(request, boot, guest):
         with boot(X86_STEADY) as steady:
             return core.run(steady, accurate)
 
+    @again_after_emulator_fault
+    def run_others(guest):
+        return core.run(guest, others) if others else {}
+
     with ThreadPoolExecutor() as pool:
         aside = pool.submit(run_accurate if accurate else dict)
-        return {**(core.run(guest, others) if others else {}), **aside.result()}
+        return {**run_others(guest), **aside.result()}
 
 
 @pytest.mark.parametrize("test", core.tests(), ids=lambda test: test.partition("::test_")[2])
@@ -108,6 +112,7 @@ def wait_until_counted(session, name):
     wait_until(lambda: counts_faults(session, next(tags)), "the counters of CPU 1")
 
 
+@again_after_emulator_fault
 def test_a_cpu_goes_offline_and_returns(guest):
     with Session(guest, "events") as session:
         session.perfctl("attach", "--events", "minor-faults,page-faults")
@@ -122,6 +127,7 @@ def test_a_cpu_goes_offline_and_returns(guest):
         wait_until_counted(session, "after")
 
 
+@again_after_emulator_fault
 def test_a_cpu_that_is_offline_at_the_attach(guest):
     set_online(guest, False)
     try:
@@ -135,6 +141,7 @@ def test_a_cpu_that_is_offline_at_the_attach(guest):
         set_online(guest, True)
 
 
+@again_after_emulator_fault
 def test_a_counter_that_died_with_its_cpu_does_not_read_zero(guest):
     with Session(guest, "events") as session:
         session.perfctl("attach", "--events", "minor-faults,page-faults")
@@ -162,6 +169,7 @@ def setting(guest, name, value):
         guest.run("sysctl", "-w", f"{name}={before}")
 
 
+@again_after_emulator_fault
 def test_yama_guards_stacks_and_not_figures(guest):
     as_user = [sys.executable, "-S", "-c", "import os, sys; os.setgid(1000); os.setuid(1000); "
                "os.execvp(sys.argv[1], sys.argv[1:])"]
@@ -182,12 +190,14 @@ def failed_checks(guest):
     return {check["name"]: check["cure"] for check in checks if check["state"] == "failed"}
 
 
+@again_after_emulator_fault
 def test_doctor_names_the_jit(guest):
     with setting(guest, "net.core.bpf_jit_enable", 0):
         assert "perfctl doctor" in guest.run("timeout", 60, "perfd", status=1).stderr
         assert "bpf_jit_enable=1" in failed_checks(guest)["JIT"]
 
 
+@again_after_emulator_fault
 def test_doctor_names_lockdown(guest):
     """Lockdown cannot be undone, so this comes last."""
     guest.shell("echo integrity >/sys/kernel/security/lockdown")

@@ -1,6 +1,7 @@
 """A running guest, driven through its console. It has no network and no disk."""
 
 import base64
+import functools
 import gzip
 import json
 import re
@@ -8,6 +9,7 @@ import select
 import shlex
 import subprocess
 import time
+import warnings
 
 from harness.report import Report
 
@@ -23,17 +25,55 @@ X86_STEADY = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "1", "-m", "2048"
 ARM64 = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a76", "-smp", "1", "-m", "1024",
          "-icount", "shift=1,sleep=off"]
 
+# An oops on a breakpoint, where the kernel's dump of its code has none before the <next byte>.
+STALE_BREAKPOINT = rb"(?s)int3: 0000 \[#1\].*?Code:[ 0-9a-f]* (?!cc)[0-9a-f]{2} <"
+
+
+class EmulatorFault(AssertionError):
+    """
+    With two CPUs, QEMU 7.2 now and then runs a breakpoint that the guest's kernel has already
+    patched away, as it does whenever a tracepoint is switched. One host thread for both CPUs has no
+    such race, but makes the guest's clock jump.
+    """
+
+
+def again_after_emulator_fault(function):
+    """Boots the function's `guest` anew and calls it once more. Any other crash stands."""
+    @functools.wraps(function)
+    def call(guest, **others):
+        try:
+            return function(guest=guest, **others)
+        except EmulatorFault:
+            warnings.warn(f"QEMU ran a stale breakpoint, so {function.__name__} runs again")
+            guest.reboot()
+            return function(guest=guest, **others)
+
+    return call
+
 
 class Guest:
     def __init__(self, machine, kernel, image, *boot_options):
         console = "ttyS0" if machine[0] == X86[0] else "ttyAMA0"
-        self._qemu = subprocess.Popen(
-            [*machine, "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none",
-             "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", image, "-append",
-             " ".join([f"console={console}", "quiet", "panic=-1", "cryptomgr.notests",
-                       *boot_options])],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
+        self._command = [
+            *machine, "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none",
+            "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", image, "-append",
+            " ".join([f"console={console}", "quiet", "panic=-1", "cryptomgr.notests",
+                      *boot_options])]
+        self._start()
+
+    def _start(self):
+        self._qemu = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                      stderr=subprocess.STDOUT, bufsize=0)
         self._console = b""
+
+    def reboot(self):
+        self.__exit__()
+        self._start()
+        self.__enter__()
+
+    def _check_emulator(self):
+        if re.search(STALE_BREAKPOINT, self._console):
+            raise EmulatorFault(self._console.decode(errors="replace"))
 
     def __enter__(self):
         try:
@@ -53,6 +93,8 @@ class Guest:
             left = max(0, deadline - time.monotonic())
             ready = select.select([self._qemu.stdout], [], [], left)[0]
             chunk = self._qemu.stdout.read(1 << 16) if ready else b""
+            if not chunk:
+                self._check_emulator()
             assert chunk, f"the guest {'ended' if ready else 'hangs'}:\n" \
                 f"{self._console.decode(errors='replace')}"
             self._console += chunk
@@ -61,6 +103,7 @@ class Guest:
 
     def shell(self, line, status=0):
         """Runs a line in the guest's one shell. Checks the exit status unless that is None."""
+        self._check_emulator()
         self._qemu.stdin.write(line.encode() + b"\n")
         code, *streams = self._expect(rb"@reply,(\d+),(\S*),(\S*)\r?\n").groups()
         done = subprocess.CompletedProcess(line, int(code), *(
