@@ -27,6 +27,7 @@ DAEMON_OBJECTS := $(DAEMON_SOURCES:%.c=$(BUILD)/obj/%.o)
 CLIENT_OBJECTS := $(CLIENT_SOURCES:%.c=$(BUILD)/obj/%.o)
 SKELETON := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 INTERFACE := $(BUILD)/generated/interface.inc
+TIDY := $(BUILD)/tidy$(if $(BRIEF),-brief)
 MAN_PAGES := $(patsubst packaging/man/%.scd,$(BUILD)/man/%,$(wildcard packaging/man/*.scd))
 
 # Recipes print one short line each; V=1 shows the commands.

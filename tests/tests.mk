@@ -46,10 +46,10 @@ test-causal:
 soak:
 	@$(MAKE) --no-print-directory test-service PYTEST_FLAGS='-k test_rounds_of --rounds=1000 -rP'
 
-# BRIEF=1 leaves out Debian's GHC, which other targets cover, and tests the Haskell packages on the
-# oldest and the newest compiler only.
-BRIEF_TESTS = not debian and (not test_binding or $(firstword $(GHC_VERSIONS)) or \
-	$(lastword $(GHC_VERSIONS)))
+# BRIEF=1 leaves out Debian's GHC, which other targets cover. The oldest and the newest compiler get
+# every test, and the others those of accuracy, labels, a profile and its names.
+BRIEF_TESTS = not debian and ($(firstword $(GHC_VERSIONS)) or $(lastword $(GHC_VERSIONS)) or \
+	test_ghc_accuracy or test_labels or test_a_split_inside or info_table_maps)
 
 install-ghc:
 	@packaging/install-deps build ghc
@@ -66,7 +66,7 @@ C_FILES := $(filter %.c %.cpp %.h,$(SOURCE_FILES))
 TOOL_PYTHON = $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_SCRIPTS = $(shell grep -lIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh' \
 	$(filter-out %.py %.md,$(SOURCE_FILES)))
-TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(C_FILES)))
+TIDY_STAMPS := $(patsubst %,$(TIDY)/%.ok,$(filter-out %.h,$(C_FILES)))
 LINTERS := lint-bindings lint-format lint-python lint-shell lint-haskell lint-javascript lint-tidy
 
 .PHONY: lint $(LINTERS)
@@ -94,15 +94,18 @@ lint-javascript:
 
 lint-tidy: $(TIDY_STAMPS)
 
-$(BUILD)/tidy/%: TIDY_FLAGS = $(DAEMON_FLAGS) -Itests/unit -Itests/workloads
-$(BUILD)/tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
-$(BUILD)/tidy/client/%: TIDY_FLAGS = $(CLIENT_FLAGS)
-$(BUILD)/tidy/tests/unit/client/%: TIDY_FLAGS = $(CLIENT_FLAGS) -Itests/unit
-$(BUILD)/tidy/%.cpp.ok: TIDY_FLAGS = -Wall -Wextra -Iinclude
+$(TIDY)/%: TIDY_FLAGS = $(DAEMON_FLAGS) -Itests/unit -Itests/workloads
+$(TIDY)/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+$(TIDY)/client/%: TIDY_FLAGS = $(CLIENT_FLAGS)
+$(TIDY)/tests/unit/client/%: TIDY_FLAGS = $(CLIENT_FLAGS) -Itests/unit
+$(TIDY)/%.cpp.ok: TIDY_FLAGS = -Wall -Wextra -Iinclude
+
+# With BRIEF=1 the analyser gives up on a function's paths sooner, and takes a third of the time.
+TIDY_DEPTH = $(if $(BRIEF),-Xclang -analyzer-config -Xclang max-nodes=40000)
 
 # clang-tidy knows a header that lies beside its source file by its absolute path.
-$(TIDY_STAMPS): $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(INTERFACE)
+$(TIDY_STAMPS): $(TIDY)/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(INTERFACE)
 	$(call say,TIDY) clang-tidy --quiet \
 		--header-filter='^($(CURDIR)/|\./)?(bpf|client|daemon|include|tests)/' $< \
-		-- $(TIDY_FLAGS) -Werror -Wno-unknown-warning-option -fno-caret-diagnostics \
-		&& touch $@
+		-- $(TIDY_FLAGS) $(TIDY_DEPTH) -Werror -Wno-unknown-warning-option \
+		-fno-caret-diagnostics && touch $@

@@ -69,10 +69,10 @@ lint-clojure: $(JAR)
 		-e "(binding [*warn-on-reflection* true] (require 'perfmark.core 'marked))" 2>&1) && \
 		test -z "$$found" || { echo "$$found"; exit 1; }
 
-$(BUILD)/tidy/client/bindings/ruby/%: TIDY_FLAGS = $(COMMON_FLAGS) \
+$(TIDY)/client/bindings/ruby/%: TIDY_FLAGS = $(COMMON_FLAGS) \
 	$(shell ruby -e 'puts RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir") \
 		.map { "-isystem " + _1 }')
-$(BUILD)/tidy/client/bindings/ocaml/% $(BUILD)/tidy/tests/workloads/ocaml/%: TIDY_FLAGS = \
+$(TIDY)/client/bindings/ocaml/% $(TIDY)/tests/workloads/ocaml/%: TIDY_FLAGS = \
 	$(COMMON_FLAGS) -isystem $(shell ocamlc -where)
-$(BUILD)/tidy/client/bindings/jvm/%: TIDY_FLAGS = $(COMMON_FLAGS) $(JNI_FLAGS)
-$(BUILD)/tidy/client/bindings/jvm/native/perfmark_jni.c.ok: $(JNI_HEADER)
+$(TIDY)/client/bindings/jvm/%: TIDY_FLAGS = $(COMMON_FLAGS) $(JNI_FLAGS)
+$(TIDY)/client/bindings/jvm/native/perfmark_jni.c.ok: $(JNI_HEADER)

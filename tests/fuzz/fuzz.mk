@@ -41,7 +41,7 @@ $(FUZZ_DAEMON_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUI
 $(BUILD)/fuzz/code: $(BUILD)/fuzz/elf
 	$(call say,LN) ln -sf elf $@
 
-$(BUILD)/tidy/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
+$(TIDY)/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
 
 $(BUILD)/fuzz/seeded: tests/fuzz/make-seeds tests/fuzz/Seed.hs
 	$(call say,SEED) $< $(BUILD)/fuzz/corpus && touch $@
