@@ -72,8 +72,9 @@ def test_haskell_starved_of_cpu(perfctl, traced, haskell, hog_first_cpu):
 
 
 def test_haskell_starved_of_a_capability(perfctl, traced, haskell):
+    """The threads yield, since on a busy machine the runtime's ticker can be too late."""
     workload = traced(*haskell("Waits.hs", "-threaded", rts="-N1"))
-    workload.ask("work", 5, 50)
+    workload.ask("take-turns", 5, 25)
     rows = perfctl.windows(workload.pid).rows("wait")
 
     assert [row.largest_part() for row in rows] == ["runqueue_ns"] * 5

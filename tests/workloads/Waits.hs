@@ -3,7 +3,7 @@ module Main (main) where
 
 import Control.Concurrent
 import Control.Exception (evaluate)
-import Control.Monad (replicateM_, unless, void)
+import Control.Monad (replicateM, replicateM_, unless, void)
 import Data.IORef (modifyIORef', newIORef, readIORef)
 import Debug.Trace (traceEventIO)
 import Foreign (allocaArray, peekElemOff)
@@ -78,6 +78,10 @@ empty outer inner = do
 command :: Command
 command ["work", threads, milliseconds] = Just . together $
   [("worker-" ++ show n, window "wait" (work (read milliseconds))) | n <- [1 .. read threads :: Int]]
+command ["take-turns", threads, turns] = Just . together $
+  [ ("worker-" ++ show n, window "wait" (sum <$> replicateM (read turns) (work 2 <* yield)))
+  | n <- [1 .. read threads :: Int]
+  ]
 command ["block", how, us] = Just (Object <$> window "wait" (0 <$ blockOn how (read us)))
 command ["hoard", cells] = Just (Object <$> withTotals (window "wait" (0 <$ hoard (read cells))))
 command ["sleep-through-gc", cells] = Just $ do
