@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("harness")
 from harness.build import Ghc  # noqa: E402
 from harness.daemon import Daemon, Perfctl  # noqa: E402
 from harness.isolation import PidNamespace, Stage  # noqa: E402
+from harness.sharing import SharedDaemon  # noqa: E402
 from harness.workload import Workload  # noqa: E402
 
 
@@ -22,6 +23,8 @@ def pytest_addoption(parser):
     parser.addoption("--repeat", type=int, default=1, metavar="N", help="run each test N times")
     parser.addoption("--rounds", type=int, default=50, metavar="N",
                      help="attaches in the tests for leaks")
+    parser.addoption("--share-perfd", action="store_true",
+                     help="also tests that ask for the default `perfd` share one")
     parser.addoption("--build-only", action="store_true",
                      help="fill the workload cache: each test stops at its first launch")
 
@@ -78,16 +81,36 @@ def start_perfd(request):
         yield start
 
 
+@pytest.fixture(scope="session")
+def _shared_daemon():
+    with socket_directory() as directory, contextlib.closing(SharedDaemon(directory)) as shared:
+        directory.chmod(0o755)
+        yield shared
+
+
+@pytest.fixture
+def _shared_perfd(request, _shared_daemon):
+    if request.config.option.build_only:
+        yield SimpleNamespace(perfctl=None)
+        return
+    with _shared_daemon.lend() as daemon:
+        yield daemon
+
+
 @pytest.fixture
 def perfd(request, start_perfd):
     """A Daemon with the default configuration. An indirect parameter is its environment."""
-    return start_perfd(env=getattr(request, "param", {}))
+    env = getattr(request, "param", {})
+    if request.config.option.share_perfd and not env:
+        return request.getfixturevalue("_shared_perfd")
+    return start_perfd(env=env)
 
 
 @pytest.fixture
-def perfctl(perfd):
-    """A Perfctl that talks to `perfd`."""
-    return perfd.perfctl
+def perfctl(request):
+    """A Perfctl that talks to `perfd` if the test has that, and otherwise to a shared one."""
+    own = "perfd" in request.fixturenames
+    return request.getfixturevalue("perfd" if own else "_shared_perfd").perfctl
 
 
 @pytest.fixture

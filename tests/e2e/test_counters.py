@@ -36,7 +36,7 @@ def open_counters(perfd):
 @pytest.mark.accuracy
 @pytest.mark.parametrize("perfd", [{}, {"PERFD_OLD_COUNTER_HELPER": "1"}], indirect=True,
                          ids=["best-helper", "old-helper"])
-def test_software_events_match_the_threads_own_figures(perfctl, launch, program):
+def test_software_events_match_the_threads_own_figures(perfd, perfctl, launch, program):
     workload = launch(program)
     perfctl.attach(workload.pid, "--events", ",".join([*SOFTWARE, "faults:u", "faults:k"]))
     faults = workload.ask("touch", "touch", 3000)

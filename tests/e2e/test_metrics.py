@@ -67,7 +67,7 @@ def get(port, path="/metrics", method="GET", **options):
         return response.status, response.read().decode()
 
 
-def test_the_series_hold_the_figures_and_pass_promtool(tools, perfctl, traced, ghc):
+def test_the_series_hold_the_figures_and_pass_promtool(tools, perfd, perfctl, traced, ghc):
     assert promtool(tools, "check", "metrics", text=perfctl("metrics").stdout) == ""
     workload = traced(build_c("basic.c"), attach=["--events", "page-faults,task-clock"])
     own = workload.ask("spin", "job", 10, 4400)
@@ -119,7 +119,7 @@ def test_no_series_falls_when_a_process_restarts(perfd, perfctl, traced):
             assert all(after[name][key] >= value for key, value in before[name].items()), name
 
 
-def test_tags_stay_text_and_apart(tools, perfctl, traced):
+def test_tags_stay_text_and_apart(tools, perfd, perfctl, traced):
     spelt = {b'a"},b="\\': 'a"},b="\\', b"\x1b[2J": "\\x1b[2J", b"\\x1b[2J": "\\x1b[2J (2)",
              b"\xff": "\\xff", b"\\xff": "\\xff (2)", "\u202e\u6f22".encode(): "\\u202e\u6f22"}
     workload = traced(build_c("basic.c"))

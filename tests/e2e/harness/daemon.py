@@ -13,8 +13,11 @@ from .report import Report
 from .varlink import Connection
 
 # Runs a test with each way to attach. Kernels before 6.6 have only the second.
-either_kind_of_uprobe = pytest.mark.parametrize(
-    "perfd", [{}, {"PERFD_PERF_UPROBES": "1"}], ids=["default", "perf-uprobes"], indirect=True)
+
+def either_kind_of_uprobe(test):
+    kinds = pytest.mark.parametrize("perfd", [{}, {"PERFD_PERF_UPROBES": "1"}],
+                                    ids=["default", "perf-uprobes"], indirect=True)
+    return kinds(pytest.mark.usefixtures("perfd")(test))
 
 
 class Perfctl:

@@ -57,7 +57,6 @@ def add_to(image):
         image.add(ROOT / name, f"/perfd/{name}", leave_out=["__pycache__"])
     for name in ("perfd", "perfctl", "libperfmark.so"):
         image.add(BUILD / name, f"/perfd/build/{name}")
-    image.add(Path(__file__).with_name("shared_daemon.py"), "/perfd/shared_daemon.py")
     image.add(_build_workloads(), "/perfd/build/workloads")
 
 
@@ -75,7 +74,7 @@ def run(guest, selected):
         guest.shell(f"echo {shlex.quote(test)} >>/run/tests")
     output = guest.shell(
         f"cd /perfd; tr '\\n' '\\0' </run/tests | TEST_TIMEOUT=120 xargs -0 {shlex.join(PYTEST)} "
-        "-p shared_daemon --tb=short --durations=5 --junitxml=/run/results.xml "
+        "--share-perfd --tb=short --durations=5 --junitxml=/run/results.xml "
         "-o junit_logging=all 2>&1", status=None).stdout
     print(output)
     report = guest.run("cat", "/run/results.xml", status=None).stdout
