@@ -19,6 +19,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define BLOCKED_THREADS_KEPT 16384
 
 const volatile __u32 sampler_id;
+const volatile bool counts_time;
 const volatile bool reads_counter;
 
 __u32 sampled_pids[PROCESS_SLOTS];
@@ -152,7 +153,7 @@ int on_sample(struct sample_context *context)
 {
     struct take take = {.hit.task = bpf_get_current_task_btf()};
     struct stack_record *head;
-    __u64 weight = weight_of(context);
+    __u64 weight = counts_time ? 0 : weight_of(context);
     struct hit found;
 
     if (!take_begin(&take, bpf_get_smp_processor_id()))

@@ -24,8 +24,15 @@
 
 #define FIRST_HARDWARE_PERIOD 10007
 #define STALL_NS (100 * NS_PER_MS)
+#define SHARED_INTERVAL_NS_MAX (100 * NS_PER_MS)
 #define VERIFIER_LOG_BYTES (8 << 20)
 #define VERIFIER_TAIL_BYTES 400
+
+/*
+ * The kernel ends a sleep early to share an interrupt, which pulls a loop of work and sleep into
+ * step with a timer. It cannot keep step with several, so these split each CPU's rate of samples.
+ */
+static const double timer_shares[] = {0.2213, 0.2411, 0.2593, 0.2783};
 
 struct walk {
     struct sampled_process process;
@@ -40,7 +47,8 @@ struct cpu_event {
 
 struct sampler {
     struct sampler_bpf *bpf;
-    struct cpu_event *events; /* by CPU */
+    struct cpu_event *events; /* by turn, then by CPU */
+    unsigned turns;           /* events on each CPU; a counter has one */
     struct pacing pacing;
     unsigned cpu_slots;
 
@@ -106,6 +114,7 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
         return -errno;
     bpf->rodata->cpu_slots = sampler->cpu_slots;
     bpf->rodata->pid_namespace = kernel_pid_namespace();
+    bpf->rodata->counts_time = plan->event.in_nanoseconds;
     bpf->rodata->reads_counter = reads_counter;
     bpf->rodata->sampler_id = plan->id;
     bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
@@ -132,8 +141,9 @@ int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct fai
 }
 
 static int open_event(struct sampler *sampler, const struct sampler_plan *plan,
-                      const struct pmus *pmus, unsigned cpu)
+                      const struct pmus *pmus, unsigned turn, unsigned cpu)
 {
+    struct cpu_event *event = &sampler->events[turn * sampler->cpu_slots + cpu];
     struct perf_event_attr attr;
     int fd, error = pmu_describe(pmus, &plan->event, cpu, &attr);
 
@@ -142,13 +152,15 @@ static int open_event(struct sampler *sampler, const struct sampler_plan *plan,
     attr.disabled = true;
     /* With PERF_SAMPLE_PERIOD, a software counter would be sampled at every event. */
     attr.sample_period = sampler->pacing.period;
+    if (sampler->turns > 1)
+        attr.sample_period = (uint64_t)((double)attr.sample_period / timer_shares[turn]);
     fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return -errno;
     /* The link takes the descriptor, and enables the event. */
-    sampler->events[cpu].fd = fd;
-    sampler->events[cpu].link = bpf_program__attach_perf_event(sampler->bpf->progs.on_sample, fd);
-    if (!sampler->events[cpu].link) {
+    event->fd = fd;
+    event->link = bpf_program__attach_perf_event(sampler->bpf->progs.on_sample, fd);
+    if (!event->link) {
         error = -errno;
         close(fd);
     }
@@ -168,12 +180,17 @@ static int open_events(struct sampler *sampler, const struct sampler_plan *plan,
                              : plan->event.type == PERF_TYPE_SOFTWARE ? 1
                                                                       : FIRST_HARDWARE_PERIOD;
     sampler->pacing.peak = (double)sampler->pacing.period;
-    for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
-        int error = open_event(sampler, plan, &pmus, cpu);
+    for (unsigned turn = 0; turn < sampler->turns; turn++) {
+        /* Started an interval apart, they give the full rate from when the last one starts. */
+        if (turn)
+            usleep(plan->interval_ns / 1000);
+        for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
+            int error = open_event(sampler, plan, &pmus, turn, cpu);
 
-        if (error && error != -ENODEV)
-            return failure_set(failure, -EIO, "cannot sample on %s on CPU %u: %s", plan->event.name,
-                               cpu, strerror(-error));
+            if (error && error != -ENODEV)
+                return failure_set(failure, -EIO, "cannot sample on %s on CPU %u: %s",
+                                   plan->event.name, cpu, strerror(-error));
+        }
     }
     return 0;
 }
@@ -334,7 +351,10 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
         return failure->code;
     sampler = memory_zeroed(1, sizeof(*sampler));
     sampler->cpu_slots = kernel_cpu_slots(kernel);
-    sampler->events = memory_zeroed(sampler->cpu_slots, sizeof(*sampler->events));
+    sampler->turns = plan->event.in_nanoseconds && plan->interval_ns <= SHARED_INTERVAL_NS_MAX
+                         ? ARRAY_LENGTH(timer_shares)
+                         : 1;
+    sampler->events = memory_zeroed(sampler->turns * sampler->cpu_slots, sizeof(*sampler->events));
     sampler->interval_ns = plan->interval_ns;
     sampler->timer_fd = sampler->stop_fd = -1;
     if (start(sampler, kernel, plan, failure)) {
@@ -357,8 +377,8 @@ void sampler_close(struct sampler *sampler)
         close(sampler->stop_fd);
     for (size_t i = 0; i < sampler->walk_count; i++)
         bpf_link__destroy(sampler->walks[i].link);
-    for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++)
-        bpf_link__destroy(sampler->events[cpu].link);
+    for (unsigned i = 0; i < sampler->turns * sampler->cpu_slots; i++)
+        bpf_link__destroy(sampler->events[i].link);
     sampler_bpf__destroy(sampler->bpf);
     free(sampler->walks);
     free(sampler->events);

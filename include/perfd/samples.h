@@ -36,7 +36,7 @@ struct stack_record {
     __u32 flags;
     __u64 time_ns;
     __u64 samples; /* above 1 if perfd was late in looking at blocked threads */
-    __u64 period;
+    __u64 period;  /* the events that it stands for; 0 for one interval of time */
     __u64 program; /* the start of its stack plus the end of its code */
     __u64 ghc_thread;
     char comm[STACK_COMM_BYTES];

@@ -36,6 +36,17 @@ def test_a_split_inside_a_window_shows_with_its_callers(perfctl, launch):
     assert not files_with_changed_code(workload.pid)
 
 
+@pytest.mark.accuracy
+def test_a_loop_in_step_with_the_interval_is_seen_whole(perfctl, launch):
+    """One timer would always find it in the same function."""
+    workload = launch(hot())
+    with profiling(perfctl, workload.pid, "--json") as first:
+        workload.ask("beat", 5, 1000000)
+    with profiling(perfctl, workload.pid) as profile:
+        workload.ask("beat", 1000, first.table["interval_ns"])
+    assert profile.stacks.share("early") == approx(0.25, abs=0.1)
+
+
 @pytest.mark.core
 def test_cpu_time_and_blocked_time_have_their_stacks(perfctl, launch):
     workload = launch(hot())

@@ -88,6 +88,30 @@ static void split(char **arguments)
     print_used();
 }
 
+static OWN_FRAME void early(long period_ns)
+{
+    while (clock_ns(CLOCK_MONOTONIC) % period_ns < period_ns / 4)
+        sink++;
+}
+
+static OWN_FRAME void late(long period_ns)
+{
+    while (clock_ns(CLOCK_MONOTONIC) % period_ns >= period_ns / 4)
+        sink++;
+}
+
+/* beat ROUNDS NANOSECONDS: the first quarter of each such period of the clock, and the rest. */
+static void beat(char **arguments)
+{
+    long period_ns = number(arguments[1]);
+
+    for (long round = number(arguments[0]); round > 0; round--) {
+        early(period_ns);
+        late(period_ns);
+    }
+    print_used();
+}
+
 /* brief ROUNDS: windows and calls with next to nothing in them. */
 static void brief(char **arguments)
 {
@@ -213,9 +237,11 @@ static void replace(char **arguments)
 int main(int argc, char **argv)
 {
     static const struct command commands[] = {
-        {"split", 2, split},        {"brief", 1, brief},         {"rare", 2, rare},
-        {"wait", 2, work_and_wait}, {"threads", 0, two_threads}, {"deep", 1, deep},
-        {"faults", 1, faults},      {"exec", 1, replace},        {0}};
+        {"split", 2, split},         {"brief", 1, brief},
+        {"rare", 2, rare},           {"wait", 2, work_and_wait},
+        {"threads", 0, two_threads}, {"deep", 1, deep},
+        {"faults", 1, faults},       {"exec", 1, replace},
+        {"beat", 2, beat},           {0}};
 
     return workload_main(argc, argv, commands);
 }
