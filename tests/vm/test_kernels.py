@@ -21,6 +21,17 @@ KERNELS = {
     "6.12": ("linux-image-6.12-cloud-amd64", "voluntary"),
 }
 
+# The kernel patches the scheduler's code for a tracepoint's first and second user, and for a
+# software counter's first. Each patch risks an EmulatorFault, so these stay for the guest's life.
+TRACEPOINTS = ["sched_switch", "sched_waking", "sched_wakeup_new", "sched_process_exec",
+               "sched_process_exit", "hrtimer_expire_entry", "hrtimer_expire_exit"]
+HOLD_HOOKS = [
+    "mkdir /run/tracing && mount -t tracefs none /run/tracing",
+    *(f"(cd /run/tracing/instances && mkdir {user} && echo 0 >{user}/tracing_on && "
+      f"echo {' '.join(TRACEPOINTS)} >{user}/set_event)" for user in ("first", "second")),
+    "mkfifo /run/held; hold_hooks >/run/held & read -r _ </run/held",
+]
+
 
 @pytest.fixture(scope="module")
 def archive():
@@ -32,7 +43,8 @@ def image(archive):
     image = Image("x86_64", Path("/"))
     core.add_to(image)
     for program in (BUILD / "perfd", BUILD / "perfctl",
-                    build_c(ROOT / "tests/vm/workloads/events.c")):
+                    build_c(ROOT / "tests/vm/workloads/events.c"),
+                    build_c(ROOT / "tests/vm/workloads/hold_hooks.c")):
         image.add(program, f"/usr/local/bin/{program.name}")
     packed = image.pack()
     yield packed
@@ -46,7 +58,8 @@ def boot(request, archive, image):
 
     @contextlib.contextmanager
     def booted(machine):
-        with Guest(machine, kernel, image, f"preempt={preemption}") as guest:
+        with Guest(machine, kernel, image, f"preempt={preemption}", "softlockup_panic=1",
+                   setup=HOLD_HOOKS if machine is X86 else ()) as guest:
             assert guest.run("uname", "-r").stdout.startswith(f"{request.param}.")
             guest.shell(f"dmesg | grep 'Dynamic Preempt: {preemption}'")
             yield guest

@@ -25,8 +25,10 @@ X86_STEADY = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "1", "-m", "2048"
 ARM64 = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a76", "-smp", "1", "-m", "1024",
          "-icount", "shift=1,sleep=off"]
 
-# An oops on a breakpoint, where the kernel's dump of its code has none before the <next byte>.
-STALE_BREAKPOINT = rb"(?s)int3: 0000 \[#1\].*?Code:[ 0-9a-f]* (?!cc)[0-9a-f]{2} <"
+# An oops on a breakpoint, where the kernel's dump of its code has none before the <next byte>. Or,
+# if the patching is not over yet, one CPU hits it for ever, and the patching one waits for that.
+STALE_BREAKPOINT = (rb"(?s)int3: 0000 \[#1\].*?Code:[ 0-9a-f]* (?!cc)[0-9a-f]{2} <"
+                    rb"|soft lockup.*smp_call_function_many_cond.*text_poke_bp_batch")
 
 
 class EmulatorFault(AssertionError):
@@ -52,7 +54,9 @@ def again_after_emulator_fault(function):
 
 
 class Guest:
-    def __init__(self, machine, kernel, image, *boot_options):
+    def __init__(self, machine, kernel, image, *boot_options, setup=()):
+        """`setup` has lines for its shell, after each boot."""
+        self._setup = setup
         console = "ttyS0" if machine[0] == X86[0] else "ttyAMA0"
         self._command = [
             *machine, "-accel", "tcg", "-nic", "none", "-nodefaults", "-display", "none",
@@ -78,6 +82,8 @@ class Guest:
     def __enter__(self):
         try:
             self._expect(rb"@ready\r?\n")
+            for line in self._setup:
+                self.shell(line)
         except BaseException:
             self.__exit__()
             raise
