@@ -21,8 +21,7 @@ IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS))
 
 test:
 	@packaging/install-deps build test
-	@$(MAKE) $(IN_PARALLEL) all man $(UNIT_TESTS)
-	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) $(IN_PARALLEL) --keep-going all man test-unit
 	@$(MAKE) --no-print-directory test-e2e
 
 test-e2e: all

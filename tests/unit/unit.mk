@@ -33,8 +33,10 @@ $(BUILD)/unit/%: tests/unit/%.c $(BUILD)/asan/daemon.a
 	$(call say,TEST) $(CC) $(DAEMON_FLAGS) -Itests/unit $(SANITIZE) -MD -MP -o $@ $< \
 		$(BUILD)/asan/daemon.a $(DAEMON_LIBS) -lcmocka
 
-.PHONY: test-unit
-test-unit: $(UNIT_TESTS)
-	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+.PHONY: test-unit $(UNIT_TESTS:=.run)
+test-unit: $(UNIT_TESTS:=.run)
+
+$(UNIT_TESTS:=.run): %.run: %
+	@$<
 
 -include $(UNIT_DAEMON:.o=.d) $(UNIT_CLIENT:.o=.d) $(UNIT_TESTS:=.d)
