@@ -12,9 +12,9 @@ from . import PERFCTL, PERFD, TIMEOUT, wait_until
 from .report import Report
 from .varlink import Connection
 
-# Runs a test with each way to attach. Kernels before 6.6 have only the second.
 
 def either_kind_of_uprobe(test):
+    """Runs a test with each way to attach. Kernels before 6.6 have only the second."""
     kinds = pytest.mark.parametrize("perfd", [{}, {"PERFD_PERF_UPROBES": "1"}],
                                     ids=["default", "perf-uprobes"], indirect=True)
     return kinds(pytest.mark.usefixtures("perfd")(test))
