@@ -17,8 +17,10 @@ from . import WORK
 PYTEST_MODULES = ["pytest", "_pytest", "attr", "attrs", "iniconfig", "packaging", "pluggy", "py"]
 UNUSED_STDLIB = ["test", "config-*", "distutils", "ensurepip", "idlelib", "lib2to3", "pydoc_data",
                  "tkinter"]
-# To the kernel, a program with symbols is the same as its stripped twin.
-PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-m", "core", "-k", "not symbols"]
+# To the kernel, a program with symbols is the same as its stripped twin. On 6.1, perf's uprobes
+# are the default.
+PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-m", "core",
+          "-k", "not symbols and not perf-uprobes"]
 
 
 @functools.cache
