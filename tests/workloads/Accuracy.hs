@@ -93,15 +93,15 @@ recount value = do
 
 -- | An exception skips an END. The thread then has a whole window of the same tag, and ends.
 skipEnd :: IO Json
-skipEnd = together [("thrower", thrower), ("bystander", window "risky" (work 60))]
+skipEnd = together [("thrower", thrower), ("bystander", window "risky" (work 150))]
   where
     thrower = do
       outer <- window "outer" $ do
         cpu <- newIORef 0
         Left (ErrorCall _) <- try . window "risky" $
-          work 30 >>= writeIORef cpu >> throwIO (ErrorCall "skips the END")
+          work 120 >>= writeIORef cpu >> throwIO (ErrorCall "skips the END")
         readIORef cpu
-      again <- window "risky" (work 40)
+      again <- window "risky" (work 80)
       pure [("outer", Object outer), ("risky", Object again)]
 
 -- | Two numbered instances open here, and close on other threads in the order of their opening.
