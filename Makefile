@@ -12,16 +12,17 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	-Wno-format-truncation $(if $(WERROR),-Werror)
 COMMON_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS)
 DAEMON_FLAGS := $(COMMON_FLAGS) -Idaemon -isystem $(BUILD)/generated -pthread
-CLIENT_FLAGS := $(COMMON_FLAGS) -Iclient
+CLIENT_FLAGS := $(COMMON_FLAGS) -Iclient -Idaemon
 DAEMON_LIBS := -lbpf -lelf -lz -lsystemd -ljansson -linih -lZydis -liberty -lpfm -lsqlite3 -lm -pthread
-CLIENT_LIBS := -ljansson -lmicrohttpd -ldw -lelf -liberty -lz -lm
+CLIENT_LIBS := -ljansson -lmicrohttpd -ldw -lelf -lzstd -liberty -lz -lm
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Iinclude -Wall $(if $(WERROR),-Werror) \
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Iinclude -Ibpf -Wall $(if $(WERROR),-Werror) \
 	-D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
 	-idirafter /usr/include/$(shell gcc -print-multiarch 2>/dev/null)
 
-DAEMON_SOURCES := $(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c)
+DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c'))
+LIB_SOURCES := $(filter daemon/lib/%,$(DAEMON_SOURCES))
 CLIENT_SOURCES := $(filter-out client/bindings/%,$(wildcard client/*.c client/*/*.c))
 DAEMON_OBJECTS := $(DAEMON_SOURCES:%.c=$(BUILD)/obj/%.o)
 CLIENT_OBJECTS := $(CLIENT_SOURCES:%.c=$(BUILD)/obj/%.o)
@@ -38,11 +39,16 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;) mkdir -p $(@D);
 
 all: $(BUILD)/perfd $(BUILD)/perfctl $(BUILD)/libperfmark.so
 
+# The link maps are what the licence notice is tested against.
 $(BUILD)/perfd: $(DAEMON_OBJECTS)
-	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-Map=$@.map -o $@ $^ $(DAEMON_LIBS)
 
-$(BUILD)/perfctl: $(CLIENT_OBJECTS)
-	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CLIENT_LIBS)
+# An archive, so that perfctl takes only what it uses.
+$(BUILD)/obj/lib.a: $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
+	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/perfctl: $(CLIENT_OBJECTS) $(BUILD)/obj/lib.a
+	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-Map=$@.map -o $@ $^ $(CLIENT_LIBS)
 
 $(BUILD)/libperfmark.so: client/bindings/c/libperfmark.c include/perfmark.h
 	$(call say,LD) $(CC) $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC \
@@ -61,7 +67,8 @@ $(BUILD)/obj/daemon/api/service.o: $(INTERFACE)
 $(foreach way,obj asan fuzz,$(BUILD)/$(way)/client/html/page.o $(BUILD)/$(way)/client/profile/flame.o): \
 	$(wildcard client/*/*.css client/*/*.js)
 
-$(BUILD)/obj/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/perfd/*.h)
+$(BUILD)/obj/perfd.bpf.o: BPF_FLAGS += $(addprefix -include ,$(wildcard bpf/*/probes.h))
+$(BUILD)/obj/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h bpf/*/*.h include/perfd/*.h)
 	$(call say,BPF) $(CLANG) $(BPF_FLAGS) -c -o $@.full $< && $(BPFTOOL) gen object $@ $@.full
 
 $(SKELETON): $(BUILD)/generated/%.skel.h: $(BUILD)/obj/%.bpf.o

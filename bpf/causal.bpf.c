@@ -67,7 +67,7 @@ static __always_inline __s64 call_number(struct task_struct *task)
     __s64 number = -1;
 
     bpf_probe_read_kernel(&number, sizeof(number),
-                          &((struct registers *)bpf_task_pt_regs(task))->orig_rax);
+                          &((struct registers *)bpf_task_pt_regs(task))->system_call);
     return number;
 #else
     return BPF_CORE_READ((struct pt_regs___causal *)bpf_task_pt_regs(task), syscallno);

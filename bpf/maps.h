@@ -15,6 +15,16 @@
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 #define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
 
+static __always_inline __u64 less(__u64 a, __u64 b)
+{
+    return (__s64)(a - b) > 0 ? a - b : 0;
+}
+
+static __always_inline __u64 lesser(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
 const volatile __u32 cpu_slots = 1;
 const volatile __u32 pid_namespace; /* perfd's, by inode; 0 for the initial one */
 const volatile bool has_counter_times;
@@ -50,10 +60,23 @@ struct os_meters {
     __u64 voluntary;     /* the task's nvcsw when it last got a CPU */
     __u64 slept_ns;      /* the time off the CPU before this slice, if it began by blocking */
     __u64 run_delay_ns;  /* the task's total wait for a CPU before that sleep */
+    __u64 queue_base_ns; /* METER_QUEUE_BASE */
     bool on_cpu;
     bool partial; /* the slice was under way at time_ns */
     __u64 counters[2 * PROCESS_COUNTERS_MAX];
     struct counter_reading base[PROCESS_COUNTERS_MAX];
+};
+
+struct probe_cost {
+    __u64 cpu_ns;
+    __u64 wait_ns;
+    __u64 until_ns;      /* the time up to which cpu_ns holds */
+    __u64 before_hit_ns; /* cpu_ns before the last hit's trap */
+    __u64 resumed_ns;    /* and when the thread last got a CPU */
+    __u64 left_ns;       /* when it last lost one */
+    __u32 share;         /* of the probes in the run that a preemption ended then; else 0 */
+    bool stepped;        /* the last hit is on a single-stepped instruction */
+    bool in_probe;
 };
 
 struct ghc_callback {
@@ -68,12 +91,34 @@ struct ghc_worker {
     __u64 tso; /* where `running` was when last seen; the collector moves it */
     __u64 base[METER_MAX];
     __u64 base_alloc;
+    __u64 base_stopped_ns;
     __u64 paused;     /* called the collector from inside its slice */
     __u64 overflowed; /* ran last, and left for want of heap */
     __u64 overflowed_ns;
+    __u64 sync_ns; /* when it asked, as the non-moving collector, for a pause that has not ended */
+    __u64 sync_stopped_ns;
+    /* While `running` sends progress records: its CPU time less this thread's, and allocation. */
+    __u64 progress_offset_ns;
+    __u64 progress_alloc;
+    __u64 guest; /* has taken this thread's place as a fork */
+    bool sends_progress;
+    bool starts_worker;
+    struct pause_mark awake; /* see ghc/waits.h */
+    bool polling;            /* it sleeps in poll or epoll_wait */
     __u32 depth;
+    __u8 owner; /* an enum thread_owner */
     bool blocks_derivable;
     struct ghc_callback callbacks[CALLBACK_DEPTH_MAX];
+};
+
+/* An OS thread's time off its CPU: see sleeps.h. */
+struct absence {
+    __u64 from_ns;      /* 0 once it has been reported */
+    __u64 throttled_ns; /* the totals then, of its cgroups and of the process's pauses */
+    __u64 gc_ns;
+    bool of_haskell; /* for whom `sleep` is to be sent */
+    bool of_itself;
+    struct wait_record sleep;
 };
 
 struct os_thread {
@@ -82,8 +127,13 @@ struct os_thread {
     __u32 slot;
     __u32 tid;
     __u32 losses;
-    bool named;
+    bool named;   /* perfd has been sent `name` */
+    bool stopped; /* from outside, as it last left its CPU */
+    struct following following;
+    __u64 name[2];
     struct os_meters meters;
+    struct probe_cost cost;
+    struct absence absence;
     struct ghc_worker ghc;
     /* The record being built. It is per thread because uprobe programs can be preempted. */
     struct record record;
@@ -125,7 +175,22 @@ struct {
     __uint(max_entries, PROCESS_SLOTS);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
-} rings SEC(".maps"), ghc_threads SEC(".maps");
+} rings SEC(".maps");
+
+/* By slot, a table of kernel/table.h. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, PROCESS_SLOTS);
+    __uint(key_size, sizeof(__u32));
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_HASH);
+            __uint(map_flags, BPF_F_NO_PREALLOC);
+            __uint(max_entries, 1);
+            __uint(key_size, sizeof(__u64));
+            __uint(value_size, sizeof(struct ghc_thread));
+        });
+} ghc_threads SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "maps.h"
+#include "cost.h"
 
 #define READ_ATTEMPTS 3
 #define TICK_NS_MAX 10000000
@@ -18,6 +18,15 @@ static __always_inline __u64 task_switches(struct task_struct *task)
 static __always_inline __u64 task_run_delay_ns(struct task_struct *task)
 {
     return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
+}
+
+/* In the switch to `task`: its wait for the CPU, which run_delay still lacks. */
+static __always_inline __u64 task_queued_ns(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->sched_info) || !bpf_core_field_exists(task->se.cfs_rq) ||
+        !task->sched_info.last_queued)
+        return 0;
+    return less(task->se.cfs_rq->rq->clock, task->sched_info.last_queued);
 }
 
 static __always_inline struct stolen task_stolen(struct task_struct *task)
@@ -37,16 +46,6 @@ static __always_inline struct stolen task_stolen(struct task_struct *task)
     billed_ns = READ_ONCE(rq->clock_task);
     stolen.withheld_ns = READ_ONCE(rq->clock) - billed_ns;
     return stolen;
-}
-
-static __always_inline __u64 less(__u64 a, __u64 b)
-{
-    return (__s64)(a - b) > 0 ? a - b : 0;
-}
-
-static __always_inline __u64 lesser(__u64 a, __u64 b)
-{
-    return a < b ? a : b;
 }
 
 static __always_inline void counter_read(__u32 id, struct counter_reading *reading)
@@ -143,8 +142,11 @@ static __always_inline void meters_resume(struct hit *hit, __u64 switches, __u64
 {
     struct os_meters *meters = &hit->thread->meters;
 
-    if (hit->task->nvcsw != meters->voluntary)
+    if (hit->task->nvcsw != meters->voluntary) {
+        meters->queue_base_ns =
+            since_ns - off_ns - meters->cpu_ns - meters->blocked_ns - meters->slept_ns;
         meters->slept_ns += off_ns;
+    }
     meters->voluntary = hit->task->nvcsw;
     meters->time_ns = since_ns;
     meters->stolen = task_stolen(hit->task);
@@ -244,6 +246,11 @@ static __always_inline void meters_begin(struct hit *hit)
     meters->slept_ns = 0;
     meters->run_delay_ns = task_run_delay_ns(hit->task);
     meters_enter(hit, true);
+    /* A new thread that has never slept has queued for all that the kernel has counted. */
+    meters->queue_base_ns =
+        hit->task->start_time > hit->process->epoch_ns && !meters->voluntary
+            ? meters->time_ns - meters->cpu_ns - meters->blocked_ns - meters->run_delay_ns
+            : 0;
 }
 
 static __always_inline bool meters_current(struct hit *hit, __u64 switches)
@@ -268,10 +275,14 @@ static __noinline bool meters_read(struct hit *hit)
             meters_mend(hit);
         values[METER_TIME] = bpf_ktime_get_ns();
         ran_ns = slice_cpu_ns(task, meters, values[METER_TIME]);
+        values[METER_QUEUE_BASE] = meters->queue_base_ns;
         values[METER_CPU] = meters->cpu_ns + ran_ns;
         values[METER_BLOCKED] = blocked_total_ns(task, meters);
         values[METER_FAULTS] = task->min_flt + task->maj_flt;
         values[METER_SWITCHES] = switches;
+        values[METER_LOST_FORKS] = hit->process->lost_forks;
+        values[METER_PROBE_CPU] = cost_read(hit, values[METER_TIME]);
+        values[METER_PROBE_WAIT] = hit->thread->cost.wait_ns;
         if (hit->process->counter_count)
             counters_total(hit->process, meters, (struct counter_totals *)&values[METER_COUNTERS],
                            ran_ns);

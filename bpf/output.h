@@ -103,6 +103,7 @@ static __noinline void output_slice(struct hit *hit, enum record_kind kind, cons
     struct usage_record slice =
         slice_record(hit->task, kind, hit->thread->tid, meters[METER_TIME], meters[METER_CPU]);
 
+    slice.values[USAGE_OWNER] = hit->thread->ghc.owner;
     slice.values[USAGE_ALLOC] = alloc_bytes;
     slice.values[USAGE_GHC_THREAD] = ghc_thread;
     output_slice_record(hit->process, hit->thread->slot, &slice);

@@ -1,37 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The programs: one per runtime for uprobes, and those on the scheduler's tracepoints. */
-#include "native.h"
+/* The programs on the scheduler's tracepoints. The Makefile adds every runtime's probes.h. */
+#include "forks.h"
+#include "ghc/probes.h"
+#include "native/probes.h"
+#include "sleeps.h"
+#include "stops.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
-
-/* `delayed` is the slot of a process under a causal profile, or else 0. */
-static __always_inline int go_on(struct registers *registers, void *programs, __u32 delayed)
-{
-    if (delayed)
-        bpf_tail_call(registers, programs, delayed);
-    return 0;
-}
-
-/*
- * A program is loaded for either perf uprobes or uprobe_multi links, so each comes twice. It must
- * return 0: a perf uprobe would record anything else, and a link would remove the probe.
- */
-#define PROBE_PROGRAMS(runtime)                                                                    \
-    SEC("uprobe") int runtime##_perf(struct registers *registers)                                  \
-    {                                                                                              \
-        return go_on(registers, &delays_perf, on_##runtime##_probe(registers));                    \
-    }                                                                                              \
-    SEC("uprobe") int runtime##_multi(struct registers *registers)                                 \
-    {                                                                                              \
-        return go_on(registers, &delays_multi, on_##runtime##_probe(registers));                   \
-    }
-
-PROBE_PROGRAMS(native)
-
-#if defined(__TARGET_ARCH_x86)
-#include "ghc.h"
-PROBE_PROGRAMS(ghc)
-#endif
 
 /*
  * Figures about a whole process need its threads that never reach a probe, too. They get no state
@@ -49,8 +24,11 @@ static __always_inline void output_cpu_change(struct hit *hit, bool known, enum 
     if (known) {
         meters[METER_TIME] = hit->thread->meters.time_ns;
         meters[METER_CPU] = hit->thread->meters.cpu_ns;
-        if (hit->process->flags & PROCESS_SLICES)
-            output_slice(hit, kind, meters, 0, 0);
+        if (!(hit->process->flags & PROCESS_SLICES))
+            return;
+        if (kind == RECORD_CPU_OUT && hit->thread->ghc.owner == OWNER_UNKNOWN)
+            hit->thread->ghc.owner = ghc_owner_read(hit);
+        output_slice(hit, kind, meters, 0, 0);
         return;
     }
     hit->process = process_of_task(task, &slot);
@@ -62,6 +40,8 @@ static __always_inline void output_cpu_change(struct hit *hit, bool known, enum 
 
         if (kind == RECORD_CPU_OUT && bpf_get_current_comm(name, sizeof(name)) == 0)
             slice.values[USAGE_NAME] = name[0];
+        if (kind == RECORD_CPU_OUT)
+            slice.values[USAGE_OWNER] = ghc_owner_read(hit);
         output_slice_record(hit->process, slot, &slice);
     }
 }
@@ -71,16 +51,33 @@ int on_switch(__u64 *arguments)
 {
     struct hit hit = {.task = (struct task_struct *)arguments[1]};
     bool known = thread_find(&hit);
+    __u64 began_ns = 0;
 
-    if (known)
+    if (known) {
+        __u64 since_ns = hit.thread->meters.time_ns;
+
         meters_leave(&hit);
+        cost_switch_out(&hit, since_ns);
+        stop_switch_out(&hit);
+        output_switch_progress(&hit, 0);
+        ghc_wait_switch_out(&hit);
+        sleep_begin(&hit, hit.task->__state && ghc_runs_followed(&hit));
+        began_ns = hit.thread->meters.time_ns;
+    }
     output_cpu_change(&hit, known, RECORD_CPU_OUT);
 
     hit.task = (struct task_struct *)arguments[2];
     known = thread_find(&hit);
-    if (known)
+    if (known) {
         meters_enter(&hit, false);
+        stop_switch_in(&hit);
+        sleep_end(&hit);
+        output_switch_progress(&hit, RUNS);
+    }
+    ghc_wait_switch_in(&hit, known);
     output_cpu_change(&hit, known, RECORD_CPU_IN);
+    if (known)
+        cost_switch_in(&hit, began_ns ?: hit.thread->meters.time_ns);
     return 0;
 }
 
@@ -93,8 +90,63 @@ int on_switched(void *arguments)
     if (thread_find(&hit) && !meters_current(&hit, task_switches(hit.task))) {
         __sync_fetch_and_add(&hit.process->missed_switches, 1);
         meters_enter(&hit, false);
+        stop_switch_in(&hit);
+        sleep_end(&hit);
+        output_switch_progress(&hit, RUNS);
+        ghc_wait_switch_in(&hit, true);
         output_cpu_change(&hit, true, RECORD_CPU_IN);
     }
+    return 0;
+}
+
+/* The child has yet to run, so its meters are all 0. */
+static __always_inline bool follow_child(struct hit *hit, struct task_struct *task, __u32 tid,
+                                         __u64 now_ns)
+{
+    struct os_thread *child =
+        bpf_task_storage_get(&os_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!child)
+        return false;
+    child->slot = hit->thread->slot;
+    child->tid = tid;
+    child->following.forked = true;
+    child->meters.time_ns = child->meters.queue_base_ns = now_ns;
+    child->epoch = hit->thread->epoch;
+    return true;
+}
+
+/* A thread that C code makes in a Haskell thread's foreign call is the child of both. */
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+    struct task_struct *child = (struct task_struct *)arguments[1];
+    struct hit hit = {.task = (struct task_struct *)arguments[0]};
+    bool of_haskell;
+    __u64 now_ns;
+    __u32 tid;
+
+    /* io_uring's workers are threads too, but serve the whole process. */
+    if (child->tgid != hit.task->tgid || (child->flags & PF_IO_WORKER) || !thread_find(&hit))
+        return 0;
+    if (hit.thread->ghc.starts_worker) {
+        hit.thread->ghc.starts_worker = false;
+        return 0;
+    }
+    of_haskell = ghc_runs_followed(&hit);
+    if (!of_haskell && !is_followed(&hit.thread->following))
+        return 0;
+    now_ns = bpf_ktime_get_ns();
+    tid = task_id(child);
+    if (!follow_child(&hit, child, tid, now_ns)) {
+        count_lost_fork(hit.process);
+        return 0;
+    }
+    if (of_haskell)
+        output_fork(&hit, hit.thread->ghc.running - 1, tid, FROM_HASKELL, now_ns);
+    if (is_followed(&hit.thread->following))
+        output_fork(&hit, hit.thread->tid, tid, 0, now_ns);
+    hit.thread->cost.cpu_ns += lesser(bpf_ktime_get_ns() - now_ns, PROGRAM_NS_MAX);
     return 0;
 }
 
@@ -135,6 +187,8 @@ int on_exit(void *arguments)
     } end = {.usage.record = {
                  .kind = RECORD_THREAD_END, .value_count = USAGE_MAX, .text_bytes = COMM_BYTES}};
     __u64 *values = end.usage.values;
+    struct hit hit = {.task = task};
+    bool followed;
     __u32 slot;
     struct process_state *process = process_of_task(task, &slot);
 
@@ -142,9 +196,7 @@ int on_exit(void *arguments)
         count_unseen_child(task);
     if (!process)
         return 0;
-#if defined(__TARGET_ARCH_x86)
     on_ghc_worker_exit(task);
-#endif
     end.usage.record.thread = task_id(task);
     values[USAGE_TIME] = bpf_ktime_get_ns();
     values[USAGE_CPU] = task->se.sum_exec_runtime;
@@ -153,8 +205,15 @@ int on_exit(void *arguments)
     values[USAGE_SYSTEM] = task->stime;
     bpf_get_current_comm(end.name, sizeof(end.name));
     __sync_fetch_and_add(&process->exited_cpu_ns, values[USAGE_CPU]);
-    if (process->wake_bytes && !output(process, slot, &end, sizeof(end)))
+    followed = thread_find(&hit) && is_followed(&hit.thread->following);
+    /* The kernel's total can be a tick old. */
+    if (followed && meters_read(&hit))
+        values[USAGE_CPU] = hit.thread->values[METER_CPU];
+    if (process->wake_bytes && !output(process, slot, &end, sizeof(end))) {
         __sync_fetch_and_add(&process->lost_records, 1);
+        if (followed)
+            count_lost_fork(process);
+    }
 
     if (task->signal->live.counter == 0) {
         process->end_ns = values[USAGE_TIME];

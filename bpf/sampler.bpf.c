@@ -19,6 +19,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define BLOCKED_THREADS_KEPT 16384
 
 const volatile __u32 sampler_id;
+const volatile __u32 last_scratch;
 const volatile bool counts_time;
 const volatile bool reads_counter;
 
@@ -42,16 +43,13 @@ struct {
     __type(value, __u64);
 } blocked_seen SEC(".maps");
 
-/* struct bpf_perf_event_data */
+/* struct bpf_perf_event_data. On arm64 it holds fewer registers than struct registers has. */
 struct sample_context {
-    union {
-        struct registers registers;
 #if defined(__TARGET_ARCH_x86)
-        __u64 words[21];
+    __u64 registers[21];
 #else
-        __u64 words[34];
+    __u64 registers[34];
 #endif
-    };
     __u64 period;
 };
 
@@ -161,7 +159,7 @@ int on_sample(struct sample_context *context)
     head = &take.scratch->head;
     head->samples = 1;
     head->period = weight;
-    if (context->registers.ip != ((struct registers *)head->registers)->ip)
+    if (((struct registers *)context->registers)->ip != ((struct registers *)head->registers)->ip)
         head->flags = STACK_IN_KERNEL;
 #if defined(__TARGET_ARCH_x86)
     if (head->flags && is_breakpoint(((struct registers *)head->registers)->ip - 1))
@@ -195,7 +193,7 @@ int on_thread(struct bpf_iter__task *context)
     if (!take.hit.task || !is_blocked(take.hit.task))
         return 0;
     switches = task_switches(take.hit.task);
-    if (!take_begin(&take, cpu_slots))
+    if (!take_begin(&take, last_scratch))
         return 0;
     head = &take.scratch->head;
     head->samples = ticks;

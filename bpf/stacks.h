@@ -3,7 +3,7 @@
 
 #include <perfd/samples.h>
 
-#include "ghc_memory.h"
+#include "ghc/memory.h"
 #include "output.h"
 
 #define GHC_STACK_CLOSURE 53
@@ -74,12 +74,6 @@ struct ghc_chunk {
     __u32 marks;
     __u64 sp;
 };
-
-/* Every closure's header is as long as that of a byte array. A TSO then has two links. */
-static __always_inline __u64 ghc_stack_field(const struct ghc_layout *layout, __u64 tso)
-{
-    return tso + layout->array_length + 2 * sizeof(__u64);
-}
 
 static __always_inline __u64 ghc_chunk_start(const struct ghc_layout *layout, __u64 closure)
 {

@@ -49,6 +49,7 @@ static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch)
 {
     struct os_thread *thread =
         bpf_task_storage_get(&os_threads, hit->task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    const struct ghc_newcomer *newcomer;
 
     if (!thread)
         return false;
@@ -60,6 +61,18 @@ static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch)
     thread->tid = task_id(hit->task);
     thread->named = thread->ghc.blocks_derivable = false;
     thread->ghc.running = thread->ghc.paused = thread->ghc.overflowed = thread->ghc.depth = 0;
+    thread->ghc.sends_progress = thread->ghc.starts_worker = false;
+    thread->ghc.guest = 0;
+    thread->following = (struct following){0};
+    thread->cost.resumed_ns = thread->cost.cpu_ns;
+    thread->cost.share = 0;
+    thread->ghc.owner = OWNER_UNKNOWN;
+    newcomer = &hit->process->newcomers[thread->tid % GHC_NEWCOMERS];
+    thread->ghc.awake = newcomer->awake;
+    if (newcomer->tid != thread->tid)
+        thread->ghc.awake.time_ns = 0;
+    thread->ghc.sync_ns = thread->ghc.polling = 0;
+    thread->absence.from_ns = 0;
     meters_begin(hit);
     WRITE_ONCE(thread->epoch, epoch);
     return true;
@@ -97,7 +110,7 @@ static __always_inline void count_hit(struct process_state *process, __u32 slot,
 }
 
 /*
- * For uprobes: fills `hit` unless the hit is to be ignored.
+ * For uprobes: fills `hit` unless the hit is to be ignored. If not, end with cost_leave.
  *
  * While perfd replaces a process's probes, two generations fire for one marker, the newer first.
  * A thread takes the newer once it is complete, and ignores the older from then on.
@@ -105,6 +118,7 @@ static __always_inline void count_hit(struct process_state *process, __u32 slot,
 static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool is_marker)
 {
     __u32 slot = COOKIE_SLOT(cookie), generation = COOKIE_GENERATION(cookie), epoch;
+    __u64 began_ns = bpf_ktime_get_ns();
 
     hit->process = bpf_map_lookup_elem(&processes, &slot);
     if (!hit->process)
@@ -129,6 +143,7 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
     if (generation < hit->thread->generation)
         return false;
     hit->thread->generation = generation;
+    cost_enter(hit, began_ns, COOKIE_STEPPED(cookie));
     if (COOKIE_KIND(cookie) != SITE_LOADER)
         count_hit(hit->process, slot, COOKIE_STEPPED(cookie));
     return true;
@@ -140,10 +155,17 @@ static __always_inline __u64 probe_operand(const struct registers *registers, __
     __u64 arg1 = READ_ONCE(registers->arg1), arg2 = READ_ONCE(registers->arg2);
 
 #if defined(__TARGET_ARCH_x86)
-    __u64 r1 = READ_ONCE(registers->rbx);
+    __u64 r1 = READ_ONCE(registers->rbx), result = READ_ONCE(registers->rax);
+    __u64 arg3 = READ_ONCE(registers->rdx);
 
     if (COOKIE_OPERAND(cookie) == OPERAND_R1)
         return r1;
+    if (COOKIE_OPERAND(cookie) == OPERAND_ARG3)
+        return arg3;
+    if (COOKIE_OPERAND(cookie) == OPERAND_CAPABILITY_ARG1)
+        return arg1 + GHC_CAPABILITY_TABLE;
+    if (COOKIE_OPERAND(cookie) == OPERAND_CAPABILITY_RESULT)
+        return result + GHC_CAPABILITY_TABLE;
 #endif
     return COOKIE_OPERAND(cookie) == OPERAND_ARG2 ? arg2 : arg1;
 }

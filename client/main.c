@@ -6,9 +6,36 @@
 
 #include <perfd/version.h>
 
-#include "cli/command.h"
-#include "support/memory.h"
+#include "cli/parse.h"
+#include "lib/memory.h"
 #include "support/text.h"
+
+extern const struct command command_windows, command_threads, command_slow, command_top,
+    command_profile, command_causal, command_trace, command_run, command_report, command_diff,
+    command_attach, command_detach, command_reset, command_ps, command_status, command_metrics,
+    command_events, command_doctor;
+
+static const struct command *const commands[] = {
+    &command_windows,
+    &command_threads,
+    &command_slow,
+    &command_top,
+    &command_profile,
+    &command_causal,
+    &command_trace,
+    &command_run,
+    &command_report,
+    &command_diff,
+    &command_attach,
+    &command_detach,
+    &command_reset,
+    &command_ps,
+    &command_status,
+    &command_metrics,
+    &command_events,
+    &command_doctor,
+    NULL,
+};
 
 /* Keeps our own descriptors off 0, 1 and 2. What was closed is closed again in what we run. */
 static void occupy_standard_descriptors(void)
@@ -31,16 +58,20 @@ int main(int argc, char **argv)
     text_setup();
     json_set_alloc_funcs(memory_allocate, free);
     if (argc < 2) {
-        command_help(stderr, NULL);
+        command_help(stderr, commands, NULL);
         return STATUS_USAGE;
     }
-    if (options_parse(&options, argv + 1) < 0) {
+    if (strcmp(argv[1], "__complete") == 0) {
+        command_completions(commands, command_find(commands, argv[2] ?: ""));
+        return STATUS_DONE;
+    }
+    if (parse_command_line(&options, commands, argv + 1) < 0) {
         fprintf(stderr, "See 'perfctl %s%s--help'.\n", options.command ? options.command->name : "",
                 options.command ? " " : "");
         return STATUS_USAGE;
     }
     if (options.given & OPTION(HELP))
-        command_help(stdout, options.command);
+        command_help(stdout, commands, options.command);
     else if (options.given & OPTION(VERSION))
         puts("perfctl " PERFD_VERSION);
     else

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/field.h"
-#include "support/memory.h"
+#include "lib/memory.h"
 #include "support/text.h"
 
 /* Windows that were open at the start end unpaired, too. */
@@ -13,15 +12,37 @@
 #define SHARED_SHARE_MAX 0.5
 #define DOUBTFUL_SHARE_MAX 0.05
 
-static double by_ticks(const json_t *element, const void *context)
+/* Where an address lies. */
+struct place {
+    const char *address; /* in hex */
+    const char *line;    /* NULL if it has none, or is in a marker */
+    bool in_marker;
+};
+
+/* A window or a line, and how often it was seen running. */
+struct busy {
+    const char *name;
+    int64_t ticks;
+    const struct causal_tag *window;
+    json_t *addresses; /* of a line: the busiest */
+};
+struct busy_list LIST_OF(struct busy);
+
+static double by_ticks(const void *busy, const void *context)
 {
     (void)context;
-    return field_number(element, "ticks");
+    return (double)((const struct busy *)busy)->ticks;
 }
 
-static int by_name(const json_t *left, const json_t *right)
+static int by_name(const void *left, const void *right)
 {
-    return strcmp(field_text(left, "tag"), field_text(right, "tag"));
+    return strcmp(((const struct busy *)left)->name, ((const struct busy *)right)->name);
+}
+
+static double by_address_ticks(const void *address, const void *context)
+{
+    (void)context;
+    return (double)((const struct causal_address *)address)->ticks;
 }
 
 static struct candidate *find(struct candidates *candidates, const char *name, bool may_add)
@@ -32,55 +53,53 @@ static struct candidate *find(struct candidates *candidates, const char *name, b
     }
     if (!may_add || candidates->count == CANDIDATES_MAX)
         return NULL;
-    candidates->list[candidates->count].name = memory_format("%s", name);
+    candidates->list[candidates->count].name = memory_copy_text(name);
     return &candidates->list[candidates->count++];
 }
 
-static const char *refusal_of(const json_t *window)
+static const char *refusal_of(const struct causal_tag *window)
 {
-    double ticks = field_number(window, "ticks");
+    double ticks = (double)window->ticks;
 
-    if (field_number(window, "unpaired") >
-        UNPAIRED_ALWAYS_ALLOWED + UNPAIRED_SHARE_MAX * field_number(window, "completions"))
+    if ((double)window->unpaired >
+        UNPAIRED_ALWAYS_ALLOWED + UNPAIRED_SHARE_MAX * (double)window->completions)
         return "it often ends on another thread or not at all, so what runs inside it is unknown";
-    if (field_number(window, "doubtful_ticks") > DOUBTFUL_SHARE_MAX * ticks)
+    if ((double)window->doubtful_ticks > DOUBTFUL_SHARE_MAX * ticks)
         return "some of its windows have not ended though later ones have, as when an exception "
                "skips the end, so what runs inside it is unknown";
-    if (field_number(window, "shared_ticks") > SHARED_SHARE_MAX * ticks)
+    if ((double)window->shared_ticks > SHARED_SHARE_MAX * ticks)
         return "it runs on a capability that several Haskell threads share, and those cannot be "
                "delayed apart; give each busy thread its own, with +RTS -N and forkOn";
     return ticks ? NULL : "no thread was seen running inside it";
 }
 
-void candidates_take_windows(struct candidates *candidates, const json_t *reply)
+void candidates_take_windows(struct candidates *candidates, const struct candidates_reply *reply)
 {
-    json_t *tags = json_copy(json_object_get(reply, "tags"));
-    const json_t *window;
-    size_t i;
+    struct region *region = &candidates->region;
+    struct busy_list windows = {0};
 
-    json_decref(candidates->left_out);
-    candidates->left_out = json_object();
-    candidates->ticks = field_integer(reply, "ticks");
-    field_sort(tags, (struct field_order){by_ticks, by_name, NULL});
-    json_array_foreach(tags, i, window) {
-        const char *name = field_text(window, "tag"), *refusal = refusal_of(window);
-        struct candidate *candidate;
+    region_free(region);
+    candidates->left_out = (struct named_texts){0};
+    candidates->ticks = reply->ticks;
+    list_each(tag, &reply->tags)
+        if (tag->window)
+            LIST_ADD_NEW(region, &windows, tag->tag, tag->ticks, tag, NULL);
+    list_sort(&windows, by_ticks, by_name, NULL);
+    list_each(busy, &windows) {
+        const char *refusal = refusal_of(busy->window);
+        struct candidate *candidate = find(candidates, busy->name, !refusal);
 
-        if (!field_true(window, "window"))
-            continue;
-        candidate = find(candidates, name, !refusal);
         if (!candidate) {
-            json_object_set_new(
-                candidates->left_out, name,
-                refusal ? json_string(refusal)
-                        : json_sprintf("only the %d busiest windows are tried", CANDIDATES_MAX));
+            LIST_ADD_NEW(region, &candidates->left_out, region_format(region, "%s", busy->name),
+                         refusal
+                             ?: region_format(region, "only the %d busiest windows are tried",
+                                              CANDIDATES_MAX));
             continue;
         }
-        candidate->tag = field_integer(window, "id");
-        candidate->ticks = field_integer(window, "ticks");
+        candidate->tag = busy->window->id;
+        candidate->ticks = busy->ticks;
         candidate->refusal = refusal;
     }
-    json_decref(tags);
 }
 
 static bool is_library_source(const char *path)
@@ -89,111 +108,91 @@ static bool is_library_source(const char *path)
            strncmp(path, "/rustc/", 7) == 0;
 }
 
-static bool is_marker_source(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return strcmp(slash ? slash + 1 : path, "perfmark.h") == 0;
-}
-
 /*
  * Code that was inlined from a system header counts for the line that called it. The time in
  * markers is the probes' own, and counts for none.
  */
-static json_t *name_line(struct space *space, uint64_t address)
+static void locate(struct region *region, struct place *place, struct space *space,
+                   uint64_t address)
 {
-    struct frame frames[SPACE_INLINED_MAX];
+    struct frame frames[FRAME_INLINED_MAX];
     size_t count = space_name(space, address, ADDRESS_RUNNING, frames), at = 0;
-    json_t *name;
     char *path;
 
     while (at + 1 < count && frames[at].source && is_library_source(frames[at].source))
         at++;
-    if (frames[0].source && is_marker_source(frames[0].source))
-        return json_false();
-    if (!frames[at].source || !frames[at].line)
-        return json_null();
+    place->in_marker = frames[0].source && strcmp(basename(frames[0].source), "perfmark.h") == 0;
+    if (place->in_marker || !frames[at].source || !frames[at].line)
+        return;
     path = text_escape(frames[at].source);
-    name = json_sprintf("%s:%u", path, frames[at].line);
+    place->line = region_format(region, "%s:%u", path, frames[at].line);
     free(path);
-    return name;
 }
 
-static const json_t *line_of(struct candidates *candidates, struct space *space, json_int_t address)
+static const struct place *place_of(struct candidates *candidates, struct space *space,
+                                    int64_t address)
 {
+    struct region *region = &candidates->region;
+    struct place *place;
     char key[24];
 
-    snprintf(key, sizeof(key), "%llx", address);
-    if (!json_object_get(candidates->lines, key))
-        json_object_set_new(candidates->lines, key, name_line(space, address));
-    return json_object_get(candidates->lines, key);
+    snprintf(key, sizeof(key), "%llx", (long long)address);
+    place = list_find(&candidates->places, key);
+    if (!place) {
+        place = list_obtain(region, &candidates->places, region_format(region, "%s", key));
+        locate(region, place, space, address);
+    }
+    return place;
 }
 
-/* Returns the lines, busiest first, each with its ticks and its busiest addresses. */
-static json_t *group_by_line(struct candidates *candidates, const json_t *reply,
-                             struct space *space)
+/* Lists the lines, busiest first. The caller owns their addresses. */
+static void group_by_line(struct candidates *candidates, struct candidates_reply *reply,
+                          struct space *space, struct region *region, struct busy_list *lines)
 {
-    json_t *addresses = json_copy(json_object_get(reply, "addresses"));
-    json_t *by_line = json_object(), *lines = json_array(), *line;
-    const json_t *address;
-    const char *name;
-    size_t i;
+    list_sort(&reply->addresses, by_address_ticks, NULL, NULL);
+    list_each(address, &reply->addresses) {
+        const struct place *place = place_of(candidates, space, address->address);
+        struct busy *line;
 
-    field_sort(addresses, (struct field_order){by_ticks, by_name, NULL});
-    json_array_foreach(addresses, i, address) {
-        const json_t *place = line_of(candidates, space, field_integer(address, "address"));
-
-        if (json_is_null(place))
-            candidates->lineless_ticks += field_integer(address, "ticks");
-        if (!(name = json_string_value(place)))
+        if (!place->line) {
+            candidates->lineless_ticks += place->in_marker ? 0 : address->ticks;
             continue;
-        line = field_object(by_line, name);
-        field_add(line, address, "ticks");
-        if (json_array_size(field_array(line, "addresses")) < CANDIDATE_ADDRESSES_MAX)
-            json_array_append(field_array(line, "addresses"), json_object_get(address, "address"));
+        }
+        line = list_obtain(region, lines, place->line);
+        line->ticks += address->ticks;
+        line->addresses = line->addresses ?: json_array();
+        if (json_array_size(line->addresses) < CANDIDATE_ADDRESSES_MAX)
+            json_array_append_new(line->addresses, json_integer(address->address));
     }
-    json_object_foreach(by_line, name, line) {
-        json_object_set_new(line, "tag", json_string(name));
-        json_array_append(lines, line);
-    }
-    field_sort(lines, (struct field_order){by_ticks, by_name, NULL});
-    json_decref(by_line);
-    json_decref(addresses);
-    return lines;
+    list_sort(lines, by_ticks, by_name, NULL);
 }
 
-void candidates_take_lines(struct candidates *candidates, const json_t *reply, struct space *space)
+void candidates_take_lines(struct candidates *candidates, struct candidates_reply *reply,
+                           struct space *space)
 {
-    json_t *lines, *line;
-    size_t i;
+    struct busy_list lines = {0};
+    struct region region = {0};
 
-    if (!candidates->lines)
-        candidates->lines = json_object();
-    candidates->ticks = field_integer(reply, "ticks");
+    candidates->ticks = reply->ticks;
     candidates->lineless_ticks = 0;
     candidates->lines_left_out = 0;
     space_refresh(space);
-    lines = group_by_line(candidates, reply, space);
-    json_array_foreach(lines, i, line) {
-        bool busy = field_number(line, "ticks") >=
+    group_by_line(candidates, reply, space, &region, &lines);
+    list_each(line, &lines) {
+        bool busy = (double)line->ticks >=
                     LINE_SHARE_MIN * (double)(candidates->ticks - candidates->lineless_ticks);
-        struct candidate *candidate = find(candidates, field_text(line, "tag"), busy);
+        struct candidate *candidate = find(candidates, line->name, busy);
 
         if (!candidate) {
             candidates->lines_left_out += busy;
+            json_decref(line->addresses);
             continue;
         }
         json_decref(candidate->addresses);
-        candidate->addresses = json_incref(json_object_get(line, "addresses"));
-        candidate->ticks = field_integer(line, "ticks");
+        candidate->addresses = line->addresses;
+        candidate->ticks = line->ticks;
     }
-    json_decref(lines);
-}
-
-void candidates_refuse_all(struct candidates *candidates, const char *refusal)
-{
-    for (int i = 0; i < candidates->count; i++)
-        candidates->list[i].refusal = refusal;
+    region_free(&region);
 }
 
 uint32_t candidates_eligible(const struct candidates *candidates)
@@ -211,6 +210,5 @@ void candidates_clear(struct candidates *candidates)
         free(candidates->list[i].name);
         json_decref(candidates->list[i].addresses);
     }
-    json_decref(candidates->left_out);
-    json_decref(candidates->lines);
+    region_free(&candidates->region);
 }

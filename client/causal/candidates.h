@@ -1,9 +1,8 @@
 /* What is worth trying, from perfd's replies to Candidates. */
 #pragma once
 
-#include <jansson.h>
-
 #include "causal/estimate.h"
+#include "causal/reply.h"
 #include "stacks/space.h"
 
 #define CANDIDATE_ADDRESSES_MAX 1024
@@ -11,9 +10,9 @@
 
 struct candidate {
     char *name;
-    json_int_t tag;    /* its id, if it is a window */
-    json_t *addresses; /* if it is a line */
-    json_int_t ticks;
+    int64_t tag;       /* its id, if it is a window */
+    json_t *addresses; /* if it is a line; as Experiment takes them */
+    int64_t ticks;
     const char *refusal; /* why its gain cannot be predicted; or NULL */
 };
 
@@ -21,17 +20,18 @@ struct candidate {
 struct candidates {
     struct candidate list[CANDIDATES_MAX];
     int count;
-    json_t *left_out; /* the windows that never became candidates: their reasons, by name */
-    json_int_t ticks;
-    json_int_t lineless_ticks;
-    size_t lines_left_out; /* for want of room */
-    json_t *lines;         /* by address: its line's name, null, or false in a marker */
+    struct region region;
+    struct named_texts left_out; /* the windows that never became candidates, with the reasons */
+    int64_t ticks;
+    int64_t lineless_ticks;
+    size_t lines_left_out;               /* for want of room */
+    struct LIST_OF(struct place) places; /* of the addresses that have been seen */
 };
 
-void candidates_take_windows(struct candidates *candidates, const json_t *reply);
-void candidates_take_lines(struct candidates *candidates, const json_t *reply, struct space *space);
-
-void candidates_refuse_all(struct candidates *candidates, const char *refusal);
+/* The second sorts the addresses of the reply. */
+void candidates_take_windows(struct candidates *candidates, const struct candidates_reply *reply);
+void candidates_take_lines(struct candidates *candidates, struct candidates_reply *reply,
+                           struct space *space);
 
 /* A bit for each that is not refused. */
 uint32_t candidates_eligible(const struct candidates *candidates);

@@ -105,22 +105,16 @@ static void weigh_levels(const struct gain *gains, double weights[LEVELS])
         weights[last] += (LEVELS - 1.0 - last) / LEVELS;
 }
 
-double estimate_score(const struct estimate *estimate, int candidate)
+struct score estimate_score(const struct estimate *estimate, int candidate)
 {
-    double weights[LEVELS], score = 0;
+    const struct gain *gains = estimate->gains[candidate];
+    struct score score = {0};
+    double weights[LEVELS];
 
-    weigh_levels(estimate->gains[candidate], weights);
-    for (int level = 0; level < LEVELS; level++)
-        score += weights[level] * estimate->gains[candidate][level].mean;
+    weigh_levels(gains, weights);
+    for (int level = 0; level < LEVELS; level++) {
+        score.mean += weights[level] * gains[level].mean;
+        score.margin = hypot(score.margin, weights[level] * gains[level].margin);
+    }
     return score;
-}
-
-double estimate_score_margin(const struct estimate *estimate, int candidate)
-{
-    double weights[LEVELS], margin = 0;
-
-    weigh_levels(estimate->gains[candidate], weights);
-    for (int level = 0; level < LEVELS; level++)
-        margin = hypot(margin, weights[level] * estimate->gains[candidate][level].margin);
-    return margin;
 }

@@ -45,8 +45,9 @@ void estimate_gains(struct estimate *estimate, const struct trial *trials, size_
 
 bool estimate_has_curve(const struct estimate *estimate, int candidate);
 
-/* The curve's mean height, by which candidates are ranked. Missing levels are interpolated. */
-double estimate_score(const struct estimate *estimate, int candidate);
+struct score {
+    double mean, margin; /* as in a gain */
+};
 
-/* Half of the 95% interval of that. */
-double estimate_score_margin(const struct estimate *estimate, int candidate);
+/* The curve's mean height, by which candidates are ranked. Missing levels are interpolated. */
+struct score estimate_score(const struct estimate *estimate, int candidate);

@@ -4,41 +4,40 @@
 
 #include "support/text.h"
 
-static const struct command *const commands[] = {
-    &command_windows, &command_threads, &command_slow,   &command_top,    &command_profile,
-    &command_causal,  &command_trace,   &command_run,    &command_report, &command_diff,
-    &command_attach,  &command_detach,  &command_reset,  &command_ps,     &command_status,
-    &command_metrics, &command_events,  &command_doctor,
-};
-
-#define COMMANDS_END (commands + sizeof(commands) / sizeof(*commands))
-
-const struct command *command_find(const char *name)
+const struct command *command_find(const struct command *const *commands, const char *name)
 {
-    for (const struct command *const *command = commands; command < COMMANDS_END; command++)
-        if (strcmp((*command)->name, name) == 0)
-            return *command;
-    return NULL;
+    while (*commands && strcmp((*commands)->name, name) != 0)
+        commands++;
+    return *commands;
 }
 
-static void print_options(FILE *out, option_set options, const struct command *command)
+static bool takes(const struct command *command, int id)
+{
+    return (command ? command->options | OPTION(SOCKET) | OPTION(HELP) : OPTIONS_GLOBAL) >> id & 1;
+}
+
+static const char *help_of(const struct command *command, int id)
+{
+    return (command ? command->help[id] : NULL) ?: option_specs[id].help ?: option_specs[id].attach->help;
+}
+
+static void print_options(FILE *out, const struct command *command)
 {
     fputs("\nOptions:\n", out);
     for (int id = 0; id < OPTION_COUNT; id++) {
         const struct option_spec *spec = &option_specs[id];
         char usage[48], lead[64];
 
-        if (!(options >> id & 1))
+        if (!takes(command, id))
             continue;
         snprintf(usage, sizeof(usage), "%s%s%s %s", spec->alias ? spec->alias : "",
                  spec->alias ? ", " : "", spec->name, spec->value ? spec->value : "");
         snprintf(lead, sizeof(lead), "  %-23s ", usage);
-        text_paragraph(out, lead, "%s",
-                       command && command->help[id] ? command->help[id] : spec->help);
+        text_paragraph(out, lead, "%s", help_of(command, id));
     }
 }
 
-void command_help(FILE *out, const struct command *command)
+void command_help(FILE *out, const struct command *const *commands, const struct command *command)
 {
     if (command) {
         fprintf(out, "Usage: perfctl %s%s [OPTION]...%s%s\n\n", command->name,
@@ -50,16 +49,45 @@ void command_help(FILE *out, const struct command *command)
                                        : " -- ",
                 command->operands ? command->operands : "");
         text_paragraph(out, "", "%s", command->description);
-        print_options(out, command->options | OPTION(SOCKET) | OPTION(HELP), command);
+        print_options(out, command);
         return;
     }
     fputs("Usage: perfctl [--socket PATH] COMMAND [OPTION]...\n\n"
           "Shows what the marked windows of a running program cost on each thread.\n\n"
           "Commands:\n",
           out);
-    for (const struct command *const *each = commands; each < COMMANDS_END; each++)
-        fprintf(out, "  %-9s %s\n", (*each)->name, (*each)->summary);
-    print_options(out, OPTIONS_GLOBAL, NULL);
+    for (; *commands; commands++)
+        fprintf(out, "  %-9s %s\n", (*commands)->name, (*commands)->summary);
+    print_options(out, NULL);
     fputs("\n'perfctl COMMAND --help' lists a command's options; 'man perfctl' has the rest.\n",
           out);
+}
+
+static void print_completion(const struct command *command, int id, const char *name)
+{
+    const struct option_spec *spec = &option_specs[id];
+    option_set rivals = OPTIONS_PROCESS >> id & 1  ? OPTIONS_PROCESS
+                        : OPTIONS_FORMAT >> id & 1 ? OPTIONS_FORMAT
+                                                   : (option_set)1 << id;
+
+    printf("%s;%s", name, spec->repeats ? "*" : "");
+    for (int other = 0; !spec->repeats && other < OPTION_COUNT; other++)
+        if (rivals >> other & 1)
+            printf("%s %s ", option_specs[other].name, option_specs[other].alias ?: "");
+    printf(";%s;%s;%s\n", spec->value ?: "",
+           (command ? command->choices[id] : NULL) ?: spec->choices ?: "", help_of(command, id));
+}
+
+void command_completions(const struct command *const *commands, const struct command *command)
+{
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        if (takes(command, id))
+            print_completion(command, id, option_specs[id].name);
+        if (takes(command, id) && option_specs[id].alias)
+            print_completion(command, id, option_specs[id].alias);
+    }
+    for (; !command && *commands; commands++)
+        printf("%s;;;;%s\n", (*commands)->name, (*commands)->summary);
+    if (command && command->operands)
+        printf("%s;;;;\n", command->takes_files ? "@files" : "@command");
 }

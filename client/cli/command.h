@@ -1,4 +1,4 @@
-/* The command table. Each command is defined in its own file under commands/. */
+/* What a command declares, and the help and completion that follow from it. */
 #pragma once
 
 #include "cli/options.h"
@@ -19,16 +19,20 @@ struct command {
     bool process_optional; /* it needs none of OPTIONS_PROCESS, though it takes them */
     bool takes_files;      /* its operands are files, and options may stand among them */
     const char *help[OPTION_COUNT];    /* where an option means something else than usual */
+    const char *choices[OPTION_COUNT]; /* likewise */
     const char *why_not[OPTION_COUNT]; /* where a user may well expect it to take the option */
     int (*run)(const struct options *options); /* returns the exit status */
 };
 
-extern const struct command command_attach, command_detach, command_reset, command_windows,
-    command_threads, command_run, command_ps, command_status, command_metrics, command_events,
-    command_doctor, command_causal, command_profile, command_slow, command_top, command_trace,
-    command_report, command_diff;
+/* In these, `commands` ends with NULL, and a NULL `command` stands for perfctl itself. */
 
-const struct command *command_find(const char *name);
+const struct command *command_find(const struct command *const *commands, const char *name);
 
-/* Prints the help of a command, or with NULL that of perfctl. */
-void command_help(FILE *out, const struct command *command);
+void command_help(FILE *out, const struct command *const *commands, const struct command *command);
+
+/*
+ * What the shells' completion scripts ask for. Each line is NAME;RIVALS;VALUE;CHOICES;HELP. NAME is
+ * a flag, a command, or @files or @command for the operands. RIVALS are the flags that cannot
+ * follow it, or * if it may be repeated.
+ */
+void command_completions(const struct command *const *commands, const struct command *command);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 #include "support/output.h"
 #include "support/text.h"
 
@@ -25,17 +25,33 @@ static bool is_input(const char *path, char *const *inputs)
     return false;
 }
 
+int sink_explain(const char *path, int error)
+{
+    if (error)
+        text_say("cannot write %s: %s", path, strerror(-error));
+    return error;
+}
+
+int sink_check(const char *path)
+{
+    return path ? sink_explain(path, output_check(path)) : 0;
+}
+
+void sink_begin(struct sink *sink, const char *path)
+{
+    *sink = (struct sink){.path = path};
+    sink->out = path ? memory_checked(open_memstream(&sink->text, &sink->size)) : stdout;
+}
+
 int sink_open(struct sink *sink, const char *path, char *const *inputs)
 {
-    *sink = (struct sink){.out = stdout};
-    if (!path || strcmp(path, "-") == 0)
-        return 0;
-    if (is_input(path, inputs)) {
+    if (path && strcmp(path, "-") == 0)
+        path = NULL;
+    if (path && is_input(path, inputs)) {
         text_say("cannot write %s: that would replace a report that was read", path);
         return -EEXIST;
     }
-    sink->path = path;
-    sink->out = memory_checked(open_memstream(&sink->text, &sink->size));
+    sink_begin(sink, path);
     return 0;
 }
 
@@ -48,8 +64,6 @@ int sink_close(struct sink *sink)
         return 0;
     }
     error = fclose(sink->out) == 0 ? output_write(sink->path, sink->text, sink->size) : -ENOMEM;
-    if (error)
-        text_say("cannot write %s: %s", sink->path, strerror(-error));
     free(sink->text);
-    return error;
+    return sink_explain(sink->path, error);
 }

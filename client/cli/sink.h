@@ -10,7 +10,16 @@ struct sink {
     size_t size;
 };
 
-/* `path` is NULL or "-" for stdout. `inputs` ends with NULL, and none of them is overwritten.
- * Both calls say what is wrong and return a negative errno. */
+/* A NULL `path` is stdout. A call that fails says what is wrong and returns a negative errno. */
+
+/* Passes on `error`, which may be 0, of writing there. */
+int sink_explain(const char *path, int error);
+
+/* For a command that has long to work before it writes. */
+int sink_check(const char *path);
+
+void sink_begin(struct sink *sink, const char *path);
+
+/* The same, but "-" is stdout too, and none of `inputs`, which ends with NULL, is overwritten. */
 int sink_open(struct sink *sink, const char *path, char *const *inputs);
 int sink_close(struct sink *sink);

@@ -1,17 +1,17 @@
-#include "commands/each.h"
+#include "query/each.h"
 #include "render/parts.h"
-#include "support/field.h"
 #include "support/text.h"
 
-static void announce(const json_t *reply)
+static void announce(const struct process *process)
 {
-    const json_t *process = json_object_get(reply, "process");
-    json_int_t probes = field_integer(process, "probes");
+    struct region region = {0};
 
-    text_paragraph(stderr, "", "Attached to %s (pid %lld, %s) with %lld probe%s.",
-                   field_text(process, "comm"), field_integer(process, "pid"),
-                   columns_runtime(process).text, probes, text_plural(probes));
-    remarks_print_common(stderr, "", process);
+    text_paragraph(stderr, "", "Attached to %s (pid %lld, %s) with %lld probe%s.", process->comm,
+                   (long long)process->pid,
+                   columns_runtime(process->runtime, process->runtime_version).text,
+                   (long long)process->probes, text_plural(process->probes));
+    remarks_print_common(stderr, "", process_as_report(&region, process));
+    region_free(&region);
 }
 
 static int run(const struct options *options)

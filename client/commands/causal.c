@@ -1,17 +1,15 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include <perfd/delays.h>
 
+#include "causal/experiments.h"
 #include "causal/ranking.h"
 #include "cli/command.h"
 #include "cli/sink.h"
-#include "render/render.h"
-#include "support/clock.h"
-#include "support/output.h"
+#include "lib/clock.h"
 #include "support/text.h"
 
-#define DURATION_NS_MAX (3600 * NS_PER_SECOND)
+#define DURATION_NS_MAX (3600 * NS_PER_S)
 
 static const char only_markers[] =
     "it sees only the windows of markers. Mark the code, or mark only the progress and use --lines";
@@ -34,55 +32,52 @@ static bool are_consistent(const struct options *options, const char *tag)
     return false;
 }
 
-static bool write_coz(const struct study *study, const char *path)
+static bool write_coz(const struct causal_result *result, const char *path)
 {
     struct sink sink;
 
-    if (sink_open(&sink, path, (char *const[]){NULL}) < 0)
-        return false;
-    ranking_write_coz(sink.out, study);
+    sink_begin(&sink, path);
+    ranking_write_coz(sink.out, result);
     if (sink_close(&sink) < 0)
         return false;
     text_say("wrote %s; in Coz's viewer, set Minimum Points to %d or less", path, LEVELS + 1);
     return true;
 }
 
-static bool report(const struct study *study, const struct options *options)
+static bool report(struct causal_result *result, const struct options *options)
 {
-    json_t *ranking = ranking_make(study);
+    const struct ranking *ranking = ranking_make(result);
+    json_t *json = options->given & OPTION(JSON) ? ranking_encode(ranking) : NULL;
 
-    if (options->given & OPTION(JSON))
-        render_json(stdout, ranking);
+    if (json)
+        render_json(stdout, json);
     else
         ranking_print(stdout, ranking);
-    json_decref(ranking);
-    if (options->output && !write_coz(study, options->output))
+    json_decref(json);
+    if (options->output && !write_coz(result, options->output))
         return false;
-    if (!candidates_eligible(&study->candidates)) {
+    if (!candidates_eligible(&result->candidates)) {
         text_say("no candidate's gain can be predicted; the report gives the reasons");
         return false;
     }
-    return !study->failed;
+    return !result->failed;
 }
 
 static int run(const struct options *options)
 {
     const char *latency = options->values[OPTION_LATENCY];
-    struct study study = {.tag = latency ? latency : options->values[OPTION_PROGRESS],
-                          .latency = latency != NULL,
-                          .lines = options->given & OPTION(LINES)};
-    int error, status;
+    struct causal_result result = {.tag = latency ? latency : options->values[OPTION_PROGRESS],
+                                   .latency = latency != NULL,
+                                   .lines = options->given & OPTION(LINES)};
+    int status;
 
-    if (!are_consistent(options, study.tag))
+    if (!are_consistent(options, result.tag))
         return STATUS_USAGE;
-    if (options->output && (error = output_check(options->output))) {
-        text_say("cannot write %s: %s", options->output, strerror(-error));
+    if (sink_check(options->output) < 0)
         return STATUS_FAILED;
-    }
-    study.remarks = json_object();
     status =
-        study_conduct(&study, options) && report(&study, options) ? STATUS_DONE : STATUS_FAILED;
-    study_clear(&study);
+        experiments_run(&result, options) && report(&result, options) ? STATUS_DONE : STATUS_FAILED;
+    experiments_clear(&result);
     return status;
 }
 

@@ -3,34 +3,54 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "lib/memory.h"
 #include "link/daemon.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 
 #define MAX_NAME_WIDTH 24
 
-static void print_checks(const json_t *checks)
-{
-    const json_t *check;
-    int width = 0;
-    size_t i;
+struct check {
+    const char *name, *state, *detail;
+    const char *cure; /* or NULL */
+    RECORD;
+};
 
-    json_array_foreach(checks, i, check) {
-        int length = (int)strnlen(field_text(check, "name"), MAX_NAME_WIDTH);
+struct checks {
+    struct LIST_OF(struct check) checks;
+    RECORD;
+};
+
+/* clang-format off */
+#define TYPE struct check
+static const struct shape check_shape = SHAPE(
+    REQUIRED(name, AS_TEXT), REQUIRED(state, AS_TEXT), REQUIRED(detail, AS_TEXT),
+    MEMBER(cure, AS_TEXT));
+#undef TYPE
+
+#define TYPE struct checks
+static const struct shape checks_shape = SHAPE(
+    REQUIRED(checks, AS_LIST, &check_shape));
+#undef TYPE
+/* clang-format on */
+
+static void print_checks(const struct checks *reply)
+{
+    int width = 0;
+
+    list_each(check, &reply->checks) {
+        int length = (int)strnlen(check->name, MAX_NAME_WIDTH);
 
         if (length > width)
             width = length;
     }
-    json_array_foreach(checks, i, check) {
-        char *raw = memory_format("%-7.7s  %-*.*s  ", field_text(check, "state"), width, width,
-                                  field_text(check, "name"));
+    list_each(check, &reply->checks) {
+        char *raw = memory_format("%-7.7s  %-*.*s  ", check->state, width, width, check->name);
         char *lead = text_escape(raw);
 
-        text_paragraph(stdout, lead, "%s", field_text(check, "detail"));
+        text_paragraph(stdout, lead, "%s", check->detail);
         memset(raw, ' ', strlen(raw));
-        if (*field_text(check, "cure"))
-            text_paragraph(stdout, raw, "Cure: %s", field_text(check, "cure"));
+        if (check->cure)
+            text_paragraph(stdout, raw, "Cure: %s", check->cure);
         free(lead);
         free(raw);
     }
@@ -42,22 +62,21 @@ static int run(const struct options *options)
     int error = daemon_open(&daemon, options->socket, DAEMON_OPTIONAL);
     /* A daemon that cannot be reached is a failure, but the host can be checked all the same. */
     int status = error && error != -ENOENT ? STATUS_FAILED : STATUS_DONE;
-    json_t *reply = error ? private_doctor() : daemon_call(&daemon, "Doctor", NULL);
-    const json_t *checks = json_object_get(reply, "checks"), *check;
-    size_t i;
+    struct checks *reply =
+        error ? private_doctor(&checks_shape) : daemon_read(&daemon, "Doctor", NULL, &checks_shape);
 
     if (!error)
         daemon_close(&daemon);
     if (!reply)
         return STATUS_FAILED;
     if (options->format == RENDER_JSON)
-        render_json(stdout, reply);
+        render_json(stdout, reply->source);
     else
-        print_checks(checks);
-    json_array_foreach(checks, i, check)
-        if (strcmp(field_text(check, "state"), "failed") == 0)
+        print_checks(reply);
+    list_each(check, &reply->checks)
+        if (strcmp(check->state, "failed") == 0)
             status = STATUS_FAILED;
-    json_decref(reply);
+    reply_free(reply);
     return status;
 }
 

@@ -1,54 +1,84 @@
+#include <string.h>
+
 #include "cli/command.h"
 #include "link/daemon.h"
-#include "support/field.h"
 #include "support/text.h"
 
-static void add_name(json_t *lists, const char *key, const json_t *event)
-{
-    const char *names = field_text(lists, key);
+struct counter {
+    const char *name;
+    bool available;
+    const char *reason; /* or NULL */
+    RECORD;
+};
 
-    json_object_set_new(
-        lists, key, json_sprintf("%s%s%s", names, *names ? ", " : "", field_text(event, "name")));
+struct counters {
+    struct LIST_OF(struct counter) events;
+    RECORD;
+};
+
+/* clang-format off */
+#define TYPE struct counter
+static const struct shape counter_shape = SHAPE(
+    REQUIRED(name, AS_TEXT), REQUIRED(available, AS_BOOL), MEMBER(reason, AS_TEXT));
+#undef TYPE
+
+#define TYPE struct counters
+static const struct shape counters_shape = SHAPE(
+    REQUIRED(events, AS_LIST, &counter_shape));
+#undef TYPE
+/* clang-format on */
+
+static bool are_alike(const struct counter *one, const struct counter *other)
+{
+    return one->available == other->available &&
+           (one->available || strcmp(one->reason ?: "", other->reason ?: "") == 0);
 }
 
-static void print_events(const json_t *events)
+static void print_alike(const struct counters *reply, const struct counter *model)
 {
-    json_t *available = json_object(), *by_reason = json_object(), *value;
-    const char *reason;
-    size_t i;
+    struct region region = {0};
+    const char *names = NULL;
 
-    json_array_foreach(events, i, value)
-        if (field_true(value, "available"))
-            add_name(available, "names", value);
-        else
-            add_name(by_reason, field_text(value, "reason"), value);
+    list_each(event, &reply->events)
+        if (are_alike(event, model))
+            names = names ? region_format(&region, "%s, %s", names, event->name) : event->name;
+    text_paragraph(stdout, "  ", "%s", names ?: "none");
+    region_free(&region);
+}
+
+static void print_events(const struct counters *reply)
+{
     puts("Available here:");
-    text_paragraph(stdout, "  ", "%s",
-                   json_object_size(available) ? field_text(available, "names") : "none");
-    json_object_foreach(by_reason, reason, value) {
+    print_alike(reply, &(struct counter){.available = true});
+    list_each(event, &reply->events) {
+        struct counter **first = reply->events.items;
+
+        while (!are_alike(*first, event))
+            first++;
+        if (event->available || *first != event)
+            continue;
         putchar('\n');
-        text_paragraph(stdout, "", "Unavailable (%s):", reason);
-        text_paragraph(stdout, "  ", "%s", field_text(by_reason, reason));
+        text_paragraph(stdout, "", "Unavailable (%s):", event->reason ?: "");
+        print_alike(reply, event);
     }
     putchar('\n');
     text_paragraph(stdout, "",
                    "--events also takes raw codes such as r01c2, and this CPU's own event names. "
                    ":u or :k after a name counts only user or kernel mode.");
-    json_decref(by_reason);
-    json_decref(available);
 }
 
 static int run(const struct options *options)
 {
-    json_t *reply = daemon_ask(options->socket, DAEMON_OR_PRIVATE, "Events", NULL);
+    struct counters *reply =
+        daemon_ask(options->socket, DAEMON_OR_PRIVATE, "Events", &counters_shape);
 
     if (!reply)
         return STATUS_FAILED;
     if (options->format == RENDER_JSON)
-        render_json(stdout, reply);
+        render_json(stdout, reply->source);
     else
-        print_events(json_object_get(reply, "events"));
-    json_decref(reply);
+        print_events(reply);
+    reply_free(reply);
     return STATUS_DONE;
 }
 

@@ -6,8 +6,8 @@
 #include "cli/command.h"
 #include "export/http.h"
 #include "export/prometheus.h"
+#include "lib/memory.h"
 #include "link/daemon.h"
-#include "support/memory.h"
 #include "support/text.h"
 
 /* Below the 10 s for which Prometheus waits by default, so that it sees the 503. */
@@ -19,17 +19,16 @@ struct exporter {
 };
 
 /* Returns the reply, or NULL and in `*trouble`, which the caller frees, why. */
-static json_t *fetch_services(const char *socket, char **trouble)
+static struct services *fetch_services(const char *socket, char **trouble)
 {
     struct connection connection;
     int error = connection_open(&connection, socket, SCRAPE_TIMEOUT_SECONDS);
-    json_t *reply = NULL;
+    struct services *reply = NULL;
 
-    connection.unwanted = reader_histograms;
     if (error)
         *trouble = memory_format("cannot connect to perfd on %s: %s", socket, strerror(-error));
-    else if (connection_call(&connection, "Services", NULL, &reply) < 0)
-        *trouble = memory_format("%s", connection.message);
+    else if (!(reply = connection_read(&connection, "Services", NULL, &services_shape)))
+        *trouble = memory_copy_text(connection.message);
     connection_close(&connection);
     return reply;
 }
@@ -39,8 +38,11 @@ static bool write_page(FILE *out, void *context)
 {
     struct exporter *exporter = context;
     char *trouble = NULL;
-    json_t *reply = fetch_services(exporter->socket, &trouble);
+    struct services *reply = fetch_services(exporter->socket, &trouble);
 
+    if (reply)
+        prometheus_print(out, reply);
+    reply_free(reply);
     if (trouble && (!exporter->trouble || strcmp(trouble, exporter->trouble) != 0))
         text_say("%s", trouble);
     else if (!trouble && exporter->trouble)
@@ -49,9 +51,6 @@ static bool write_page(FILE *out, void *context)
     exporter->trouble = trouble;
     if (trouble)
         fprintf(out, "%s\n", trouble);
-    else
-        prometheus_print(out, json_object_get(reply, "services"));
-    json_decref(reply);
     return !trouble;
 }
 
@@ -75,20 +74,15 @@ static int serve(const struct options *options)
 
 static int run(const struct options *options)
 {
-    struct daemon daemon;
-    json_t *reply;
+    struct services *reply;
 
     if (options->given & OPTION(LISTEN))
         return serve(options);
-    if (daemon_open(&daemon, options->socket, DAEMON_REQUIRED) < 0)
-        return STATUS_FAILED;
-    daemon.connection.unwanted = reader_histograms;
-    reply = daemon_call(&daemon, "Services", NULL);
-    daemon_close(&daemon);
+    reply = daemon_ask(options->socket, DAEMON_REQUIRED, "Services", &services_shape);
     if (!reply)
         return STATUS_FAILED;
-    prometheus_print(stdout, json_object_get(reply, "services"));
-    json_decref(reply);
+    prometheus_print(stdout, reply);
+    reply_free(reply);
     return STATUS_DONE;
 }
 

@@ -1,16 +1,12 @@
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/sink.h"
 #include "profile/formats.h"
 #include "render/units.h"
-#include "report/report.h"
+#include "report/notes.h"
 #include "sampling/gather.h"
-#include "support/field.h"
-#include "support/memory.h"
-#include "support/output.h"
 #include "support/text.h"
 
 #define INTERVAL_NS_MIN 1000000
@@ -53,59 +49,47 @@ static bool are_consistent(const struct options *options)
     return false;
 }
 
-static void explain_emptiness(struct harvest *harvest)
+static void explain_emptiness(struct collected *collected)
 {
-    const struct options *options = harvest->options;
-    const char *pattern = options->values[OPTION_WINDOW], *tag;
-    char *tags = NULL;
-    json_t *seen;
+    const struct options *options = collected->options;
+    const char *pattern = options->values[OPTION_WINDOW];
+    const char *tags = NULL;
 
-    if (!harvest->counts.filtered && !(options->given & (OPTION(WALL) | OPTION(EVENT))))
-        report_note(harvest->remarks, "no thread ran; --wall shows where they wait");
-    if (!harvest->counts.filtered || (!pattern && !options->slower_than_ns))
+    if (!collected->counts.filtered && !(options->given & (OPTION(WALL) | OPTION(EVENT))))
+        notes_add(&collected->region, &collected->info.notes,
+                  "no thread ran; --wall shows where they wait");
+    if (!collected->counts.filtered || (!pattern && !options->slower_than_ns))
         return;
-    json_object_foreach(harvest->tags, tag, seen) {
-        char *longer = memory_format("%s%s'%s'", tags ? tags : "", tags ? ", " : "", tag);
-
-        free(tags);
-        tags = longer;
-    }
+    list_each(tag, &collected->tags)
+        tags =
+            region_format(&collected->region, "%s%s'%s'", tags ?: "", tags ? ", " : "", tag->text);
     if (tags)
-        report_note(harvest->remarks, "samples were taken in these windows: %s", tags);
+        notes_add(&collected->region, &collected->info.notes,
+                  "samples were taken in these windows: %s", tags);
     else
-        report_note(harvest->remarks, "no sample was taken inside any window; one that opened "
-                                      "before the attach is not seen");
-    free(tags);
+        notes_add(&collected->region, &collected->info.notes,
+                  "no sample was taken inside any window; one that opened "
+                  "before the attach is not seen");
 }
 
-/* Returns a list that ends with NULL, for the caller to free. */
-static const char **list_notes(struct harvest *harvest)
+static void note_missing_samples(struct collected *collected)
 {
-    const json_t *notes, *note;
-    const char **list;
-    size_t i;
-
-    if (harvest->counts.undecided)
-        report_note(harvest->remarks,
-                    "%s samples are left out because their window had not closed, and was not yet "
-                    "slow",
-                    units_exact((long long)harvest->counts.undecided).text);
-    if (!harvest->counts.kept)
-        explain_emptiness(harvest);
-    notes = json_object_get(harvest->remarks, "notes");
-    list = memory_zeroed(json_array_size(notes) + 1, sizeof(*list));
-    json_array_foreach(notes, i, note)
-        list[i] = json_string_value(note);
-    return list;
+    if (collected->counts.undecided)
+        notes_add(&collected->region, &collected->info.notes,
+                  "%s samples are left out because their window had not closed, and was not yet "
+                  "slow",
+                  units_exact((long long)collected->counts.undecided).text);
+    if (!collected->counts.kept)
+        explain_emptiness(collected);
 }
 
-static void say_summary(const struct gathered *gathered, const char *path)
+static void say_summary(const struct collected *collected, const char *path)
 {
-    const struct profile_info *info = &gathered->info;
+    const struct profile_info *info = &collected->info;
 
     if (path)
         text_say("wrote %s samples of %s over %s to %s",
-                 units_exact((long long)gathered->harvest.counts.kept).text, info->subject,
+                 units_exact((long long)collected->counts.kept).text, info->subject,
                  units_time((double)info->duration_ns).text, path);
     if (info->filtered)
         text_say("%s samples are left out by the filters",
@@ -114,54 +98,43 @@ static void say_summary(const struct gathered *gathered, const char *path)
         text_say("%s samples were lost", units_exact((long long)info->lost).text);
     if (info->coverage < 1)
         text_say("samples were taken for %s of the time", units_share(info->coverage).text);
-    for (const char *const *note = info->notes; *note; note++)
-        text_say("%s", *note);
+    list_each(note, &info->notes)
+        text_say("%s", note->text);
 }
 
-static int write_profile(const struct gathered *gathered, enum profile_format format)
+static bool write_profile(const struct collected *collected, enum profile_format format)
 {
-    const struct options *options = gathered->harvest.options;
-    char *data = NULL;
-    size_t size = 0;
-    FILE *out = options->output ? memory_checked(open_memstream(&data, &size)) : stdout;
-    int error =
-        formats_write(out, format, gathered->harvest.profile, &gathered->info, options->view.limit);
+    const struct options *options = collected->options;
+    struct sink sink;
+    int error;
 
-    if (options->output) {
-        if (fclose(out) != 0 && !error)
-            error = -ENOMEM;
-        if (!error)
-            error = output_write(options->output, data, size);
-        free(data);
-    }
-    if (error)
-        text_say("cannot write %s: %s", options->output ? options->output : "to stdout",
-                 strerror(-error));
-    else if (options->output || (format != PROFILE_TOP && format != PROFILE_JSON))
-        say_summary(gathered, options->output);
-    return error;
+    sink_begin(&sink, options->output);
+    error =
+        formats_write(sink.out, format, collected->profile, &collected->info, options->view.limit);
+    if (sink_close(&sink) < 0 || sink_explain(options->output ?: "to stdout", error) < 0)
+        return false;
+    if (options->output || (format != PROFILE_TOP && format != PROFILE_JSON))
+        say_summary(collected, options->output);
+    return true;
 }
 
 static int run(const struct options *options)
 {
-    int format = choose_format(options), status = STATUS_FAILED, error;
-    struct gathered gathered;
+    int format = choose_format(options), status = STATUS_FAILED;
+    struct collected collected = {.options = options};
 
     if (format < 0 || !are_consistent(options))
         return STATUS_USAGE;
-    if (options->output && (error = output_check(options->output))) {
-        text_say("cannot write %s: %s", options->output, strerror(-error));
+    if (sink_check(options->output) < 0)
         return STATUS_FAILED;
-    }
-    if (gather_profile(options, &gathered)) {
-        const char **notes = list_notes(&gathered.harvest);
-
-        gathered.info.notes = notes;
-        if (write_profile(&gathered, format) == 0 && !gathered.failed)
+    collected.profile = profile_new();
+    if (gather_profile(&collected)) {
+        note_missing_samples(&collected);
+        if (write_profile(&collected, format) && !collected.failed)
             status = STATUS_DONE;
-        free(notes);
     }
-    gather_clear(&gathered);
+    profile_free(collected.profile);
+    region_free(&collected.region);
     return status;
 }
 
@@ -172,10 +145,11 @@ const struct command command_profile = {
                    "time, until --duration, Ctrl-C or its end, and prints the top functions or "
                    "writes a file for a viewer. The program needs no markers. It needs the right "
                    "to ptrace the process. With no daemon running, a private one is started.",
-    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTION(ENABLE_GHC_EVENTS) | OPTION(FUNC) |
-               OPTION(USDT) | OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) |
-               OPTION(WINDOW) | OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) |
-               OPTION(RTS_THREADS) | OPTION(FORMAT) | OPTION(OUTPUT) | OPTION(JSON),
+    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTION(MAX_OVERHEAD) |
+               OPTION(ENABLE_GHC_EVENTS) | OPTION(FUNC) | OPTION(USDT) | OPTION(LIMIT) |
+               OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) | OPTION(WINDOW) |
+               OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) | OPTION(RTS_THREADS) |
+               OPTION(RTS_FRAMES) | OPTION(FORMAT) | OPTION(OUTPUT) | OPTION(JSON),
     .help = {[OPTION_INTERVAL] = "the time between two samples, from 1ms to 1s (default: 10ms)",
              [OPTION_OUTPUT] = "write the profile there, not to stdout"},
     .run = run,

@@ -1,29 +1,26 @@
-#include <stdlib.h>
 
+#include "report/report.h"
 #include "cli/command.h"
 #include "cli/sink.h"
 #include "html/page.h"
-#include "render/parts.h"
 #include "saved/file.h"
 #include "saved/fit.h"
-#include "support/arena.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 
-static char *obstacle_for_threads(const struct options *options)
+static const char *obstacle_for_threads(struct region *region, const struct options *options)
 {
     option_set refused = options->given & OPTIONS_VIEW & ~OPTION(LIMIT);
 
     if (!refused)
         return NULL;
-    return memory_format("%s: it holds totals per thread, and no windows",
+    return region_format(region, "%s: it holds totals per thread, and no windows",
                          option_specs[__builtin_ctzll(refused)].name);
 }
 
-static void print(FILE *out, json_t *report, const struct view *view, const struct options *options)
+static void print(FILE *out, struct report *report, const struct view *view,
+                  const struct options *options)
 {
-    bool threads = saved_shows_threads(report), has_windows = field_present(report, "windows");
+    bool threads = report_shows_threads(report), has_windows = report->windows.present;
 
     if (options->given & OPTION(HTML)) {
         page_print(out, report, view, threads);
@@ -33,23 +30,19 @@ static void print(FILE *out, json_t *report, const struct view *view, const stru
         if (has_windows)
             text_say("no window closed; these are the totals per thread");
         render_threads(out, report, view, options->format);
-        if (options->format == RENDER_TABLE)
-            remarks_print_tags(out, report);
-        remarks_print_anomalies(options->format == RENDER_TABLE ? out : stderr, report);
     }
 }
 
-static int show(json_t *report, const struct options *options)
+static int show(struct report *report, const struct options *options)
 {
     struct view view = options->view;
-    char *obstacle = field_present(report, "windows")
-                         ? saved_fit_view(&view, options->given & OPTION(BY), report)
-                         : obstacle_for_threads(options);
+    const char *obstacle = report->windows.present
+                               ? saved_fit_view(&view, options->given & OPTION(BY), report)
+                               : obstacle_for_threads(report->region, options);
     struct sink sink;
 
     if (obstacle) {
         text_say("%s does not allow %s", saved_name(options->operands[0]), obstacle);
-        free(obstacle);
         return STATUS_FAILED;
     }
     if (sink_open(&sink, options->output, options->operands) < 0)
@@ -60,17 +53,17 @@ static int show(json_t *report, const struct options *options)
 
 static int run(const struct options *options)
 {
-    json_t *report;
+    struct region region = {0};
+    struct report *report;
     int status;
 
     if (options->operands[1]) {
         text_say("report shows one file; 'perfctl diff' compares several");
         return STATUS_USAGE;
     }
-    arena_start();
-    report = saved_load(options->operands[0]);
+    report = saved_load(&region, options->operands[0]);
     status = report ? show(report, options) : STATUS_FAILED;
-    json_decref(report);
+    region_free(&region);
     return status;
 }
 

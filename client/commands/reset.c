@@ -1,4 +1,4 @@
-#include "commands/each.h"
+#include "query/each.h"
 
 static int run(const struct options *options)
 {

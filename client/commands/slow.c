@@ -1,6 +1,6 @@
 #include "render/slow.h"
-#include "commands/history.h"
-#include "commands/range.h"
+#include "query/history.h"
+#include "query/range.h"
 
 static int run(const struct options *options)
 {

@@ -1,147 +1,130 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/command.h"
 #include "link/daemon.h"
+#include "link/replies.h"
 #include "render/parts.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/moment.h"
 #include "support/text.h"
 
-static const char *state_of(const json_t *process)
+static const char *state_of(const struct process *process)
 {
-    const char *state = field_text(process, "state");
-
-    if (strcmp(state, "tracing") != 0)
-        return state;
-    return field_true(process, "attached") ? "attached" : "measuring";
+    if (strcmp(process->state, "tracing") != 0)
+        return process->state;
+    return process->attached ? "attached" : "measuring";
 }
 
-static void print_table(const json_t *processes)
+static void print_table(const struct status *status)
 {
-    static const char *const counts[] = {"markers", "lost"};
-    static const char *const shares[] = {"coverage", "overhead"};
     struct table *table = table_new();
-    const json_t *process;
-    size_t i;
 
-    columns_processes(table, processes);
+    columns_processes(table, &status->processes);
     table_column(table, TABLE_TEXT, NULL, "state");
-    json_array_foreach(processes, i, process)
+    list_each(process, &status->processes)
         table_text(table, state_of(process));
     table_column(table, TABLE_NUMBER, NULL, "traced");
-    json_array_foreach(processes, i, process)
-        table_text(table, units_time(field_number(process, "traced_ns")).text);
-    for (size_t c = 0; c < sizeof(counts) / sizeof(*counts); c++) {
-        table_column(table, TABLE_NUMBER, NULL, counts[c]);
-        json_array_foreach(processes, i, process)
-            table_text(table, units_exact(field_integer(process, counts[c])).text);
-    }
-    for (size_t c = 0; c < sizeof(shares) / sizeof(*shares); c++) {
-        table_column(table, TABLE_NUMBER, NULL, shares[c]);
-        json_array_foreach(processes, i, process)
-            table_text(table, columns_share(process, shares[c]).text);
-    }
+    list_each(process, &status->processes)
+        table_text(table, units_time((double)process->traced_ns).text);
+    table_column(table, TABLE_NUMBER, NULL, "markers");
+    list_each(process, &status->processes)
+        table_text(table, units_exact(process->markers).text);
+    table_column(table, TABLE_NUMBER, NULL, "lost");
+    list_each(process, &status->processes)
+        table_text(table, units_exact(process->lost).text);
+    table_column(table, TABLE_NUMBER, NULL, "coverage");
+    list_each(process, &status->processes)
+        table_text(table, units_share(number_get(process->coverage)).text);
+    table_column(table, TABLE_NUMBER, NULL, "overhead");
+    list_each(process, &status->processes)
+        table_text(table, units_overhead(number_get(process->overhead)).text);
     table_finish(table, stdout);
 }
 
-static void print_attach(const json_t *process)
+static void print_attach(const struct process *process)
 {
-    if (field_present(process, "rule"))
-        text_paragraph(stdout, "  ", "Attached by rule %s, as service %s.",
-                       field_text(process, "rule"), field_text(process, "service"));
-    else if (field_present(process, "service"))
-        text_paragraph(stdout, "  ", "Attached on request, as service %s.",
-                       field_text(process, "service"));
-    if (field_present(process, "max_overhead"))
+    if (process->rule && process->service)
+        text_paragraph(stdout, "  ", "Attached by rule %s, as service %s.", process->rule,
+                       process->service);
+    else if (process->service)
+        text_paragraph(stdout, "  ", "Attached on request, as service %s.", process->service);
+    if (number_known(process->max_overhead))
         text_paragraph(stdout, "  ", "The overhead is limited to %g%%.",
-                       field_number(process, "max_overhead"));
+                       number_get(process->max_overhead));
 }
 
-static void print_probes(const json_t *process)
+static void print_probes(const struct process *process)
 {
-    json_int_t probes = field_integer(process, "probes");
-    json_int_t stepped = field_integer(process, "stepped_probes");
+    long long probes = process->probes;
+    long long stepped = process->stepped_probes;
 
     if (probes)
         text_paragraph(stdout, "  ", "%lld probe%s, and a ring of %s.", probes, text_plural(probes),
-                       units_bytes(field_number(process, "ring_bytes")).text);
+                       units_bytes((double)process->ring_bytes).text);
     if (stepped)
         text_paragraph(stdout, "  ",
                        "%lld probe%s single-stepped by the kernel, which costs many times more.",
                        stepped, stepped == 1 ? " is" : "s are");
 }
 
-static void print_particulars(json_t *process)
+static void print_particulars(const struct process *process)
 {
-    char *events = NULL;
-    size_t size = 0, i;
-    FILE *list = memory_checked(open_memstream(&events, &size));
-    const json_t *event;
+    struct region region = {0};
+    struct report *remarks = process_as_report(&region, process);
+    const char *events = "";
 
-    json_array_foreach(json_object_get(process, "events"), i, event)
-        fprintf(list, "%s%s", i ? ", " : "", json_is_string(event) ? json_string_value(event) : "");
-    fclose(list);
+    list_each(event, &process->events)
+        events = region_format(&region, "%s%s%s", events, *events ? ", " : "", event->text);
     putchar('\n');
-    text_paragraph(stdout, "", "%lld %s", field_integer(process, "pid"),
-                   field_text(process, "exe"));
-    text_paragraph(stdout, "  ", "Events: %s%s.", size ? events : "none",
-                   field_true(process, "whole_process") ? "; with --whole-process" : "");
+    text_paragraph(stdout, "", "%lld %s", (long long)process->pid, process->exe);
+    text_paragraph(stdout, "  ", "Events: %s.", events);
     print_attach(process);
     print_probes(process);
     /* The table has it. */
-    json_object_del(process, "coverage");
-    remarks_print_common(stdout, "  ", process);
-    free(events);
+    remarks->coverage = (struct number){0};
+    remarks_print_common(stdout, "  ", remarks);
+    region_free(&region);
 }
 
-static void print_history(const json_t *history)
+static void print_history(const struct history_state *history)
 {
-    const char *state = field_text(history, "state");
-
-    if (strcmp(state, "stopped") == 0)
+    if (strcmp(history->state, "stopped") == 0 && history->reason)
         text_paragraph(stdout, "", "The history has stopped: %s. Reloading perfd tries again.",
-                       field_text(history, "reason"));
-    else if (strcmp(state, "kept") == 0 && field_present(history, "oldest_unix_ns"))
+                       history->reason);
+    else if (strcmp(history->state, "kept") == 0 && number_known(history->oldest_unix_ns))
         text_paragraph(stdout, "", "The history goes back to %s, in %s of at most %s.",
-                       moment_text(field_integer(history, "oldest_unix_ns")).text,
-                       units_bytes(field_number(history, "bytes")).text,
-                       units_bytes(field_number(history, "max_bytes")).text);
+                       moment_text(number_or_zero(history->oldest_unix_ns)).text,
+                       units_bytes((double)history->bytes).text,
+                       units_bytes((double)history->max_bytes).text);
 }
 
-static void print_status(const json_t *status)
+static void print_status(const struct status *status)
 {
-    json_t *processes = json_object_get(status, "processes"), *process;
-    json_int_t clients = field_integer(status, "clients");
-    size_t i;
-
     text_paragraph(stdout, "", "perfd %s (pid %lld), up %s, %s of memory, %lld client%s",
-                   field_text(status, "version"), field_integer(status, "pid"),
-                   units_time(field_number(status, "uptime_ns")).text,
-                   units_bytes(field_number(status, "rss_bytes")).text, clients,
-                   text_plural(clients));
-    print_history(json_object_get(status, "history"));
+                   status->version, (long long)status->pid,
+                   units_time((double)status->uptime_ns).text,
+                   units_bytes((double)status->rss_bytes).text, (long long)status->clients,
+                   text_plural(status->clients));
+    print_history(&status->history);
     putchar('\n');
-    if (json_array_size(processes) == 0)
+    if (status->processes.count == 0)
         puts("No process is traced.");
     else
-        print_table(processes);
-    json_array_foreach(processes, i, process)
+        print_table(status);
+    list_each(process, &status->processes)
         print_particulars(process);
 }
 
 static int run(const struct options *options)
 {
-    json_t *status = daemon_ask(options->socket, DAEMON_REQUIRED, "Status", NULL);
+    struct status *status = daemon_ask(options->socket, DAEMON_REQUIRED, "Status", &status_shape);
 
     if (!status)
         return STATUS_FAILED;
     if (options->format == RENDER_JSON)
-        render_json(stdout, status);
+        render_json(stdout, status->source);
     else
         print_status(status);
-    json_decref(status);
+    reply_free(status);
     return STATUS_DONE;
 }
 

@@ -1,4 +1,4 @@
-#include "commands/measure.h"
+#include "query/measure.h"
 
 static int run(const struct options *options)
 {

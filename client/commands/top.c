@@ -1,22 +1,22 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/param.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include "cli/command.h"
-#include "support/clock.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
 #include "support/colour.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 #include "top/lines.h"
 #include "top/sampler.h"
 #include "top/screen.h"
 #include "top/terminal.h"
 
-#define INTERVAL_DEFAULT_NS NS_PER_SECOND
-#define INTERVAL_MIN_NS (NS_PER_SECOND / 20)
+#define INTERVAL_DEFAULT_NS NS_PER_S
+#define INTERVAL_MIN_NS (NS_PER_S / 20)
 /* Keys and signals wait while a call does. */
 #define SCREEN_TIMEOUT_SECONDS 5
 #define PIPED_COLUMNS 160
@@ -43,30 +43,32 @@ static void put_line(const char *style, char *line)
     free(line);
 }
 
-static void print_block(struct top *top, json_t *interval)
+static void print_block(struct top *top, const struct activity *activity)
 {
     const struct listing *listing = &top->screen.listing;
     bool as_json = top->options->format == RENDER_JSON;
-    size_t omitted, i;
-    json_t *rows = listing_rows(listing, interval, !as_json, &omitted), *row;
+    struct listed listed = {0};
     struct layout layout;
 
+    listing_choose(listing, activity, !as_json, &listed);
     if (as_json) {
-        json_object_set(interval, "windows", rows);
+        json_t *json = activity_encode(activity, &listed.rows);
+
         if (listing->limit)
-            json_object_set_new(interval, "omitted_rows", json_integer((json_int_t)omitted));
-        render_json(stdout, interval);
+            json_object_set_new(json, "omitted_rows", json_integer((json_int_t)listed.omitted));
+        render_json(stdout, json);
+        json_decref(json);
     } else {
         if (top->blocks++)
             putchar('\n');
-        put_line(COLOUR_CYAN, lines_title(listing, interval, omitted));
-        lines_lay_out(&layout, listing, interval, rows, PIPED_COLUMNS);
-        if (json_array_size(rows) > 0)
-            put_line(COLOUR_BOLD, lines_heading(&layout));
-        json_array_foreach(rows, i, row)
+        put_line(COLOUR_CYAN, lines_title(listing, activity, listed.omitted));
+        lines_lay_out(&layout, listing, activity, &listed.rows, PIPED_COLUMNS);
+        if (listed.rows.count > 0)
+            put_line(COLOUR_BOLD, lines_row(&layout, NULL));
+        list_each(row, &listed.rows)
             put_line(NULL, lines_row(&layout, row));
     }
-    json_decref(rows);
+    region_free(&listed.region);
     top->quit |= fflush(stdout) != 0;
 }
 
@@ -77,31 +79,31 @@ static void update_screen(struct top *top)
     const char *socket = daemon_socket(top->options->socket);
     int error =
         connection->fd < 0 ? connection_open(connection, socket, SCREEN_TIMEOUT_SECONDS) : 0;
-    json_t *interval = NULL;
+    struct activity *activity = NULL;
     char *message;
 
     if (error)
         message = memory_format("Waiting for perfd: %s: %s.", socket, strerror(-error));
-    else if ((error = sampler_read(&top->sampler, connection, &interval)))
+    else if ((error = sampler_read(&top->sampler, connection, &activity)))
         message = memory_format("Waiting for perfd: %s.", connection->message);
     else
         message = memory_format("Measuring the first interval...");
     if (error)
         connection_close(connection);
-    screen_update(&top->screen, interval, message);
+    screen_update(&top->screen, activity, message);
     free(message);
 }
 
 static int update_blocks(struct top *top)
 {
-    json_t *interval;
-    int error = sampler_read(&top->sampler, &top->daemon.connection, &interval);
+    struct activity *activity;
+    int error = sampler_read(&top->sampler, &top->daemon.connection, &activity);
 
     if (error)
         text_say("%s", top->daemon.connection.message);
-    else if (interval)
-        print_block(top, interval);
-    json_decref(interval);
+    else if (activity)
+        print_block(top, activity);
+    activity_free(activity);
     return error;
 }
 
@@ -168,7 +170,7 @@ static int catch_signals(struct top *top)
     if (!top->interactive)
         return sigaction(SIGINT, &action, NULL) | sigaction(SIGTERM, &action, NULL);
     sigemptyset(&signals);
-    for (size_t i = 0; i < sizeof(caught) / sizeof(*caught); i++)
+    for (size_t i = 0; i < ARRAY_LENGTH(caught); i++)
         sigaddset(&signals, caught[i]);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     top->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
@@ -249,6 +251,7 @@ const struct command command_top = {
     .process_optional = true,
     .options = OPTIONS_PROCESS | OPTION(INTERVAL) | OPTION(DURATION) | OPTION(SORT) | OPTION(TAG) |
                OPTION(LIMIT) | OPTION(JSON),
+    .choices = {[OPTION_SORT] = "cpu rate p50 p99 alloc pid tag"},
     .help = {[OPTION_SORT] = "the column: cpu (the default), rate, p50, p99, alloc, pid or tag",
              [OPTION_INTERVAL] = "the time between two updates"},
     .run = run,

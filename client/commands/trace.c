@@ -1,14 +1,15 @@
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "commands/interval.h"
+#include "cli/sink.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
 #include "render/units.h"
-#include "support/clock.h"
-#include "support/field.h"
-#include "support/memory.h"
+#include "support/interval.h"
 #include "support/text.h"
 #include "timeline/recording.h"
 
@@ -37,92 +38,76 @@ static void clear_progress(struct trace *trace)
     trace->progress_ns = 0;
 }
 
-/* Returns the reply, or says why there is none. */
-static json_t *call(struct trace *trace, int64_t pid, const char *method, json_t *parameters)
+static void say_failure(struct trace *trace, int64_t pid)
 {
-    struct connection *connection = &trace->daemon.connection;
-    json_t *reply = NULL;
-    int error;
+    const struct connection *connection = &trace->daemon.connection;
 
-    if (trace->broken) {
-        json_decref(parameters);
-        return NULL;
-    }
-    error = connection_call(connection, method, parameters, &reply);
-    if (!error)
-        return reply;
     trace->failed = true;
-    trace->broken = error != -EREMOTEIO;
+    trace->broken = connection->failure != -EREMOTEIO;
     clear_progress(trace);
     if (trace->options->pid || trace->broken)
         text_say("%s", connection->message);
     else
         text_say("pid %lld: %s", (long long)pid, connection->message);
-    return NULL;
 }
 
-static json_t *call_on(struct trace *trace, const struct recording *recording, const char *method)
+/* Returns the reply, or says why there is none. */
+static void *call(struct trace *trace, int64_t pid, const char *method, json_t *parameters,
+                  const struct shape *shape)
+{
+    void *reply = NULL;
+
+    if (trace->broken)
+        json_decref(parameters);
+    else if (!(reply = connection_read(&trace->daemon.connection, method, parameters, shape)))
+        say_failure(trace, pid);
+    return reply;
+}
+
+static void *call_on(struct trace *trace, const struct recording *recording, const char *method,
+                     const struct shape *shape)
 {
     return call(trace, recording->pid, method,
-                json_pack("{s:I}", "span", (json_int_t)recording->span));
-}
-
-/* As for `windows`: the attached matches if there are any, else all that can be traced. */
-static json_t *choose_processes(struct trace *trace)
-{
-    const struct options *options = trace->options;
-    json_t *matches;
-
-    if (options->pid)
-        return json_pack("[{s:i}]", "pid", options->pid);
-    matches = selection_attached(&trace->daemon, &options->selector);
-    for (size_t i = json_array_size(matches); i-- > 0;)
-        if (strcmp(field_text(json_array_get(matches, i), "state"), "ended") == 0)
-            json_array_remove(matches, i);
-    if (!matches || json_array_size(matches) > 0)
-        return matches;
-    json_decref(matches);
-    return selection_running(&trace->daemon, &options->selector, true);
+                json_pack("{s:I}", "span", (json_int_t)recording->opened->span), shape);
 }
 
 static void open_span(struct trace *trace, pid_t pid)
 {
-    json_t *opened = call(trace, pid, "Measure", options_trace_request(trace->options, pid));
+    struct opened *opened =
+        call(trace, pid, "Measure", options_trace_request(trace->options, pid), &opened_shape);
 
     if (!opened)
         return;
-    trace->recordings[trace->count++] = (struct recording){
-        .events = &trace->events,
-        .tag_glob = trace->options->view.tag,
-        .about = json_pack("{s:i,s:s}", "pid", pid, "comm",
-                           field_text(json_object_get(opened, "process"), "comm")),
-        .pid = pid,
-        .span = field_integer(opened, "span"),
-        .tracks.last_tid = &trace->last_tid};
-    json_decref(opened);
+    trace->recordings[trace->count++] = (struct recording){.events = &trace->events,
+                                                           .tag_glob = trace->options->view.tag,
+                                                           .opened = opened,
+                                                           .pid = pid,
+                                                           .tracks.last_tid = &trace->last_tid};
 }
 
 /* Attaching is slow, so no queue starts before all processes are ready. */
-static void start_recordings(struct trace *trace, const json_t *processes)
+static void start_recordings(struct trace *trace, const struct selection *processes)
 {
-    const json_t *process;
-    size_t i, started = 0;
+    size_t started = 0;
 
-    trace->recordings = memory_zeroed(json_array_size(processes), sizeof(*trace->recordings));
-    json_array_foreach(processes, i, process)
-        open_span(trace, (pid_t)field_integer(process, "pid"));
-    for (i = 0; i < trace->count; i++) {
+    trace->recordings = memory_zeroed(processes->count, sizeof(*trace->recordings));
+    for (size_t i = 0; i < processes->count; i++)
+        open_span(trace, processes->items[i].pid);
+    for (size_t i = 0; i < trace->count; i++) {
         struct recording *recording = &trace->recordings[i];
-        json_t *reply = call_on(trace, recording, "Record");
+        struct record_reply *reply = call_on(trace, recording, "Record", &record_reply_shape);
 
         if (!reply) {
             recording_clear(recording);
             continue;
         }
-        recording->now_ns = recording->start_ns = field_integer(reply, "start_ns");
-        json_object_update(recording->about, reply);
+        recording->now_ns = recording->start_ns = reply->start_ns;
+        recording->about =
+            json_pack("{s:I,s:s,s:I,s:I}", "pid", (json_int_t)recording->pid, "comm",
+                      recording->opened->process.comm, "start_ns", (json_int_t)reply->start_ns,
+                      "start_unix_ns", (json_int_t)reply->start_unix_ns);
         trace->recordings[started++] = *recording;
-        json_decref(reply);
+        reply_free(reply);
     }
     trace->count = started;
 }
@@ -130,10 +115,9 @@ static void start_recordings(struct trace *trace, const json_t *processes)
 static void announce(const struct trace *trace)
 {
     const struct recording *first = trace->recordings;
-    char *subject = trace->count > 1
-                        ? memory_format("%zu processes", trace->count)
-                        : memory_format("%s (pid %lld)", field_text(first->about, "comm"),
-                                        (long long)first->pid);
+    char *subject = trace->count > 1 ? memory_format("%zu processes", trace->count)
+                                     : memory_format("%s (pid %lld)", first->opened->process.comm,
+                                                     (long long)first->pid);
 
     if (trace->options->duration_ns)
         text_say("recording %s for %s", subject,
@@ -182,14 +166,16 @@ static size_t take_round(struct trace *trace, bool stopping, bool *more)
     *more = false;
     for (struct recording *each = trace->recordings; each < trace->recordings + trace->count;
          each++) {
-        json_t *reply = each->done || each->refused ? NULL : call_on(trace, each, "Timeline");
+        struct timeline_reply *reply =
+            each->done || each->refused ? NULL
+                                        : call_on(trace, each, "Timeline", &timeline_reply_shape);
 
         each->stopping = stopping;
         each->refused = !reply && !each->done;
         if (reply)
             *more |= recording_take(each, reply);
         active += reply && !each->done;
-        json_decref(reply);
+        reply_free(reply);
     }
     return active;
 }
@@ -201,7 +187,6 @@ static void record(struct trace *trace)
     int64_t poll_ns = POLL_NS + POLL_PER_PROCESS_NS * (int64_t)trace->count;
     bool stopping = false, more;
 
-    trace->daemon.connection.unwanted = recording_unparsed;
     while (take_round(trace, stopping, &more) > 0 && !trace->events.error) {
         now_ns = clock_read_ns(CLOCK_MONOTONIC);
         show_progress(trace, now_ns);
@@ -213,23 +198,30 @@ static void record(struct trace *trace)
     clear_progress(trace);
 }
 
+static void fetch_report(struct trace *trace, struct recording *recording)
+{
+    json_t *request = json_pack("{s:I,s:s,s:b}", "span", (json_int_t)recording->opened->span, "by",
+                                "tag", "histograms", false);
+
+    recording->report =
+        connection_read_report(&trace->daemon.connection, "Windows", request, &recording->region);
+    if (!recording->report)
+        say_failure(trace, recording->pid);
+}
+
 static void finish_events(struct trace *trace)
 {
-    json_t *about = json_pack("{s:i,s:s}", "schema", 1, "clock", "CLOCK_MONOTONIC");
+    json_t *processes = json_array(), *about;
 
     for (struct recording *each = trace->recordings; each < trace->recordings + trace->count;
          each++) {
-        json_t *reply = each->refused
-                            ? NULL
-                            : call(trace, each->pid, "Windows",
-                                   json_pack("{s:I,s:s,s:b}", "span", (json_int_t)each->span, "by",
-                                             "tag", "histograms", false));
-
-        recording_finish(each, json_object_get(reply, "report"));
-        json_array_append(field_array(about, "processes"), each->about);
-        json_decref(reply);
+        if (!each->refused && !trace->broken)
+            fetch_report(trace, each);
+        recording_finish(each);
+        json_array_append(processes, each->about);
     }
-    json_object_set_new(about, "complete", json_boolean(!trace->failed));
+    about = json_pack("{s:i,s:s,s:o,s:b}", "schema", 1, "clock", "CLOCK_MONOTONIC", "processes",
+                      processes, "complete", !trace->failed);
     events_end(&trace->events, about);
     json_decref(about);
 }
@@ -256,20 +248,12 @@ static void summarise(const struct trace *trace)
     }
 }
 
-static int fail_to_write(const struct options *options, int error)
-{
-    text_say("cannot write %s: %s", options->output, strerror(-error));
-    return STATUS_FAILED;
-}
-
 /* Finishes or abandons the output. Returns the exit status. */
-static int trace_processes(struct trace *trace, const json_t *processes)
+static int trace_processes(struct trace *trace, const struct selection *processes)
 {
-    int error;
-
-    if (json_array_size(processes) > INTERVAL_MAX_PROCESSES)
-        text_say("%zu processes match, and at most %d can be recorded at once",
-                 json_array_size(processes), INTERVAL_MAX_PROCESSES);
+    if (processes && processes->count > INTERVAL_MAX_PROCESSES)
+        text_say("%zu processes match, and at most %d can be recorded at once", processes->count,
+                 INTERVAL_MAX_PROCESSES);
     else if (processes)
         start_recordings(trace, processes);
     if (trace->count == 0) {
@@ -281,10 +265,9 @@ static int trace_processes(struct trace *trace, const json_t *processes)
     record(trace);
     finish_events(trace);
     for (size_t i = 0; i < trace->count; i++)
-        json_decref(call_on(trace, &trace->recordings[i], "Release"));
-    error = output_finish(trace->events.output);
-    if (error)
-        return fail_to_write(trace->options, error);
+        reply_free(call_on(trace, &trace->recordings[i], "Release", &empty_shape));
+    if (sink_explain(trace->options->output, output_finish(trace->events.output)) < 0)
+        return STATUS_FAILED;
     summarise(trace);
     return trace->failed ? STATUS_FAILED : STATUS_DONE;
 }
@@ -293,7 +276,7 @@ static int run(const struct options *options)
 {
     struct trace trace = {.options = options, .last_tid = TRACKS_FIRST_TID};
     const char *extension = options->output ? strrchr(options->output, '.') : NULL;
-    json_t *processes;
+    struct selection *processes;
     int status, error;
 
     if (!options->output) {
@@ -302,14 +285,15 @@ static int run(const struct options *options)
     }
     error = output_open(strcmp(options->output, "-") == 0 ? "/dev/stdout" : options->output,
                         extension && strcmp(extension, ".gz") == 0, &trace.events.output);
-    if (error)
-        return fail_to_write(options, error);
+    if (sink_explain(options->output, error) < 0)
+        return STATUS_FAILED;
     if (daemon_open(&trace.daemon, options->socket, DAEMON_OR_PRIVATE) < 0) {
         output_abandon(trace.events.output);
         return STATUS_FAILED;
     }
     signal(SIGXFSZ, SIG_IGN);
-    processes = choose_processes(&trace);
+    processes = options->pid ? selection_of_pid(options->pid)
+                             : selection_to_measure(&trace.daemon, &options->selector);
     interval_open(&trace.interval);
     interval_end_on_hangup(&trace.interval);
     status = trace_processes(&trace, processes);
@@ -317,7 +301,7 @@ static int run(const struct options *options)
     for (size_t i = 0; i < trace.count; i++)
         recording_clear(&trace.recordings[i]);
     free(trace.recordings);
-    json_decref(processes);
+    free(processes);
     daemon_close(&trace.daemon);
     return status;
 }

@@ -1,9 +1,10 @@
-#include "commands/history.h"
-#include "commands/range.h"
+#include "query/history.h"
+#include "query/range.h"
 #include "report/report.h"
 
 /* That no marker was seen is a message, not data. */
-static void print(FILE *out, json_t *report, const struct view *view, enum render_format format)
+static void print(FILE *out, struct report *report, const struct view *view,
+                  enum render_format format)
 {
     render_windows(format == RENDER_TABLE && report_is_silent(report) ? stderr : out, report, view,
                    format);

@@ -3,12 +3,7 @@
 #include <math.h>
 
 #include "compare/tails.h"
-#include "report/bins.h"
 #include "report/stats.h"
-#include "support/field.h"
-
-const char *const change_stat_names[] = {
-    [CHANGE_MEAN] = "mean", [CHANGE_P50] = "p50", [CHANGE_P99] = "p99"};
 
 /* A value, and how far below and above it the truth may lie. */
 struct estimate {
@@ -44,11 +39,12 @@ static void cover_difference(struct change *change, double old, double new, doub
 
 /* Welch's test alone raises false alarms when the smaller sample has missed a heavy tail. The
  * pooled variance knows of that tail from the larger one. */
-static void cover_means(struct change *change, const json_t *old, const json_t *new, double tail)
+static void cover_means(struct change *change, const struct stats *old, const struct stats *new,
+                        double tail)
 {
     double n = change->old_count, m = change->new_count;
-    double old_spread = pow(field_number(old, "stddev"), 2);
-    double new_spread = pow(field_number(new, "stddev"), 2);
+    double old_spread = pow(stats_get(old, STAT_STDDEV), 2);
+    double new_spread = pow(stats_get(new, STAT_STDDEV), 2);
     double a = old_spread / (n - 1), b = new_spread / (m - 1);
     double pooled = (n * old_spread + m * new_spread) / (n + m - 2), t;
     struct estimate before, after;
@@ -63,22 +59,15 @@ static void cover_means(struct change *change, const json_t *old, const json_t *
                      tails_student(tail, n + m - 2) * sqrt(pooled * (1 / n + 1 / m)));
 }
 
-static double value_at_rank(const json_t *stats, double rank)
+static double value_at_rank(const struct stats *stats, double rank)
 {
-    const json_t *pair;
-    size_t i;
-
-    json_array_foreach(json_object_get(stats, "histogram"), i, pair)
-        if ((rank -= json_number_value(json_array_get(pair, 1))) <= 0)
-            return fmax(field_number(stats, "min"), fmin(json_number_value(json_array_get(pair, 0)),
-                                                         field_number(stats, "max")));
-    return field_number(stats, "max");
+    return (double)stats_value_at(stats, (uint64_t)fmax(rank, 0));
 }
 
-static struct estimate estimate_quantile(const json_t *stats, double value, double quantile,
+static struct estimate estimate_quantile(const struct stats *stats, double value, double quantile,
                                          double tail)
 {
-    double count = field_number(stats, "count");
+    double count = stats_get(stats, STAT_COUNT);
 
     return (struct estimate){value,
                              value - value_at_rank(stats, tails_low_rank(tail, count, quantile)),
@@ -86,15 +75,15 @@ static struct estimate estimate_quantile(const json_t *stats, double value, doub
 }
 
 /* By what share of itself a bucket's middle may differ from a value in it. */
-static double bucket_error(const json_t *stats, double value)
+static double bucket_error(const struct stats *stats, double value)
 {
-    double width = bins_bucket_width(value);
+    double width = (double)histogram_bucket_width((uint64_t)value);
 
-    return width > 1 && field_number(stats, "min") < field_number(stats, "max") ? width / 2 / value
+    return width > 1 && stats_get(stats, STAT_MIN) < stats_get(stats, STAT_MAX) ? width / 2 / value
                                                                                 : 0;
 }
 
-static void cover_quantiles(struct change *change, const json_t *old, const json_t *new,
+static void cover_quantiles(struct change *change, const struct stats *old, const struct stats *new,
                             double quantile, double tail)
 {
     struct estimate before = estimate_quantile(old, change->old, quantile, tail);
@@ -110,14 +99,12 @@ struct sample {
     double count, mean, squares; /* about the mean */
 };
 
-static struct sample sample_runs(const json_t *runs, const char *stat, bool logarithms)
+static struct sample sample_runs(const struct stats_list *runs, enum stat_id stat, bool logarithms)
 {
     struct sample sample = {0};
-    const json_t *run;
-    size_t i;
 
-    json_array_foreach(runs, i, run) {
-        double value = logarithms ? log(field_number(run, stat)) : field_number(run, stat);
+    list_each(run, runs) {
+        double value = logarithms ? log(stats_get(run, stat)) : stats_get(run, stat);
         double offset = value - sample.mean;
 
         sample.mean += offset / ++sample.count;
@@ -128,8 +115,8 @@ static struct sample sample_runs(const json_t *runs, const char *stat, bool loga
 
 /* Student's interval with each run as one sample. A busy machine slows a run by a factor, hence
  * the logarithms, unless some run's figure is zero. */
-static void cover_runs(struct change *change, const json_t *old_runs, const json_t *new_runs,
-                       const char *stat, double tail)
+static void cover_runs(struct change *change, const struct stats_list *old_runs,
+                       const struct stats_list *new_runs, enum stat_id stat, double tail)
 {
     struct sample old = sample_runs(old_runs, stat, true), new = sample_runs(new_runs, stat, true);
     bool logarithms = isfinite(old.mean + new.mean);
@@ -150,52 +137,43 @@ static void cover_runs(struct change *change, const json_t *old_runs, const json
         cover_difference(change, old.mean, new.mean, margin);
 }
 
-static bool all_have(const json_t *runs, const char *key)
+static bool allows(const struct stats_list *runs, enum stat_id stat)
 {
-    const json_t *run;
-    size_t i;
-
-    json_array_foreach(runs, i, run)
-        if (!field_present(run, key))
-            return false;
-    return true;
+    return !list_any(
+        run, runs,
+        !number_known(run->of[stat]) ||
+            (stat == STAT_MEAN ? !number_known(run->of[STAT_STDDEV]) : !run->histogram.items));
 }
 
-static bool allows(const json_t *runs, enum change_stat stat)
+struct change change_estimate(const struct stats_list *old_runs, const struct stats_list *new_runs,
+                              enum stat_id stat, double alpha)
 {
-    return all_have(runs, change_stat_names[stat]) &&
-           all_have(runs, stat == CHANGE_MEAN ? "stddev" : "histogram");
-}
-
-struct change change_estimate(const json_t *old_runs, const json_t *new_runs, enum change_stat stat,
-                              double alpha)
-{
-    json_t *old = stats_merge(old_runs), *new = stats_merge(new_runs);
-    const char *name = change_stat_names[stat];
-    double quantile = stat == CHANGE_P99 ? 0.99 : 0.5, tail = alpha / 2;
+    struct region region = {0};
+    const struct stats *old = stats_merge(&region, old_runs), *new = stats_merge(&region, new_runs);
+    double quantile = stat == STAT_P99 ? 0.99 : 0.5, tail = alpha / 2;
     struct change change = {
-        .old = field_present(old, name) ? field_number(old, name) : NAN,
-        .new = field_present(new, name) ? field_number(new, name) : NAN,
-        .old_count = field_number(old, "count"),
-        .new_count = field_number(new, "count"),
+        .old = stats_get(old, stat),
+        .new = stats_get(new, stat),
+        .old_count = stats_get(old, STAT_COUNT),
+        .new_count = stats_get(new, STAT_COUNT),
         /* With fewer, even the largest window may well lie below the quantile. */
         .needed_count =
-            fmax(CHANGE_MIN_WINDOWS, stat == CHANGE_MEAN ? 0 : ceil(log(tail) / log(quantile))),
+            fmax(CHANGE_MIN_WINDOWS, stat == STAT_MEAN ? 0 : ceil(log(tail) / log(quantile))),
     };
 
-    change.low = change.high = change_ratio(&change);
+    change.low = change.high = NAN;
     if (!allows(old_runs, stat) || !allows(new_runs, stat) || isnan(change.old + change.new)) {
         change.state = CHANGE_NO_SPREAD;
     } else if (fmin(change.old_count, change.new_count) < change.needed_count) {
         change.state = CHANGE_TOO_FEW;
     } else {
-        if (stat == CHANGE_MEAN)
+        change.low = change.high = change_ratio(&change);
+        if (stat == STAT_MEAN)
             cover_means(&change, old, new, tail);
         else
             cover_quantiles(&change, old, new, quantile, tail);
-        cover_runs(&change, old_runs, new_runs, name, tail);
+        cover_runs(&change, old_runs, new_runs, stat, tail);
     }
-    json_decref(old);
-    json_decref(new);
+    region_free(&region);
     return change;
 }

@@ -2,19 +2,10 @@
  * method. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "report/types.h"
 
 /* On each side, for any statistic. */
 #define CHANGE_MIN_WINDOWS 10
-
-enum change_stat {
-    CHANGE_MEAN,
-    CHANGE_P50,
-    CHANGE_P99
-};
-
-extern const char *const change_stat_names[CHANGE_P99 + 1];
 
 struct change {
     enum {
@@ -25,14 +16,14 @@ struct change {
     double old, new; /* over the windows of all runs; NAN if they lack the statistic */
     double old_count, new_count;
     double needed_count; /* on each side */
-    double low, high;    /* of new / old, from 0 to INFINITY */
+    double low, high;    /* of new / old, from 0 to INFINITY; NAN unless known */
     bool between_runs;   /* whether the interval holds the noise between runs */
 };
 
-/* Each array holds the metric's statistics in each run, of which there is at least one. The
+/* Each list holds the metric's statistics in each run, of which there is at least one. The
  * interval misses the true ratio with a probability of at most `alpha`. */
-struct change change_estimate(const json_t *old_runs, const json_t *new_runs, enum change_stat stat,
-                              double alpha);
+struct change change_estimate(const struct stats_list *old_runs, const struct stats_list *new_runs,
+                              enum stat_id stat, double alpha);
 
 /* new / old, which is 1 if both are zero. */
 static inline double change_ratio(const struct change *change)

@@ -1,10 +1,10 @@
-/* What, beside the program, may have made the sides differ. */
-#include <math.h>
+#include "compare/conditions.h"
+
 #include <string.h>
 
-#include "compare/compare.h"
-#include "render/units.h"
-#include "support/field.h"
+#include "render/parts.h"
+#include "report/forks.h"
+#include "report/gaps.h"
 #include "support/text.h"
 
 /* Coverages further apart than this differ. */
@@ -12,139 +12,191 @@
 /* Spans that follow each other can seem to overlap by this share, as clocks drift. */
 #define OVERLAP_TOLERANCE 0.001
 
-static json_t *all_files(const struct side *old, const struct side *new)
+#define WARN(result, ...) comparison_add(result, &(result)->warnings, __VA_ARGS__)
+
+bool conditions_times_agree(const struct side *old, const struct side *new)
 {
-    json_t *files = json_copy(old->files);
+    const char *found[2] = {NULL, NULL};
 
-    json_array_extend(files, new->files);
-    return files;
-}
-
-bool compare_times_agree(const struct side *old, const struct side *new)
-{
-    json_t *files = all_files(old, new);
-    const json_t *found[2] = {NULL, NULL}, *file;
-    size_t i;
-
-    json_array_foreach(files, i, file)
-        found[field_true(file, "corrected")] = file;
+    list_each(file, &old->files)
+        found[file->head->corrected.value] = file->name;
+    list_each(file, &new->files)
+        found[file->head->corrected.value] = file->name;
     if (found[true] && found[false])
         text_say("nothing is comparable: %s was saved with --corrected, and %s was not; give "
                  "--corrected here too",
-                 field_text(found[true], "file"), field_text(found[false], "file"));
-    json_decref(files);
+                 found[true], found[false]);
     return !found[true] || !found[false];
 }
 
-static void warn_of_host(json_t *result, const json_t *files, const char *key, const char *what)
+static void find_ages(const struct side *side, bool found[2])
 {
-    const json_t *first = json_array_get(files, 0), *file;
-    size_t i;
+    list_each(file, &side->files)
+        if (list_find(&file->head->units, "blocked_mvar_ns"))
+            found[list_find(&file->head->units, "blocked_forks_ns") ||
+                  list_find(&file->head->unavailable, "blocked_forks_ns")] = true;
+}
 
-    json_array_foreach(files, i, file)
-        if (strcmp(field_text(file, key), field_text(first, key)) != 0) {
-            compare_say(result, "warnings",
-                        "the hardware differs: the %s is %s in %s, and %s in %s", what,
-                        field_present(first, key) ? field_text(first, key) : "unknown",
-                        field_text(first, "file"),
-                        field_present(file, key) ? field_text(file, key) : "unknown",
-                        field_text(file, "file"));
+bool conditions_causes_differ(const struct side *old, const struct side *new)
+{
+    bool found[2] = {false, false};
+
+    find_ages(old, found);
+    find_ages(new, found);
+    return found[false] && found[true];
+}
+
+static bool gates(const struct comparison *result, const char *tag, const char *metric)
+{
+    return list_any(finding, &result->changes,
+                    finding->gated && !finding->outside && strcmp(finding->metric, metric) == 0 &&
+                        (!tag || strcmp(finding->tag, tag) == 0));
+}
+
+/* Of the first tag that has forks, and whose gate does not see them. */
+static void warn_of_own_figures(struct comparison *result)
+{
+    list_each(finding, &result->changes) {
+        const char *leader = finding->outside ? NULL : forks_leader(finding->metric);
+
+        if (leader && finding->gated &&
+            (side_tag_forked(list_find(&result->old->tags, finding->tag)) ||
+             side_tag_forked(list_find(&result->new->tags, finding->tag))) &&
+            !gates(result, finding->tag, leader)) {
+            WARN(result, "'%s' has forks, whose work is in %s and not in %s, so it is not gated",
+                 finding->tag, metrics_title(leader), metrics_title(finding->metric));
             return;
         }
+    }
 }
 
-static void warn_of_coverage(json_t *result, const json_t *files)
+static void warn_of_forks(struct comparison *result, const struct side_files *files)
 {
-    const json_t *least = NULL, *most = NULL, *file;
-    size_t i;
+    list_each(file, files)
+        if (!file->knows_forks && list_find(&file->head->units, "cpu_ns") &&
+            (!result->gate.metrics || list_find(&file->head->units, "forks"))) {
+            const char *reason = report_text(&file->head->unavailable, "forks");
 
-    json_array_foreach(files, i, file) {
-        if (!field_present(file, "coverage"))
-            continue;
-        if (!least || field_number(file, "coverage") < field_number(least, "coverage"))
+            if (list_find(&file->head->units, "forks"))
+                WARN(result, "%s lacks figures with forks for some windows; they cover the rest",
+                     file->name);
+            else
+                WARN(result,
+                     "%s lacks figures with forks%s%s, so only those of each window's own thread "
+                     "are compared",
+                     file->name, reason ? ": " : "", reason ?: "");
+            break;
+        }
+    if (result->unlike_causes)
+        WARN(result,
+             "an earlier perfd measured some of these reports. It counted timers and I/O as MVar "
+             "or STM, so the causes of waits are %s. It also counted each use of carryWindow as a "
+             "window, so a tag that uses it needs a new baseline",
+             result->gate.metrics ? "not alike" : "not compared");
+    if (list_any(each, files, each->head->corrected.value) &&
+        gates(result, NULL, "cpu_with_forks_ns"))
+        WARN(result, "cpu_with_forks is not corrected for the cost of the probes");
+    warn_of_own_figures(result);
+}
+
+static void warn_of_host(struct comparison *result, const struct side_files *files, bool cpu)
+{
+    list_each(file, files) {
+        const struct side_file *first = files->items[0];
+        const char *expected = cpu ? first->head->cpu_model : first->head->governor;
+        const char *found = cpu ? file->head->cpu_model : file->head->governor;
+
+        if (strcmp(found ?: "", expected ?: "") != 0) {
+            WARN(result, "the hardware differs: the %s is %s in %s, and %s in %s",
+                 cpu ? "CPU" : "governor", expected ?: "unknown", first->name, found ?: "unknown",
+                 file->name);
+            return;
+        }
+    }
+}
+
+static double coverage(const struct side_file *file)
+{
+    return number_get(file->head->coverage);
+}
+
+static void warn_of_coverage(struct comparison *result, const struct side_files *files)
+{
+    const struct side_file *least = NULL, *most = NULL;
+
+    list_each(file, files) {
+        if (!least || isnan(coverage(least)) || coverage(file) < coverage(least))
             least = file;
-        if (!most || field_number(file, "coverage") > field_number(most, "coverage"))
+        if (!most || isnan(coverage(most)) || coverage(file) > coverage(most))
             most = file;
     }
-    if (field_number(most, "coverage") - field_number(least, "coverage") > COVERAGE_TOLERANCE)
-        compare_say(result, "warnings", "the coverage differs: it is %s in %s, and %s in %s",
-                    units_share(field_number(most, "coverage")).text, field_text(most, "file"),
-                    units_share(field_number(least, "coverage")).text, field_text(least, "file"));
+    if (most && coverage(most) - coverage(least) > COVERAGE_TOLERANCE)
+        WARN(result, "the coverage differs: it is %s in %s, and %s in %s",
+             units_share(coverage(most)).text, most->name, units_share(coverage(least)).text,
+             least->name);
 }
 
-static void warn_of_gaps(json_t *result, const json_t *file)
+static void warn_of_gaps(struct comparison *result, const struct side_file *file)
 {
-    json_int_t lost = field_integer(json_object_get(file, "anomalies"), "lost");
-    const char *name = field_text(file, "file");
+    const struct report *head = file->head;
+    int64_t lost = gaps_lost_markers(head);
+    int64_t evicted = number_or_zero(head->anomalies.of[COUNT_EVICTED]);
 
-    if (field_true(file, "biased"))
-        compare_say(result, "warnings",
-                    "%s is biased: --max-overhead paused the probes, which drops long windows",
-                    name);
+    if (head->biased)
+        WARN(result, "%s is biased: --max-overhead paused the probes, which drops long windows",
+             file->name);
     if (lost)
-        compare_say(result, "warnings", "%s lost %s marker%s", name, units_exact(lost).text,
-                    text_plural(lost));
-    if (json_is_false(json_object_get(file, "complete")))
-        compare_say(result, "warnings", "%s is not complete; 'perfctl report' says what it lacks",
-                    name);
-    if (field_true(file, "mixed_builds"))
-        compare_say(result, "warnings",
-                    "%s mixes several builds; in the history, --build picks one", name);
-    if (field_integer(file, "omitted_rows"))
-        compare_say(result, "warnings", "%s was saved with -n, so it lacks some rows", name);
+        WARN(result, "%s lost %s marker%s", file->name, units_exact(lost).text, text_plural(lost));
+    if (evicted)
+        WARN(result, "%s lacks %s of its longest windows: too many were open at once", file->name,
+             units_exact(evicted).text);
+    if (flag_is_false(head->complete))
+        WARN(result, "%s is not complete; 'perfctl report' says what it lacks", file->name);
+    if (file->mixed_builds)
+        WARN(result, "%s mixes several builds; in the history, --build picks one", file->name);
+    if (number_or_zero(head->omitted_rows))
+        WARN(result, "%s was saved with -n, so it lacks some rows", file->name);
 }
 
-static double start_ns(const json_t *file)
+/* A process keeps its pid through an exec. */
+static bool same_subject(const struct report *one, const struct report *other)
 {
-    return field_number(json_object_get(file, "span"), "start_unix_ns");
+    if (!one->history.service || !other->history.service)
+        return number_get(one->pid) == number_get(other->pid);
+    return strcmp(one->history.service, other->history.service) == 0 &&
+           (!one->build_id || !other->build_id || strcmp(one->build_id, other->build_id) == 0);
 }
 
-static double duration_ns(const json_t *file)
+/* The time for which two spans overlap, or 0 if that is negligible or not known. */
+static double shared_ns(const struct report_span *one, const struct report_span *other)
 {
-    return field_number(json_object_get(file, "span"), "duration_ns");
-}
+    double start = number_get(one->start_unix_ns), length = number_get(one->duration_ns);
+    double other_start = number_get(other->start_unix_ns);
+    double other_length = number_get(other->duration_ns);
+    double shared = fmin(start + length, other_start + other_length) - fmax(start, other_start);
 
-static bool have_same(const json_t *one, const json_t *other, const char *key)
-{
-    return field_present(one, key) &&
-           json_equal(json_object_get(one, key), json_object_get(other, key));
-}
-
-/* The time for which two reports hold the same windows. A process keeps its pid through an exec. */
-static double shared_ns(const json_t *one, const json_t *other)
-{
-    bool builds_differ = field_present(one, "build_id") && field_present(other, "build_id") &&
-                         !have_same(one, other, "build_id");
-    bool from_history = field_present(one, "service") && field_present(other, "service");
-
-    if (!start_ns(one) || !start_ns(other) || (from_history && builds_differ) ||
-        !have_same(one, other, from_history ? "service" : "pid"))
+    if (!start || !other_start || isnan(start + length + other_start + other_length))
         return 0;
-    return fmin(start_ns(one) + duration_ns(one), start_ns(other) + duration_ns(other)) -
-           fmax(start_ns(one), start_ns(other));
+    return shared > OVERLAP_TOLERANCE * fmin(length, other_length) ? shared : 0;
 }
 
 /* On one side, shared windows pass for runs with no noise. On both, they dilute a change. */
-static void warn_of_overlap(json_t *result, const json_t *files)
+static void warn_of_overlap(struct comparison *result, const struct side_files *files)
 {
-    const json_t *file;
-    size_t i;
+    list_each(file, files)
+        for (struct side_file **earlier = files->items; earlier < file_at; earlier++) {
+            const struct report *one = (*earlier)->head, *other = file->head;
+            double shared = shared_ns(&one->span, &other->span);
 
-    json_array_foreach(files, i, file)
-        for (size_t j = 0; j < i; j++) {
-            const json_t *earlier = json_array_get(files, j);
-            double shared = shared_ns(earlier, file);
-
-            if (shared <= OVERLAP_TOLERANCE * fmin(duration_ns(earlier), duration_ns(file)))
+            if (shared == 0 || !same_subject(one, other))
                 continue;
-            compare_say(result, "warnings",
-                        "%s and %s hold the same windows for %s, so they are not separate runs and "
-                        "can hide a change; %s",
-                        field_text(earlier, "file"), field_text(file, "file"),
-                        units_time(shared).text,
-                        field_present(earlier, "service") || field_present(file, "service")
-                            ? "the history rounds a range out to whole hours"
-                            : "measure with --duration, or reset in between");
+            WARN(result,
+                 "%s and %s hold the same windows for %s, so they are not separate runs and can "
+                 "hide a change; %s",
+                 (*earlier)->name, file->name, units_time(shared).text,
+                 one->history.service || other->history.service
+                     ? "the history rounds a range out to whole hours"
+                     : "measure with --duration, or reset in between");
             return;
         }
 }
@@ -152,73 +204,79 @@ static void warn_of_overlap(json_t *result, const json_t *files)
 /* NAN if it is unknown for some file, or already subtracted. */
 static double marker_cost_ns(const struct side *side)
 {
-    const json_t *file;
     double sum_ns = 0;
-    size_t i;
 
-    json_array_foreach(side->files, i, file)
-        sum_ns += field_present(file, "marker_cost_ns") && !field_true(file, "corrected")
-                      ? field_number(file, "marker_cost_ns")
-                      : NAN;
-    return sum_ns / (double)json_array_size(side->files);
+    list_each(file, &side->files)
+        sum_ns += file->head->corrected.value ? NAN : number_get(file->head->marker_cost_ns);
+    return sum_ns / (double)side->files.count;
 }
 
 /* A window includes the cost of one marker, which matters if it alone could pass the threshold. */
-static void warn_of_markers(json_t *result, const struct side *old, const struct side *new)
+static void warn_of_markers(struct comparison *result)
 {
-    double old_ns = marker_cost_ns(old), new_ns = marker_cost_ns(new);
-    const json_t *entry;
-    size_t i;
+    double old_ns = marker_cost_ns(result->old), new_ns = marker_cost_ns(result->new);
 
-    json_array_foreach(json_object_get(result, "changes"), i, entry)
-        if (strcmp(field_text(entry, "metric"), "wall_ns") == 0 &&
-            field_present(json_object_get(entry, "old"), "value") &&
-            fabs(new_ns - old_ns) > fmax(field_number(result, "threshold"), 0.01) *
-                                        field_number(json_object_get(entry, "old"), "value")) {
-            compare_say(result, "warnings",
-                        "a marker cost %s before and %s after, which matters for windows as short "
-                        "as '%s'; --corrected subtracts it",
-                        units_time(old_ns).text, units_time(new_ns).text, field_text(entry, "tag"));
+    list_each(finding, &result->changes)
+        if (strcmp(finding->metric, "wall_ns") == 0 &&
+            fabs(new_ns - old_ns) > fmax(result->gate.threshold, 0.01) * finding->change.old) {
+            WARN(result,
+                 "a marker cost %s before and %s after, which matters for windows as short as "
+                 "'%s'; --corrected subtracts it",
+                 units_time(old_ns).text, units_time(new_ns).text, finding->tag);
             return;
         }
 }
 
-static void warn_of_runs(json_t *result, size_t old_files, size_t new_files)
+static void warn_of_probes(struct comparison *result)
 {
-    const json_t *entry;
-    size_t i;
+    const struct side *side = result->new->probed_tag ? result->new : result->old;
 
-    if (old_files + new_files == 2) {
-        compare_say(result, "warnings",
-                    "with one file per side the noise between runs is unknown, and the intervals "
-                    "leave it out; give three or more runs of each");
+    if (result->old->markers_only != result->new->markers_only)
+        WARN(result,
+             "an earlier perfd measured the %s side, and corrected it only for markers; measure it "
+             "again",
+             result->old->markers_only ? "old" : "new");
+    if (side->probed_tag && (!side->probed.subtracted || side->probed.rough.value))
+        WARN(result, "the probes' share of '%s' is %s, %s", side->probed_tag,
+             columns_probe_share(&side->probed).text,
+             side->probed.rough.value ? "too much for its correction to be trusted"
+                                      : "which hides a part of any change");
+}
+
+static void warn_of_runs(struct comparison *result, size_t files)
+{
+    if (files == 2) {
+        WARN(result, "with one file per side the noise between runs is unknown, and the intervals "
+                     "leave it out; give three or more runs of each");
         return;
     }
-    json_array_foreach(json_object_get(result, "changes"), i, entry) {
-        json_int_t runs = field_integer(json_object_get(entry, "old"), "runs") +
-                          field_integer(json_object_get(entry, "new"), "runs");
+    list_each(finding, &result->changes) {
+        size_t runs = finding->old_runs->count + finding->new_runs->count;
 
-        if (field_true(entry, "gated") && (size_t)runs < old_files + new_files) {
-            compare_say(result, "warnings",
-                        "some figures are not in every file: '%s' is in %lld of %zu",
-                        field_text(entry, "tag"), runs, old_files + new_files);
+        if (finding->gated && runs < files) {
+            WARN(result, "some figures are not in every file: '%s' is in %zu of %zu", finding->tag,
+                 runs, files);
             return;
         }
     }
 }
 
-void compare_conditions(json_t *result, const struct side *old, const struct side *new)
+void conditions_warn(struct comparison *result)
 {
-    json_t *files = all_files(old, new), *file;
-    size_t i;
+    struct side_files files = {0};
 
-    warn_of_host(result, files, "cpu_model", "CPU");
-    warn_of_host(result, files, "governor", "governor");
-    warn_of_coverage(result, files);
-    json_array_foreach(files, i, file)
+    list_each(file, &result->old->files)
+        list_add(result->region, &files, file);
+    list_each(file, &result->new->files)
+        list_add(result->region, &files, file);
+    warn_of_host(result, &files, true);
+    warn_of_host(result, &files, false);
+    warn_of_coverage(result, &files);
+    list_each(file, &files)
         warn_of_gaps(result, file);
-    warn_of_overlap(result, files);
-    warn_of_markers(result, old, new);
-    warn_of_runs(result, json_array_size(old->files), json_array_size(new->files));
-    json_decref(files);
+    warn_of_overlap(result, &files);
+    warn_of_forks(result, &files);
+    warn_of_markers(result);
+    warn_of_probes(result);
+    warn_of_runs(result, files.count);
 }

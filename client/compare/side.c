@@ -7,125 +7,131 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "lib/memory.h"
+#include "report/forks.h"
+#include "report/json.h"
+#include "report/probes.h"
 #include "report/view.h"
 #include "saved/file.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 
-void side_init(struct side *side, const char *glob, bool corrected)
-{
-    *side = (struct side){.files = json_array(),
-                          .tags = json_object(),
-                          .counts = json_object(),
-                          .units = json_object(),
-                          .unavailable = json_object(),
-                          .glob = glob,
-                          .corrected = corrected};
-}
-
-void side_free(struct side *side)
-{
-    json_decref(side->files);
-    json_decref(side->tags);
-    json_decref(side->counts);
-    json_decref(side->units);
-    json_decref(side->unavailable);
-}
-
 /* The processes of `run` can be different programs, so only those of one name count. */
-static bool mixes_builds(const json_t *report)
+static bool mixes_builds(const struct report *report)
 {
-    json_t *builds = json_object(), *process;
-    bool mixes = json_array_size(json_object_get(json_object_get(report, "history"), "builds")) > 1;
-    size_t i;
+    struct named_texts builds = {0};
+    bool mixes = report->history.builds.count > 1;
 
-    json_array_foreach(json_object_get(report, "processes"), i, process) {
-        const char *comm = field_text(process, "comm"), *build = field_text(process, "build_id");
+    list_each(process, &report->processes) {
+        struct named_text *seen = list_obtain(report->region, &builds, process->comm ?: "");
 
-        mixes |= field_present(builds, comm) && strcmp(field_text(builds, comm), build) != 0;
-        json_object_set_new(builds, comm, json_string(build));
+        mixes |= seen->text && strcmp(seen->text, process->build_id ?: "") != 0;
+        seen->text = process->build_id ?: "";
     }
-    json_decref(builds);
     return mixes;
 }
 
-static json_t *describe(const char *name, const json_t *report)
+static void add_missing(struct region *region, struct named_texts *to,
+                        const struct named_texts *from)
 {
-    static const char *const kept[] = {
-        "pid",    "comm",     "build_id",  "span",      "cpu_model",      "governor",    "coverage",
-        "biased", "complete", "corrected", "anomalies", "marker_cost_ns", "omitted_rows"};
-    char *escaped = text_escape(name);
-    json_t *file = json_pack("{s:s,s:b}", "file", escaped, "mixed_builds", mixes_builds(report));
-
-    for (size_t i = 0; i < sizeof(kept) / sizeof(*kept); i++)
-        field_copy(file, report, kept[i]);
-    field_copy(file, json_object_get(report, "history"), "service");
-    free(escaped);
-    return file;
+    list_each(entry, from)
+        if (!list_find(to, entry->name))
+            list_obtain(region, to, entry->name)->text = entry->text;
 }
 
-static void add_row(struct side *side, json_t *row)
+static void add_row(struct side *side, const struct row *row)
 {
-    const char *tag = field_text(row, "tag"), *metric;
-    json_t *metrics = field_object(side->tags, tag), *stats;
+    struct region *region = &side->region;
+    struct side_tag *tag = list_obtain(region, &side->tags, region_format(region, "%s", row->tag));
 
-    json_object_set_new(side->counts, tag,
-                        json_real(field_number(side->counts, tag) + field_number(row, "count")));
-    json_object_foreach(json_object_get(row, "metrics"), metric, stats)
-        json_array_append(field_array(metrics, metric), stats);
+    number_add(&tag->count, row->count);
+    list_each(stats, &row->metrics) {
+        struct stats *copy = region_copy(region, stats, sizeof(*stats));
+
+        copy->metric = region_format(region, "%s", stats->metric);
+        if (stats->histogram.items)
+            copy->histogram.items =
+                region_copy(region, stats->histogram.items,
+                            stats->histogram.count * sizeof(*stats->histogram.items));
+        list_add(region, &list_obtain(region, &tag->metrics, copy->metric)->parts, copy);
+    }
+    if (probes_notable(&row->probes) && (!side->probed_tag || row->probes.rough.value)) {
+        side->probed_tag = tag->tag;
+        side->probed = row->probes;
+    }
 }
 
-static void drop_histograms(json_t *report)
+static void count_windows(struct side_file *file, const struct report *report)
 {
-    json_t *row, *stats;
-    const char *metric;
-    size_t i;
+    static const enum count_id unmeasured[] = {COUNT_UNMATCHED_END, COUNT_UNCLOSED, COUNT_CUT,
+                                               COUNT_BROKEN,        COUNT_EVICTED,  COUNT_CROSSED,
+                                               COUNT_OPEN};
 
-    json_array_foreach(json_object_get(report, "windows"), i, row)
-        json_object_foreach(json_object_get(row, "metrics"), metric, stats)
-            json_object_del(stats, "histogram");
+    list_each(row, &report->windows)
+        file->windows += number_get(row->count);
+    list_each(tag, &report->tags)
+        for (size_t i = 0; i < ARRAY_LENGTH(unmeasured); i++)
+            file->unmeasured += (double)number_or_zero(tag->of[unmeasured[i]]);
+    file->forked = forks_any(&report->windows);
+    file->knows_forks = list_any(unit, &report->units, forks_is_metric(unit->name)) &&
+                        (double)forks_missing(&report->windows, "cpu_with_forks_ns") <=
+                            SIDE_FORKS_MISSING_MAX * file->windows;
 }
 
-int side_add(struct side *side, const char *name, json_t *report)
+int side_add(struct side *side, const char *name, struct report *report)
 {
     const struct view view = {.by = ROWS_BY_TAG,
                               .tag = side->glob,
-                              .corrected = side->corrected && !field_true(report, "corrected")};
-    json_t *row;
-    size_t i;
+                              .corrected = side->corrected && !report->corrected.value};
+    struct side_file *file = region_allocate(&side->region, sizeof(*file));
+    const struct report *head;
 
-    if (!field_present(report, "windows")) {
+    if (!report->windows.present) {
         text_say("nothing is comparable: %s holds totals per thread, and no windows", name);
         return -EINVAL;
     }
-    if (side->means_only)
-        drop_histograms(report);
+    list_each(row, &report->windows)
+        list_each(stats, &row->metrics)
+            if (side->means_only)
+                stats->histogram = (struct buckets){0};
+    count_windows(file, report);
     view_windows(&view, report);
-    if (side->corrected && !field_true(report, "corrected")) {
+    if (side->corrected && !report->corrected.value) {
         text_say("%s does not allow --corrected: the cost of a marker is unknown", name);
         return -EINVAL;
     }
-    json_array_append_new(side->files, describe(name, report));
-    json_object_update_missing(side->units, json_object_get(report, "units"));
-    json_object_update_missing(side->unavailable, json_object_get(report, "unavailable"));
-    json_array_foreach(json_object_get(report, "windows"), i, row)
+    file->head = head = report_copy_head(&side->region, report);
+    file->name = text_escape_in(&side->region, name);
+    file->mixed_builds = mixes_builds(report);
+    list_add(&side->region, &side->files, file);
+    add_missing(&side->region, &side->units, &head->units);
+    add_missing(&side->region, &side->unavailable, &head->unavailable);
+    list_each(row, &report->windows) {
         add_row(side, row);
+        side->markers_only |= report->corrected.value && !row->probes.present;
+    }
     return 0;
+}
+
+bool side_tag_forked(const struct side_tag *tag)
+{
+    const struct stats_group *forks = list_find(&tag->metrics, "forks");
+
+    return forks && list_any(run, &forks->parts, stats_get(run, STAT_TOTAL) > 0);
 }
 
 static int read_file(struct side *side, const char *path)
 {
-    json_t *report;
+    struct region region = {0};
+    struct report *report;
     int error;
 
-    if (json_array_size(side->files) == SIDE_MAX_FILES) {
+    if (side->files.count == SIDE_MAX_FILES) {
         text_say("a side has at most %d files, and %s is one more", SIDE_MAX_FILES, path);
         return -EINVAL;
     }
-    report = saved_load(path);
+    report = saved_load(&region, path);
     error = report ? side_add(side, saved_name(path), report) : -EINVAL;
-    json_decref(report);
+    region_free(&region);
     return error;
 }
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 int address_parse(union address *address, const char *text)
 {

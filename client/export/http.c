@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "export/prometheus.h"
-#include "support/clock.h"
-#include "support/memory.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
 #include "support/text.h"
 
 struct server {

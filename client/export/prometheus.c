@@ -1,62 +1,66 @@
 #include "export/prometheus.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 #include <string.h>
 
-#include "export/labels.h"
-#include "report/rows.h"
-#include "support/field.h"
-#include "support/memory.h"
-#include "support/pairs.h"
+#include "lib/memory.h"
+#include "lib/metric.h"
+#include "support/text.h"
 
 #define NANO 9
 #define DECADES 9
 
 struct family {
-    const char *field;
     const char *name;
     int decimals; /* the field's unit is 10^-decimals of the base unit */
     const char *help;
 };
 
-static const struct family service_counters[] = {
-    {"markers", "perfd_markers_total", 0, "Markers seen."},
-    {"lost", "perfd_lost_markers_total", 0, "Markers that perfd never saw."},
-    {"unmatched_end", "perfd_unmatched_ends_total", 0, "Closing markers with no opening."},
-    {"unclosed", "perfd_unclosed_windows_total", 0, "Windows given up on."},
-    {"cut", "perfd_cut_windows_total", 0, "Windows that were open when the probes were paused."},
-    {"traced_ns", "perfd_traced_seconds_total", NANO, "Time attached, summed over processes."},
-    {"covered_ns", "perfd_covered_seconds_total", NANO,
-     "The part of the time attached for which the probes were live."},
-    {"probe_ns", "perfd_probe_seconds_total", NANO, "Estimated CPU time that the probes cost."},
-};
+/* clang-format off */
+#define OF_SERVICE(field, type, ...) {offsetof(struct service_figures, field), type, {__VA_ARGS__}}
+/* clang-format on */
 
-static const struct histogram {
+static const struct service_family {
+    size_t offset;
+    const char *type;
     struct family family;
-    json_int_t first_bound;
-} histograms[] = {
-    {{"wall_ns", "perfd_window_wall_seconds", NANO, "Wall time per window."}, 1000},
-    {{"cpu_ns", "perfd_window_cpu_seconds", NANO, "The thread's CPU time per window."}, 1000},
-    {{"alloc_bytes", "perfd_window_alloc_bytes", 0, "The Haskell thread's allocation per window."},
-     100},
+} service_families[] = {
+    OF_SERVICE(processes, "gauge", "perfd_processes", 0, "Processes attached and running."),
+    OF_SERVICE(markers, "counter", "perfd_markers_total", 0, "Markers seen."),
+    OF_SERVICE(lost, "counter", "perfd_lost_markers_total", 0, "Markers that perfd never saw."),
+    OF_SERVICE(unmatched_end, "counter", "perfd_unmatched_ends_total", 0,
+               "Closing markers with no opening."),
+    OF_SERVICE(unclosed, "counter", "perfd_unclosed_windows_total", 0,
+               "Windows that the program left without an end."),
+    OF_SERVICE(cut, "counter", "perfd_cut_windows_total", 0,
+               "Windows that reached into a pause of the probes."),
+    OF_SERVICE(broken, "counter", "perfd_broken_windows_total", 0,
+               "Windows of which perfd lost a record."),
+    OF_SERVICE(evicted, "counter", "perfd_evicted_windows_total", 0,
+               "Windows dropped because too many were open."),
+    OF_SERVICE(traced_ns, "counter", "perfd_traced_seconds_total", NANO,
+               "Time attached, summed over processes."),
+    OF_SERVICE(covered_ns, "counter", "perfd_covered_seconds_total", NANO,
+               "The part of the time attached for which the probes were live."),
+    OF_SERVICE(probe_ns, "counter", "perfd_probe_seconds_total", NANO,
+               "Estimated CPU time that the probes cost."),
 };
 
 /* A decade's bounds, in hundredths. Hosts of all versions must agree, so these never change. */
 static const int steps[] = {100, 125, 160, 200, 250, 320, 400, 500, 640, 800};
 
-#define LENGTH(array) (sizeof(array) / sizeof(*(array)))
-#define BOUNDS (DECADES * LENGTH(steps) + 1)
+#define BOUNDS (DECADES * ARRAY_LENGTH(steps) + 1)
 
 struct decimal {
     char text[32];
 };
 
 /* Exact, with no exponent and no trailing zero. */
-static struct decimal decimal(json_int_t value, int decimals)
+static struct decimal decimal(int64_t value, int decimals)
 {
     struct decimal result;
     char digits[24];
-    int length = snprintf(digits, sizeof(digits), "%0*lld", decimals + 1, value);
+    int length = snprintf(digits, sizeof(digits), "%0*" PRId64, decimals + 1, value);
     int whole = length - decimals;
 
     while (length > whole && digits[length - 1] == '0')
@@ -66,212 +70,235 @@ static struct decimal decimal(json_int_t value, int decimals)
     return result;
 }
 
-static json_int_t bound_at(const struct histogram *histogram, size_t index)
+static int64_t bound_at(int64_t first_bound, size_t index)
 {
-    json_int_t bound = histogram->first_bound / 100 * steps[index % LENGTH(steps)];
+    int64_t bound = first_bound / 100 * steps[index % ARRAY_LENGTH(steps)];
 
-    for (size_t decade = index / LENGTH(steps); decade > 0; decade--)
+    for (size_t decade = index / ARRAY_LENGTH(steps); decade > 0; decade--)
         bound *= 10;
     return bound;
 }
 
-static void print_heading(FILE *out, const char *name, const char *type, const char *help)
+static void print_heading(FILE *out, const struct family *family, const char *type)
 {
-    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help, family->name, type);
 }
 
-/* Gives each service and tag its `labels`, and returns a new array of all the tags. */
-static json_t *label_all(json_t *services)
+/* A service, or one of its tags. */
+struct series {
+    const char *labels;
+    const struct service_figures *service;
+    const struct service_tag *tag;
+};
+
+struct page {
+    FILE *out;
+    struct region *region;
+    struct LIST_OF(struct series) services, tags;
+};
+
+/* What goes between a label's quotes. Controls but the newline are spelt out, so that it is safe on
+ * a terminal too. */
+static const char *escape_label(struct region *region, const char *text)
 {
-    json_t *all = json_array(), *names = json_object(), *service, *tag;
-    size_t i, j;
+    /* A byte becomes at most \\x1b. */
+    char *value = region_allocate(region, strlen(text) * 5 + 1), *end = value;
+    char *rest = region_format(region, "%s", text);
 
-    json_array_foreach(services, i, service) {
-        char *name = labels_unique(names, field_text(service, "name"));
-        json_t *texts = json_object();
+    while (rest) {
+        const char *line = text_escape_in(region, strsep(&rest, "\n"));
 
-        json_object_set_new(service, "labels", json_sprintf("service=\"%s\"", name));
-        json_array_foreach(json_object_get(service, "tags"), j, tag) {
-            char *text = labels_unique(texts, field_text(tag, "tag"));
-
-            json_object_set_new(tag, "labels",
-                                json_sprintf("service=\"%s\",tag=\"%s\"", name, text));
-            json_array_append(all, tag);
-            free(text);
+        for (const char *letter = line; *letter; letter++) {
+            if (*letter == '\\' || *letter == '"')
+                *end++ = '\\';
+            *end++ = *letter;
         }
-        json_decref(texts);
-        free(name);
+        if (rest)
+            end = stpcpy(end, "\\n");
     }
-    json_decref(names);
-    return all;
+    return value;
 }
 
-/* `source` is `owner` or a part of it. */
-static void print_sample(FILE *out, const struct family *family, const json_t *owner,
-                         const json_t *source)
+/* A value that is in `taken` gains " (2)", " (3)" and so on, since Prometheus refuses a series that
+ * comes twice. The result is added to `taken`. */
+static const char *unique_label(struct region *region, struct strings *taken, const char *text)
 {
-    fprintf(out, "%s{%s} %s\n", family->name, field_text(owner, "labels"),
-            decimal(field_integer(source, family->field), family->decimals).text);
+    const char *plain = escape_label(region, text), *value = plain;
+
+    for (int number = 2; list_find(taken, value); number++)
+        value = region_format(region, "%s (%d)", plain, number);
+    return list_obtain(region, taken, value)->text;
 }
 
-static void print_per_service(FILE *out, const struct family *family, const char *type,
-                              const json_t *services)
+static void label_all(struct page *page, const struct services *reply)
 {
-    const json_t *service;
-    size_t i;
+    struct region *region = page->region;
+    struct strings names = {0};
 
-    print_heading(out, family->name, type, family->help);
-    json_array_foreach(services, i, service)
-        print_sample(out, family, service, service);
+    list_each(service, &reply->services) {
+        const char *labels =
+            region_format(region, "service=\"%s\"", unique_label(region, &names, service->name));
+        struct strings texts = {0};
+
+        LIST_ADD_NEW(region, &page->services, labels, .service = service);
+        list_each(tag, &service->tags)
+            LIST_ADD_NEW(region, &page->tags,
+                         region_format(region, "%s,tag=\"%s\"", labels,
+                                       unique_label(region, &texts, tag->tag)),
+                         .tag = tag);
+    }
 }
 
-static void print_points(FILE *out, const json_t *tags)
+/* What is not known has no sample. */
+static void print_sample(FILE *out, const struct family *family, const char *suffix,
+                         const char *labels, struct number value)
 {
-    static const struct family family = {"points", "perfd_points_total", 0,
+    if (number_known(value))
+        fprintf(out, "%s%s{%s} %s\n", family->name, suffix, labels,
+                decimal(number_or_zero(value), family->decimals).text);
+}
+
+static void print_per_service(const struct page *page, const struct service_family *row)
+{
+    print_heading(page->out, &row->family, row->type);
+    list_each(series, &page->services)
+        print_sample(page->out, &row->family, "", series->labels,
+                     *(const struct number *)((const char *)series->service + row->offset));
+}
+
+static void print_points(const struct page *page)
+{
+    static const struct family family = {"perfd_points_total", 0,
                                          "Markers that neither open nor close a window."};
-    const json_t *tag;
-    size_t i;
 
-    print_heading(out, family.name, "counter", family.help);
-    json_array_foreach(tags, i, tag)
-        if (field_integer(tag, family.field) > 0)
-            print_sample(out, &family, tag, tag);
+    print_heading(page->out, &family, "counter");
+    list_each(series, &page->tags)
+        if (number_get(series->tag->points) > 0)
+            print_sample(page->out, &family, "", series->labels, series->tag->points);
 }
 
 /* Goes by the middles of perfd's buckets alone: clamping them to the minimum and maximum, which
  * move, could make a count fall. */
-static void print_distribution(FILE *out, const struct histogram *histogram, const char *labels,
-                               const json_t *stats)
+static void print_distribution(FILE *out, const struct family *family, int64_t first_bound,
+                               const char *labels, const struct stats *stats)
 {
-    const struct family *family = &histogram->family;
-    struct pairs pairs = pairs_start(json_object_get(stats, "histogram"));
-    json_int_t count = field_integer(stats, "count"), below = 0;
-    bool more = pairs_next(&pairs);
+    const struct buckets *buckets = &stats->histogram;
+    int64_t count = number_or_zero(stats->of[STAT_COUNT]);
+    uint64_t below = 0;
 
-    for (size_t i = 0; i < BOUNDS; i++) {
-        json_int_t bound = bound_at(histogram, i);
+    for (size_t i = 0, next = 0; i < BOUNDS; i++) {
+        int64_t bound = bound_at(first_bound, i);
 
-        for (; more && pairs.value <= (double)bound; more = pairs_next(&pairs))
-            below += pairs.count;
-        fprintf(out, "%s_bucket{%s,le=\"%s\"} %lld\n", family->name, labels,
+        for (; next < buckets->count && buckets->items[next].value <= (uint64_t)bound; next++)
+            below += buckets->items[next].count;
+        fprintf(out, "%s_bucket{%s,le=\"%s\"} %" PRIu64 "\n", family->name, labels,
                 decimal(bound, family->decimals).text, below);
     }
-    fprintf(out, "%s_bucket{%s,le=\"+Inf\"} %lld\n", family->name, labels, count);
-    fprintf(out, "%s_sum{%s} %s\n", family->name, labels,
-            decimal(field_integer(stats, "total"), family->decimals).text);
-    fprintf(out, "%s_count{%s} %lld\n", family->name, labels, count);
+    fprintf(out, "%s_bucket{%s,le=\"+Inf\"} %" PRId64 "\n", family->name, labels, count);
+    print_sample(out, family, "_sum", labels, stats->of[STAT_TOTAL]);
+    fprintf(out, "%s_count{%s} %" PRId64 "\n", family->name, labels, count);
 }
 
-static void print_histogram(FILE *out, const struct histogram *histogram, const json_t *tags)
+static void print_histogram(const struct page *page, const struct metric_info *metric)
 {
-    const json_t *tag;
-    size_t i;
+    const struct family family = {metric->exported.name, strcmp(metric->unit, "ns") == 0 ? NANO : 0,
+                                  metric->exported.help};
 
-    print_heading(out, histogram->family.name, "histogram", histogram->family.help);
-    json_array_foreach(tags, i, tag) {
-        const json_t *stats = rows_stats(tag, histogram->family.field);
+    print_heading(page->out, &family, "histogram");
+    list_each(series, &page->tags) {
+        const struct stats *stats = list_find(&series->tag->metrics, metric->name);
 
         if (stats)
-            print_distribution(out, histogram, field_text(tag, "labels"), stats);
+            print_distribution(page->out, &family, metric->exported.first_bound, series->labels,
+                               stats);
     }
 }
 
-static bool has_histogram(const char *metric)
+static bool has_histogram(const struct stats *stats)
 {
-    for (size_t i = 0; i < LENGTH(histograms); i++)
-        if (strcmp(metric, histograms[i].family.field) == 0)
-            return true;
-    return false;
+    enum metric metric = metric_named(stats->metric);
+
+    return metric != METRIC_NONE && metric_table[metric].exported.name;
 }
 
-/* perfd's own times have names such as blocked_io_ns. The rest are counters, named by perf. */
-static bool is_time(const char *metric, const json_t *stats)
+static bool has_unit(const struct stats *stats, const char *unit)
 {
-    size_t length = strspn(metric, "abcdefghijklmnopqrstuvwxyz_");
-
-    return !metric[length] && length > 3 && strcmp(metric + length - 3, "_ns") == 0 &&
-           strcmp(field_text(stats, "unit"), "ns") == 0;
+    return stats->unit && strcmp(stats->unit, unit) == 0;
 }
 
-static void print_time(FILE *out, const char *metric, const json_t *tags)
+/* The rest are counters, named by perf. */
+static bool is_own(const struct stats *stats)
 {
-    char *name = memory_format("perfd_window_%.*s_seconds_total", (int)strlen(metric) - 3, metric);
-    char *help = memory_format("The sum of %s over all windows, in seconds.", metric);
-    const struct family family = {"total", name, NANO, help};
-    const json_t *tag;
-    size_t i;
-
-    print_heading(out, name, "counter", help);
-    json_array_foreach(tags, i, tag)
-        if (rows_stats(tag, metric))
-            print_sample(out, &family, tag, rows_stats(tag, metric));
-    free(help);
-    free(name);
+    return metric_named(stats->metric) != METRIC_NONE;
 }
 
-static void print_times(FILE *out, const json_t *tags)
+static void print_total(const struct page *page, const struct stats *first)
 {
-    json_t *printed = json_object(), *stats;
-    const char *metric;
-    const json_t *tag;
-    size_t i;
+    const char *metric = first->metric, *title = metric_table[metric_named(metric)].title;
+    const char *unit = has_unit(first, "ns")      ? "seconds"
+                       : has_unit(first, "bytes") ? "bytes"
+                                                  : NULL;
+    const struct family family = {region_format(page->region, "perfd_window_%s%s%s_total", title,
+                                                unit ? "_" : "", unit ?: ""),
+                                  has_unit(first, "ns") ? NANO : 0,
+                                  region_format(page->region, "The sum of %s over all windows%s%s.",
+                                                metric, unit ? ", in " : "", unit ?: "")};
 
-    json_array_foreach(tags, i, tag)
-        json_object_foreach(json_object_get(tag, "metrics"), metric, stats)
-            if (!field_true(printed, metric) && !has_histogram(metric) && is_time(metric, stats)) {
-                json_object_set_new(printed, metric, json_true());
-                print_time(out, metric, tags);
+    print_heading(page->out, &family, "counter");
+    list_each(series, &page->tags) {
+        const struct stats *stats = list_find(&series->tag->metrics, metric);
+
+        if (stats)
+            print_sample(page->out, &family, "", series->labels, stats->of[STAT_TOTAL]);
+    }
+}
+
+static void print_totals(const struct page *page)
+{
+    struct stats_list printed = {0};
+
+    list_each(series, &page->tags)
+        list_each(stats, &series->tag->metrics)
+            if (!list_find(&printed, stats->metric) && !has_histogram(stats) && is_own(stats)) {
+                list_add(page->region, &printed, stats);
+                print_total(page, stats);
             }
-    json_decref(printed);
 }
 
-/* A field of each counter that has this unit, or with NULL any unit. */
-static void print_events(FILE *out, const struct family *family, const char *unit,
-                         const json_t *tags)
+/* A statistic of each counter that has this unit, or with NULL any unit. */
+static void print_events(const struct page *page, enum stat_id stat, const char *unit,
+                         struct family family)
 {
-    const char *metric;
-    const json_t *tag;
-    json_t *stats;
-    size_t i;
-
-    print_heading(out, family->name, "counter", family->help);
-    json_array_foreach(tags, i, tag)
-        json_object_foreach(json_object_get(tag, "metrics"), metric, stats) {
-            char *event;
-
-            if (has_histogram(metric) || is_time(metric, stats) ||
-                (unit && strcmp(unit, field_text(stats, "unit")) != 0))
-                continue;
-            event = labels_escape(metric);
-            fprintf(out, "%s{%s,event=\"%s\"} %s\n", family->name, field_text(tag, "labels"), event,
-                    decimal(field_integer(stats, family->field), family->decimals).text);
-            free(event);
-        }
+    print_heading(page->out, &family, "counter");
+    list_each(series, &page->tags)
+        list_each(stats, &series->tag->metrics)
+            if (!has_histogram(stats) && !is_own(stats) && (!unit || has_unit(stats, unit)))
+                print_sample(page->out, &family, "",
+                             region_format(page->region, "%s,event=\"%s\"", series->labels,
+                                           escape_label(page->region, stats->metric)),
+                             stats->of[stat]);
 }
 
-void prometheus_print(FILE *out, json_t *services)
+void prometheus_print(FILE *out, const struct services *reply)
 {
-    json_t *tags = label_all(services);
+    struct region region = {0};
+    struct page page = {.out = out, .region = &region};
 
-    print_per_service(
-        out, &(struct family){"processes", "perfd_processes", 0, "Processes attached and running."},
-        "gauge", services);
-    for (size_t i = 0; i < LENGTH(service_counters); i++)
-        print_per_service(out, &service_counters[i], "counter", services);
-    print_points(out, tags);
-    for (size_t i = 0; i < LENGTH(histograms); i++)
-        print_histogram(out, &histograms[i], tags);
-    print_times(out, tags);
-    print_events(
-        out, &(struct family){"total", "perfd_window_events_total", 0, "Events inside windows."},
-        "count", tags);
-    print_events(out,
-                 &(struct family){"total", "perfd_window_event_seconds_total", NANO,
-                                  "Events that are clocks, inside windows."},
-                 "ns", tags);
-    print_events(out,
-                 &(struct family){"count", "perfd_counted_windows_total", 0,
-                                  "Windows in which the event was counted."},
-                 NULL, tags);
-    json_decref(tags);
+    label_all(&page, reply);
+    for (size_t i = 0; i < ARRAY_LENGTH(service_families); i++)
+        print_per_service(&page, &service_families[i]);
+    print_points(&page);
+    for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++)
+        if (metric_table[metric].exported.name)
+            print_histogram(&page, &metric_table[metric]);
+    print_totals(&page);
+    print_events(&page, STAT_TOTAL, "count",
+                 (struct family){"perfd_window_events_total", 0, "Events inside windows."});
+    print_events(&page, STAT_TOTAL, "ns",
+                 (struct family){"perfd_window_event_seconds_total", NANO,
+                                 "Events that are clocks, inside windows."});
+    print_events(&page, STAT_COUNT, NULL,
+                 (struct family){"perfd_counted_windows_total", 0,
+                                 "Windows in which the event was counted."});
+    region_free(&region);
 }

@@ -1,55 +1,47 @@
 /* The split of the wall time as a bar, and distributions as columns. */
 #include <math.h>
-#include <string.h>
 
 #include "html/parts.h"
 #include "report/bins.h"
-#include "support/field.h"
 #include "support/text.h"
 
 #define COLUMNS 48
 #define AXIS_LABELS 4
 
-static const struct part {
-    const char *metric, *style, *title;
-} parts[] = {{"cpu_ns", "cpu", "on cpu"},
-             {"runqueue_ns", "runqueue", "runqueue"},
-             {"blocked_ns", "blocked", "blocked"},
-             {"gc_ns", "gc", "gc"},
-             {NULL, NULL, NULL}};
-
-static double share_of(const json_t *row, const char *metric)
+static double share_of(const struct row *row, const char *metric)
 {
-    return fmin(1, field_number(rows_stats(row, metric), "total") / summary_split_wall_ns(row));
+    double share = rows_part_ns(row, metric) / rows_split_wall_ns(row);
+
+    return share > 1 ? 1 : share;
 }
 
 /* After --metric, the parts that are left may not tell what they are parts of. */
-bool charts_has_split(const json_t *row)
+bool charts_has_split(const struct row *row)
 {
-    const json_t *wall = rows_stats(row, "wall_ns"), *cpu = rows_stats(row, "cpu_ns");
+    const struct stats *wall = row_stats(row, "wall_ns"), *cpu = row_stats(row, "cpu_ns");
 
-    return wall && cpu && summary_split_wall_ns(row) > 0 &&
-           (field_number(wall, "count") == field_number(cpu, "count") ||
-            (rows_stats(row, "runqueue_ns") && rows_stats(row, "blocked_ns")));
+    return wall && cpu && rows_split_wall_ns(row) > 0 &&
+           (stats_get(wall, STAT_COUNT) == stats_get(cpu, STAT_COUNT) ||
+            (row_stats(row, "runqueue_ns") && row_stats(row, "blocked_ns")));
 }
 
-static void put_bar(FILE *out, const json_t *row)
+static void put_bar(FILE *out, const struct row *row)
 {
     fputs("<div class=\"split\">", out);
-    for (const struct part *part = parts; part->metric; part++) {
-        double share = share_of(row, part->metric);
+    metrics_each_part(part, METRIC_WALL) {
+        double share = share_of(row, part->name);
 
-        if (share <= 0)
+        if (!(share > 0))
             continue;
-        fprintf(out, "<i class=\"%s\" style=\"width:%.2f%%\" title=\"%s: ", part->style,
-                100 * share, part->title);
+        fprintf(out, "<i class=\"%s\" style=\"width:%.2f%%\" title=\"%s: ", part->title,
+                100 * share, part->part_title);
         markup_text(out, units_share(share).text);
         fputs("\"></i>", out);
     }
     fputs("</div>", out);
 }
 
-void charts_split_cell(FILE *out, const json_t *row)
+void charts_split_cell(FILE *out, const struct row *row)
 {
     if (!charts_has_split(row)) {
         fputs("<td>" UNITS_MISSING "</td>", out);
@@ -60,26 +52,26 @@ void charts_split_cell(FILE *out, const json_t *row)
     fputs("</td>", out);
 }
 
-void charts_split_legend(FILE *out, const json_t *rows)
+void charts_split_legend(FILE *out, const struct rows *rows)
 {
     fputs("<p class=\"legend\">", out);
-    for (const struct part *part = parts; part->metric; part++)
-        if (columns_measured(rows, part->metric))
-            fprintf(out, "<span><i class=\"%s\"></i>%s</span> ", part->style, part->title);
+    metrics_each_part(part, METRIC_WALL)
+        if (rows_measured(rows, part->name))
+            fprintf(out, "<span><i class=\"%s\"></i>%s</span> ", part->title, part->part_title);
     fputs("</p>\n", out);
 }
 
-void charts_split_list(FILE *out, const json_t *row)
+void charts_split_list(FILE *out, const struct row *row)
 {
     if (!charts_has_split(row))
         return;
     put_bar(out, row);
     fputs("<p class=\"legend\">", out);
-    for (const struct part *part = parts; part->metric; part++) {
-        if (!rows_stats(row, part->metric))
+    metrics_each_part(part, METRIC_WALL) {
+        if (!row_stats(row, part->name))
             continue;
-        fprintf(out, "<span><i class=\"%s\"></i>%s ", part->style, part->title);
-        markup_element(out, "b", units_share(share_of(row, part->metric)).text);
+        fprintf(out, "<span><i class=\"%s\"></i>%s ", part->title, part->part_title);
+        markup_element(out, "b", units_share(share_of(row, part->name)).text);
         fputs("</span> ", out);
     }
     fputs("</p>\n", out);
@@ -93,7 +85,7 @@ static double density(const struct bin *bin)
 
 static void put_columns(FILE *out, const struct bins *bins, const char *unit)
 {
-    size_t median = bins_find(bins, 50), tail = bins_find(bins, 99);
+    size_t median = bins_find(bins, 500), tail = bins_find(bins, 990);
     double densest = 0;
 
     for (size_t i = 0; i < bins->size; i++)
@@ -147,18 +139,18 @@ static void put_axis(FILE *out, const struct bins *bins, const char *unit)
     fputs("</div>", out);
 }
 
-void charts_distribution(FILE *out, const json_t *report, const json_t *row, const char *metric)
+void charts_distribution(FILE *out, const struct report *report, const struct row *row,
+                         const char *metric)
 {
-    static const char *const stats[] = {"mean", "p50", "p99", "max"};
-    const char *unit = field_text(json_object_get(report, "units"), metric);
+    static const enum stat_id stats[] = {STAT_MEAN, STAT_P50, STAT_P99, STAT_MAX};
+    const char *unit = report_text(&report->units, metric);
     struct bins bins;
 
-    bins_make(&bins, rows_stats(row, metric), COLUMNS);
+    bins_make(&bins, row_stats(row, metric), COLUMNS);
     fputs("<figure><figcaption>", out);
     markup_element(out, "strong", metrics_title(metric));
     for (size_t i = 0; i < sizeof(stats) / sizeof(*stats); i++) {
-        fprintf(out, " <span>%s%s ", stats[i],
-                field_true(report, "biased") && stats[i][0] == 'p' ? "*" : "");
+        fprintf(out, " <span>%s ", columns_stat_title(report, stats[i]).text);
         markup_element(out, "b", columns_figure(report, row, metric, stats[i]).text);
         fputs("</span>", out);
     }

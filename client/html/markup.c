@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "html/parts.h"
-#include "support/field.h"
 #include "support/text.h"
 
 void markup_text(FILE *out, const char *text)
@@ -53,24 +52,22 @@ void markup_end(FILE *out)
     fputs("</tbody></table></div>\n", out);
 }
 
-void markup_number(FILE *out, const json_t *value, const char *text)
+void markup_number(FILE *out, double value, const char *text)
 {
     fputs("<td class=\"number\"", out);
-    if (json_is_number(value))
-        fprintf(out, " data-value=\"%.15g\"", json_number_value(value));
+    if (!isnan(value))
+        fprintf(out, " data-value=\"%.15g\"", value);
     fputc('>', out);
-    markup_text(out, json_is_number(value) ? text : UNITS_MISSING);
+    markup_text(out, isnan(value) ? UNITS_MISSING : text);
     fputs("</td>", out);
 }
 
-void markup_amount(FILE *out, const json_t *owner, const char *key, const char *unit)
+void markup_amount(FILE *out, struct number amount, const char *unit)
 {
-    const json_t *value = json_object_get(owner, key);
-
-    markup_number(out, value, units_value(value, unit).text);
+    markup_number(out, number_get(amount), units_amount(number_get(amount), unit).text);
 }
 
-void markup_count(FILE *out, const json_t *owner, const char *key)
+void markup_count(FILE *out, struct number count)
 {
-    markup_number(out, json_object_get(owner, key), units_exact(field_integer(owner, key)).text);
+    markup_number(out, number_get(count), units_number(count).text);
 }

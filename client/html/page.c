@@ -7,10 +7,10 @@
 #include <perfd/version.h>
 
 #include "html/parts.h"
-#include "support/clock.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "report/forks.h"
 #include "support/embed.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 
 EMBED(page_style, "client/html/page.css");
@@ -46,93 +46,91 @@ static void prose_close(struct prose *prose, FILE *out, const char *before, cons
 
 static void put_fact(FILE *out, const char *name, const char *value)
 {
-    if (!*value)
+    if (!value || !*value)
         return;
     fprintf(out, "<div><dt>%s</dt>", name);
     markup_element(out, "dd", value);
     fputs("</div>", out);
 }
 
-static void put_header(FILE *out, const json_t *report)
+static void put_header(FILE *out, const struct report *report)
 {
-    time_t start = field_integer(json_object_get(report, "span"), "start_unix_ns") / NS_PER_SECOND;
+    time_t start = number_or_zero(report->span.start_unix_ns) / NS_PER_S;
     char started[40] = "";
     struct prose prose;
     struct tm fields;
 
     fputs("<header>", out);
-    markup_element(out, "h1", *field_text(report, "comm") ? field_text(report, "comm") : "Report");
+    markup_element(out, "h1", report->comm && *report->comm ? report->comm : "Report");
     prose_open(&prose);
-    render_heading(prose.out, report);
+    remarks_print_heading(prose.out, report);
     prose_close(&prose, out, "", "p", "");
     if (start && gmtime_r(&start, &fields))
         strftime(started, sizeof(started), "%Y-%m-%d %H:%M:%S UTC", &fields);
     fputs("<dl>", out);
     put_fact(out, "started", started);
-    put_fact(out, "coverage", columns_share(report, "coverage").text);
-    put_fact(out, "overhead", columns_share(report, "overhead").text);
-    put_fact(out, "unit", field_text(report, "unit"));
-    put_fact(out, "CPU", field_text(report, "cpu_model"));
-    put_fact(out, "governor", field_text(report, "governor"));
-    put_fact(out, "executable", field_text(report, "exe"));
-    put_fact(out, "build id", field_text(report, "build_id"));
+    put_fact(out, "coverage", units_share(number_get(report->coverage)).text);
+    put_fact(out, "overhead", units_overhead(number_get(report->overhead)).text);
+    put_fact(out, "unit", report->unit);
+    put_fact(out, "CPU", report->cpu_model);
+    put_fact(out, "governor", report->governor);
+    put_fact(out, "executable", report->exe);
+    put_fact(out, "build id", report->build_id);
     fputs("</dl></header>\n", out);
 }
 
-static void put_remarks(FILE *out, json_t *report, const struct view *view, bool threads_only)
+static void put_remarks(FILE *out, const struct report *report, const struct view *view,
+                        bool threads_only)
 {
-    json_t *rest = json_copy(report);
+    struct report rest = *report;
     struct prose prose;
 
-    json_object_del(rest, "unavailable");
+    rest.unavailable = (struct named_texts){0};
     prose_open(&prose);
     if (threads_only) {
-        threads_print_remarks(prose.out, rest);
-        remarks_print_anomalies(prose.out, rest);
+        threads_print_remarks(prose.out, &rest);
+        remarks_print_anomalies(prose.out, &rest);
+        remarks_print_common(prose.out, "", &rest);
     } else {
-        if (json_array_size(json_object_get(rest, "windows")) == 0)
-            render_no_windows(prose.out, rest, view);
-        remarks_print_bias(prose.out, rest);
-        remarks_print_windows(prose.out, rest);
+        if (!rest.windows.count)
+            remarks_print_no_windows(prose.out, &rest, view);
+        remarks_print_all(prose.out, &rest);
     }
-    remarks_print_common(prose.out, "", rest);
     prose_close(&prose, out, "<section><h2>Remarks</h2><ul id=\"remarks\">", "li",
                 "</ul></section>\n");
-    json_decref(rest);
 }
 
-static void put_unavailable(FILE *out, const json_t *report)
+static void put_unavailable(FILE *out, const struct report *report)
 {
-    json_t *reasons = remarks_group_unavailable(report), *names;
-    const char *reason;
+    struct named_texts reasons = remarks_group_unavailable(report);
 
-    if (json_object_size(reasons) > 0) {
+    if (reasons.count) {
         fputs("<section><h2>Not measured</h2><ul id=\"unavailable\">", out);
-        json_object_foreach(reasons, reason, names) {
+        list_each(reason, &reasons) {
             fputs("<li>", out);
-            markup_element(out, "b", json_string_value(names));
+            markup_element(out, "b", reason->text);
             fputs(": ", out);
-            markup_text(out, reason);
+            markup_text(out, reason->name);
             fputs("</li>", out);
         }
         fputs("</ul></section>\n", out);
     }
-    json_decref(reasons);
 }
 
-void page_print(FILE *out, json_t *report, const struct view *view, bool threads_only)
+void page_print(FILE *out, struct report *report, const struct view *view, bool threads_only)
 {
     if (threads_only)
         view_threads(view, report);
     else
         view_windows(view, report);
+    forks_fit(report, view->metrics || view->narrowed);
     fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
           "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
           "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
           "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
           "<meta name=\"generator\" content=\"perfctl " PERFD_VERSION "\">\n<title>",
           out);
-    markup_text(out, field_text(report, "comm"));
+    markup_text(out, report->comm ?: "");
     fprintf(out, " - perfctl report</title>\n<style>\n%s</style></head><body>\n", page_style);
     put_header(out, report);
     fputs("<main>\n", out);

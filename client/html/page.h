@@ -5,8 +5,5 @@
 
 #include "report/view.h"
 
-/* Rows that get charts and a table of all their metrics. */
-#define PAGE_MAX_CARDS 100
-
 /* Applies the view to a report, in place, and prints it. `threads_only` leaves out the windows. */
-void page_print(FILE *out, json_t *report, const struct view *view, bool threads_only);
+void page_print(FILE *out, struct report *report, const struct view *view, bool threads_only);

@@ -14,20 +14,21 @@ void markup_heading(FILE *out, const char *group, const char *title, bool numeri
 void markup_body(FILE *out);
 void markup_end(FILE *out);
 
-/* A cell that shows `text` and sorts by `value`, or last if that is no number. */
-void markup_number(FILE *out, const json_t *value, const char *text);
-void markup_amount(FILE *out, const json_t *owner, const char *key, const char *unit);
-void markup_count(FILE *out, const json_t *owner, const char *key);
+/* A cell that shows `text` and sorts by `value`, or last if that is NAN. */
+void markup_number(FILE *out, double value, const char *text);
+void markup_amount(FILE *out, struct number amount, const char *unit);
+void markup_count(FILE *out, struct number count);
 
 /* charts.c */
-bool charts_has_split(const json_t *row);
-void charts_split_cell(FILE *out, const json_t *row);
-void charts_split_legend(FILE *out, const json_t *rows);
-void charts_split_list(FILE *out, const json_t *row);
-void charts_distribution(FILE *out, const json_t *report, const json_t *row, const char *metric);
+bool charts_has_split(const struct row *row);
+void charts_split_cell(FILE *out, const struct row *row);
+void charts_split_legend(FILE *out, const struct rows *rows);
+void charts_split_list(FILE *out, const struct row *row);
+void charts_distribution(FILE *out, const struct report *report, const struct row *row,
+                         const char *metric);
 
 /* tables.c. Each prints a section, or nothing if it has nothing to say. */
-void tables_windows(FILE *out, const json_t *report, const struct view *view);
-void tables_cards(FILE *out, const json_t *report, const struct view *view);
-void tables_threads(FILE *out, const json_t *report);
-void tables_markers(FILE *out, const json_t *report);
+void tables_windows(FILE *out, const struct report *report, const struct view *view);
+void tables_cards(FILE *out, const struct report *report, const struct view *view);
+void tables_threads(FILE *out, const struct report *report);
+void tables_markers(FILE *out, const struct report *report);

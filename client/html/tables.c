@@ -1,121 +1,62 @@
-#include <stdlib.h>
-#include <string.h>
-
-#include "html/page.h"
 #include "html/parts.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 
-struct column {
-    const char *metric, *stat;
-};
+/* Rows that get charts and a table of all their metrics. */
+#define PAGE_MAX_CARDS 100
 
+/* The columns of the terminal's first table. */
 struct layout {
-    struct column *columns;
-    size_t size;
-    bool pid, thread, split;
+    struct stat_columns columns;
+    bool pid, thread, probes, split;
 };
 
-static bool shows_pid(const json_t *report, const json_t *rows)
+static void put_id(FILE *out, struct number id)
 {
-    return json_array_size(json_object_get(report, "processes")) > 1 && rows_any_has(rows, "pid");
+    markup_number(out, number_get(id), units_id(id, "").text);
 }
 
-static void put_id(FILE *out, const json_t *owner, const char *key)
+static void put_stat(FILE *out, const struct report *report, const struct row *row,
+                     const char *metric, enum stat_id stat)
 {
-    char text[24];
-
-    snprintf(text, sizeof(text), "%lld", field_integer(owner, key));
-    markup_number(out, json_object_get(owner, key), text);
+    markup_number(out, row_get(row, metric, stat), columns_figure(report, row, metric, stat).text);
 }
 
-static void put_thread(FILE *out, const json_t *row, const char *if_null)
+static void put_window(FILE *out, const struct report *report, const struct layout *layout,
+                       size_t index)
 {
-    char *name = columns_thread_name(json_object_get(row, "thread"), if_null);
-
-    markup_element(out, "td", name);
-    free(name);
-}
-
-static void put_stat_heading(FILE *out, const json_t *report, const char *group, const char *stat)
-{
-    char title[16];
-
-    snprintf(title, sizeof(title), "%s%s", strcmp(stat, "p999") == 0 ? "p99.9" : stat,
-             field_true(report, "biased") && stat[0] == 'p' ? "*" : "");
-    markup_heading(out, group, title, true);
-}
-
-static void put_stat(FILE *out, const json_t *report, const json_t *row, const char *metric,
-                     const char *stat)
-{
-    markup_number(out, json_object_get(rows_stats(row, metric), stat),
-                  columns_figure(report, row, metric, stat).text);
-}
-
-/* `stats` ends with NULL. */
-static void add_columns(struct layout *layout, const json_t *rows, const char *metric,
-                        const char *const *stats)
-{
-    for (; columns_measured(rows, metric) && *stats; stats++) {
-        layout->columns = memory_resize(layout->columns, layout->size + 1, sizeof(struct column));
-        layout->columns[layout->size++] = (struct column){metric, *stats};
-    }
-}
-
-/* The columns of the terminal's first table. The caller frees them. */
-static struct layout lay_out(const json_t *report, const struct view *view)
-{
-    const json_t *rows = json_object_get(report, "windows"), *row;
-    struct layout layout = {.pid = shows_pid(report, rows), .thread = rows_any_has(rows, "thread")};
-    const char *metric;
-    json_t *unit;
-    size_t i;
-
-    json_array_foreach(rows, i, row)
-        layout.split |= charts_has_split(row);
-    if (view->metrics || view->narrowed) {
-        json_object_foreach(json_object_get(report, "units"), metric, unit)
-            add_columns(&layout, rows, metric,
-                        (const char *const[]){"total", "mean", "p50", "p99", "max", NULL});
-        return layout;
-    }
-    add_columns(&layout, rows, "cpu_ns", (const char *const[]){"total", "mean", NULL});
-    add_columns(&layout, rows, "wall_ns", (const char *const[]){"mean", "p50", "p99", "max", NULL});
-    add_columns(&layout, rows, "alloc_bytes", (const char *const[]){"mean", NULL});
-    return layout;
-}
-
-static void put_window(FILE *out, const json_t *report, const struct layout *layout, size_t index)
-{
-    const json_t *row = json_array_get(json_object_get(report, "windows"), index);
+    const struct row *row = report->windows.items[index];
 
     fputs("<tr><td class=\"name\">", out);
     if (index < PAGE_MAX_CARDS)
         fprintf(out, "<a href=\"#row-%zu\">", index + 1);
-    markup_text(out, *field_text(row, "tag") ? field_text(row, "tag") : "(empty)");
+    markup_text(out, columns_tag(row->tag));
     fputs(index < PAGE_MAX_CARDS ? "</a></td>" : "</td>", out);
     if (layout->pid)
-        put_id(out, row, "pid");
+        put_id(out, row->pid);
     if (layout->thread)
-        put_thread(out, row, "");
-    markup_count(out, row, "count");
-    for (size_t i = 0; i < layout->size; i++)
-        put_stat(out, report, row, layout->columns[i].metric, layout->columns[i].stat);
+        markup_element(out, "td", columns_thread_name(report, &row->thread, ""));
+    markup_count(out, row->count);
+    list_each(column, &layout->columns)
+        put_stat(out, report, row, column->metric, column->stat);
+    if (layout->probes)
+        markup_number(out, number_get(row->probes.share[TIMED_WALL]),
+                      columns_probe_share(&row->probes).text);
     if (layout->split)
         charts_split_cell(out, row);
     fputs("</tr>\n", out);
 }
 
-void tables_windows(FILE *out, const json_t *report, const struct view *view)
+void tables_windows(FILE *out, const struct report *report, const struct view *view)
 {
-    const json_t *rows = json_object_get(report, "windows");
-    struct layout layout;
+    const struct rows *rows = &report->windows;
+    const struct layout layout = {.columns = columns_choose(report, view),
+                                  .pid = columns_show_pid(report, rows),
+                                  .thread = list_any(row, rows, row->thread.present),
+                                  .probes = columns_any_probes(rows),
+                                  .split = list_any(row, rows, charts_has_split(row))};
 
-    if (json_array_size(rows) == 0)
+    if (rows->count == 0)
         return;
-    layout = lay_out(report, view);
     fputs("<section><div class=\"title\"><h2>Windows</h2>", out);
     if (layout.split)
         charts_split_legend(out, rows);
@@ -127,67 +68,56 @@ void tables_windows(FILE *out, const json_t *report, const struct view *view)
     if (layout.thread)
         markup_heading(out, NULL, "thread", false);
     markup_heading(out, NULL, "count", true);
-    for (size_t i = 0; i < layout.size; i++)
-        put_stat_heading(out, report, metrics_title(layout.columns[i].metric),
-                         layout.columns[i].stat);
+    list_each(column, &layout.columns)
+        markup_heading(out, metrics_title(column->metric),
+                       columns_stat_title(report, column->stat).text, true);
+    if (layout.probes)
+        markup_heading(out, NULL, "probes", true);
     if (layout.split)
         markup_heading(out, "wall", "where it went", false);
     markup_body(out);
-    for (size_t i = 0; i < json_array_size(rows); i++)
+    for (size_t i = 0; i < rows->count; i++)
         put_window(out, report, &layout, i);
     markup_end(out);
     fputs("</section>\n", out);
-    free(layout.columns);
 }
 
-static void put_ratios(FILE *out, const json_t *row)
+static void put_metrics(FILE *out, const struct report *report, const struct row *row, bool open)
 {
-    const char *name;
-    json_t *ratio;
-
-    json_object_foreach(json_object_get(row, "ratios"), name, ratio) {
-        fputs("<p class=\"hint\">", out);
-        markup_text(out, name);
-        fprintf(out, ": %.3g</p>", json_number_value(ratio));
-    }
-}
-
-static void put_metrics(FILE *out, const json_t *report, const json_t *row, bool open)
-{
-    static const char *const stats[] = {"total", "mean", "min", "p50",   "p90",
-                                        "p99",   "p999", "max", "stddev"};
-    const char *metric;
-    json_t *figures;
+    static const enum stat_id shown[] = {STAT_TOTAL, STAT_MEAN, STAT_MIN, STAT_P50,   STAT_P90,
+                                         STAT_P99,   STAT_P999, STAT_MAX, STAT_STDDEV};
 
     fprintf(out, "<details%s><summary>All metrics</summary>", open ? " open" : "");
     markup_table(out, NULL);
     markup_heading(out, NULL, "metric", false);
     markup_heading(out, NULL, "count", true);
-    for (size_t i = 0; i < sizeof(stats) / sizeof(*stats); i++)
-        put_stat_heading(out, report, NULL, stats[i]);
+    for (size_t i = 0; i < sizeof(shown) / sizeof(*shown); i++)
+        markup_heading(out, NULL, columns_stat_title(report, shown[i]).text, true);
     markup_heading(out, NULL, "self", true);
     markup_body(out);
-    json_object_foreach(json_object_get(row, "metrics"), metric, figures) {
+    list_each(stats, &row->metrics) {
         fputs("<tr>", out);
-        markup_element(out, "td", metrics_title(metric));
-        markup_count(out, figures, "count");
-        for (size_t i = 0; i < sizeof(stats) / sizeof(*stats); i++)
-            put_stat(out, report, row, metric, stats[i]);
-        markup_amount(out, json_object_get(row, "self"), metric, "ns");
+        markup_element(out, "td", metrics_title(stats->metric));
+        markup_count(out, stats->of[STAT_COUNT]);
+        for (size_t i = 0; i < sizeof(shown) / sizeof(*shown); i++)
+            put_stat(out, report, row, stats->metric, shown[i]);
+        markup_amount(out, rows_self(row, stats->metric), "ns");
         fputs("</tr>\n", out);
     }
     markup_end(out);
-    put_ratios(out, row);
+    list_each(ratio, &row->ratios) {
+        fputs("<p class=\"hint\">", out);
+        markup_text(out, ratio->name);
+        fprintf(out, ": %.3g</p>", number_get(ratio->value));
+    }
     fputs("</details>\n", out);
 }
 
-static void put_others(FILE *out, const json_t *row, bool open)
+static void put_others(FILE *out, const struct report *report, const struct row *row, bool open)
 {
-    const json_t *others = json_object_get(row, "others"), *other;
-    bool allocates = rows_any_has(others, "alloc_bytes");
-    size_t i;
+    bool allocates = list_any(other, &row->others, number_known(other->alloc_bytes));
 
-    if (json_array_size(others) == 0)
+    if (row->others.count == 0)
         return;
     fprintf(out, "<details%s><summary>Other threads that ran meanwhile</summary>",
             open ? " open" : "");
@@ -197,26 +127,26 @@ static void put_others(FILE *out, const json_t *row, bool open)
     if (allocates)
         markup_heading(out, "alloc", "total", true);
     markup_body(out);
-    json_array_foreach(others, i, other) {
+    list_each(other, &row->others) {
         fputs("<tr>", out);
-        put_thread(out, other, "(the rest)");
-        markup_amount(out, other, "cpu_ns", "ns");
+        markup_element(out, "td", columns_thread_name(report, &other->thread, "(the rest)"));
+        markup_amount(out, other->cpu_ns, "ns");
         if (allocates)
-            markup_amount(out, other, "alloc_bytes", "bytes");
+            markup_amount(out, other->alloc_bytes, "bytes");
         fputs("</tr>\n", out);
     }
     markup_end(out);
-    if (json_is_false(json_object_get(row, "others_complete")))
+    if (flag_is_false(row->others_complete))
         fputs("<p class=\"hint\">These are lower bounds: some windows outlasted the record of "
               "slices.</p>",
               out);
     fputs("</details>\n", out);
 }
 
-void tables_cards(FILE *out, const json_t *report, const struct view *view)
+void tables_cards(FILE *out, const struct report *report, const struct view *view)
 {
-    const json_t *rows = json_object_get(report, "windows");
-    size_t count = json_array_size(rows);
+    const struct rows *rows = &report->windows;
+    size_t count = rows->count;
 
     if (count == 0)
         return;
@@ -224,24 +154,19 @@ void tables_cards(FILE *out, const json_t *report, const struct view *view)
           "on a logarithmic axis.</p></div><div class=\"cards\">\n",
           out);
     for (size_t i = 0; i < count && i < PAGE_MAX_CARDS; i++) {
-        const json_t *row = json_array_get(rows, i);
-        char *name = columns_row_name(report, row);
-        const char *metric;
-        json_t *stats;
+        const struct row *row = rows->items[i];
 
         fprintf(out, "<article id=\"row-%zu\"><div class=\"title\">", i + 1);
-        markup_element(out, "h3", name);
-        fprintf(out, "<p class=\"hint\">%s window%s</p></div>",
-                units_exact(field_integer(row, "count")).text,
-                text_plural(field_integer(row, "count")));
-        json_object_foreach(json_object_get(row, "metrics"), metric, stats)
-            if (histogram_wanted(view, metric))
-                charts_distribution(out, report, row, metric);
+        markup_element(out, "h3", columns_row_name(report, row));
+        fprintf(out, "<p class=\"hint\">%s window%s</p></div>", units_number(row->count).text,
+                text_plural(number_or_zero(row->count)));
+        list_each(stats, &row->metrics)
+            if (histogram_wanted(view, stats->metric))
+                charts_distribution(out, report, row, stats->metric);
         charts_split_list(out, row);
         put_metrics(out, report, row, view->detail);
-        put_others(out, row, view->others);
+        put_others(out, report, row, view->others);
         fputs("</article>\n", out);
-        free(name);
     }
     fputs("</div>", out);
     if (count > PAGE_MAX_CARDS)
@@ -252,22 +177,22 @@ void tables_cards(FILE *out, const json_t *report, const struct view *view)
     fputs("</section>\n", out);
 }
 
-static void put_usage(FILE *out, const json_t *usage, bool allocates)
+static void put_usage(FILE *out, const struct usage *usage, bool allocates)
 {
-    markup_count(out, usage, "slices");
-    markup_amount(out, usage, "cpu_ns", "ns");
+    markup_count(out, usage->slices);
+    markup_amount(out, usage->cpu_ns, "ns");
     if (allocates)
-        markup_amount(out, usage, "alloc_bytes", "bytes");
+        markup_amount(out, usage->alloc_bytes, "bytes");
     fputs("</tr>\n", out);
 }
 
-void tables_threads(FILE *out, const json_t *report)
+void tables_threads(FILE *out, const struct report *report)
 {
-    const json_t *rows = json_object_get(report, "threads"), *row;
-    bool pid = shows_pid(report, rows), allocates = rows_any_has(rows, "alloc_bytes");
-    size_t i;
+    const struct usages *rows = &report->threads;
+    bool pid = columns_show_pid(report, rows);
+    bool allocates = list_any(row, rows, number_known(row->alloc_bytes));
 
-    if (json_array_size(rows) == 0)
+    if (rows->count == 0)
         return;
     fputs("<section><div class=\"title\"><h2>Threads</h2><p class=\"hint\">Totals, in or out of "
           "windows.</p></div>",
@@ -282,54 +207,50 @@ void tables_threads(FILE *out, const json_t *report)
     if (allocates)
         markup_heading(out, NULL, "alloc", true);
     markup_body(out);
-    json_array_foreach(rows, i, row) {
+    list_each(row, rows) {
         fputs("<tr>", out);
-        markup_element(out, "td",
-                       field_present(row, "label") ? field_text(row, "label") : "(no label)");
+        markup_element(out, "td", row->thread.label ?: "(no label)");
         if (pid)
-            put_id(out, row, "pid");
-        put_id(out, row, "id");
+            put_id(out, row->pid);
+        put_id(out, row->thread.id);
         put_usage(out, row, allocates);
     }
     fprintf(out, "</tbody><tbody class=\"total\"><tr><td colspan=\"%d\">total</td>", 2 + pid);
-    put_usage(out, json_object_get(report, "total"), allocates);
+    put_usage(out, &report->total, allocates);
     markup_end(out);
     fputs("</section>\n", out);
 }
 
-/* `columns` holds keys and titles in turn, and ends with NULL. */
-static void put_counts(FILE *out, const json_t *report, const char *key, const char *title,
-                       const char *const *columns)
+static void put_counts(FILE *out, const struct counts_list *entries, const char *id,
+                       const char *title, const struct count_column *columns)
 {
-    const json_t *entries = json_object_get(report, key), *entry;
-    size_t i;
+    bool shown[COUNT_IDS];
 
-    if (json_array_size(entries) == 0)
+    if (entries->count == 0)
         return;
     fprintf(out, "<section><h2>%s</h2>", title);
-    markup_table(out, key);
+    markup_table(out, id);
     markup_heading(out, NULL, "tag", false);
-    for (const char *const *column = columns; *column; column += 2)
-        if (rows_any_has(entries, column[0]))
-            markup_heading(out, NULL, column[1], true);
+    for (const struct count_column *column = columns; column->title; column++) {
+        shown[column->id] = list_any(entry, entries, number_known(entry->of[column->id]));
+        if (shown[column->id])
+            markup_heading(out, NULL, column->title, true);
+    }
     markup_body(out);
-    json_array_foreach(entries, i, entry) {
+    list_each(entry, entries) {
         fputs("<tr>", out);
-        markup_element(out, "td", field_text(entry, "tag"));
-        for (const char *const *column = columns; *column; column += 2)
-            if (rows_any_has(entries, column[0]))
-                markup_count(out, entry, column[0]);
+        markup_element(out, "td", entry->tag);
+        for (const struct count_column *column = columns; column->title; column++)
+            if (shown[column->id])
+                markup_count(out, entry->of[column->id]);
         fputs("</tr>\n", out);
     }
     markup_end(out);
     fputs("</section>\n", out);
 }
 
-void tables_markers(FILE *out, const json_t *report)
+void tables_markers(FILE *out, const struct report *report)
 {
-    put_counts(out, report, "points", "Points", (const char *const[]){"count", "count", NULL});
-    put_counts(out, report, "tags", "Unpaired markers",
-               (const char *const[]){"open", "still open", "unmatched_end", "unmatched end",
-                                     "unclosed", "unclosed", "cut", "cut", "crossed",
-                                     "closed on another thread", NULL});
+    put_counts(out, &report->points, "points", "Points", remarks_point_columns);
+    put_counts(out, &report->tags, "tags", "Unpaired markers", remarks_tag_columns);
 }

@@ -2,50 +2,58 @@
 
 #include <errno.h>
 
+#include <perfd/version.h>
+
+#include "render/units.h"
+#include "report/merge.h"
 #include "report/report.h"
-#include "support/field.h"
 #include "support/text.h"
 
 /* Gaps that are described one by one. */
 #define MAX_GAPS 8
 
-void follow_init(struct follow *follow, struct daemon *daemon, json_t *request)
-{
-    *follow = (struct follow){
-        .daemon = daemon, .request = request, .gaps = json_array(), .running = json_array()};
-}
+/* The reply of Spans. */
+struct followed_spans {
+    struct LIST_OF(struct followed_span) spans;
+    RECORD;
+};
+
+/* clang-format off */
+#define TYPE struct followed_span
+static const struct shape span_shape = SHAPE(REQUIRED(span, AS_INT64), REQUIRED(pid, AS_INT64));
+#undef TYPE
+#define TYPE struct followed_spans
+static const struct shape spans_shape = SHAPE(REQUIRED(spans, AS_LIST, &span_shape));
+/* clang-format on */
 
 void follow_free(struct follow *follow)
 {
-    json_t *span;
-    size_t i;
-
-    json_array_foreach(follow->running, i, span) {
+    list_each(span, &follow->running) {
         int error = connection_call(&follow->daemon->connection, "Release",
-                                    json_pack("{s:I}", "span", field_integer(span, "span")), NULL);
+                                    json_pack("{s:I}", "span", (json_int_t)span->span), NULL);
 
         if (error && error != -EREMOTEIO)
             break;
     }
-    json_decref(follow->running);
     json_decref(follow->request);
-    json_decref(follow->opened);
-    json_decref(follow->gaps);
+    reply_free(follow->opened);
+    region_free(&follow->region);
 }
 
 static int call_follow(struct follow *follow, pid_t pid)
 {
-    json_t *reply = NULL;
-    int error;
+    struct connection *connection = &follow->daemon->connection;
+    struct opened *opened;
 
     json_object_set_new(follow->request, "pid", json_integer(pid));
-    error = connection_call(&follow->daemon->connection, "Follow", json_incref(follow->request),
-                            pid == follow->command ? &reply : NULL);
-    if (reply) {
-        json_decref(follow->opened);
-        follow->opened = reply;
+    if (pid != follow->command)
+        return connection_call(connection, "Follow", json_incref(follow->request), NULL);
+    opened = connection_read(connection, "Follow", json_incref(follow->request), &opened_shape);
+    if (opened) {
+        reply_free(follow->opened);
+        follow->opened = opened;
     }
-    return error;
+    return connection->failure;
 }
 
 int follow_first(struct follow *follow, pid_t command)
@@ -62,10 +70,10 @@ int follow_first(struct follow *follow, pid_t command)
 
 static void add_gap(struct follow *follow, pid_t pid, const char *what, const char *why)
 {
-    if (json_array_size(follow->gaps) >= MAX_GAPS && !follow->given_up)
+    if (follow->gaps.count >= MAX_GAPS && !follow->given_up)
         follow->more_gaps++;
     else
-        json_array_append_new(follow->gaps, json_sprintf("process %d %s: %s", pid, what, why));
+        notes_add(&follow->region, &follow->gaps, "process %d %s: %s", pid, what, why);
 }
 
 void follow_process(struct follow *follow, pid_t pid)
@@ -90,105 +98,108 @@ void follow_unheld(struct follow *follow, pid_t pid)
                 "libraries");
 }
 
-/* One process's windows and threads in one report. */
-static int fetch(struct follow *follow, json_int_t span, json_t **report)
+static struct report *fetch(struct follow *follow, const char *method, json_int_t span)
 {
-    json_t *windows = NULL, *threads = NULL;
-    int error = daemon_report(follow->daemon, "Windows", "span", span, &windows);
-
-    if (!error)
-        error = daemon_report(follow->daemon, "Threads", "span", span, &threads);
-    if (!error) {
-        report_add_threads(windows, threads);
-        *report = json_incref(windows);
-    }
-    json_decref(threads);
-    json_decref(windows);
-    return error;
+    return connection_read_report(&follow->daemon->connection, method,
+                                  json_pack("{s:I}", "span", span), &follow->region);
 }
 
-/* Appends the report of every process that has markers or a known runtime. */
-static int fetch_all(struct follow *follow, json_t *reports)
+/* Appends the windows and threads of every process that has markers or a known runtime. */
+static int fetch_all(struct follow *follow, struct reports *reports)
 {
-    json_t *reply = NULL, *report = NULL, *span;
-    int error = connection_call(&follow->daemon->connection, "Spans", NULL, &reply);
-    size_t i;
+    struct connection *connection = &follow->daemon->connection;
+    struct followed_spans *reply = connection_read(connection, "Spans", NULL, &spans_shape);
 
-    json_array_foreach(json_object_get(reply, "spans"), i, span) {
-        int result = fetch(follow, field_integer(span, "span"), &report);
+    if (!reply)
+        return connection->failure;
+    region_adopt(&follow->region, reply, reply_free);
+    list_each(span, &reply->spans) {
+        struct report *report = fetch(follow, "Windows", span->span);
+        struct report *threads = report ? fetch(follow, "Threads", span->span) : NULL;
 
-        if (result == -EREMOTEIO) {
-            add_gap(follow, (pid_t)field_integer(span, "pid"), "is missing from the report",
-                    follow->daemon->connection.message);
-        } else if (result) {
-            error = result;
-            break;
+        if (threads) {
+            merge_add_threads(report, threads);
+            if (!report->ended)
+                list_add(&follow->region, &follow->running, span);
+            list_add(&follow->region, reports, report);
+        } else if (connection->failure == -EREMOTEIO) {
+            add_gap(follow, (pid_t)span->pid, "is missing from the report", connection->message);
         } else {
-            if (!field_true(report, "ended"))
-                json_array_append(follow->running, span);
-            json_array_append_new(reports, report);
+            return connection->failure;
         }
     }
-    json_decref(reply);
-    return error;
+    return 0;
 }
 
-static json_t *merge(struct follow *follow, json_t *reports)
+static struct report *merge(struct follow *follow, struct reports *reports)
 {
-    json_t *head = json_object_get(follow->opened, "process"), *report;
-    size_t i;
+    struct report *head = process_as_report(&follow->region, &follow->opened->process), *own;
 
     /* With nothing else to show, the command's own span still has its time. perfd does not
      * meter the threads of such a process. */
-    if (json_array_size(reports) == 0 &&
-        daemon_report(follow->daemon, "Windows", "span", field_integer(follow->opened, "span"),
-                      &report) == 0)
-        json_array_append_new(reports, report);
-    json_array_foreach(reports, i, report)
-        if (field_integer(report, "pid") == follow->command)
+    if (reports->count == 0 && (own = fetch(follow, "Windows", follow->opened->span)))
+        list_add(&follow->region, reports, own);
+    list_each(report, reports)
+        if (number_get(report->pid) == follow->command)
             head = report;
-    return report_merge(head, reports);
+    return merge_reports(head, reports);
 }
 
 /* The pauses of --max-overhead were asked for, and are no such thing. */
-static bool has_blind_spot(const json_t *reports)
+static bool has_blind_spot(const struct reports *reports)
 {
-    const json_t *report;
-    size_t i;
-
-    json_array_foreach(reports, i, report)
-        if (field_number(report, "coverage") < 1 && !field_true(report, "biased"))
-            return true;
-    return false;
+    return list_any(report, reports, number_get(report->coverage) < 1 && !report->biased);
 }
 
-json_t *follow_report(struct follow *follow, bool say_gaps)
+/* Names the process that paid the largest share, unless a limit was asked for. */
+static void note_overhead(struct follow *follow, const struct reports *reports,
+                          struct report *merged, bool say)
 {
-    json_t *reports = json_array(), *merged = NULL, *gap;
-    int error;
-    size_t i;
+    double percent = PERFD_DEFAULT_OVERHEAD_PERCENT;
+    const struct report *dearest = NULL;
+    const char *note, *share = "most";
+
+    list_each(report, reports)
+        if (100 * number_get(report->overhead) > percent) {
+            percent = 100 * number_get(report->overhead);
+            dearest = report;
+        }
+    if (!dearest || json_object_get(json_object_get(follow->request, "options"), "max_overhead"))
+        return;
+    if (percent <= 100 * UNITS_OVERHEAD_PRECISE_MAX)
+        share = region_format(&follow->region, "an estimated %.0f%%", percent);
+    note = region_format(&follow->region,
+                         "the probes cost %s (pid %.0f) %s of its time, and its "
+                         "figures include that; --max-overhead %d would trace it in bursts instead",
+                         dearest->comm ?: "", number_get(dearest->pid), share,
+                         PERFD_DEFAULT_OVERHEAD_PERCENT);
+    report_note(merged, "%s", note);
+    if (say)
+        text_say("%s", note);
+}
+
+struct report *follow_report(struct follow *follow, bool say_gaps)
+{
+    struct reports reports = {0};
+    struct report *merged;
 
     if (!follow->given_up)
         follow->daemon->connection.timeout_seconds = CONNECTION_TIMEOUT_SECONDS;
-    error = fetch_all(follow, reports);
-    if (!error)
-        merged = merge(follow, reports);
+    merged = fetch_all(follow, &reports) == 0 ? merge(follow, &reports) : NULL;
+    if (merged)
+        note_overhead(follow, &reports, merged, say_gaps);
     if (follow->more_gaps)
-        json_array_append_new(follow->gaps,
-                              json_sprintf("tracing fell short %zu more time%s", follow->more_gaps,
-                                           text_plural((long long)follow->more_gaps)));
-    json_array_foreach(follow->gaps, i, gap) {
+        notes_add(&follow->region, &follow->gaps, "tracing fell short %zu more time%s",
+                  follow->more_gaps, text_plural((long long)follow->more_gaps));
+    list_each(gap, &follow->gaps) {
         if (merged)
-            report_note(merged, "%s", json_string_value(gap));
+            report_note(merged, "%s", gap->text);
         if (!merged || say_gaps)
-            text_say("%s", json_string_value(gap));
+            text_say("%s", gap->text);
     }
-    if (error)
-        text_say("there is no report: %s", follow->daemon->connection.message);
+    if (merged)
+        merged->complete = (struct flag){true, !follow->gaps.count && !has_blind_spot(&reports)};
     else
-        json_object_set_new(
-            merged, "complete",
-            json_boolean(json_array_size(follow->gaps) == 0 && !has_blind_spot(reports)));
-    json_decref(reports);
+        text_say("there is no report: %s", follow->daemon->connection.message);
     return merged;
 }

@@ -7,19 +7,23 @@
 /* How long a process is held for perfd. After that, no further process is. */
 #define FOLLOW_TIMEOUT_SECONDS 20
 
+struct followed_span {
+    int64_t span, pid;
+    RECORD;
+};
+
+/* All zeroes but for the first two. */
 struct follow {
     struct daemon *daemon;
-    json_t *request; /* of Follow; its pid is set for each call */
+    json_t *request; /* of Follow, and owned; its pid is set for each call */
     pid_t command;
-    json_t *opened;  /* Follow's last reply for the command */
-    json_t *gaps;    /* sentences on what was not traced */
-    json_t *running; /* the spans of reported processes that have not ended */
+    struct region region;
+    struct opened *opened;                        /* Follow's last reply for the command */
+    struct strings gaps;                          /* sentences on what was not traced */
+    struct LIST_OF(struct followed_span) running; /* of reported processes that have not ended */
     size_t more_gaps;
     bool given_up;
 };
-
-/* Consumes `request`. */
-void follow_init(struct follow *follow, struct daemon *daemon, json_t *request);
 
 /* Returns once the probes are out of the reported processes that run on. */
 void follow_free(struct follow *follow);
@@ -33,5 +37,5 @@ void follow_process(struct follow *follow, pid_t pid);
 void follow_unheld(struct follow *follow, pid_t pid);
 
 /* The merged report, with threads, whose notes say what it lacks; with `say_gaps`, so does
- * stderr. If there is none, it says why and returns NULL. */
-json_t *follow_report(struct follow *follow, bool say_gaps);
+ * stderr. If there is none, it says why and returns NULL. It lasts until follow_free. */
+struct report *follow_report(struct follow *follow, bool say_gaps);

@@ -4,12 +4,12 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "support/clock.h"
+#include "lib/clock.h"
 
 static const int relayed[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU};
 
 /* A command that has not stopped this soon after the request has ignored it. */
-#define STOP_PATIENCE_NS NS_PER_SECOND
+#define STOP_PATIENCE_NS NS_PER_S
 #define RELAYED_COUNT (sizeof(relayed) / sizeof(*relayed))
 
 static volatile sig_atomic_t command_pid;

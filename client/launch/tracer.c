@@ -3,16 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "launch/signals.h"
-#include "launch/task.h"
-#include "support/memory.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/proc.h"
 #include "support/text.h"
 
 #define TRACE_OPTIONS                                                                              \
@@ -35,6 +38,46 @@ struct tracer {
     int error;
 };
 
+static bool task_belongs_to(pid_t tid, pid_t pid)
+{
+    return tgkill(pid, tid, 0) == 0 || errno == EPERM;
+}
+
+static bool task_blocks(pid_t tid, int signal_number)
+{
+    uint64_t mask = 0;
+
+    ptrace(PTRACE_GETSIGMASK, tid, (void *)sizeof(mask), &mask);
+    return mask >> (signal_number - 1) & 1;
+}
+
+/* False for a thread, and for a child of vfork or CLONE_VM. At its first stop a task still has the
+ * registers of the call that made it, so its flags can be read without waiting for the parent's
+ * event, which may come before or after. */
+static bool task_has_own_memory(pid_t tid)
+{
+    unsigned long flags;
+    char path[32], call[256], *rest;
+    long number;
+
+    if (!task_belongs_to(tid, tid))
+        return false;
+    snprintf(path, sizeof(path), "/proc/%d/syscall", tid);
+    file_read_text(AT_FDCWD, path, call, sizeof(call));
+    number = strtol(call, &rest, 10);
+    flags = strtoul(rest, NULL, 16);
+#ifdef SYS_vfork
+    if (number == SYS_vfork)
+        return false;
+#endif
+    if (number == SYS_clone3) {
+        errno = 0;
+        flags = ptrace(PTRACE_PEEKDATA, tid, (void *)flags, NULL);
+        return errno || !(flags & CLONE_VM);
+    }
+    return number != SYS_clone || !(flags & CLONE_VM);
+}
+
 /* Returns what the bit was. */
 static bool set_seen(struct tracer *tracer, unsigned long tid, bool seen)
 {
@@ -48,7 +91,7 @@ static bool set_seen(struct tracer *tracer, unsigned long tid, bool seen)
 static void hold(struct tracer *tracer, pid_t pid)
 {
     if (pid > 0 && !tracer->command_ended && !tracer->expired)
-        tracer->hooks->held(tracer->hooks->context, pid);
+        follow_process(tracer->hooks->follow, pid);
 }
 
 static bool is_hold_signal(pid_t tid, int number)
@@ -75,9 +118,9 @@ static void handle_stop(struct tracer *tracer, pid_t tid, int status)
         tracer->result.executed = true;
         hold(tracer, tid);
         if (!tracer->expired && task_blocks(tid, SIGCHLD))
-            tracer->hooks->unholdable(tracer->hooks->context, tid);
+            follow_unheld(tracer->hooks->follow, tid);
     } else if (event == 0 && is_hold_signal(tid, number)) {
-        hold(tracer, task_process(tid));
+        hold(tracer, task_belongs_to(tid, tid) ? tid : proc_thread_group(tid));
         number = 0;
     }
     if (event == PTRACE_EVENT_STOP &&

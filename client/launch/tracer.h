@@ -2,18 +2,14 @@
  * has appeared in it. The kernel lets them all go on if perfctl dies. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "launch/follow.h"
 
 struct tracer_hooks {
+    /* Hears of each process that is held: after its fork or exec, or at perfd's hold signal. */
+    struct follow *follow;
     /* The command's process exists and has not run. A negative result cancels it. */
     int (*prepare)(void *context, pid_t pid);
-    /* The process is held after its fork or exec, or at perfd's hold signal. */
-    void (*held)(void *context, pid_t pid);
-    /* The process has begun a new program with the hold signal blocked. */
-    void (*unholdable)(void *context, pid_t pid);
-    /* `duration_ns`, unless 0, has passed. No hook is called after this one. */
+    /* `duration_ns`, unless 0, has passed. Neither a hook nor `follow` is called after this. */
     void (*expired)(void *context);
     int64_t duration_ns;
     void *context;

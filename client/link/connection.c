@@ -10,10 +10,9 @@
 
 #include <perfd/version.h>
 
-#include "support/arena.h"
-#include "support/clock.h"
-#include "support/field.h"
-#include "support/memory.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "support/tree.h"
 
 int connection_open(struct connection *connection, const char *path, int timeout_seconds)
 {
@@ -59,7 +58,7 @@ static int send_request(struct connection *connection, const char *method, json_
         else if (errno != EINTR)
             error = -errno;
     }
-    arena_release(text);
+    free(text);
     json_decref(request);
     return error;
 }
@@ -89,7 +88,8 @@ static int receive_more(struct connection *connection, int64_t deadline_ns)
     return size ? 0 : -ECONNRESET;
 }
 
-static int receive_message(struct connection *connection, int64_t deadline_ns, json_t **message)
+static int receive_message(struct connection *connection, int64_t deadline_ns,
+                           struct region *region, json_t **message)
 {
     size_t scanned = 0, size;
 
@@ -103,7 +103,10 @@ static int receive_message(struct connection *connection, int64_t deadline_ns, j
             return error;
     }
     size = strlen(connection->buffer);
-    *message = reader_parse(connection->buffer, connection->unwanted);
+    codec_quote_histograms(connection->buffer);
+    tree_begin(region);
+    *message = json_loadb(connection->buffer, size, JSON_ALLOW_NUL, NULL);
+    tree_end();
     connection->used -= size + 1;
     memmove(connection->buffer, connection->buffer + size + 1, connection->used);
     return json_is_object(*message) ? 0 : -EBADMSG;
@@ -126,51 +129,109 @@ static void describe_failure(struct connection *connection, int error)
         snprintf(message, size, "cannot talk to perfd: %s", strerror(-error));
 }
 
-static void describe_refusal(struct connection *connection, const char *method, json_t *reply)
+static void describe_refusal(struct connection *connection, const char *method, const char *name,
+                             const json_t *parameters)
 {
-    const char *name = field_text(reply, "error"), *dot = strrchr(name, '.');
-    const char *message = field_text(json_object_get(reply, "parameters"), "message");
+    const char *message = json_string_value(json_object_get(parameters, "message"));
+    const char *dot = strrchr(name, '.');
 
     snprintf(connection->error, sizeof(connection->error), "%s", dot ? dot + 1 : name);
-    if (*message)
+    if (message)
         snprintf(connection->message, sizeof(connection->message), "%s", message);
     else
         snprintf(connection->message, sizeof(connection->message),
-                 "perfd refused %s with %s; do the versions of perfd and perfctl match?", method,
-                 name);
+                 "perfd refused %s with %s; " CONNECTION_MISMATCH, method, name);
 }
 
-int connection_call(struct connection *connection, const char *method, json_t *parameters,
-                    json_t **reply)
+/* `*reply` lives in the region, and is NULL if perfd left it out. */
+static int exchange(struct connection *connection, const char *method, json_t *parameters,
+                    struct region *region, json_t **reply)
 {
     int64_t deadline_ns = clock_deadline_ns(connection->timeout_seconds);
     int error = send_request(connection, method, parameters);
     json_t *message = NULL;
+    const char *refusal;
 
     connection->error[0] = '\0';
     /* A daemon that turns a client away may have said why before it hung up. */
     if (error == -EPIPE)
         error = 0;
     while (!error) {
-        error = receive_message(connection, deadline_ns, &message);
+        error = receive_message(connection, deadline_ns, region, &message);
         if (error || connection->abandoned == 0)
             break;
         connection->abandoned--;
-        json_decref(message);
         message = NULL;
     }
     if (error == -ETIMEDOUT)
         connection->abandoned++;
+    refusal = json_string_value(json_object_get(message, "error"));
+    *reply = json_object_get(message, "parameters");
     if (error) {
         describe_failure(connection, error);
-    } else if (field_present(message, "error")) {
-        describe_refusal(connection, method, message);
+    } else if (refusal) {
+        describe_refusal(connection, method, refusal, *reply);
         error = -EREMOTEIO;
-    } else if (reply) {
-        *reply = json_incref(field_object(message, "parameters"));
     }
-    json_decref(message);
-    return error;
+    return connection->failure = error;
+}
+
+int connection_call(struct connection *connection, const char *method, json_t *parameters,
+                    json_t **reply)
+{
+    struct region region = {0};
+    json_t *result;
+
+    if (exchange(connection, method, parameters, &region, &result) == 0 && reply)
+        *reply = json_deep_copy(result);
+    region_free(&region);
+    return connection->failure;
+}
+
+static void describe_mismatch(struct connection *connection, const char *method,
+                              const char *problem)
+{
+    connection->failure = -EPROTO;
+    snprintf(connection->message, sizeof(connection->message), "%s: %s; " CONNECTION_MISMATCH,
+             method, problem);
+}
+
+void *connection_read(struct connection *connection, const char *method, json_t *parameters,
+                      const struct shape *shape)
+{
+    struct region region = {0};
+    char problem[256];
+    json_t *reply, *own = NULL;
+    void *decoded;
+
+    if (exchange(connection, method, parameters, &region, &reply) < 0) {
+        region_free(&region);
+        return NULL;
+    }
+    if (!json_is_object(reply))
+        own = json_object();
+    else if (shape->changeable)
+        own = json_deep_copy(reply);
+    decoded = reply_decode(region, own ?: reply, shape, problem, sizeof(problem));
+    json_decref(own);
+    if (!decoded)
+        describe_mismatch(connection, method, problem);
+    return decoded;
+}
+
+struct report *connection_read_report(struct connection *connection, const char *method,
+                                      json_t *parameters, struct region *region)
+{
+    struct report *report;
+    const char *problem;
+    json_t *reply;
+
+    if (exchange(connection, method, parameters, region, &reply) < 0)
+        return NULL;
+    report = report_decode(region, json_object_get(reply, "report"), &problem);
+    if (!report)
+        describe_mismatch(connection, method, problem);
+    return report;
 }
 
 bool connection_refused(const struct connection *connection, const char *error)

@@ -6,7 +6,6 @@
 
 #include <perfd/version.h>
 
-#include "support/field.h"
 #include "support/text.h"
 
 const char *daemon_socket(const char *given)
@@ -66,41 +65,25 @@ void daemon_close(struct daemon *daemon)
     private_stop(&daemon->own);
 }
 
-json_t *daemon_call(struct daemon *daemon, const char *method, json_t *parameters)
+void *daemon_read(struct daemon *daemon, const char *method, json_t *parameters,
+                  const struct shape *shape)
 {
-    json_t *reply = NULL;
+    void *reply = connection_read(&daemon->connection, method, parameters, shape);
 
-    if (connection_call(&daemon->connection, method, parameters, &reply) < 0)
+    if (!reply)
         text_say("%s", daemon->connection.message);
     return reply;
 }
 
-json_t *daemon_ask(const char *socket, enum daemon_fallback fallback, const char *method,
-                   json_t *parameters)
+void *daemon_ask(const char *socket, enum daemon_fallback fallback, const char *method,
+                 const struct shape *shape)
 {
     struct daemon daemon;
-    json_t *reply;
+    void *reply;
 
-    if (daemon_open(&daemon, socket, fallback) < 0) {
-        json_decref(parameters);
+    if (daemon_open(&daemon, socket, fallback) < 0)
         return NULL;
-    }
-    reply = daemon_call(&daemon, method, parameters);
+    reply = daemon_read(&daemon, method, NULL, shape);
     daemon_close(&daemon);
     return reply;
-}
-
-int daemon_report(struct daemon *daemon, const char *method, const char *key, json_int_t value,
-                  json_t **report)
-{
-    json_t *reply = NULL;
-    int error;
-
-    daemon->connection.unwanted = reader_histograms;
-    error = connection_call(&daemon->connection, method, json_pack("{s:I}", key, value), &reply);
-    daemon->connection.unwanted = NULL;
-    if (!error)
-        *report = json_incref(field_object(reply, "report"));
-    json_decref(reply);
-    return error;
 }

@@ -23,13 +23,10 @@ const char *daemon_socket(const char *given);
 int daemon_open(struct daemon *daemon, const char *socket, enum daemon_fallback fallback);
 void daemon_close(struct daemon *daemon);
 
-/* As connection_call, but returns the reply, or says why not and returns NULL. */
-json_t *daemon_call(struct daemon *daemon, const char *method, json_t *parameters);
+/* As connection_read, but says why it fails. */
+void *daemon_read(struct daemon *daemon, const char *method, json_t *parameters,
+                  const struct shape *shape);
 
-/* Opens, makes one call and closes. */
-json_t *daemon_ask(const char *socket, enum daemon_fallback fallback, const char *method,
-                   json_t *parameters);
-
-/* Calls Windows or Threads by `key`, "pid" or "span". The caller owns `*report`. */
-int daemon_report(struct daemon *daemon, const char *method, const char *key, json_int_t value,
-                  json_t **report);
+/* Opens, calls daemon_read with no parameters, and closes. */
+void *daemon_ask(const char *socket, enum daemon_fallback fallback, const char *method,
+                 const struct shape *shape);

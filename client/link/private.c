@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/clock.h"
+#include "lib/memory.h"
 #include "link/connection.h"
-#include "support/clock.h"
-#include "support/memory.h"
 #include "support/text.h"
 
 /* Leaves room for our directory and the socket's name in a socket address. */
@@ -27,7 +27,7 @@ static char *find_perfd(void)
 
     if (readlink("/proc/self/exe", own, sizeof(own) - 1) > 0)
         slash = strrchr(own, '/');
-    for (size_t i = 0; slash && i < sizeof(places) / sizeof(*places); i++) {
+    for (size_t i = 0; slash && i < ARRAY_LENGTH(places); i++) {
         char *path = memory_format("%.*s/%s", (int)(slash - own), own, places[i]);
 
         if (access(path, X_OK) == 0)
@@ -155,19 +155,22 @@ void private_stop(struct private_daemon *daemon)
     *daemon = (struct private_daemon){0};
 }
 
-json_t *private_doctor(void)
+void *private_doctor(const struct shape *shape)
 {
     int input, output;
-    json_t *result;
+    json_t *printed;
+    void *result;
     pid_t pid;
 
     if (spawn_perfd((char *[]){"perfd", "--doctor", NULL}, &pid, &input, &output) < 0)
         return NULL;
     close(input);
-    result = json_loadfd(output, 0, NULL);
+    printed = json_loadfd(output, 0, NULL);
     close(output);
     reap(pid);
+    result = reply_decode((struct region){0}, printed, shape, NULL, 0);
+    json_decref(printed);
     if (!result)
-        text_say("'perfd --doctor' gave no result; do the versions of perfd and perfctl match?");
+        text_say("'perfd --doctor' gave no result; " CONNECTION_MISMATCH);
     return result;
 }

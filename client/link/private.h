@@ -1,8 +1,9 @@
 /* A perfd of our own, for when none runs. These calls say on stderr why they fail. */
 #pragma once
 
-#include <jansson.h>
 #include <sys/types.h>
+
+#include "link/replies.h"
 
 struct private_daemon {
     pid_t pid;    /* 0 if there is none */
@@ -17,5 +18,5 @@ int private_start(struct private_daemon *daemon);
 /* Waits until it has removed its probes and ended. */
 void private_stop(struct private_daemon *daemon);
 
-/* What `perfd --doctor` prints, or NULL. */
-json_t *private_doctor(void);
+/* What `perfd --doctor` prints, decoded; or NULL. */
+void *private_doctor(const struct shape *shape);

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/field.h"
-#include "support/memory.h"
+#include "lib/memory.h"
 #include "support/text.h"
 
 /* What the kernel keeps of a name. */
@@ -21,55 +20,56 @@ static bool unit_fits(const char *typed, const char *unit)
 /* The cut may split a character, whose bytes perfd then spells out as text_escape does. */
 static bool comm_fits(const char *typed, const char *comm)
 {
-    char *cut = memory_format("%.*s", COMM_BYTES, typed);
-    char *wanted = text_escape(cut), *name = text_escape(comm);
-    bool fits = strcmp(wanted, name) == 0;
+    struct region region = {0};
+    const char *cut = region_format(&region, "%.*s", COMM_BYTES, typed);
+    bool same = strcmp(text_escape_in(&region, cut), text_escape_in(&region, comm)) == 0;
 
-    free(name);
-    free(wanted);
-    free(cut);
-    return fits;
+    region_free(&region);
+    return same;
 }
 
-bool selection_fits(const struct selector *selector, const json_t *process)
+static bool fits(const struct selector *selector, const char *unit, const char *comm)
 {
-    if (!selector->unit)
-        return comm_fits(selector->comm, field_text(process, "comm"));
-    /* As in the history, it may name the service of a rule. */
-    return unit_fits(selector->unit, field_text(process, "unit")) ||
-           (field_present(process, "rule") &&
-            strcmp(selector->unit, field_text(process, "service")) == 0);
+    return selector->unit ? unit_fits(selector->unit, unit ?: "") : comm_fits(selector->comm, comm);
 }
 
-static void mark_superseded(const json_t *processes)
+bool selection_fits(const struct selector *selector, const struct process *process)
 {
-    json_t *seen = json_object();
-
-    for (size_t i = json_array_size(processes); i-- > 0;) {
-        json_t *process = json_array_get(processes, i);
-        char pid[24];
-
-        snprintf(pid, sizeof(pid), "%lld", field_integer(process, "pid"));
-        json_object_set_new(process, SELECTION_SUPERSEDED, json_boolean(field_true(seen, pid)));
-        json_object_set_new(seen, pid, json_true());
-    }
-    json_decref(seen);
+    /* As in the history, a unit may name the service of a rule. */
+    return fits(selector, process->unit, process->comm) ||
+           (selector->unit && process->rule && process->service &&
+            strcmp(selector->unit, process->service) == 0);
 }
 
-static json_t *select_from(struct daemon *daemon, const char *method, json_t *parameters,
-                           const struct selector *selector, bool only_attached)
+bool selection_is_superseded(const struct status *status, const struct process *process)
 {
-    json_t *reply = daemon_call(daemon, method, parameters), *matches = reply ? json_array() : NULL;
-    json_t *process;
-    size_t i;
+    const struct process *newest = process;
 
-    mark_superseded(json_object_get(reply, "processes"));
-    json_array_foreach(json_object_get(reply, "processes"), i, process)
-        if (selection_fits(selector, process) &&
-            (!only_attached || field_true(process, "attached")))
-            json_array_append(matches, process);
-    json_decref(reply);
-    return matches;
+    list_each(other, &status->processes)
+        newest = other->pid == process->pid ? other : newest;
+    return newest != process;
+}
+
+static struct selection *make_room(size_t count)
+{
+    return memory_zeroed(1, sizeof(struct selection) + count * sizeof(struct match));
+}
+
+static struct match *add(struct selection *selection, int64_t pid, const char *comm)
+{
+    struct match *match = &selection->items[selection->count++];
+
+    match->pid = (pid_t)pid;
+    snprintf(match->comm, sizeof(match->comm), "%s", comm);
+    return match;
+}
+
+struct selection *selection_of_pid(pid_t pid)
+{
+    struct selection *selection = make_room(1);
+
+    add(selection, pid, "");
+    return selection;
 }
 
 static void say_none(const struct selector *selector, const char *subject, const char *hint)
@@ -78,32 +78,75 @@ static void say_none(const struct selector *selector, const char *subject, const
              selector->unit ? selector->unit : selector->comm, hint);
 }
 
-json_t *selection_attached(struct daemon *daemon, const struct selector *selector)
+struct selection *selection_attached(struct daemon *daemon, const struct selector *selector)
 {
-    return select_from(daemon, "Status", NULL, selector, true);
+    struct status *status = daemon_read(daemon, "Status", NULL, &status_shape);
+    struct selection *selection;
+
+    if (!status)
+        return NULL;
+    selection = make_room(status->processes.count);
+    list_each(process, &status->processes) {
+        if (process->attached && selection_fits(selector, process)) {
+            struct match *match = add(selection, process->pid, process->comm);
+
+            match->ended = process_has_ended(process);
+            match->superseded = selection_is_superseded(status, process);
+        }
+    }
+    reply_free(status);
+    return selection;
 }
 
-json_t *selection_running(struct daemon *daemon, const struct selector *selector, bool required)
+/* With a `hint`, that there is none is a failure. */
+static struct selection *select_running(struct daemon *daemon, const struct selector *selector,
+                                        bool any_program, const char *hint)
 {
-    json_t *matches = select_from(daemon, "Processes", NULL, selector, false);
+    struct traceables *reply = daemon_read(
+        daemon, "Processes", json_pack("{s:b}", "any_program", any_program), &traceables_shape);
+    struct selection *selection;
 
-    if (!matches || !required || json_array_size(matches) > 0)
-        return matches;
-    say_none(selector, "process that you can trace", "'perfctl ps' lists those with markers");
-    json_decref(matches);
+    if (!reply)
+        return NULL;
+    selection = make_room(reply->processes.count);
+    list_each(process, &reply->processes)
+        if (fits(selector, process->unit, process->comm))
+            add(selection, process->pid, process->comm);
+    reply_free(reply);
+    if (selection->count > 0 || !hint)
+        return selection;
+    say_none(selector, "process that you can trace", hint);
+    free(selection);
     return NULL;
 }
 
-json_t *selection_any(struct daemon *daemon, const struct selector *selector)
+struct selection *selection_running(struct daemon *daemon, const struct selector *selector,
+                                    bool required)
 {
-    json_t *matches =
-        select_from(daemon, "Processes", json_pack("{s:b}", "any_program", true), selector, false);
+    return select_running(daemon, selector, false,
+                          required ? "'perfctl ps' lists those with markers" : NULL);
+}
 
-    if (!matches || json_array_size(matches) > 0)
-        return matches;
-    say_none(selector, "process that you can trace", "check with ps or pgrep");
-    json_decref(matches);
-    return NULL;
+struct selection *selection_to_measure(struct daemon *daemon, const struct selector *selector)
+{
+    struct selection *selection = selection_attached(daemon, selector);
+    size_t running = 0;
+
+    if (!selection)
+        return NULL;
+    for (size_t i = 0; i < selection->count; i++)
+        if (!selection->items[i].ended)
+            selection->items[running++] = selection->items[i];
+    selection->count = running;
+    if (running > 0)
+        return selection;
+    free(selection);
+    return selection_running(daemon, selector, true);
+}
+
+struct selection *selection_any(struct daemon *daemon, const struct selector *selector)
+{
+    return select_running(daemon, selector, true, "check with ps or pgrep");
 }
 
 void selection_say_none_attached(const struct selector *selector)

@@ -1,11 +1,8 @@
-/* The processes that --unit or --comm names. */
+/* The processes that --pid, --unit or --comm names. */
 #pragma once
 
 #include "link/daemon.h"
-
-/* True on an ended process whose pid a later one has taken. A call by that pid reaches the later.
- */
-#define SELECTION_SUPERSEDED "superseded"
+#include "link/replies.h"
 
 /* One of the two is set. */
 struct selector {
@@ -13,19 +10,40 @@ struct selector {
     const char *comm;
 };
 
-/* Whether a Process or a Candidate fits. */
-bool selection_fits(const struct selector *selector, const json_t *process);
+struct match {
+    pid_t pid;
+    char comm[64]; /* empty for --pid; holds the kernel's 15 bytes, each spelt out */
+    bool ended;
+    bool superseded; /* a later process has taken its pid, and a call by that reaches the later */
+};
 
-/* These return a new array, or say why they cannot and return NULL. */
+struct selection {
+    size_t count;
+    struct match items[];
+};
 
-/* The attached matches, ended ones too, oldest first. It may be empty. */
-json_t *selection_attached(struct daemon *daemon, const struct selector *selector);
+bool selection_fits(const struct selector *selector, const struct process *process);
+
+/* Whether a later one of those that Status lists has the same pid. */
+bool selection_is_superseded(const struct status *status, const struct process *process);
+
+/* The caller frees what these return. All but the first may say why they cannot, and return NULL.
+ */
+
+struct selection *selection_of_pid(pid_t pid);
+
+/* The attached matches, ended ones too, oldest first. There may be none. */
+struct selection *selection_attached(struct daemon *daemon, const struct selector *selector);
 
 /* The running matches that can be traced. With `required`, that there is none is a failure. */
-json_t *selection_running(struct daemon *daemon, const struct selector *selector, bool required);
+struct selection *selection_running(struct daemon *daemon, const struct selector *selector,
+                                    bool required);
+
+/* The attached matches that still run if there are any, else all that can be traced. */
+struct selection *selection_to_measure(struct daemon *daemon, const struct selector *selector);
 
 /* The running matches, with markers or without. That there is none is a failure. */
-json_t *selection_any(struct daemon *daemon, const struct selector *selector);
+struct selection *selection_any(struct daemon *daemon, const struct selector *selector);
 
 /* Says that no attached process fits. */
 void selection_say_none_attached(const struct selector *selector);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define ROOT 0
 

@@ -1,7 +1,7 @@
 /* The boxes of a flame graph: the stacks of all threads as one tree of functions. */
 #pragma once
 
-#include "profile/contents.h"
+#include "profile/profile.h"
 
 /* Past these, the narrowest and the deepest boxes are left out. The root counts for neither. */
 #define BOXES_MAX 10000

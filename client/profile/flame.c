@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/memory.h"
 #include "profile/boxes.h"
-#include "profile/words.h"
+#include "profile/caption.h"
 #include "profile/writers.h"
 #include "support/embed.h"
-#include "support/memory.h"
 #include "support/text.h"
 
 /* In pixels. flame.js reads those that it needs from the root element. */
@@ -63,14 +63,14 @@ static void put_line(FILE *out, const char *class, int y, const char *escaped, i
 }
 
 /* The remarks as wrapped lines, each ending in a newline. The caller frees. */
-static char *wrap_notes(const struct graph *graph)
+static char *wrap_notes(const struct graph *graph, const struct strings *remarks)
 {
-    char **remarks = words_remarks(graph->profile, graph->info), *text = NULL;
+    char *text = NULL;
     size_t size;
     FILE *out = memory_checked(open_memstream(&text, &size));
 
-    for (char **remark = remarks; *remark; remark++)
-        text_paragraph(out, "", "%s", *remark);
+    list_each(remark, remarks)
+        text_paragraph(out, "", "%s", remark->text);
     if (graph->boxes.left_out)
         text_paragraph(
             out, "",
@@ -79,7 +79,6 @@ static char *wrap_notes(const struct graph *graph)
             units_exact((long long)graph->boxes.left_out).text,
             units_share(share_of(graph->profile, graph->boxes.left_out_weight)).text);
     fclose(out);
-    words_free(remarks);
     return memory_checked(text);
 }
 
@@ -95,13 +94,13 @@ static void put_legend(const struct graph *graph, int y)
         kinds |= 1U << function_at(graph->profile, box->function)->kind;
     }
     fputs("<g id=\"legend\">\n", graph->out);
-    for (unsigned kind = 0; kind < sizeof(legends) / sizeof(*legends); kind++) {
+    for (unsigned kind = 0; kind < ARRAY_LENGTH(legends); kind++) {
         if (!(kinds & 1U << kind))
             continue;
         fprintf(graph->out,
                 "<g class=\"%s\"><rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"2\"/>"
                 "<text x=\"%d\" y=\"%d\">%s</text></g>\n",
-                words_kind(kind), x, y - 10, x + 17, y, legends[kind]);
+                caption_kind(kind), x, y - 10, x + 17, y, legends[kind]);
         x += 34 + (int)(GLYPH * strlen(legends[kind]));
     }
     fputs("</g>\n", graph->out);
@@ -113,7 +112,7 @@ static void put_amount(const struct graph *graph, const char *title, struct amou
     fprintf(graph->out, "\n%s ", title);
     put_text(graph->out, units_share(share_of(graph->profile, amount.weight)).text, NAME_COLUMNS);
     if (amount_any(amount))
-        fprintf(graph->out, ", %s, %s sample%s", words_weight(graph->info, amount.weight).text,
+        fprintf(graph->out, ", %s, %s sample%s", caption_weight(graph->info, amount.weight).text,
                 units_exact((long long)amount.samples).text,
                 text_plural((long long)amount.samples));
 }
@@ -140,7 +139,7 @@ static void put_box(const struct graph *graph, const struct box *box, int top)
     fprintf(out,
             "<g class=\"%s s%u%s\" data-depth=\"%" PRIu32 "\" data-start=\"%" PRIu64
             "\" data-weight=\"%" PRIu64 "\"><title>",
-            box->depth ? words_kind(function->kind) : "root", shade(function->name),
+            box->depth ? caption_kind(function->kind) : "root", shade(function->name),
             box->callees_left_out ? " pruned" : "", box->depth, box->start, box->total.weight);
     put_text(out, function->name, NAME_COLUMNS);
     put_amount(graph, "total", box->total);
@@ -171,8 +170,8 @@ static int count_lines(const char *text)
 void flame_write(FILE *out, const struct profile *profile, const struct profile_info *info)
 {
     struct graph graph = {out, profile, info, boxes_lay_out(profile)};
-    char *subject = text_escape(info->subject), *sampling = words_sampling(profile, info);
-    char *notes = wrap_notes(&graph), *rest = notes;
+    struct caption caption = caption_make(profile, info);
+    char *notes = wrap_notes(&graph, &caption.remarks), *rest = notes;
     int y = 52, bar = y + count_lines(notes) * LINE + 10, top = bar + BAR_HEIGHT;
 
     fprintf(out,
@@ -180,11 +179,11 @@ void flame_write(FILE *out, const struct profile *profile, const struct profile_
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
             "data-margin=\"%d\" data-padding=\"%d\" data-glyph=\"%.2f\" data-bar=\"%d\">\n<title>",
             WIDTH, top + (int)(graph.boxes.depth + 1) * LINE + MARGIN, MARGIN, PADDING, GLYPH, bar);
-    put_text(out, subject, TITLE_COLUMNS);
+    put_text(out, caption.subject, TITLE_COLUMNS);
     fprintf(out, "</title>\n<style><![CDATA[\n%s]]></style>\n", flame_style);
     fputs("<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n", out);
-    put_line(out, "subject", 30, subject, TITLE_COLUMNS);
-    put_line(out, "sampling", y, sampling, NAME_COLUMNS);
+    put_line(out, "subject", 30, caption.subject, TITLE_COLUMNS);
+    put_line(out, "sampling", y, caption.sampling, NAME_COLUMNS);
     while (*rest)
         put_line(out, "note", y += LINE, strsep(&rest, "\n"), TEXT_COLUMNS);
     if (profile->amount.weight) {
@@ -205,7 +204,6 @@ void flame_write(FILE *out, const struct profile *profile, const struct profile_
     }
     fputs("</svg>\n", out);
     free(notes);
-    free(sampling);
-    free(subject);
+    region_free(&caption.region);
     boxes_free(&graph.boxes);
 }

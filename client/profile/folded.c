@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "profile/contents.h"
+#include "lib/memory.h"
 #include "profile/writers.h"
-#include "support/memory.h"
 
 struct line {
     char *stack;

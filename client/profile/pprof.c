@@ -3,11 +3,10 @@
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "lib/memory.h"
+#include "profile/caption.h"
 #include "profile/protobuf.h"
-#include "profile/words.h"
 #include "profile/writers.h"
-#include "support/memory.h"
-#include "support/text.h"
 
 #define CHUNK_BYTES 65536
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
@@ -167,8 +166,7 @@ void pprof_write(FILE *out, const struct profile *profile, const struct profile_
                               .strings = SET_OF_KEYS(const char *),
                               .mappings = SET_OF_KEYS(const char *),
                               .functions = SET_OF_KEYS(struct sourced_function)};
-    char *heading = words_heading(profile, info), **remarks = words_remarks(profile, info);
-    char *measure = text_escape(info->measure);
+    struct caption caption = caption_make(profile, info);
     const char *unit = info->in_nanoseconds ? "nanoseconds" : "count";
 
     /* With these arguments it fails only for want of memory. */
@@ -177,14 +175,14 @@ void pprof_write(FILE *out, const struct profile *profile, const struct profile_
         memory_checked(NULL);
     string_index(&encoder, NULL);
     put_type(&encoder, TOP_SAMPLE_TYPE, "samples", "count");
-    put_type(&encoder, TOP_SAMPLE_TYPE, measure, unit);
-    put_type(&encoder, TOP_PERIOD_TYPE, measure, unit);
+    put_type(&encoder, TOP_SAMPLE_TYPE, caption.measure, unit);
+    put_type(&encoder, TOP_PERIOD_TYPE, caption.measure, unit);
     protobuf_number(&encoder.top, TOP_PERIOD, period(profile, info));
     protobuf_number(&encoder.top, TOP_TIME, info->start_unix_ns);
     protobuf_number(&encoder.top, TOP_DURATION, info->duration_ns);
-    protobuf_number(&encoder.top, TOP_COMMENT, string_index(&encoder, heading));
-    for (char **remark = remarks; *remark; remark++)
-        protobuf_number(&encoder.top, TOP_COMMENT, string_index(&encoder, *remark));
+    protobuf_number(&encoder.top, TOP_COMMENT, string_index(&encoder, caption.heading));
+    list_each(remark, &caption.remarks)
+        protobuf_number(&encoder.top, TOP_COMMENT, string_index(&encoder, remark->text));
     for (uint32_t i = 0; i < profile->locations.count; i++)
         put_location(&encoder, profile, i);
     for (uint32_t i = 0; i < profile->entries.count; i++)
@@ -198,7 +196,5 @@ void pprof_write(FILE *out, const struct profile *profile, const struct profile_
     set_free(&encoder.strings);
     set_free(&encoder.mappings);
     set_free(&encoder.functions);
-    free(measure);
-    words_free(remarks);
-    free(heading);
+    region_free(&caption.region);
 }

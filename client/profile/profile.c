@@ -3,12 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "profile/contents.h"
-#include "support/memory.h"
+#include "lib/hash.h"
+#include "lib/memory.h"
 #include "support/text.h"
-
-#define uthash_malloc(size) memory_allocate(size)
-#include <uthash.h>
 
 /* What profile_new makes first. The stack of one such frame has the same index. */
 enum placeholder {
@@ -84,7 +81,7 @@ struct profile *profile_new(void)
     profile->functions = SET_OF_KEYS(struct function);
     profile->locations = SET_OF_KEYS(struct location);
     profile->nodes = SET_OF_KEYS(struct node);
-    profile->threads = SET_OF(struct thread, label);
+    profile->threads = SET_OF(struct thread, amount);
     profile->entries = SET_OF(struct entry, amount);
     profile->nodes_max = PLACEHOLDERS + PROFILE_STACK_NODES_MAX;
     profile->entries_max = PROFILE_ENTRIES_MAX;
@@ -94,21 +91,15 @@ struct profile *profile_new(void)
     return profile;
 }
 
+static void free_text(struct text *text)
+{
+    free(text->escaped);
+    free(text);
+}
+
 void profile_free(struct profile *profile)
 {
-    struct text *text, *next;
-
-    if (!profile)
-        return;
-    text = profile->texts;
-    HASH_CLEAR(hh, profile->texts);
-    for (; text; text = next) {
-        next = text->hh.next;
-        free(text->escaped);
-        free(text);
-    }
-    for (uint32_t i = 0; i < profile->threads.count; i++)
-        free(thread_at(profile, i)->label);
+    HASH_RELEASE(profile->texts, free_text);
     set_free(&profile->functions);
     set_free(&profile->locations);
     set_free(&profile->nodes);
@@ -142,16 +133,11 @@ uint32_t profile_stack(struct profile *profile, const struct frame *frames, size
 uint32_t profile_thread(struct profile *profile, const struct profile_thread *thread)
 {
     struct thread key = {.id = thread->id, .pid = thread->pid, .haskell = thread->haskell};
-    uint32_t index = set_intern(&profile->threads, &key, 1 + PROFILE_THREADS_MAX);
-    struct thread *threads = profile->threads.records;
+    uint32_t index = SET_NONE, limit = 1 + PROFILE_THREADS_MAX;
 
-    if (index == SET_NONE)
-        return OTHER_THREADS;
-    if (thread->label && *thread->label) {
-        free(threads[index].label);
-        threads[index].label = escape_within_limit(thread->label);
-    }
-    return index;
+    if (intern_text(profile, thread->label, profile->threads.count < limit, &key.label))
+        index = set_intern(&profile->threads, &key, limit);
+    return index == SET_NONE ? OTHER_THREADS : index;
 }
 
 void profile_add(struct profile *profile, uint32_t thread, uint32_t stack, uint64_t samples,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 enum wire_type {
     WIRE_VARINT = 0,

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/hash.h"
+#include "lib/memory.h"
 
 #define FIRST_CAPACITY 64
 
@@ -13,13 +14,11 @@ static char *record_at(const struct set *set, uint32_t index)
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
-static uint32_t *find_slot(const struct set *set, const unsigned char *key)
+static uint32_t *find_slot(const struct set *set, const void *key)
 {
-    uint64_t hash = 0, mask = set->capacity * 2ULL - 1;
+    uint64_t mask = set->capacity * 2ULL - 1;
 
-    for (size_t i = 0; i < set->key_size; i++)
-        hash = (hash + key[i] + 1) * 0x9e3779b97f4a7c15ULL;
-    for (hash >>= 32;; hash++) {
+    for (uint64_t hash = hash_bytes(key, set->key_size);; hash++) {
         uint32_t *slot = &set->slots[hash & mask];
 
         if (!*slot || memcmp(record_at(set, *slot - 1), key, set->key_size) == 0)
@@ -34,7 +33,7 @@ static void grow(struct set *set)
     free(set->slots);
     set->slots = memory_zeroed(set->capacity * 2ULL, sizeof(*set->slots));
     for (uint32_t i = 0; i < set->count; i++)
-        *find_slot(set, (unsigned char *)record_at(set, i)) = i + 1;
+        *find_slot(set, record_at(set, i)) = i + 1;
 }
 
 uint32_t set_intern(struct set *set, const void *record, uint32_t limit)

@@ -1,11 +1,12 @@
 /* speedscope's JSON, with a sampled profile per thread. It is written as it is made, since a tree
  * of Jansson's values for every frame of every stack would be many times the file's size. */
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 
-#include "profile/words.h"
+#include "lib/memory.h"
+#include "profile/caption.h"
 #include "profile/writers.h"
-#include "support/memory.h"
 
 /* Not fetched by anyone: speedscope knows its files by this value. */
 #define SCHEMA "https://www.speedscope.app/file-format-schema.json"
@@ -88,7 +89,7 @@ static void put_threads(FILE *out, const struct profile *profile, const struct p
         first[entry_at(profile, i)->thread] = i;
     }
     for (const uint32_t *thread = order; *thread != SET_NONE; thread++) {
-        char *name = words_thread(profile, *thread);
+        char *name = caption_thread(profile, *thread);
 
         open_profile(out, info, name, thread_at(profile, *thread)->amount.weight);
         for (uint32_t i = first[*thread]; i != SET_NONE; i = next[i]) {
@@ -110,10 +111,10 @@ static void put_threads(FILE *out, const struct profile *profile, const struct p
 
 void speedscope_write(FILE *out, const struct profile *profile, const struct profile_info *info)
 {
-    char *heading = words_heading(profile, info);
+    struct caption caption = caption_make(profile, info);
 
     fputs("{\"$schema\":\"" SCHEMA "\",\"exporter\":\"perfctl\",\"name\":", out);
-    put_string(out, heading);
+    put_string(out, caption.heading);
     fputs(",\"activeProfileIndex\":0,\"shared\":{\"frames\":[", out);
     put_frames(out, profile);
     fputs("]},\"profiles\":[", out);
@@ -124,5 +125,5 @@ void speedscope_write(FILE *out, const struct profile *profile, const struct pro
         fputs("],\"weights\":[]}", out);
     }
     fputs("]}\n", out);
-    free(heading);
+    region_free(&caption.region);
 }

@@ -3,17 +3,17 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "profile/words.h"
+#include "lib/memory.h"
+#include "profile/caption.h"
 #include "profile/writers.h"
-#include "render/render.h"
+#include "render/json.h"
 #include "render/table.h"
-#include "support/memory.h"
 #include "support/text.h"
 
 #define JSON_SCHEMA 1
 #define OBJECT_COLUMNS 18
 
-struct row {
+struct function_row {
     const struct function *function;
     struct amount self, total;
     uint32_t last_stack; /* the last that was added to `total` */
@@ -21,7 +21,7 @@ struct row {
 
 static int compare_rows(const void *left, const void *right)
 {
-    const struct row *a = left, *b = right;
+    const struct function_row *a = left, *b = right;
 
     return descending(a->self.weight, b->self.weight)
                ?: descending(a->total.weight, b->total.weight)
@@ -30,19 +30,20 @@ static int compare_rows(const void *left, const void *right)
 }
 
 /* The functions that have samples, the most own weight first. The caller frees. */
-static struct row *gather_rows(const struct profile *profile, size_t *count)
+static struct function_row *gather_rows(const struct profile *profile, size_t *count)
 {
-    struct row *rows = memory_zeroed(profile->functions.count, sizeof(*rows));
+    struct function_row *rows = memory_zeroed(profile->functions.count, sizeof(*rows));
     struct amount *amounts = profile_by_stack(profile);
 
     for (uint32_t i = 0; i < profile->functions.count; i++)
-        rows[i] = (struct row){.function = function_at(profile, i), .last_stack = SET_NONE};
+        rows[i] =
+            (struct function_row){.function = function_at(profile, i), .last_stack = SET_NONE};
     for (uint32_t stack = 0; stack < profile->nodes.count; stack++) {
         if (!amount_any(amounts[stack]))
             continue;
         amount_add(&rows[node_function(profile, stack)].self, amounts[stack]);
         for (uint32_t node = stack; node != SET_NONE; node = node_at(profile, node)->caller) {
-            struct row *row = &rows[node_function(profile, node)];
+            struct function_row *row = &rows[node_function(profile, node)];
 
             if (row->last_stack != stack)
                 amount_add(&row->total, amounts[stack]);
@@ -59,7 +60,7 @@ static struct row *gather_rows(const struct profile *profile, size_t *count)
 }
 
 static void print_rows(FILE *out, const struct profile *profile, const struct profile_info *info,
-                       const struct row *rows, size_t count)
+                       const struct function_row *rows, size_t count)
 {
     const char *weight = info->in_nanoseconds ? "time" : "count";
     struct table *table = table_new();
@@ -71,16 +72,16 @@ static void print_rows(FILE *out, const struct profile *profile, const struct pr
     table_column(table, TABLE_NUMBER, "total", "share");
     table_column(table, TABLE_NUMBER, "total", weight);
     table_column(table, TABLE_TEXT, NULL, "object");
-    for (const struct row *row = rows; row < rows + count; row++) {
+    for (const struct function_row *row = rows; row < rows + count; row++) {
         const char *path = row->function->object;
         char *object = text_fit(path ? basename(path) : UNITS_MISSING, OBJECT_COLUMNS);
 
         table_text_back(table, 6, row->function->name);
         table_text_back(table, 5, units_share(share_of(profile, row->self.weight)).text);
-        table_text_back(table, 4, words_weight(info, row->self.weight).text);
+        table_text_back(table, 4, caption_weight(info, row->self.weight).text);
         table_text_back(table, 3, units_exact((long long)row->self.samples).text);
         table_text_back(table, 2, units_share(share_of(profile, row->total.weight)).text);
-        table_text_back(table, 1, words_weight(info, row->total.weight).text);
+        table_text_back(table, 1, caption_weight(info, row->total.weight).text);
         table_text(table, object);
         free(object);
     }
@@ -90,11 +91,11 @@ static void print_rows(FILE *out, const struct profile *profile, const struct pr
 void top_write_table(FILE *out, const struct profile *profile, const struct profile_info *info,
                      size_t limit)
 {
-    char *heading = words_heading(profile, info), **remarks = words_remarks(profile, info);
+    struct caption caption = caption_make(profile, info);
     size_t count;
-    struct row *rows = gather_rows(profile, &count);
+    struct function_row *rows = gather_rows(profile, &count);
 
-    text_paragraph(out, "", "%s", heading);
+    text_paragraph(out, "", "%s", caption.heading);
     fputc('\n', out);
     if (count)
         print_rows(out, profile, info, rows, MIN(count, limit));
@@ -109,13 +110,12 @@ void top_write_table(FILE *out, const struct profile *profile, const struct prof
                 units_exact((long long)(count - limit)).text,
                 units_share(share_of(profile, rest)).text);
     }
-    if (*remarks)
+    if (caption.remarks.count)
         fputc('\n', out);
-    for (char **remark = remarks; *remark; remark++)
-        text_paragraph(out, "", "%s", *remark);
+    list_each(remark, &caption.remarks)
+        text_paragraph(out, "", "%s", remark->text);
     free(rows);
-    words_free(remarks);
-    free(heading);
+    region_free(&caption.region);
 }
 
 static json_t *amount_json(const struct profile *profile, struct amount amount)
@@ -124,15 +124,16 @@ static json_t *amount_json(const struct profile *profile, struct amount amount)
                      (json_int_t)amount.weight, "share", share_of(profile, amount.weight));
 }
 
-static json_t *functions_json(const struct profile *profile, const struct row *rows, size_t count)
+static json_t *functions_json(const struct profile *profile, const struct function_row *rows,
+                              size_t count)
 {
     json_t *list = json_array();
 
-    for (const struct row *row = rows; row < rows + count; row++)
+    for (const struct function_row *row = rows; row < rows + count; row++)
         json_array_append_new(
             list, memory_checked(json_pack(
                       "{s:s, s:s?, s:s, s:o, s:o}", "name", row->function->name, "object",
-                      row->function->object, "kind", words_kind(row->function->kind), "self",
+                      row->function->object, "kind", caption_kind(row->function->kind), "self",
                       amount_json(profile, row->self), "total", amount_json(profile, row->total))));
     return list;
 }
@@ -158,29 +159,20 @@ static json_t *threads_json(const struct profile *profile)
     return list;
 }
 
-static json_t *escaped_json(const char *raw)
-{
-    char *text = text_escape(raw);
-    json_t *value = json_string(text);
-
-    free(text);
-    return value;
-}
-
 void top_write_json(FILE *out, const struct profile *profile, const struct profile_info *info,
                     size_t limit)
 {
     json_t *report = memory_checked(json_object()), *notes = json_array();
-    char **remarks = words_remarks(profile, info);
+    struct caption caption = caption_make(profile, info);
     size_t count;
-    struct row *rows = gather_rows(profile, &count);
+    struct function_row *rows = gather_rows(profile, &count);
     size_t shown = MIN(count, limit);
 
-    for (char **remark = remarks; *remark; remark++)
-        json_array_append_new(notes, json_string(*remark));
+    list_each(remark, &caption.remarks)
+        json_array_append_new(notes, json_string(remark->text));
     json_object_set_new(report, "schema", json_integer(JSON_SCHEMA));
-    json_object_set_new(report, "subject", escaped_json(info->subject));
-    json_object_set_new(report, "measure", escaped_json(info->measure));
+    json_object_set_new(report, "subject", json_string(caption.subject));
+    json_object_set_new(report, "measure", json_string(caption.measure));
     json_object_set_new(report, "unit", json_string(info->in_nanoseconds ? "ns" : "count"));
     json_object_set_new(report, "interval_ns", json_integer(info->interval_ns));
     json_object_set_new(report, "start_unix_ns", json_integer(info->start_unix_ns));
@@ -197,5 +189,5 @@ void top_write_json(FILE *out, const struct profile *profile, const struct profi
     render_json(out, report);
     json_decref(report);
     free(rows);
-    words_free(remarks);
+    region_free(&caption.region);
 }

@@ -1,157 +1,187 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include "render/parts.h"
-#include "support/field.h"
-#include "support/memory.h"
+#include "report/forks.h"
+#include "report/probes.h"
+#include "report/stats.h"
 
-char *columns_thread_name(const json_t *thread, const char *if_null)
+const char *columns_thread_name(const struct report *report, const struct row_thread *thread,
+                                const char *if_absent)
 {
-    const char *label = field_text(thread, "label");
+    const char *label = thread->label ?: "";
 
-    if (!json_is_object(thread))
-        return memory_format("%s", if_null);
-    if (field_present(thread, "id"))
-        return memory_format("%lld%s%s", field_integer(thread, "id"), *label ? " " : "", label);
-    return memory_format("%s%s", *label ? label : "(no label)",
-                         field_present(thread, "kind") ? " (folded)" : "");
+    if (!thread->present)
+        return if_absent;
+    if (number_known(thread->id))
+        return region_format(report->region, "%s%s%s", units_id(thread->id, "").text,
+                             *label ? " " : "", label);
+    return region_format(report->region, "%s%s", *label ? label : "(no label)",
+                         thread->kind ? " (folded)" : "");
 }
 
-char *columns_row_name(const json_t *report, const json_t *row)
+const char *columns_row_name(const struct report *report, const struct row *row)
 {
-    char *thread = columns_thread_name(json_object_get(row, "thread"), ""), *name;
-    const char *tag = field_text(row, "tag");
-    char pid[32] = "";
+    const char *thread = columns_thread_name(report, &row->thread, "");
+    bool pid = report->processes.count > 1 && number_known(row->pid);
 
-    if (json_array_size(json_object_get(report, "processes")) > 1 && field_present(row, "pid"))
-        snprintf(pid, sizeof(pid), " of pid %lld", field_integer(row, "pid"));
-    name = memory_format("%s%s%s%s", *tag ? tag : "(empty)", *thread ? " on " : "", thread, pid);
-    free(thread);
-    return name;
+    return region_format(report->region, "%s%s%s%s%s", columns_tag(row->tag), *thread ? " on " : "",
+                         thread, pid ? " of pid " : "", pid ? units_id(row->pid, "").text : "");
 }
 
-struct figure columns_runtime(const json_t *process)
+struct figure columns_runtime(const char *runtime, const char *version)
 {
-    const char *runtime = field_text(process, "runtime");
-    const char *version = field_text(process, "runtime_version");
     struct figure figure;
 
     snprintf(figure.text, sizeof(figure.text), "%s%s%s",
-             strcmp(runtime, "ghc") == 0 ? "GHC" : runtime, *version ? " " : "", version);
+             runtime && strcmp(runtime, "ghc") == 0 ? "GHC" : runtime ?: "",
+             version && *version ? " " : "", version ?: "");
     return figure;
 }
 
-struct figure columns_share(const json_t *owner, const char *key)
+struct table *columns_start(FILE *out, const struct report *report)
 {
-    return field_present(owner, key) ? units_share(field_number(owner, key))
-                                     : (struct figure){UNITS_MISSING};
-}
+    const struct rows *rows = &report->windows;
+    struct table *table = table_new();
 
-void columns_processes(struct table *table, const json_t *processes)
-{
-    const json_t *process;
-    size_t i;
-
-    table_column(table, TABLE_KEY, NULL, "pid");
-    json_array_foreach(processes, i, process)
-        table_cell(table, "%lld", field_integer(process, "pid"));
-    table_column(table, TABLE_KEY, NULL, "command");
-    json_array_foreach(processes, i, process)
-        table_text(table, field_text(process, "comm"));
-    table_column(table, TABLE_TEXT, NULL, "runtime");
-    json_array_foreach(processes, i, process)
-        table_text(table, columns_runtime(process).text);
-}
-
-void columns_pid(struct table *table, const json_t *report, const json_t *rows)
-{
-    const json_t *row;
-    size_t i;
-
-    if (json_array_size(json_object_get(report, "processes")) < 2 || !rows_any_has(rows, "pid"))
-        return;
-    table_column(table, TABLE_KEY, NULL, "pid");
-    json_array_foreach(rows, i, row)
-        if (field_present(row, "pid"))
-            table_cell(table, "%lld", field_integer(row, "pid"));
-        else
-            table_text(table, "");
-}
-
-void columns_keys(struct table *table, const json_t *report, const json_t *rows)
-{
-    const json_t *row;
-    size_t i;
-
+    fputc('\n', out);
     table_column(table, TABLE_KEY, NULL, "tag");
-    json_array_foreach(rows, i, row)
-        table_text(table, *field_text(row, "tag") ? field_text(row, "tag") : "(empty)");
+    list_each(row, rows)
+        table_text(table, columns_tag(row->tag));
     columns_pid(table, report, rows);
-    if (!rows_any_has(rows, "thread"))
-        return;
-    table_column(table, TABLE_KEY, NULL, "thread");
-    json_array_foreach(rows, i, row) {
-        char *name = columns_thread_name(json_object_get(row, "thread"), "");
-
-        table_text(table, name);
-        free(name);
+    if (list_any(row, rows, row->thread.present)) {
+        table_column(table, TABLE_KEY, NULL, "thread");
+        list_each(row, rows)
+            table_text(table, columns_thread_name(report, &row->thread, ""));
     }
+    return table;
 }
 
-struct figure columns_figure(const json_t *report, const json_t *row, const char *metric,
-                             const char *stat)
+struct figure columns_figure(const struct report *report, const struct row *row, const char *metric,
+                             enum stat_id stat)
 {
-    const json_t *stats = rows_stats(row, metric), *value = json_object_get(stats, stat);
-    struct figure figure = units_value(value, field_text(json_object_get(report, "units"), metric));
-    struct figure marked;
+    const struct stats *stats = row_stats(row, metric);
+    double value = stats_get(stats, stat);
+    struct figure figure = units_amount(value, report_text(&report->units, metric)), marked;
 
-    if (!value || !(field_present(stats, "counted_share") || field_true(stats, "estimated")))
+    if (!stats || isnan(value) ||
+        !(number_known(stats->of[STAT_COUNTED_SHARE]) || stats->estimated ||
+          probes_rough(row, metric)))
         return figure;
     snprintf(marked.text, sizeof(marked.text), "~%s", figure.text);
     return marked;
 }
 
-void columns_stat(struct table *table, const json_t *report, const json_t *rows, const char *group,
-                  const char *title, const char *metric, const char *stat)
+struct figure columns_stat_title(const struct report *report, enum stat_id stat)
 {
-    char *marked =
-        memory_format("%s%s", title, field_true(report, "biased") && stat[0] == 'p' ? "*" : "");
-    const json_t *row;
-    size_t i;
+    struct figure title;
 
-    table_column(table, TABLE_NUMBER, group, marked);
-    free(marked);
-    json_array_foreach(rows, i, row)
+    snprintf(title.text, sizeof(title.text), "%s%s",
+             stat == STAT_P999 ? "p99.9" : stats_names[stat],
+             report->biased && stat >= STAT_P50 && stat <= STAT_P999 ? "*" : "");
+    return title;
+}
+
+void columns_stat(struct table *table, const struct report *report, const struct rows *rows,
+                  const char *group, const char *title, const char *metric, enum stat_id stat)
+{
+    table_column(table, TABLE_NUMBER, group, title ?: columns_stat_title(report, stat).text);
+    list_each(row, rows)
         table_text(table, columns_figure(report, row, metric, stat).text);
 }
 
-void columns_self(struct table *table, const json_t *rows, const char *group, const char *metric)
+void columns_self(struct table *table, const struct rows *rows, const char *group,
+                  const char *metric)
 {
-    const json_t *row;
-    bool nested = false;
-    size_t i;
-
-    json_array_foreach(rows, i, row) {
-        const json_t *self = json_object_get(row, "self");
-
-        nested |= field_present(self, metric) &&
-                  field_number(self, metric) != field_number(rows_stats(row, metric), "total");
-    }
-    if (!nested)
+    if (!list_any(
+            row, rows,
+            islessgreater(number_get(rows_self(row, metric)), row_get(row, metric, STAT_TOTAL))))
         return;
     table_column(table, TABLE_NUMBER, group, "self");
-    json_array_foreach(rows, i, row)
-        table_text(table,
-                   units_value(json_object_get(json_object_get(row, "self"), metric), "ns").text);
+    list_each(row, rows)
+        table_text(table, units_time(number_get(rows_self(row, metric))).text);
 }
 
-bool columns_measured(const json_t *rows, const char *metric)
+struct figure columns_probe_share(const struct probe_cost *probes)
 {
-    const json_t *row;
-    size_t i;
+    struct figure figure = {""};
 
-    json_array_foreach(rows, i, row)
-        if (rows_stats(row, metric))
-            return true;
-    return false;
+    if (number_get(probes->share[TIMED_WALL]) > PROBES_NOTABLE_SHARE)
+        return units_share(number_get(probes->share[TIMED_WALL]));
+    if (probes_notable(probes))
+        snprintf(figure.text, sizeof(figure.text), "%.0f%% of cpu",
+                 100 * number_get(probes->share[TIMED_CPU]));
+    return figure;
+}
+
+bool columns_any_probes(const struct rows *rows)
+{
+    return list_any(row, rows, probes_notable(&row->probes));
+}
+
+void columns_probes(struct table *table, const struct rows *rows)
+{
+    if (!columns_any_probes(rows))
+        return;
+    table_column(table, TABLE_NUMBER, NULL, "probes");
+    list_each(row, rows)
+        table_text(table, columns_probe_share(&row->probes).text);
+}
+
+void columns_ratios(struct table *table, const struct report *report)
+{
+    struct strings names = {0};
+
+    list_each(row, &report->windows)
+        list_each(ratio, &row->ratios)
+            list_obtain(report->region, &names, ratio->name);
+    list_each(name, &names) {
+        bool rate = strncmp(name->text, "ipc", 3) != 0;
+        const char *group = name->text[0] == 'c' ? "cache" : "branch";
+
+        table_column(table, TABLE_NUMBER, rate ? group : NULL,
+                     region_format(report->region, "%s%s", rate ? "miss rate" : "IPC",
+                                   strchrnul(name->text, ':')));
+        list_each(row, &report->windows) {
+            double ratio = report_number(&row->ratios, name->text);
+
+            if (rate || isnan(ratio))
+                table_text(table, units_share(ratio).text);
+            else
+                table_cell(table, "%.2f", ratio);
+        }
+    }
+}
+
+static void add_usual(struct stat_columns *columns, const struct report *report,
+                      struct stat_column column)
+{
+    const char *leader = forks_leader(column.metric);
+
+    if (leader && rows_measured(&report->windows, leader))
+        column.metric = leader;
+    LIST_ADD_NEW(report->region, columns, column.metric, column.stat);
+}
+
+struct stat_columns columns_choose(const struct report *report, const struct view *view)
+{
+    static const enum stat_id each[] = {STAT_TOTAL, STAT_MEAN, STAT_P50, STAT_P99, STAT_MAX};
+    static const struct stat_column usual[] = {{"cpu_ns", STAT_TOTAL},    {"cpu_ns", STAT_MEAN},
+                                               {"wall_ns", STAT_MEAN},    {"wall_ns", STAT_P50},
+                                               {"wall_ns", STAT_P99},     {"wall_ns", STAT_MAX},
+                                               {"alloc_bytes", STAT_MEAN}};
+    struct stat_columns columns = {0};
+
+    if (view->metrics || view->narrowed) {
+        list_each(unit, &report->units)
+            for (size_t i = 0; i < sizeof(each) / sizeof(*each); i++)
+                LIST_ADD_NEW(report->region, &columns, unit->name, each[i]);
+    } else {
+        for (size_t i = 0; i < sizeof(usual) / sizeof(*usual); i++)
+            add_usual(&columns, report, usual[i]);
+        /* A total that leaves out windows needs one beside it that has them all. */
+        if (forks_any(&report->windows) && forks_missing(&report->windows, "cpu_with_forks_ns") > 0)
+            LIST_ADD_NEW(report->region, &columns, "cpu_ns", STAT_TOTAL);
+    }
+    list_keep(column, &columns, rows_measured(&report->windows, column->metric));
+    return columns;
 }

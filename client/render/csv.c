@@ -2,12 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "render/format.h"
 #include "render/parts.h"
-#include "support/field.h"
+#include "report/probes.h"
+#include "report/stats.h"
 #include "support/text.h"
-
-static const char *const stat_columns[] = {
-    "count", "total", "min", "max", "mean", "stddev", "p50", "p90", "p99", "p999", "counted_share"};
 
 /* A spreadsheet runs a cell that starts with = + - or @ as a formula, unless ' comes first. */
 static void put_text(FILE *out, const char *text)
@@ -29,83 +28,79 @@ static void put_text(FILE *out, const char *text)
     free(escaped);
 }
 
-static void put_number(FILE *out, const json_t *object, const char *key)
+static void put_number(FILE *out, struct number number)
 {
-    const json_t *value = json_object_get(object, key);
-
     fputc(',', out);
-    if (json_is_integer(value))
-        fprintf(out, "%lld", json_integer_value(value));
-    else if (json_is_real(value))
-        fprintf(out, "%.15g", json_real_value(value));
+    if (number.kind == NUMBER_WHOLE)
+        fputs(units_id(number, "").text, out);
+    else if (number_known(number))
+        fprintf(out, "%.15g", number_get(number));
 }
 
 /* Starts a line. A row that merges several processes has no pid. */
-static void put_pid(FILE *out, const json_t *report, const json_t *row)
+static void put_pid(FILE *out, const struct report *report, struct number of_row)
 {
-    const json_t *owner = field_present(report, "processes") ? row : report;
-
-    if (field_present(owner, "pid"))
-        fprintf(out, "%lld", field_integer(owner, "pid"));
+    fputs(units_id(report->processes.present ? of_row : report->pid, "").text, out);
 }
 
-static void put_thread(FILE *out, const json_t *thread)
+static void put_thread(FILE *out, const struct row_thread *thread)
 {
-    put_text(out, field_text(thread, "kind"));
-    put_number(out, thread, "id");
-    put_text(out, field_text(thread, "label"));
+    put_text(out, thread->kind ?: "");
+    put_number(out, thread->id);
+    put_text(out, thread->label ?: "");
 }
 
-static void put_metric(FILE *out, const json_t *report, const json_t *row, const char *metric,
-                       const char *unit, const json_t *stats)
+static void put_metric(FILE *out, const struct report *report, const struct row *row,
+                       const char *unit, const struct stats *stats)
 {
-    put_pid(out, report, row);
-    put_text(out, field_text(row, "tag"));
-    put_thread(out, json_object_get(row, "thread"));
-    put_number(out, row, "count");
-    put_text(out, metric);
-    put_text(out, unit);
-    for (size_t i = 0; i < sizeof(stat_columns) / sizeof(*stat_columns); i++)
-        put_number(out, stats, stat_columns[i]);
-    put_number(out, json_object_get(row, "self"), metric);
+    put_pid(out, report, row->pid);
+    put_text(out, row->tag);
+    put_thread(out, &row->thread);
+    put_number(out, row->count);
+    put_text(out, stats->metric);
+    put_text(out, unit ?: "");
+    for (enum stat_id stat = 0; stat <= STAT_COUNTED_SHARE; stat++)
+        put_number(out, stats->of[stat]);
+    put_number(out, rows_self(row, stats->metric));
     fputc('\n', out);
 }
 
-void csv_print_windows(FILE *out, const json_t *report)
+static void put_ratio(FILE *out, const struct report *report, const struct row *row,
+                      const char *name, struct number ratio)
 {
-    const json_t *units = json_object_get(report, "units"), *row;
-    const char *name;
-    json_t *value;
-    size_t i;
+    put_metric(out, report, row, "ratio", &(struct stats){name, .of[STAT_MEAN] = ratio});
+}
 
+static void print_windows(FILE *out, const struct report *report, const struct view *view)
+{
+    (void)view;
     fputs("pid,tag,thread_kind,thread_id,thread_label,windows,metric,unit", out);
-    for (i = 0; i < sizeof(stat_columns) / sizeof(*stat_columns); i++)
-        fprintf(out, ",%s", stat_columns[i]);
+    for (enum stat_id stat = 0; stat <= STAT_COUNTED_SHARE; stat++)
+        fprintf(out, ",%s", stats_names[stat]);
     fputs(",self\n", out);
-    json_array_foreach(json_object_get(report, "windows"), i, row) {
-        json_object_foreach(json_object_get(row, "metrics"), name, value)
-            put_metric(out, report, row, name, field_text(units, name), value);
-        json_object_foreach(json_object_get(row, "ratios"), name, value) {
-            json_t *stats = json_pack("{s:O}", "mean", value);
-
-            put_metric(out, report, row, name, "ratio", stats);
-            json_decref(stats);
+    list_each(row, &report->windows) {
+        list_each(stats, &row->metrics)
+            put_metric(out, report, row, report_text(&report->units, stats->metric), stats);
+        list_each(ratio, &row->ratios)
+            put_ratio(out, report, row, ratio->name, ratio->value);
+        if (probes_notable(&row->probes)) {
+            put_ratio(out, report, row, "probe_wall_share", row->probes.share[TIMED_WALL]);
+            put_ratio(out, report, row, "probe_cpu_share", row->probes.share[TIMED_CPU]);
         }
     }
 }
 
-void csv_print_threads(FILE *out, const json_t *report)
+static void print_threads(FILE *out, const struct report *report)
 {
-    const json_t *row;
-    size_t i;
-
     fputs("pid,thread_kind,thread_id,thread_label,slices,cpu_ns,alloc_bytes\n", out);
-    json_array_foreach(json_object_get(report, "threads"), i, row) {
-        put_pid(out, report, row);
-        put_thread(out, row);
-        put_number(out, row, "slices");
-        put_number(out, row, "cpu_ns");
-        put_number(out, row, "alloc_bytes");
+    list_each(usage, &report->threads) {
+        put_pid(out, report, usage->pid);
+        put_thread(out, &usage->thread);
+        put_number(out, usage->slices);
+        put_number(out, usage->cpu_ns);
+        put_number(out, usage->alloc_bytes);
         fputc('\n', out);
     }
 }
+
+const struct report_format format_csv = {print_windows, print_threads, .holds_remarks = false};

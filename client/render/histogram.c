@@ -6,7 +6,6 @@
 #include "render/parts.h"
 #include "report/bins.h"
 #include "support/colour.h"
-#include "support/field.h"
 #include "support/text.h"
 
 #define MAX_LINES 16
@@ -46,7 +45,7 @@ static void join_gaps(struct bins *bins)
 }
 
 /* The finest bins that fit, so that a far outlier does not squeeze the rest into one line. */
-static void choose_bins(struct bins *bins, const json_t *stats)
+static void choose_bins(struct bins *bins, const struct stats *stats)
 {
     size_t wanted = BINS_MAX;
 
@@ -72,7 +71,7 @@ static int put_bar(const struct pen *pen, double share, const char *colour)
 
 static void draw(const struct pen *pen, const struct bins *bins, const char *unit, bool biased)
 {
-    size_t median = bins_find(bins, 50), tail = bins_find(bins, 99);
+    size_t median = bins_find(bins, 500), tail = bins_find(bins, 990);
     int digits = (int)strlen(units_exact(bins->tallest).text);
     const char *star = biased ? "*" : "";
 
@@ -99,12 +98,11 @@ static void draw(const struct pen *pen, const struct bins *bins, const char *uni
     }
 }
 
-static void print_metric(const struct pen *pen, const json_t *report, const json_t *row,
-                         const char *metric)
+static void print_metric(const struct pen *pen, const struct report *report, const struct row *row,
+                         const struct stats *stats)
 {
-    const json_t *stats = rows_stats(row, metric);
-    json_int_t count = field_integer(stats, "count");
-    char *name = columns_row_name(report, row);
+    const char *metric = stats->metric, *name = columns_row_name(report, row);
+    int64_t count = number_or_zero(stats->of[STAT_COUNT]);
     struct bins bins;
 
     choose_bins(&bins, stats);
@@ -113,12 +111,10 @@ static void print_metric(const struct pen *pen, const json_t *report, const json
         text_paragraph(pen->out, "", "%s: %s has no histogram", name, metrics_title(metric));
     } else {
         text_paragraph(pen->out, "", "%s: %s%s, %s window%s", name, metrics_title(metric),
-                       field_present(stats, "counted_share") ? " (scaled)" : "",
+                       number_known(stats->of[STAT_COUNTED_SHARE]) ? " (scaled)" : "",
                        units_exact(count).text, text_plural(count));
-        draw(pen, &bins, field_text(json_object_get(report, "units"), metric),
-             field_true(report, "biased"));
+        draw(pen, &bins, report_text(&report->units, metric), report->biased);
     }
-    free(name);
 }
 
 bool histogram_wanted(const struct view *view, const char *metric)
@@ -126,15 +122,12 @@ bool histogram_wanted(const struct view *view, const char *metric)
     return view->metrics || view->narrowed || strcmp(metric, "wall_ns") == 0;
 }
 
-void histogram_print(FILE *out, const json_t *report, const struct view *view)
+void histogram_print(FILE *out, const struct report *report, const struct view *view)
 {
     const struct pen pen = {out, colour_wanted(out), locale_is_utf8()};
-    const char *metric;
-    json_t *row, *stats;
-    size_t i;
 
-    json_array_foreach(json_object_get(report, "windows"), i, row)
-        json_object_foreach(json_object_get(row, "metrics"), metric, stats)
-            if (histogram_wanted(view, metric))
-                print_metric(&pen, report, row, metric);
+    list_each(row, &report->windows)
+        list_each(stats, &row->metrics)
+            if (histogram_wanted(view, stats->metric))
+                print_metric(&pen, report, row, stats);
 }

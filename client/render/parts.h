@@ -1,90 +1,144 @@
-/* The parts that render.c puts a report together from. They take it with the view applied. */
+/* The parts that the formats are put together from. They take a report with the view applied, and
+ * any text that they return lives in its region. */
 #pragma once
 
 #include "render/table.h"
 #include "render/units.h"
+#include "report/report.h"
 #include "report/view.h"
 
-/* columns.c: what the tables share. `rows` is an array. */
+/* columns.c: what the tables share. */
 
-/* "17 server", "server", "(no label)" or `if_null`. The caller frees. */
-char *columns_thread_name(const json_t *thread, const char *if_null);
+/* "17 server", "server", "(no label)" or `if_absent`. */
+const char *columns_thread_name(const struct report *report, const struct row_thread *thread,
+                                const char *if_absent);
 
-/* "request", "request on 17 server", with the pid if there are several. The caller frees. */
-char *columns_row_name(const json_t *report, const json_t *row);
+/* "request", "request on 17 server", with the pid if there are several. */
+const char *columns_row_name(const struct report *report, const struct row *row);
 
-/* "GHC 9.0.2" or "native", of a report or a Process. */
-struct figure columns_runtime(const json_t *process);
+/* "GHC 9.0.2" or "native". Either may be NULL. */
+struct figure columns_runtime(const char *runtime, const char *version);
 
-/* A field that is a share, or UNITS_MISSING. */
-struct figure columns_share(const json_t *owner, const char *key);
+static inline const char *columns_tag(const char *tag)
+{
+    return *tag ? tag : "(empty)";
+}
+
+/* Whether the report covers several processes, and some of these rows or usages has a pid. */
+#define columns_show_pid(report, list)                                                             \
+    ((report)->processes.count > 1 && list_any(owner, list, number_known(owner->pid)))
+
+/* A key column of pids, if so. */
+#define columns_pid(table, report, list)                                                           \
+    do {                                                                                           \
+        if (!columns_show_pid(report, list))                                                       \
+            break;                                                                                 \
+        table_column(table, TABLE_KEY, NULL, "pid");                                               \
+        list_each(owner, list)                                                                     \
+            table_text(table, units_id(owner->pid, "").text);                                      \
+    } while (0)
 
 /* The pid, command and runtime of each Process or Candidate. */
-void columns_processes(struct table *table, const json_t *processes);
+#define columns_processes(table, list)                                                             \
+    do {                                                                                           \
+        table_column(table, TABLE_KEY, NULL, "pid");                                               \
+        table_column(table, TABLE_KEY, NULL, "command");                                           \
+        table_column(table, TABLE_TEXT, NULL, "runtime");                                          \
+        list_each(each, list) {                                                                    \
+            table_text_back(table, 2, units_id(number_whole(each->pid), "").text);                 \
+            table_text_back(table, 1, each->comm);                                                 \
+            table_text(table, columns_runtime(each->runtime, each->runtime_version).text);         \
+        }                                                                                          \
+    } while (0)
 
-/* A key column of pids, if the report covers several processes and some row has one. */
-void columns_pid(struct table *table, const json_t *report, const json_t *rows);
+/* Prints an empty line, and starts a table with the keys of windows: tag, pid and thread. */
+struct table *columns_start(FILE *out, const struct report *report);
 
-/* The key columns of windows: tag, pid and thread, as far as they have them. */
-void columns_keys(struct table *table, const json_t *report, const json_t *rows);
+/* One statistic, with ~ before it if it is scaled, estimated or roughly corrected. */
+struct figure columns_figure(const struct report *report, const struct row *row, const char *metric,
+                             enum stat_id stat);
 
-/* One statistic, with ~ before it if it is scaled or estimated. */
-struct figure columns_figure(const json_t *report, const json_t *row, const char *metric,
-                             const char *stat);
+/* A statistic's heading. That of a biased percentile ends in *. */
+struct figure columns_stat_title(const struct report *report, enum stat_id stat);
 
-/* A column of those, empty if `rows` is NULL. The title of a biased percentile ends in *. */
-void columns_stat(struct table *table, const json_t *report, const json_t *rows, const char *group,
-                  const char *title, const char *metric, const char *stat);
+/* A column of one statistic, under that heading if `title` is NULL. */
+void columns_stat(struct table *table, const struct report *report, const struct rows *rows,
+                  const char *group, const char *title, const char *metric, enum stat_id stat);
 
 /* A column of self time, if that differs from the total in some row. */
-void columns_self(struct table *table, const json_t *rows, const char *group, const char *metric);
+void columns_self(struct table *table, const struct rows *rows, const char *group,
+                  const char *metric);
 
-bool columns_measured(const json_t *rows, const char *metric);
+/* The probes' share if it is notable, as "97%" or "35% of cpu"; or else "". */
+struct figure columns_probe_share(const struct probe_cost *probes);
+
+/* A column of those, if some row has one. */
+void columns_probes(struct table *table, const struct rows *rows);
+bool columns_any_probes(const struct rows *rows);
+
+/* A column for each ratio that some row has. */
+void columns_ratios(struct table *table, const struct report *report);
+
+struct stat_column {
+    const char *metric;
+    enum stat_id stat;
+};
+struct stat_columns LIST_OF(struct stat_column);
+
+/* The figures of a report's first table. */
+struct stat_columns columns_choose(const struct report *report, const struct view *view);
 
 /* Each of these tables starts with an empty line, and prints nothing if it has nothing to say. */
-void summary_print(FILE *out, const json_t *report, const struct view *view);
-void detail_print(FILE *out, const json_t *report);
-void histogram_print(FILE *out, const json_t *report, const struct view *view);
-void others_print(FILE *out, const json_t *report);
-void threads_print(FILE *out, const json_t *report);
+void summary_print(FILE *out, const struct report *report, const struct view *view);
+void detail_print(FILE *out, const struct report *report);
+void histogram_print(FILE *out, const struct report *report, const struct view *view);
+void others_print(FILE *out, const struct report *report);
+void threads_print(FILE *out, const struct report *report);
 
 /* The sentences with which threads_print ends. */
-void threads_print_remarks(FILE *out, const json_t *report);
+void threads_print_remarks(FILE *out, const struct report *report);
 
-/* summary.c: a column per ratio that some row has. Returns how many. */
-size_t summary_ratio_columns(struct table *table, const json_t *rows);
+/* queue.c: whether a time in the queue is worth telling, beside that wall time. */
+bool queue_matters(double queued_ns, double wall_ns);
+
+/* A table and a sentence, each only if the process is overloaded. `gap` comes first. */
+void queue_print(FILE *out, const struct report *report);
+void queue_print_overload(FILE *out, const char *gap, const struct report *report,
+                          const struct rows *rows);
 
 /* histogram.c: whether the view draws that metric. It is those of --metric, or else wall time. */
 bool histogram_wanted(const struct view *view, const char *metric);
 
-/* The wall time that a row's parts cover. Windows that closed on another thread have no parts. */
-double summary_split_wall_ns(const json_t *row);
-
-/* render.c: what was measured and for how long, and why a report has no rows. */
-void render_heading(FILE *out, const json_t *report);
-void render_no_windows(FILE *out, const json_t *report, const struct view *view);
-
 /* remarks.c: what qualifies the figures. */
 
-/* A table of the first entries by tag, if there are any. `columns` holds the keys of counts and
- * their titles in turn, and ends with NULL. A column of zeroes is left out. */
-void remarks_print_counts(FILE *out, const json_t *entries, const char *title,
-                          const char *const *columns);
-void remarks_print_tags(FILE *out, const json_t *report);
-void remarks_print_anomalies(FILE *out, const json_t *report);
-void remarks_print_windows(FILE *out, const json_t *report);
+/* What was measured and for how long, and why a report has no rows. */
+void remarks_print_heading(FILE *out, const struct report *report);
+void remarks_print_no_windows(FILE *out, const struct report *report, const struct view *view);
 
-/* Moves out of `notes`, and prints as the footnote to *, what perfd says about the bias. */
-void remarks_print_bias(FILE *out, json_t *report);
+/* A list of these ends with a NULL title. */
+struct count_column {
+    enum count_id id;
+    const char *title;
+};
 
-/* A new object that holds, by reason, the list of the metrics that are unavailable for it. */
-json_t *remarks_group_unavailable(const json_t *report);
+extern const struct count_column remarks_point_columns[], remarks_tag_columns[];
+
+/* A table of the first entries, if there are any. A column of zeroes is left out. */
+void remarks_print_counts(FILE *out, const struct counts_list *entries, const char *title,
+                          const struct count_column *columns);
+void remarks_print_tags(FILE *out, const struct report *report);
+void remarks_print_anomalies(FILE *out, const struct report *report);
+void remarks_print_windows(FILE *out, const struct report *report);
+
+/* Under each reason, the list of the metrics that are unavailable for it. */
+struct named_texts remarks_group_unavailable(const struct report *report);
 
 /* Coverage, unavailable metrics and notes, of a report or a Process, each after `lead`. */
-void remarks_print_common(FILE *out, const char *lead, const json_t *report);
+void remarks_print_common(FILE *out, const char *lead, const struct report *report);
+
+/* The footnote to * on biased percentiles, remarks_print_windows and remarks_print_common. */
+void remarks_print_all(FILE *out, const struct report *report);
 
 /* What `print` prints, after an empty line if that is anything. */
-void remarks_print_apart(FILE *out, json_t *report, void (*print)(FILE *out, json_t *report));
-
-void csv_print_windows(FILE *out, const json_t *report);
-void csv_print_threads(FILE *out, const json_t *report);
+void remarks_print_apart(FILE *out, const struct report *report,
+                         void (*print)(FILE *out, const struct report *report));

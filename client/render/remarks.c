@@ -1,82 +1,148 @@
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "lib/memory.h"
 #include "render/parts.h"
-#include "support/field.h"
-#include "support/memory.h"
+#include "report/forks.h"
+#include "report/gaps.h"
+#include "report/probes.h"
 #include "support/text.h"
 
 /* Rows in a table of counts by tag. */
 #define MAX_LISTED_TAGS 20
+/* Processes named under the heading of a merged report. */
+#define MAX_NAMED_PROCESSES 8
 
-void remarks_print_counts(FILE *out, const json_t *entries, const char *title,
-                          const char *const *columns)
+const struct count_column remarks_point_columns[] = {{COUNT_ALL, "count"}, {0}};
+const struct count_column remarks_tag_columns[] = {{COUNT_OPEN, "still open"},
+                                                   {COUNT_UNMATCHED_END, "unmatched end"},
+                                                   {COUNT_UNCLOSED, "unclosed"},
+                                                   {COUNT_CUT, "cut"},
+                                                   {COUNT_BROKEN, "broken"},
+                                                   {COUNT_EVICTED, "evicted"},
+                                                   {COUNT_CROSSED, "closed on another thread"},
+                                                   {0}};
+
+static void print_processes(FILE *out, const struct report *report)
 {
-    size_t size = json_array_size(entries), shown = size < MAX_LISTED_TAGS ? size : MAX_LISTED_TAGS;
+    struct report *const *processes = report->processes.items;
+    size_t count = report->processes.count;
+    const char *list = "";
+
+    if (count == 0 || (count == 1 && number_get(processes[0]->pid) == number_get(report->pid)))
+        return;
+    for (size_t i = 0; i < count && i < MAX_NAMED_PROCESSES; i++)
+        list = region_format(report->region, "%s%s%s (%s)", list, i ? ", " : "",
+                             processes[i]->comm ?: "", units_id(processes[i]->pid, "").text);
+    text_paragraph(out, "", "Figures of %zu process%s: %s%s", count, count == 1 ? "" : "es", list,
+                   count > MAX_NAMED_PROCESSES ? ", ..." : "");
+}
+
+void remarks_print_heading(FILE *out, const struct report *report)
+{
+    double duration_ns = number_get(report->span.duration_ns);
+    bool past = report->history.present;
+
+    text_paragraph(out, "", "%s (%s%s%s%s), measured for %s%s", report->comm ?: "a process",
+                   past ? "history" : "pid ", past ? "" : units_id(report->pid, "unknown").text,
+                   report->runtime ? ", " : "",
+                   columns_runtime(report->runtime, report->runtime_version).text,
+                   isnan(duration_ns) ? "an unknown time" : units_time(duration_ns).text,
+                   report->ended ? " until it ended" : "");
+    print_processes(out, report);
+}
+
+void remarks_print_no_windows(FILE *out, const struct report *report, const struct view *view)
+{
+    if (gaps_missed_windows(report) && view->tag)
+        text_paragraph(
+            out, "",
+            "No window whose tag matches '%s' was measured, but perfd missed some windows.",
+            view->tag);
+    else if (gaps_missed_windows(report))
+        fputs("No window was measured, but perfd missed some that may have closed.\n", out);
+    else if (report_is_silent(report))
+        fputs(report->ended || report->history.present
+                  ? "No marker was seen.\n"
+                  : "No marker seen yet: the probes are live, but no marked code has run.\n",
+              out);
+    else if (view->tag)
+        text_paragraph(out, "", "No closed window has a tag that matches '%s'.", view->tag);
+    else
+        fprintf(out, "%s marker%s seen, but no window closed.\n",
+                units_number(report->markers).text, text_plural(number_or_zero(report->markers)));
+}
+
+void remarks_print_counts(FILE *out, const struct counts_list *entries, const char *title,
+                          const struct count_column *columns)
+{
+    struct counts_list shown = {.items = entries->items,
+                                .count = MIN(entries->count, MAX_LISTED_TAGS)};
     struct table *table;
 
-    if (size == 0)
+    if (shown.count == 0)
         return;
     table = table_new();
     table_column(table, TABLE_KEY, NULL, title);
-    for (size_t i = 0; i < shown; i++)
-        table_text(table, field_text(json_array_get(entries, i), "tag"));
-    for (; *columns; columns += 2) {
-        bool any = false;
-
-        for (size_t i = 0; i < shown; i++)
-            any |= field_integer(json_array_get(entries, i), columns[0]) != 0;
-        if (!any)
+    list_each(entry, &shown)
+        table_text(table, entry->tag);
+    for (; columns->title; columns++) {
+        if (!list_any(entry, &shown, number_or_zero(entry->of[columns->id])))
             continue;
-        table_column(table, TABLE_NUMBER, NULL, columns[1]);
-        for (size_t i = 0; i < shown; i++)
-            table_text(table,
-                       units_exact(field_integer(json_array_get(entries, i), columns[0])).text);
+        table_column(table, TABLE_NUMBER, NULL, columns->title);
+        list_each(entry, &shown)
+            table_text(table, units_exact(number_or_zero(entry->of[columns->id])).text);
     }
     fputc('\n', out);
     table_finish(table, out);
-    if (shown < size)
+    if (shown.count < entries->count)
         fprintf(out, "and %s more; --json lists all\n",
-                units_exact((long long)(size - shown)).text);
+                units_exact((long long)(entries->count - shown.count)).text);
 }
 
-void remarks_print_tags(FILE *out, const json_t *report)
+void remarks_print_tags(FILE *out, const struct report *report)
 {
-    remarks_print_counts(out, json_object_get(report, "points"), "point",
-                         (const char *const[]){"count", "count", NULL});
-    remarks_print_counts(out, json_object_get(report, "tags"), "tag",
-                         (const char *const[]){"open", "still open", "unmatched_end",
-                                               "unmatched end", "unclosed", "unclosed", "cut",
-                                               "cut", "crossed", "closed on another thread", NULL});
+    remarks_print_counts(out, &report->points, "point", remarks_point_columns);
+    remarks_print_counts(out, &report->tags, "tag", remarks_tag_columns);
 }
 
-static void print_outside(FILE *out, const json_t *process)
+/* "" if it is not known. */
+static const char *share_outside(struct region *region, struct number whole, struct number inside,
+                                 const char *unit, const char *what)
 {
-    static const char *const shares[][3] = {{"cpu_ns", "cpu_in_windows_ns", "CPU time"},
-                                            {"alloc_bytes", "alloc_in_windows_bytes", "allocated"}};
-    char parts[2][96] = {"", ""};
-
-    for (int i = 0; i < 2; i++) {
-        double whole = field_number(process, shares[i][0]);
-
-        if (whole > 0 && field_present(process, shares[i][1]))
-            snprintf(parts[i], sizeof(parts[i]), "%s of %s %s",
-                     units_share(fmax(0, 1 - field_number(process, shares[i][1]) / whole)).text,
-                     (i ? units_bytes(whole) : units_time(whole)).text, shares[i][2]);
-    }
-    if (*parts[0] || *parts[1])
-        text_paragraph(out, "", "Outside every window: %s%s%s.", parts[0],
-                       *parts[0] && *parts[1] ? ", " : "", parts[1]);
+    if (!(number_get(whole) > 0) || !number_known(inside))
+        return "";
+    return region_format(region, "%s of %s %s",
+                         units_share(fmax(0, 1 - number_get(inside) / number_get(whole))).text,
+                         units_amount(number_get(whole), unit).text, what);
 }
 
-void remarks_print_anomalies(FILE *out, const json_t *report)
+static void print_outside(FILE *out, const struct report *report)
 {
-    const json_t *anomalies = json_object_get(report, "anomalies");
-    json_int_t lost = field_integer(anomalies, "lost");
-    json_int_t unmatched = field_integer(anomalies, "unmatched_end");
-    json_int_t unclosed = field_integer(anomalies, "unclosed");
-    json_int_t cut = field_integer(anomalies, "cut");
+    const struct process_usage *process = &report->process;
+    const char *cpu = share_outside(report->region, process->cpu_ns, process->cpu_in_windows_ns,
+                                    "ns", "CPU time");
+    const char *alloc = share_outside(report->region, process->alloc_bytes,
+                                      process->alloc_in_windows_bytes, "bytes", "allocated");
+    bool missed = gaps_missed_windows(report);
+
+    if (*cpu || *alloc)
+        text_paragraph(out, "", "Outside every window: %s%s%s%s%s.", missed ? "at most " : "", cpu,
+                       *cpu && *alloc ? ", " : "", alloc,
+                       missed ? "; that includes the windows that perfd missed" : "");
+    else if (missed && number_known(process->cpu_ns))
+        fputs("Outside every window: not known, as too many markers were lost.\n", out);
+}
+
+void remarks_print_anomalies(FILE *out, const struct report *report)
+{
+    const struct number *counts = report->anomalies.of;
+    int64_t lost = number_or_zero(counts[COUNT_LOST]), cut = number_or_zero(counts[COUNT_CUT]);
+    int64_t unmatched = number_or_zero(counts[COUNT_UNMATCHED_END]);
+    int64_t unclosed = number_or_zero(counts[COUNT_UNCLOSED]);
+    int64_t broken = number_or_zero(counts[COUNT_BROKEN]);
+    int64_t evicted = number_or_zero(counts[COUNT_EVICTED]);
 
     if (lost)
         text_paragraph(out, "", "%s marker%s lost; the windows that they touch are left out.",
@@ -84,8 +150,9 @@ void remarks_print_anomalies(FILE *out, const json_t *report)
     if (unmatched)
         text_paragraph(out, "",
                        "%s unmatched end%s: no start was seen, as when a window opened before the "
-                       "measurement.",
-                       units_exact(unmatched).text, text_plural(unmatched));
+                       "measurement%s.",
+                       units_exact(unmatched).text, text_plural(unmatched),
+                       gaps_cover_all(report) ? "" : " or in one of its gaps");
     if (unclosed)
         text_paragraph(out, "",
                        "%s unclosed window%s: no end was seen, as when an exception skips it.",
@@ -93,165 +160,198 @@ void remarks_print_anomalies(FILE *out, const json_t *report)
     if (cut)
         text_paragraph(out, "", "%s window%s cut by a pause of the probes.", units_exact(cut).text,
                        cut == 1 ? " was" : "s were");
+    if (broken)
+        text_paragraph(
+            out, "", "%s window%s broken: perfd missed a marker or another record in %s.",
+            units_exact(broken).text, broken == 1 ? " was" : "s were", broken == 1 ? "it" : "each");
+    if (evicted)
+        text_paragraph(
+            out, "",
+            "%s window%s evicted unmeasured: more were open at once than perfd's limit of "
+            "4,096 in a thread or 65,536 in a process.",
+            units_exact(evicted).text, evicted == 1 ? " was" : "s were");
 }
 
-struct inexact {
-    const char *metric;
-    double lowest, highest; /* of counted_share; highest is negative if there is none */
-    json_int_t missing;
-    bool estimated;
-};
-
-/* One for each of the report's `units`, which the caller frees. It takes a row at a time, since
- * the rows of a large report do not stay in the cache. */
-static struct inexact *find_inexact(const json_t *report)
+/* Says whether a metric was scaled, or missing from some windows. Returns if it is estimated. */
+static bool print_inexact(FILE *out, const struct rows *rows, const char *metric)
 {
-    json_t *units = json_object_get(report, "units"), *value;
-    struct inexact *found = memory_zeroed(json_object_size(units), sizeof(*found)), *end = found;
-    const char *metric;
-    size_t i;
-
-    json_object_foreach(units, metric, value)
-        *end++ = (struct inexact){.metric = metric, .lowest = 2, .highest = -1};
-    json_array_foreach(json_object_get(report, "windows"), i, value) {
-        const json_t *metrics = json_object_get(value, "metrics");
-        json_int_t count = field_integer(value, "count");
-
-        for (struct inexact *each = found; each < end; each++) {
-            const json_t *stats = json_object_get(metrics, each->metric);
-
-            each->estimated |= field_true(stats, "estimated");
-            if (stats)
-                each->missing += count - field_integer(stats, "count");
-            if (field_present(stats, "counted_share")) {
-                each->lowest = fmin(each->lowest, field_number(stats, "counted_share"));
-                each->highest = fmax(each->highest, field_number(stats, "counted_share"));
-            }
-        }
-    }
-    return found;
-}
-
-/* Says of each metric whether it was scaled or estimated, or missing from some windows. */
-static void print_inexact(FILE *out, const json_t *report)
-{
-    struct inexact *found = find_inexact(report);
+    double lowest = NAN, highest = NAN; /* of counted_share */
     bool estimated = false;
+    int64_t missing = 0;
 
-    for (size_t i = 0; i < json_object_size(json_object_get(report, "units")); i++) {
-        const char *metric = found[i].metric;
-        double lowest = found[i].lowest, highest = found[i].highest;
-        json_int_t missing = found[i].missing;
+    list_each(row, rows) {
+        const struct stats *stats = row_stats(row, metric);
 
-        estimated |= found[i].estimated;
-        if (highest >= 0)
-            text_paragraph(out, "~ ",
-                           "%s is scaled: it shared a counter, and counted for %s%s%s of "
-                           "the CPU time.",
-                           metric, units_share(lowest).text, highest > lowest ? " to " : "",
-                           highest > lowest ? units_share(highest).text : "");
-        if (missing > 0 && (!metrics_find_builtin(metric) || metrics_match("cpu", metric)))
-            text_paragraph(out, "",
-                           "%s was not measured in %s window%s; its figures cover the rest.",
-                           metrics_title(metric), units_exact(missing).text, text_plural(missing));
+        if (!stats)
+            continue;
+        estimated |= stats->estimated;
+        missing += number_or_zero(row->count) - number_or_zero(stats->of[STAT_COUNT]);
+        lowest = fmin(lowest, stats_get(stats, STAT_COUNTED_SHARE));
+        highest = fmax(highest, stats_get(stats, STAT_COUNTED_SHARE));
     }
-    free(found);
-    if (estimated)
-        text_paragraph(out, "~ ", "User and system time are estimated from the kernel's ticks.");
+    if (highest >= 0)
+        text_paragraph(out, "~ ",
+                       "%s is scaled: it shared a counter, and counted for %s%s%s of the CPU time.",
+                       metric, units_share(lowest).text, highest > lowest ? " to " : "",
+                       highest > lowest ? units_share(highest).text : "");
+    if (metrics_find_builtin(metric) && !metrics_match("cpu", metric))
+        missing = forks_missing(rows, metric);
+    if (missing > 0)
+        text_paragraph(out, "", "%s was not measured in %s window%s; its figures cover the rest.",
+                       metrics_title(metric), units_exact(missing).text, text_plural(missing));
+    return estimated;
 }
 
-void remarks_print_windows(FILE *out, const json_t *report)
+/* A window that outlived the one that it was part of has no record of its waits. */
+static void print_unsplit(FILE *out, const struct rows *rows)
 {
-    json_int_t omitted = field_integer(report, "omitted_rows");
+    double unsplit = 0;
+
+    list_each(row, rows)
+        unsplit +=
+            fmax(row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
+    if (unsplit > 0)
+        text_paragraph(out, "",
+                       "The waits of %s window%s were not measured, so the parts of the wall time "
+                       "add up to less than the whole.",
+                       units_count(unsplit).text, text_plural(llround(unsplit)));
+}
+
+/* Whether it may do so for a notable part of its time. */
+static bool waits_for_os_threads(const struct row *row)
+{
+    const struct stats *blocked =
+        row_stats(row, "blocked_foreign_ns") ?: row_stats(row, "blocked_ns");
+
+    return stats_get(blocked, STAT_TOTAL) > PROBES_NOTABLE_SHARE * rows_split_wall_ns(row);
+}
+
+static void print_probes(FILE *out, const struct report *report)
+{
+    const struct rows *rows = &report->windows;
+    bool corrected = report->corrected.value;
+    char marker[64] = "";
+
+    if (number_known(report->marker_cost_ns))
+        snprintf(marker, sizeof(marker), "A marker costs %s. ",
+                 units_time(number_get(report->marker_cost_ns)).text);
+    if (corrected)
+        text_paragraph(out, "",
+                       "%sWall and CPU times are corrected for the cost of the probes; the other "
+                       "figures, and where the time went, are as measured.",
+                       marker);
+    else if (*marker || list_any(row, rows, row->probes.present))
+        text_paragraph(out, "",
+                       "%sThe times include the cost of the probes; --corrected subtracts it.",
+                       marker);
+    if (corrected && rows_measured(rows, "cpu_with_forks_ns"))
+        text_paragraph(out, "", "cpu_with_forks is not corrected.");
+    if (corrected && list_any(row, rows, waits_for_os_threads(row)))
+        text_paragraph(out, "",
+                       "A wait for another OS thread still includes that thread's probes.");
+    if (columns_any_probes(rows))
+        text_paragraph(
+            out, "",
+            "Where the probes were over %.0f%% of a row's measured time, their share is beside it.",
+            100 * PROBES_NOTABLE_SHARE);
+    if (list_any(row, rows, row->probes.rough.value))
+        text_paragraph(
+            out, "~ ",
+            "The correction cannot be trusted where the probes were over %.0f%% of the time: "
+            "it can be off by a quarter of what it subtracts.",
+            100 * PROBES_CORRECTABLE_SHARE);
+}
+
+void remarks_print_windows(FILE *out, const struct report *report)
+{
+    int64_t omitted = number_or_zero(report->omitted_rows);
+    bool estimated = false;
 
     if (omitted)
         fprintf(out, "%s more row%s left out by -n.\n", units_exact(omitted).text,
                 omitted == 1 ? " is" : "s are");
-    if (json_array_size(json_object_get(report, "windows")) > 0) {
-        print_outside(out, json_object_get(report, "process"));
-        if (field_present(report, "marker_cost_ns"))
-            text_paragraph(out, "", "A marker costs %s%s",
-                           units_time(field_number(report, "marker_cost_ns")).text,
-                           field_true(report, "corrected")
-                               ? "; wall and CPU times are corrected for that."
-                               : ", which the times include; --corrected subtracts it.");
+    if (report->windows.count) {
+        queue_print_overload(out, "", report, &report->windows);
+        print_outside(out, report);
+        print_probes(out, report);
     }
-    print_inexact(out, report);
+    list_each(unit, &report->units)
+        estimated |= print_inexact(out, &report->windows, unit->name);
+    print_unsplit(out, &report->windows);
+    if (estimated)
+        text_paragraph(out, "~ ", "User and system time are estimated from the kernel's ticks.");
     remarks_print_anomalies(out, report);
 }
 
-void remarks_print_bias(FILE *out, json_t *report)
+struct named_texts remarks_group_unavailable(const struct report *report)
 {
-    json_t *notes = json_object_get(report, "notes");
-    bool explained = false;
+    struct LIST_OF(struct {
+        const char *reason;
+        struct named_texts metrics;
+    }) groups = {0};
+    struct named_texts titles = {0};
 
-    if (!field_true(report, "biased") || json_array_size(json_object_get(report, "windows")) == 0)
-        return;
-    for (size_t i = 0; i < json_array_size(notes);) {
-        const char *note = json_string_value(json_array_get(notes, i));
-
-        if (!note || !strstr(note, "biased")) {
-            i++;
-            continue;
-        }
-        text_paragraph(out, "* ", "Note: %s", note);
-        json_array_remove(notes, i);
-        explained = true;
-    }
-    if (!explained)
-        text_paragraph(out, "* ", "The percentiles are biased low, as the probes were paused.");
+    list_each(entry, &report->unavailable)
+        list_add(report->region, &list_obtain(report->region, &groups, entry->text)->metrics,
+                 entry);
+    list_each(group, &groups)
+        LIST_ADD_NEW(report->region, &titles, group->reason,
+                     metrics_titles(report->region, &group->metrics));
+    return titles;
 }
 
-json_t *remarks_group_unavailable(const json_t *report)
+void remarks_print_common(FILE *out, const char *lead, const struct report *report)
 {
-    json_t *unavailable = json_object_get(report, "unavailable"), *reasons = json_object(), *value;
-    const char *key;
-
-    json_object_foreach(unavailable, key, value) {
-        const char *reason = field_text(unavailable, key), *names = field_text(reasons, reason);
-
-        json_object_set_new(reasons, reason,
-                            json_sprintf("%s%s%s", names, *names ? ", " : "", metrics_title(key)));
-    }
-    return reasons;
-}
-
-void remarks_print_common(FILE *out, const char *lead, const json_t *report)
-{
-    json_t *reasons = remarks_group_unavailable(report), *value;
-    char indented[TEXT_COLUMNS];
-    const char *key;
-    size_t i;
+    struct named_texts reasons = remarks_group_unavailable(report);
 
     /* perfd's note says what the pauses mean. */
-    if (field_true(report, "biased"))
+    if (report->biased)
         text_paragraph(out, lead, "Coverage is %s, and the estimated overhead %s.",
-                       columns_share(report, "coverage").text,
-                       columns_share(report, "overhead").text);
-    else if (field_present(report, "coverage") && field_number(report, "coverage") < 1)
-        text_paragraph(out, lead,
-                       "Coverage is %s: the probes were not live for the rest of the time, and "
-                       "the figures leave it out.",
-                       units_share(field_number(report, "coverage")).text);
-    snprintf(indented, sizeof(indented), "%s  ", lead);
-    json_object_foreach(reasons, key, value) {
-        const char *names = json_string_value(value);
+                       units_share(number_get(report->coverage)).text,
+                       units_overhead(number_get(report->overhead)).text);
+    else if (!gaps_cover_all(report))
+        text_paragraph(out, lead, "Coverage is %s: %s, and the figures leave %s out.",
+                       units_share(number_get(report->coverage)).text,
+                       gaps_lost_markers(report) ? "perfd missed the other markers"
+                       : report->history.present
+                           ? "the rest of the time was not recorded"
+                           : "the probes were not live for the rest of the time",
+                       gaps_lost_markers(report) ? "them" : "it");
+    list_each(reason, &reasons) {
+        const char *names = reason->text, *key = reason->name;
 
         if (strlen(lead) + sizeof("Unavailable:  ().") + strlen(names) + strlen(key) <=
             TEXT_COLUMNS) {
             text_paragraph(out, lead, "Unavailable: %s (%s).", names, key);
         } else {
             text_paragraph(out, lead, "Unavailable: %s", names);
-            text_paragraph(out, indented, "%s", key);
+            text_paragraph(out, region_format(report->region, "%s  ", lead), "%s", key);
         }
     }
-    json_decref(reasons);
-    json_array_foreach(json_object_get(report, "notes"), i, value)
-        if (json_is_string(value))
-            text_paragraph(out, lead, "Note: %s", json_string_value(value));
+    list_each(note, &report->notes)
+        text_paragraph(out, lead, "Note: %s", note->text);
 }
 
-void remarks_print_apart(FILE *out, json_t *report, void (*print)(FILE *out, json_t *report))
+void remarks_print_all(FILE *out, const struct report *report)
+{
+    bool starred = report->biased && report->windows.count;
+    struct report rest = *report;
+
+    rest.notes = (struct strings){0};
+    list_each(note, &report->notes)
+        if (starred && strstr(note->text, "biased"))
+            text_paragraph(out, "* ", "Note: %s", note->text);
+        else
+            list_add(report->region, &rest.notes, note);
+    if (starred && rest.notes.count == report->notes.count)
+        text_paragraph(out, "* ",
+                       "The percentiles are biased, as the probes were live only in bursts.");
+    remarks_print_windows(out, report);
+    remarks_print_common(out, "", &rest);
+}
+
+void remarks_print_apart(FILE *out, const struct report *report,
+                         void (*print)(FILE *out, const struct report *report))
 {
     char *text = NULL;
     size_t size = 0;

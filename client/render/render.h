@@ -1,20 +1,17 @@
-/* Reports as tables, JSON or CSV. */
+/* Reports as tables, or in another format. */
 #pragma once
 
-#include <stdio.h>
+#include "render/format.h"
+#include "render/json.h"
 
-#include "report/view.h"
-
+#define RENDER_ID(id, format) RENDER_##id,
 enum render_format {
     RENDER_TABLE,
-    RENDER_JSON,
-    RENDER_CSV
+    RENDER_FORMATS(RENDER_ID)
 };
 
-/* These apply the view to a report by thread, in place, and print it. CSV has no room for what
- * qualifies the figures, so that goes to stderr. */
-void render_windows(FILE *out, json_t *report, const struct view *view, enum render_format format);
-void render_threads(FILE *out, json_t *report, const struct view *view, enum render_format format);
-
-/* One line of ASCII. */
-void render_json(FILE *out, const json_t *value);
+/* These apply the view to a report by thread, in place, and print it. */
+void render_windows(FILE *out, struct report *report, const struct view *view,
+                    enum render_format format);
+void render_threads(FILE *out, struct report *report, const struct view *view,
+                    enum render_format format);

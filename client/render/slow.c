@@ -1,250 +1,278 @@
 /* The slowest windows: for each tag, a line on each window, and a table with a column for each. */
 #include "render/slow.h"
 
-#include <stdlib.h>
-#include <string.h>
-
+#include "lib/memory.h"
 #include "render/parts.h"
+#include "render/waits.h"
+#include "report/gaps.h"
+#include "report/probes.h"
 #include "report/slow.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/moment.h"
 #include "support/text.h"
 
-static const struct part {
-    const char *metric;
-    const char *title;
-    const char *words;
-} parts[] = {
-    {"cpu_ns", "  cpu", "On a CPU"},
-    {"runqueue_ns", "  runqueue", "Waiting for a CPU"},
-    {"gc_ns", "  gc", "GC pause"},
-    {"blocked_ns", "  blocked", "Blocked"},
-    {"blocked_mvar_ns", "    mvar", "Blocked on an MVar"},
-    {"blocked_stm_ns", "    stm", "Blocked in STM"},
-    {"blocked_io_ns", "    io", "Blocked on I/O"},
-    {"blocked_delay_ns", "    delay", "Blocked in threadDelay"},
-    {"blocked_foreign_ns", "    foreign", "Blocked in a foreign call"},
-    {"blocked_other_ns", "    other", "Blocked"},
-    {NULL, NULL, NULL},
-};
-
-static const struct part *find_part(const char *metric)
+static const char *explain(const struct report *report, const struct slow_one *window,
+                           const struct named_numbers *median)
 {
-    const struct part *part = parts;
+    struct region *region = report->region;
+    struct figure wall = units_time(report_number(&window->metrics, "wall_ns"));
 
-    while (part->metric && strcmp(part->metric, metric) != 0)
-        part++;
-    return part->metric ? part : NULL;
+    if (window->cause)
+        return region_format(
+            region, "%s: %s of %s (median %s)%s", metric_table[metric_named(window->cause)].cause,
+            units_time(report_number(&window->metrics, window->cause)).text, wall.text,
+            units_time(report_number(median, window->cause)).text, waits_explain(report, window));
+    if (!list_find(&window->metrics, "cpu_ns"))
+        return region_format(region, "Closed on another thread, so its %s cannot be split",
+                             wall.text);
+    return region_format(region, "No part stands out: %s (median %s)", wall.text,
+                         units_time(report_number(median, "wall_ns")).text);
 }
 
-static json_t *explain(const json_t *window, const json_t *median)
+static bool was_queued(const struct named_numbers *metrics)
 {
-    const json_t *metrics = json_object_get(window, "metrics");
-    const struct part *part = find_part(field_text(window, "cause"));
-    struct figure wall = units_time(field_number(metrics, "wall_ns"));
-
-    if (part)
-        return json_sprintf("%s: %s of %s (median %s)", part->words,
-                            units_time(field_number(metrics, part->metric)).text, wall.text,
-                            units_time(field_number(median, part->metric)).text);
-    if (!field_present(metrics, "cpu_ns"))
-        return json_sprintf("Closed on another thread, so its %s cannot be split", wall.text);
-    return json_sprintf("No part stands out: %s (median %s)", wall.text,
-                        units_time(field_number(median, "wall_ns")).text);
+    return queue_matters(report_number(metrics, "queued_ns"), report_number(metrics, "wall_ns"));
 }
 
-static void print_window(FILE *out, const json_t *report, const json_t *window, size_t number)
+static const char *children_text(struct region *region, const struct slow_children *children)
 {
-    const json_t *children = json_object_get(window, "children"), *child;
-    char *thread = columns_thread_name(json_object_get(window, "thread"), "");
-    char *list = memory_format("%s", "");
-    char lead[24], pid[32] = "";
-    size_t i;
+    const char *list = "";
 
-    snprintf(lead, sizeof(lead), "  #%-3zu", number);
-    if (json_array_size(json_object_get(report, "processes")) > 1 ||
-        field_present(report, "history"))
-        snprintf(pid, sizeof(pid), "pid %lld, ", field_integer(window, "pid"));
-    text_paragraph(out, lead, "%s", field_text(window, "difference"));
+    list_each(child, children)
+        list = region_format(
+            region, "%s%s%s %s%s", list, *list ? ", " : "", child->tag,
+            units_time(number_get(child->wall_ns)).text,
+            number_get(child->count) > 1
+                ? region_format(region, " (%s times)", units_number(child->count).text)
+                : "");
+    return list;
+}
+
+static const char *alloc_text(struct region *region, double bytes)
+{
+    return isnan(bytes) ? "" : region_format(region, ", alloc %s", units_bytes(bytes).text);
+}
+
+static void print_fork(FILE *out, const struct report *report, const struct slow_fork *fork)
+{
+    struct region *region = report->region;
+
+    text_paragraph(
+        out, "      fork ", "%s: %s from +%s%s, cpu %s%s%s%s%s%s",
+        columns_thread_name(report, &fork->thread, ""), units_time(number_get(fork->wall_ns)).text,
+        units_time(number_get(fork->after_ns)).text,
+        fork->unfinished.value ? " (unfinished)"
+        : fork->last.value     ? " (last)"
+                               : "",
+        units_time(number_get(fork->cpu_ns)).text,
+        alloc_text(region, number_get(fork->alloc_bytes)), fork->children.count ? "; inside: " : "",
+        children_text(region, &fork->children), fork->waits.count ? "; " : "",
+        fork->waits.count ? waits_text(report, fork->waits.items[0]) : "");
+}
+
+static void print_window(FILE *out, const struct report *report, const struct slow_one *window,
+                         size_t number)
+{
+    struct region *region = report->region;
+    const char *pid = "";
+
+    if (report->processes.count > 1 || report->history.present)
+        pid = region_format(region, "pid %s, ", units_id(window->pid, "").text);
+    text_paragraph(out, region_format(region, "  #%-3zu", number), "%s", window->difference);
     text_paragraph(out, "      ", "at %s, %sthread %s",
-                   moment_exact(field_integer(window, "start_unix_ns")).text, pid, thread);
-    json_array_foreach(children, i, child) {
-        json_int_t count = field_integer(child, "count");
-        char times[64] = "", *longer;
+                   moment_exact(number_or_zero(window->start_unix_ns)).text, pid,
+                   columns_thread_name(report, &window->thread, ""));
+    if (was_queued(&window->metrics))
+        text_paragraph(out, "      ", "queued for %s before it opened",
+                       units_time(report_number(&window->metrics, "queued_ns")).text);
+    if (report_number(&window->metrics, "forks") > 0)
+        text_paragraph(
+            out, "      ", "with %s fork%s: cpu %s%s",
+            units_count(report_number(&window->metrics, "forks")).text,
+            text_plural((long long)report_number(&window->metrics, "forks")),
+            units_time(report_number(&window->metrics, "cpu_with_forks_ns")).text,
+            alloc_text(region, report_number(&window->metrics, "alloc_with_forks_bytes")));
+    if (window->children.count)
+        text_paragraph(out, "      ", "inside: %s, itself %s",
+                       children_text(region, &window->children),
+                       units_time(number_get(window->self_wall_ns)).text);
+    waits_print(out, report, window);
+    list_each(fork, &window->forks)
+        print_fork(out, report, fork);
+}
 
-        if (count > 1)
-            snprintf(times, sizeof(times), " (%s times)", units_exact(count).text);
-        longer = memory_format("%s%s %s%s, ", list, field_text(child, "tag"),
-                               units_time(field_number(child, "wall_ns")).text, times);
-        free(list);
-        list = longer;
+static bool any_has(const struct slow_entry *entry, const char *metric)
+{
+    return list_any(window, &entry->windows, list_find(&window->metrics, metric));
+}
+
+/* A line for a part of the wall time, and one for each of its own parts that is not always 0. */
+static void add_part(struct region *region, struct named_texts *lines,
+                     const struct slow_entry *entry, const struct metric_info *part)
+{
+    if (any_has(entry, part->name))
+        LIST_ADD_NEW(region, lines, part->name, region_format(region, "  %s", part->title));
+    metrics_each_part(inner, part - metric_table)
+        if (list_any(window, &entry->windows, report_number(&window->metrics, inner->name) > 0) ||
+            (any_has(entry, inner->name) && report_number(&entry->median, inner->name) > 0))
+            LIST_ADD_NEW(region, lines, inner->name,
+                         region_format(region, "    %s", inner->reason ?: inner->part_title));
+}
+
+/* The title of each line of the table, by metric. */
+static struct named_texts choose_lines(const struct report *report, const struct slow_entry *entry)
+{
+    static const char *const with_forks[] = {"cpu_with_forks_ns", "alloc_with_forks_bytes",
+                                             "forks"};
+    bool forked = report_number(&entry->median, "forks") > 0 ||
+                  list_any(window, &entry->windows, report_number(&window->metrics, "forks") > 0);
+    struct named_texts lines = {0};
+
+    LIST_ADD_NEW(report->region, &lines, "wall_ns", "wall");
+    for (int divided = 0; divided < 2; divided++)
+        metrics_each_part(part, METRIC_WALL)
+            if (divided == (metrics_next_part(part - metric_table, NULL) != NULL))
+                add_part(report->region, &lines, entry, part);
+    for (size_t i = 0; forked && i < ARRAY_LENGTH(with_forks); i++)
+        if (any_has(entry, with_forks[i]))
+            LIST_ADD_NEW(report->region, &lines, with_forks[i], metrics_title(with_forks[i]));
+    list_each(unit, &report->units) {
+        const struct metric_info *known = metrics_find_builtin(unit->name);
+
+        if (known == &metric_table[METRIC_QUEUED] && !was_queued(&entry->median) &&
+            !list_any(window, &entry->windows, was_queued(&window->metrics)))
+            continue;
+        if (!list_find(&lines, unit->name) &&
+            !(known && (known->cause || (known->needs & NEEDS_FORKS))) &&
+            any_has(entry, unit->name))
+            LIST_ADD_NEW(report->region, &lines, unit->name, metrics_title(unit->name));
     }
-    if (*list)
-        text_paragraph(out, "      ", "inside: %sitself %s", list,
-                       units_time(field_number(window, "self_wall_ns")).text);
-    free(list);
-    free(thread);
+    return lines;
 }
 
-static bool is_scaled(const json_t *window, const char *metric)
+static void print_table(FILE *out, const struct report *report, const struct slow_entry *entry)
 {
-    const json_t *name;
-    size_t i;
-
-    json_array_foreach(json_object_get(window, "scaled"), i, name)
-        if (json_is_string(name) && strcmp(json_string_value(name), metric) == 0)
-            return true;
-    return false;
-}
-
-/* Adds a row to `titles`, unless no window has the metric, or it is a kind of wait that none had.
- */
-static void choose_row(json_t *titles, const json_t *entry, const char *metric, const char *title)
-{
-    bool always = strncmp(metric, "blocked_", 8) != 0 || strcmp(metric, "blocked_ns") == 0;
-    const json_t *window;
-    size_t i;
-
-    json_array_foreach(json_object_get(entry, "windows"), i, window) {
-        const json_t *metrics = json_object_get(window, "metrics");
-
-        if (field_present(metrics, metric) &&
-            (always || field_number(metrics, metric) > 0 ||
-             field_number(json_object_get(entry, "median"), metric) > 0))
-            json_object_set_new(titles, metric, json_string(title));
-    }
-}
-
-/* Returns whether some figure is scaled. */
-static bool print_table(FILE *out, const json_t *report, const json_t *entry)
-{
-    json_t *units = json_object_get(report, "units"), *titles = json_object(), *value;
+    struct named_texts lines = choose_lines(report, entry);
     struct table *table = table_new();
-    const json_t *window;
-    const char *metric;
-    bool scaled = false;
-    size_t i;
+    size_t number = 0;
+    bool any_scaled = false;
 
-    choose_row(titles, entry, "wall_ns", "wall");
-    for (const struct part *part = parts; part->metric; part++)
-        choose_row(titles, entry, part->metric, part->title);
-    json_object_foreach(units, metric, value)
-        if (!find_part(metric))
-            choose_row(titles, entry, metric, metrics_title(metric));
     table_column(table, TABLE_KEY, NULL, "");
-    json_object_foreach(titles, metric, value)
-        table_cell(table, "  %s", json_string_value(value));
+    list_each(line, &lines)
+        table_cell(table, "  %s", line->text);
     table_column(table, TABLE_NUMBER, NULL, "median");
-    json_object_foreach(titles, metric, value)
-        table_text(table, units_value(json_object_get(json_object_get(entry, "median"), metric),
-                                      field_text(units, metric))
+    list_each(line, &lines)
+        table_text(table, units_amount(report_number(&entry->median, line->name),
+                                       report_text(&report->units, line->name))
                               .text);
-    json_array_foreach(json_object_get(entry, "windows"), i, window) {
-        char title[24];
+    list_each(window, &entry->windows) {
+        table_column(table, TABLE_NUMBER, NULL, region_format(report->region, "#%zu", ++number));
+        list_each(line, &lines) {
+            bool scaled = list_find(&window->scaled, line->name);
 
-        snprintf(title, sizeof(title), "#%zu", i + 1);
-        table_column(table, TABLE_NUMBER, NULL, title);
-        json_object_foreach(titles, metric, value) {
-            scaled |= is_scaled(window, metric);
-            table_cell(table, "%s%s", is_scaled(window, metric) ? "~" : "",
-                       units_value(json_object_get(json_object_get(window, "metrics"), metric),
-                                   field_text(units, metric))
+            any_scaled |= scaled;
+            table_cell(table, "%s%s", scaled ? "~" : "",
+                       units_amount(report_number(&window->metrics, line->name),
+                                    report_text(&report->units, line->name))
                            .text);
         }
     }
     fputc('\n', out);
     table_finish(table, out);
-    json_decref(titles);
-    return scaled;
+    if (any_scaled)
+        text_paragraph(out, "  ~ ", "Scaled: it shared a counter.");
 }
 
-static void print_tag(FILE *out, const json_t *report, const json_t *entry)
+static void print_tag(FILE *out, const struct report *report, const struct slow_entry *entry)
 {
-    const json_t *windows = json_object_get(entry, "windows"), *window;
-    json_int_t count = field_integer(entry, "count");
-    size_t i;
-
     fputc('\n', out);
-    text_paragraph(out, "", "%s: the median of %s window%s is %s",
-                   *field_text(entry, "tag") ? field_text(entry, "tag") : "(empty)",
-                   units_exact(count).text, text_plural(count),
-                   units_time(field_number(json_object_get(entry, "median"), "wall_ns")).text);
-    json_array_foreach(windows, i, window)
-        print_window(out, report, window, i + 1);
-    if (json_array_size(windows) > 0 && print_table(out, report, entry))
-        text_paragraph(out, "  ~ ", "Scaled: it shared a counter.");
-    if (!field_true(entry, "complete"))
+    text_paragraph(out, "", "%s: the median of %s window%s is %s", columns_tag(entry->tag),
+                   units_number(entry->count).text, text_plural(number_or_zero(entry->count)),
+                   units_time(report_number(&entry->median, "wall_ns")).text);
+    if (probes_notable(&entry->probes))
+        text_paragraph(out, "  ", "The probes' share of these windows is %s.",
+                       columns_probe_share(&entry->probes).text);
+    for (size_t i = 0; i < entry->windows.count; i++)
+        print_window(out, report, entry->windows.items[i], i + 1);
+    if (entry->windows.count)
+        print_table(out, report, entry);
+    if (entry->missed)
+        text_paragraph(out, "  ", "Slower ones may be among the windows that perfd missed.");
+    else if (!entry->complete.value)
         text_paragraph(out, "  ",
                        "Windows of up to %s may be missing: perfd keeps only the slowest.",
-                       units_time(field_number(entry, "dropped_ns")).text);
+                       units_time(number_get(entry->dropped_ns)).text);
 }
 
-static bool searched_some_time(const json_t *report)
+static bool searched_some_time(const struct report *report)
 {
-    const json_t *range = json_object_get(report, "range");
-
-    return field_integer(range, "since_unix_ns") < field_integer(range, "until_unix_ns");
+    return number_or_zero(report->range.since_unix_ns) <
+           number_or_zero(report->range.until_unix_ns);
 }
 
-static void print_heading(FILE *out, const json_t *report)
+static void print_heading(FILE *out, const struct report *report)
 {
-    const json_t *range = json_object_get(report, "range");
-    json_int_t since_ns = field_integer(range, "since_unix_ns");
-    json_int_t until_ns = field_integer(range, "until_unix_ns");
-    size_t processes = json_array_size(json_object_get(report, "processes"));
-    char who[48];
+    struct moment since = moment_text(number_or_zero(report->range.since_unix_ns));
+    struct figure runtime = columns_runtime(report->runtime, report->runtime_version);
+    const char *who = "history";
 
-    if (field_present(report, "history"))
-        snprintf(who, sizeof(who), "history");
-    else if (processes > 1)
-        snprintf(who, sizeof(who), "%zu processes", processes);
-    else
-        snprintf(who, sizeof(who), "pid %lld", field_integer(report, "pid"));
+    if (report->processes.count > 1)
+        who = region_format(report->region, "%zu processes", report->processes.count);
+    else if (!report->history.present)
+        who = region_format(report->region, "pid %s", units_id(report->pid, "unknown").text);
     if (searched_some_time(report))
-        text_paragraph(out, "", "%s (%s, %s), slowest windows from %s to %s",
-                       field_text(report, "comm"), who, columns_runtime(report).text,
-                       moment_text(since_ns).text, moment_text(until_ns).text);
+        text_paragraph(out, "", "%s (%s, %s), slowest windows from %s to %s", report->comm ?: "",
+                       who, runtime.text, since.text,
+                       moment_text(number_or_zero(report->range.until_unix_ns)).text);
     else
-        text_paragraph(out, "", "%s (%s, %s): no window from before %s is kept",
-                       field_text(report, "comm"), who, columns_runtime(report).text,
-                       moment_text(since_ns).text);
+        text_paragraph(out, "", "%s (%s, %s): no window from before %s is kept", report->comm ?: "",
+                       who, runtime.text, since.text);
 }
 
-static void print_none(FILE *out, const struct view *view)
+static void print_none(FILE *out, const struct report *report, const struct view *view)
 {
-    if (view->tag)
+    if (gaps_missed_windows(report) || !gaps_cover_all(report))
+        text_paragraph(out, "",
+                       "No window%s%s%s was measured in that time, but some may have closed that "
+                       "perfd missed.",
+                       view->tag ? " whose tag matches '" : "", view->tag ? view->tag : "",
+                       view->tag ? "'" : "");
+    else if (view->tag)
         text_paragraph(out, "", "No window whose tag matches '%s' closed in that time.", view->tag);
     else
         fputs("No window closed in that time.\n", out);
 }
 
-static void print_remarks(FILE *out, json_t *report)
+static void print_remarks(FILE *out, const struct report *report)
 {
     remarks_print_anomalies(out, report);
     remarks_print_common(out, "", report);
 }
 
-void render_slow(FILE *out, json_t *report, const struct view *view, enum render_format format)
+void render_slow(FILE *out, struct report *report, const struct view *view,
+                 enum render_format format)
 {
-    json_t *entries, *entry, *window;
-    size_t i, j;
+    static const struct count_column dropped[] = {
+        {COUNT_CUT, "cut"}, {COUNT_BROKEN, "broken"}, {COUNT_EVICTED, "evicted"}, {0}};
+    struct rows rows = rows_group(report->region, &report->windows, ROWS_BY_TAG);
 
+    list_keep(row, &rows, view_wants_tag(view, row->tag));
     slow_view(view, report);
-    entries = json_object_get(report, "slow");
-    json_array_foreach(entries, i, entry)
-        json_array_foreach(json_object_get(entry, "windows"), j, window)
-            json_object_set_new(window, "difference",
-                                explain(window, json_object_get(entry, "median")));
+    list_each(entry, &report->slow)
+        list_each(window, &entry->windows)
+            window->difference = explain(report, window, &entry->median);
     if (format == RENDER_JSON)
-        render_json(out, report);
+        format_json.print_windows(out, report, view);
     else
         print_heading(out, report);
-    if (json_array_size(entries) == 0 && searched_some_time(report))
-        print_none(format == RENDER_JSON ? stderr : out, view);
+    if (!report->slow.count && searched_some_time(report))
+        print_none(format == RENDER_JSON ? stderr : out, report, view);
     if (format == RENDER_JSON)
         return;
-    json_array_foreach(entries, i, entry)
+    list_each(entry, &report->slow)
         print_tag(out, report, entry);
+    queue_print_overload(out, "\n", report, &rows);
+    /* The tags that perfd saw a part of may be just those that the user looks for. */
+    list_keep(tag, &report->tags, gaps_dropped_windows(tag) && view_wants_tag(view, tag->tag));
+    remarks_print_counts(out, &report->tags, "not measured", dropped);
     remarks_print_apart(out, report, print_remarks);
 }

@@ -1,254 +1,148 @@
 /* The tables of `windows` without --detail. */
-#include <string.h>
-
 #include "render/parts.h"
-#include "support/field.h"
+#include "report/forks.h"
 
-struct part {
-    const char *metric, *title;
-};
-
-static const struct part wall_parts[] = {{"cpu_ns", "on cpu"},
-                                         {"runqueue_ns", "runqueue"},
-                                         {"blocked_ns", "blocked"},
-                                         {"gc_ns", "gc"},
-                                         {NULL, NULL}};
-
-static const struct part blocked_parts[] = {{"blocked_mvar_ns", "MVar"},
-                                            {"blocked_stm_ns", "STM"},
-                                            {"blocked_io_ns", "I/O"},
-                                            {"blocked_delay_ns", "delay"},
-                                            {"blocked_foreign_ns", "foreign call"},
-                                            {"blocked_other_ns", "other"},
-                                            {NULL, NULL}};
-
-static const struct part process_parts[] = {{"process_cpu_ns", "cpu"},
-                                            {"process_user_ns", "user"},
-                                            {"process_system_ns", "system"},
-                                            {NULL, NULL}};
-
-static double total_of(const json_t *row, const char *metric)
+/* The cause of waiting with the most time, or NULL if the row has no other. */
+static const struct metric_info *largest_cause(const struct row *row,
+                                               const struct metric_info *except)
 {
-    return field_number(rows_stats(row, metric), "total");
-}
+    const struct metric_info *largest = NULL;
 
-static struct table *start_table(FILE *out, const json_t *report, const json_t *rows)
-{
-    struct table *table = table_new();
-
-    fputc('\n', out);
-    columns_keys(table, report, rows);
-    return table;
-}
-
-/* `stats` ends with NULL. */
-static void add_metric(struct table *table, const json_t *report, const char *metric,
-                       const char *const *stats)
-{
-    const json_t *rows = json_object_get(report, "windows"), *row;
-    size_t i, count = 0;
-
-    if (!columns_measured(rows, metric))
-        return;
-    for (; stats[count]; count++)
-        columns_stat(table, report, NULL, metrics_title(metric), stats[count], metric,
-                     stats[count]);
-    json_array_foreach(rows, i, row)
-        for (size_t c = 0; c < count; c++)
-            table_text_back(table, count - 1 - c,
-                            columns_figure(report, row, metric, stats[c]).text);
-}
-
-size_t summary_ratio_columns(struct table *table, const json_t *rows)
-{
-    json_t *names = json_object(), *value;
-    const json_t *row;
-    const char *name;
-    size_t i, count;
-
-    json_array_foreach(rows, i, row)
-        json_object_update(names, json_object_get(row, "ratios"));
-    json_object_foreach(names, name, value) {
-        bool rate = strncmp(name, "ipc", 3) != 0;
-        char title[METRICS_NAME_BYTES];
-
-        snprintf(title, sizeof(title), "%s%s", rate ? "miss rate" : "IPC", strchrnul(name, ':'));
-        table_column(table, TABLE_NUMBER,
-                     !rate            ? NULL
-                     : name[0] == 'c' ? "cache"
-                                      : "branch",
-                     title);
-        json_array_foreach(rows, i, row) {
-            const json_t *ratios = json_object_get(row, "ratios");
-
-            if (!field_present(ratios, name))
-                table_cell(table, UNITS_MISSING);
-            else if (rate)
-                table_text(table, units_share(field_number(ratios, name)).text);
-            else
-                table_cell(table, "%.2f", field_number(ratios, name));
-        }
-    }
-    count = json_object_size(names);
-    json_decref(names);
-    return count;
-}
-
-double summary_split_wall_ns(const json_t *row)
-{
-    double sum = 0;
-
-    if (field_number(rows_stats(row, "wall_ns"), "count") ==
-        field_number(rows_stats(row, "cpu_ns"), "count"))
-        return total_of(row, "wall_ns");
-    for (const struct part *part = wall_parts; part->metric; part++)
-        sum += total_of(row, part->metric);
-    return sum;
-}
-
-static const struct part *largest_cause(const json_t *row, const struct part *except)
-{
-    const struct part *largest = blocked_parts + (except == blocked_parts);
-
-    for (const struct part *part = blocked_parts; part->metric; part++)
-        if (part != except && total_of(row, part->metric) > total_of(row, largest->metric))
+    metrics_each_part(part, METRIC_BLOCKED)
+        if (part != except && row_get(row, part->name, STAT_TOTAL) >
+                                  (largest ? row_get(row, largest->name, STAT_TOTAL) : -1))
             largest = part;
     return largest;
 }
 
+static bool knows_cause(const struct row *row)
+{
+    const struct metric_info *largest = largest_cause(row, NULL);
+
+    return largest && row_get(row, "blocked_ns", STAT_TOTAL) > 0 &&
+           row_get(row, largest->name, STAT_TOTAL) > 0;
+}
+
 /* The one cause of nearly all the blocked time, or the two largest with their shares of it. */
-static void add_blocked_cell(struct table *table, const json_t *row)
+static void add_blocked_cell(struct table *table, const struct row *row)
 {
-    const struct part *first = largest_cause(row, NULL), *second = largest_cause(row, first);
-    double whole = total_of(row, "blocked_ns");
+    const struct metric_info *first = largest_cause(row, NULL), *second = largest_cause(row, first);
+    double whole = row_get(row, "blocked_ns", STAT_TOTAL);
 
-    if (whole <= 0 || total_of(row, first->metric) <= 0)
+    if (!first || !knows_cause(row))
         table_text(table, "");
-    else if (total_of(row, first->metric) >= 0.95 * whole)
-        table_text(table, first->title);
+    else if (row_get(row, first->name, STAT_TOTAL) >= 0.95 * whole)
+        table_text(table, first->part_title);
+    else if (!second)
+        table_cell(table, "%s %.0f%%", first->part_title,
+                   100 * row_get(row, first->name, STAT_TOTAL) / whole);
     else
-        table_cell(table, "%s %.0f%%, %s %.0f%%", first->title,
-                   100 * total_of(row, first->metric) / whole, second->title,
-                   100 * total_of(row, second->metric) / whole);
+        table_cell(table, "%s %.0f%%, %s %.0f%%", first->part_title,
+                   100 * row_get(row, first->name, STAT_TOTAL) / whole, second->part_title,
+                   100 * row_get(row, second->name, STAT_TOTAL) / whole);
 }
 
-/* Returns whether some row says what it blocked on. */
-static bool add_wall_shares(struct table *table, const json_t *rows)
+static void print_wall_split(FILE *out, const struct report *report, const struct rows *rows)
 {
-    const char *shown[sizeof(wall_parts) / sizeof(*wall_parts)];
-    size_t i, count = 0;
-    bool causes = false;
-    const json_t *row;
+    struct table *table = columns_start(out, report);
 
-    for (const struct part *part = wall_parts; part->metric; part++)
-        if (columns_measured(rows, part->metric)) {
-            table_column(table, TABLE_NUMBER, "where it went", part->title);
-            shown[count++] = part->metric;
-        }
-    json_array_foreach(rows, i, row) {
-        double whole_ns = summary_split_wall_ns(row);
-
-        for (size_t c = 0; c < count; c++) {
-            const json_t *stats = rows_stats(row, shown[c]);
-
-            table_text_back(table, count - 1 - c,
-                            stats && whole_ns > 0
-                                ? units_share(field_number(stats, "total") / whole_ns).text
-                                : UNITS_MISSING);
-        }
-        if (!causes && total_of(row, "blocked_ns") > 0)
-            causes = total_of(row, largest_cause(row, NULL)->metric) > 0;
-    }
-    return causes;
-}
-
-static void print_wall_split(FILE *out, const json_t *report, const json_t *rows)
-{
-    struct table *table = start_table(out, report, rows);
-    const json_t *row;
-    size_t i;
-
-    columns_stat(table, report, rows, "wall", "total", "wall_ns", "total");
+    columns_stat(table, report, rows, "wall", NULL, "wall_ns", STAT_TOTAL);
     columns_self(table, rows, "wall", "wall_ns");
-    if (add_wall_shares(table, rows)) {
+    metrics_each_part(part, METRIC_WALL) {
+        if (!rows_measured(rows, part->name))
+            continue;
+        table_column(table, TABLE_NUMBER, "where it went", part->part_title);
+        list_each(row, rows)
+            table_text(table,
+                       units_share(rows_part_ns(row, part->name) / rows_split_wall_ns(row)).text);
+    }
+    if (list_any(row, rows, knows_cause(row))) {
         table_column(table, TABLE_TEXT, NULL, "blocked on");
-        json_array_foreach(rows, i, row)
+        list_each(row, rows)
             add_blocked_cell(table, row);
     }
     table_finish(table, out);
 }
 
-static void print_whole_process(FILE *out, const json_t *report, const json_t *rows)
+static void print_whole_process(FILE *out, const struct report *report, const struct rows *rows)
 {
     static const char *const group = "whole process, mean", *const split = "of that cpu";
-    struct table *table = start_table(out, report, rows);
-    const json_t *row;
-    size_t i;
+    struct table *table = columns_start(out, report);
 
-    for (const struct part *part = process_parts; part->metric; part++)
-        if (columns_measured(rows, part->metric))
-            columns_stat(table, report, rows, group, part->title, part->metric, "mean");
-    if (columns_measured(rows, "gc_cpu_ns") && columns_measured(rows, "rts_cpu_ns")) {
+    columns_stat(table, report, rows, group, "cpu", "process_cpu_ns", STAT_MEAN);
+    metrics_each_part(part, METRIC_PROCESS_CPU)
+        if (rows_measured(rows, part->name))
+            columns_stat(table, report, rows, group, part->part_title, part->name, STAT_MEAN);
+    if (rows_measured(rows, "gc_cpu_ns") && rows_measured(rows, "rts_cpu_ns")) {
         table_column(table, TABLE_NUMBER, split, "threads");
-        json_array_foreach(rows, i, row) {
-            double rest = field_number(rows_stats(row, "process_cpu_ns"), "mean") -
-                          field_number(rows_stats(row, "gc_cpu_ns"), "mean") -
-                          field_number(rows_stats(row, "rts_cpu_ns"), "mean");
+        list_each(row, rows) {
+            double rest = row_get(row, "process_cpu_ns", STAT_MEAN) -
+                          row_get(row, "gc_cpu_ns", STAT_MEAN) -
+                          row_get(row, "rts_cpu_ns", STAT_MEAN);
 
-            table_text(table, rows_stats(row, "gc_cpu_ns") && rows_stats(row, "rts_cpu_ns")
-                                  ? units_time(rest > 0 ? rest : 0).text
-                                  : UNITS_MISSING);
+            table_text(table, units_time(rest < 0 ? 0 : rest).text);
         }
-        columns_stat(table, report, rows, split, "gc", "gc_cpu_ns", "mean");
-        columns_stat(table, report, rows, split, "runtime", "rts_cpu_ns", "mean");
+        columns_stat(table, report, rows, split, "gc", "gc_cpu_ns", STAT_MEAN);
+        columns_stat(table, report, rows, split, "runtime", "rts_cpu_ns", STAT_MEAN);
     }
     table_finish(table, out);
 }
 
-static void print_counters(FILE *out, const json_t *report, const json_t *rows)
+/* Whether one of the other tables has it. */
+static bool has_own_column(const struct rows *rows, const char *name)
+{
+    enum metric metric = metric_named(name);
+
+    if (metric != METRIC_NONE && metric_table[metric].leads_for)
+        return true;
+    if (forks_leader(name))
+        return !rows_measured(rows, forks_leader(name));
+    return metric == METRIC_WALL || metric == METRIC_PROBE || metric == METRIC_QUEUED ||
+           (metric != METRIC_NONE && (metric_table[metric].part_of != METRIC_NONE ||
+                                      (metric_table[metric].needs & NEEDS_WHOLE_PROCESS)));
+}
+
+static void print_counters(FILE *out, const struct report *report, const struct rows *rows)
 {
     struct table *table = NULL;
-    const char *metric;
-    json_t *unit;
 
-    json_object_foreach(json_object_get(report, "units"), metric, unit) {
-        if (metrics_find_builtin(metric) || !columns_measured(rows, metric))
+    list_each(unit, &report->units) {
+        if (has_own_column(rows, unit->name) || !rows_measured(rows, unit->name))
             continue;
-        if (!table)
-            table = start_table(out, report, rows);
-        columns_stat(table, report, rows, "mean per window", metric, metric, "mean");
+        table = table ?: columns_start(out, report);
+        columns_stat(table, report, rows, "mean per window",
+                     region_format(report->region, "%s%s", forks_leader(unit->name) ? "own " : "",
+                                   metrics_title(unit->name)),
+                     unit->name, STAT_MEAN);
     }
     if (table) {
-        summary_ratio_columns(table, rows);
+        columns_ratios(table, report);
         table_finish(table, out);
     }
 }
 
-void summary_print(FILE *out, const json_t *report, const struct view *view)
+void summary_print(FILE *out, const struct report *report, const struct view *view)
 {
-    const json_t *rows = json_object_get(report, "windows"), *row;
-    struct table *table = start_table(out, report, rows);
-    const char *metric;
-    json_t *unit;
-    size_t i;
+    const struct rows *rows = &report->windows;
+    struct stat_columns columns = columns_choose(report, view);
+    struct table *table = columns_start(out, report);
+    bool chosen = view->metrics || view->narrowed;
 
     table_column(table, TABLE_NUMBER, NULL, "count");
-    json_array_foreach(rows, i, row)
-        table_text(table, units_exact(field_integer(row, "count")).text);
-    if (view->metrics || view->narrowed) {
-        json_object_foreach(json_object_get(report, "units"), metric, unit)
-            add_metric(table, report, metric,
-                       (const char *const[]){"total", "mean", "p50", "p99", "max", NULL});
-        summary_ratio_columns(table, rows);
-        table_finish(table, out);
-        return;
-    }
-    add_metric(table, report, "cpu_ns", (const char *const[]){"total", "mean", NULL});
-    add_metric(table, report, "wall_ns", (const char *const[]){"mean", "p50", "p99", "max", NULL});
-    add_metric(table, report, "alloc_bytes", (const char *const[]){"mean", NULL});
+    list_each(row, rows)
+        table_text(table, units_number(row->count).text);
+    list_each(column, &columns)
+        columns_stat(table, report, rows, metrics_title(column->metric), NULL, column->metric,
+                     column->stat);
+    if (chosen)
+        columns_ratios(table, report);
+    columns_probes(table, rows);
     table_finish(table, out);
+    if (chosen)
+        return;
     print_wall_split(out, report, rows);
+    queue_print(out, report);
     print_counters(out, report, rows);
-    if (columns_measured(rows, "process_cpu_ns"))
+    if (rows_measured(rows, "process_cpu_ns"))
         print_whole_process(out, report, rows);
 }

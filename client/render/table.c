@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 #include "support/text.h"
 
 #define GAP 2
@@ -18,15 +18,15 @@
 
 struct column {
     enum table_kind kind;
-    char *group;  /* empty if there is none */
-    char **cells; /* the title first */
-    size_t size;
+    char *group;                /* empty if there is none */
+    struct LIST_OF(char) cells; /* the title first */
     int width;
 };
 
 struct table {
     struct column *columns;
     size_t size, keys, lines;
+    struct region region; /* for the texts */
 };
 
 /* Blanks are written only when text follows, so that no line ends in them. */
@@ -44,7 +44,7 @@ void table_column(struct table *table, enum table_kind kind, const char *group, 
 {
     table->columns = memory_resize(table->columns, table->size + 1, sizeof(*table->columns));
     table->columns[table->size++] =
-        (struct column){.kind = kind, .group = text_escape(group ? group : "")};
+        (struct column){.kind = kind, .group = text_escape_in(&table->region, group ?: "")};
     table->keys += kind == TABLE_KEY;
     table_text(table, title);
 }
@@ -52,13 +52,10 @@ void table_column(struct table *table, enum table_kind kind, const char *group, 
 void table_cell(struct table *table, const char *format, ...)
 {
     va_list arguments;
-    char *text;
 
     va_start(arguments, format);
-    text = memory_vformat(format, arguments);
+    table_text(table, region_vformat(&table->region, format, arguments));
     va_end(arguments);
-    table_text(table, text);
-    free(text);
 }
 
 void table_text(struct table *table, const char *text)
@@ -69,17 +66,14 @@ void table_text(struct table *table, const char *text)
 void table_text_back(struct table *table, size_t back, const char *text)
 {
     struct column *column = &table->columns[table->size - 1 - back];
-    char *cell = text_is_plain(text) ? memory_checked(strdup(text)) : text_escape(text);
-    int width;
+    char *cell = text_escape_in(&table->region, text);
+    int width = text_width(cell);
 
-    if ((column->size & (column->size - 1)) == 0)
-        column->cells = memory_resize(column->cells, column->size * 2, sizeof(*column->cells));
-    column->cells[column->size++] = cell;
-    width = text_width(cell);
+    list_add(&table->region, &column->cells, cell);
     if (column->kind != TABLE_KEY)
         width = MIN(width, MAX_TEXT_WIDTH);
     column->width = MAX(column->width, width);
-    table->lines = MAX(table->lines, column->size);
+    table->lines = MAX(table->lines, column->cells.count);
 }
 
 /* With the gap after each column. */
@@ -184,7 +178,7 @@ static void print_block(const struct table *table, size_t from, size_t to, FILE 
             const struct column *column = &table->columns[i];
 
             if (i < table->keys || i >= from)
-                put(&line, row < column->size ? column->cells[row] : "", column->width,
+                put(&line, row < column->cells.count ? column->cells.items[row] : "", column->width,
                     column->kind == TABLE_NUMBER);
         }
         fputc('\n', out);
@@ -219,12 +213,7 @@ void table_finish(struct table *table, FILE *out)
         print_block(table, from, to, out);
         from = to;
     } while (from < table->size);
-    for (size_t i = 0; i < table->size; i++) {
-        for (size_t row = 0; row < table->columns[i].size; row++)
-            free(table->columns[i].cells[row]);
-        free(table->columns[i].cells);
-        free(table->columns[i].group);
-    }
+    region_free(&table->region);
     free(table->columns);
     free(table);
 }

@@ -1,95 +1,75 @@
 /* The table of `threads`. */
 #include "render/parts.h"
-#include "support/field.h"
+#include "report/gaps.h"
 #include "support/text.h"
 
-static void add_keys(struct table *table, const json_t *report, const json_t *rows)
+static double amount_of(const struct usage *usage, enum metric metric)
 {
-    const json_t *row;
-    size_t i;
-
-    columns_pid(table, report, rows);
-    table_column(table, TABLE_KEY, NULL, "thread");
-    json_array_foreach(rows, i, row)
-        if (field_present(row, "id"))
-            table_cell(table, "%lld", field_integer(row, "id"));
-        else
-            table_cell(table, "(folded)");
-    table_cell(table, "total");
-    table_column(table, TABLE_KEY, NULL, "label");
-    json_array_foreach(rows, i, row)
-        table_text(table, field_text(row, "label"));
+    return number_get(metric == METRIC_CPU ? usage->cpu_ns : usage->alloc_bytes);
 }
 
-static void add_amount(struct table *table, const json_t *rows, const json_t *total,
-                       const char *key, const char *unit)
+static void add_amount(struct table *table, const struct report *report, enum metric metric)
 {
-    double whole = field_number(total, key);
-    const json_t *row;
-    size_t i;
+    double whole = amount_of(&report->total, metric);
 
-    table_column(table, TABLE_NUMBER, NULL, metrics_title(key));
-    json_array_foreach(rows, i, row)
-        table_text(table, units_value(json_object_get(row, key), unit).text);
-    table_text(table, units_value(json_object_get(total, key), unit).text);
+    table_column(table, TABLE_NUMBER, NULL, metric_table[metric].title);
+    list_each(usage, &report->threads)
+        table_text(table, units_amount(amount_of(usage, metric), metric_table[metric].unit).text);
+    table_text(table, units_amount(whole, metric_table[metric].unit).text);
     table_column(table, TABLE_NUMBER, NULL, "share");
-    json_array_foreach(rows, i, row)
-        table_text(table, whole > 0 && field_present(row, key)
-                              ? units_share(field_number(row, key) / whole).text
-                              : UNITS_MISSING);
+    list_each(usage, &report->threads)
+        table_text(table, units_share(amount_of(usage, metric) / whole).text);
 }
 
-static void print_table(FILE *out, const json_t *report, const json_t *rows)
+static void print_table(FILE *out, const struct report *report)
 {
-    const json_t *total = json_object_get(report, "total"), *row;
+    const struct usages *threads = &report->threads;
     struct table *table = table_new();
-    bool allocates = false;
-    size_t i;
 
-    add_keys(table, report, rows);
+    columns_pid(table, report, threads);
+    table_column(table, TABLE_KEY, NULL, "thread");
+    list_each(usage, threads)
+        table_text(table, units_id(usage->thread.id, "(folded)").text);
+    table_text(table, "total");
+    table_column(table, TABLE_KEY, NULL, "label");
+    list_each(usage, threads)
+        table_text(table, usage->thread.label ?: "");
     table_column(table, TABLE_NUMBER, NULL, "slices");
-    for (i = 0; i <= json_array_size(rows); i++) {
-        row = i < json_array_size(rows) ? json_array_get(rows, i) : total;
-        allocates |= row != total && field_present(row, "alloc_bytes");
-        table_text(table, field_present(row, "slices")
-                              ? units_exact(field_integer(row, "slices")).text
-                              : UNITS_MISSING);
-    }
-    add_amount(table, rows, total, "cpu_ns", "ns");
-    if (allocates)
-        add_amount(table, rows, total, "alloc_bytes", "bytes");
+    list_each(usage, threads)
+        table_text(table, units_number(usage->slices).text);
+    table_text(table, units_number(report->total.slices).text);
+    add_amount(table, report, METRIC_CPU);
+    if (list_any(usage, threads, number_known(usage->alloc_bytes)))
+        add_amount(table, report, METRIC_ALLOC);
     table_finish(table, out);
 }
 
-void threads_print(FILE *out, const json_t *report)
+void threads_print(FILE *out, const struct report *report)
 {
-    const json_t *rows = json_object_get(report, "threads");
-
     fputc('\n', out);
-    if (json_array_size(rows) > 0)
-        print_table(out, report, rows);
+    if (report->threads.count)
+        print_table(out, report);
     else
-        fputs("No thread ran.\n", out);
+        fputs(gaps_cover_all(report) ? "No thread ran.\n" : "No thread was seen to run.\n", out);
     fputc('\n', out);
     threads_print_remarks(out, report);
 }
 
-void threads_print_remarks(FILE *out, const json_t *report)
+void threads_print_remarks(FILE *out, const struct report *report)
 {
-    const json_t *gc = json_object_get(report, "gc"), *process = json_object_get(report, "process");
-    json_int_t omitted = field_integer(report, "omitted_rows");
+    const struct report_gc *gc = &report->gc;
+    int64_t omitted = number_or_zero(report->omitted_rows);
 
     if (omitted)
         fprintf(out, "%s more thread%s in the total.\n", units_exact(omitted).text,
                 omitted == 1 ? " is" : "s are");
-    if (field_present(gc, "count"))
+    if (number_known(gc->count))
         fprintf(out, "GC: %s collection%s, %s with the world stopped.\n",
-                units_exact(field_integer(gc, "count")).text,
-                text_plural(field_integer(gc, "count")),
-                units_value(json_object_get(gc, "wall_ns"), "ns").text);
-    if (field_present(process, "cpu_ns"))
+                units_number(gc->count).text, text_plural(number_or_zero(gc->count)),
+                units_time(number_get(gc->wall_ns)).text);
+    if (number_known(report->process.cpu_ns))
         fprintf(out, "CPU time of the whole process%s%s: %s.\n",
-                field_true(report, "biased") ? " during the bursts" : "",
-                field_present(gc, "count") ? ", with GC and the runtime" : "",
-                units_time(field_number(process, "cpu_ns")).text);
+                report->biased ? " during the bursts" : "",
+                number_known(gc->count) ? ", with GC and the runtime" : "",
+                units_time(number_get(report->process.cpu_ns)).text);
 }

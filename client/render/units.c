@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 /* As "%.*f%s" with up to two decimals. printf's exact arithmetic is slow, and only needed for
@@ -12,6 +13,8 @@ static struct figure fixed(double value, int decimals, const char *suffix)
     struct figure figure;
     char digits[16], *first = digits + sizeof(digits) - 1;
 
+    if (!isfinite(value))
+        return (struct figure){UNITS_MISSING};
     if (!(shifted >= 0 && shifted < 1e6) || fabs(shifted - floor(shifted) - 0.5) < 1e-6) {
         snprintf(figure.text, sizeof(figure.text), "%.*f%s", decimals, value, suffix);
         return figure;
@@ -91,17 +94,33 @@ struct figure units_share(double share)
     return fixed(share * 100, share > 0 && share < 1, "%");
 }
 
+struct figure units_overhead(double share)
+{
+    return share > UNITS_OVERHEAD_PRECISE_MAX ? (struct figure){">50%"} : units_share(share);
+}
+
 struct figure units_amount(double amount, const char *unit)
 {
-    if (strcmp(unit, "ns") == 0)
+    if (unit && strcmp(unit, "ns") == 0)
         return units_time(amount);
-    if (strcmp(unit, "bytes") == 0)
+    if (unit && strcmp(unit, "bytes") == 0)
         return units_bytes(amount);
     return units_count(amount);
 }
 
-struct figure units_value(const json_t *value, const char *unit)
+struct figure units_number(struct number count)
 {
-    return json_is_number(value) ? units_amount(json_number_value(value), unit)
-                                 : (struct figure){UNITS_MISSING};
+    return number_known(count) ? units_exact(number_or_zero(count))
+                               : (struct figure){UNITS_MISSING};
+}
+
+struct figure units_id(struct number id, const char *if_unknown)
+{
+    struct figure figure;
+
+    if (number_known(id))
+        snprintf(figure.text, sizeof(figure.text), "%lld", (long long)number_or_zero(id));
+    else
+        snprintf(figure.text, sizeof(figure.text), "%s", if_unknown);
+    return figure;
 }

@@ -1,7 +1,7 @@
-/* Numbers for people: three significant digits and a unit. */
+/* Numbers for people: three significant digits and a unit. What is not finite is UNITS_MISSING. */
 #pragma once
 
-#include <jansson.h>
+#include "report/number.h"
 
 /* Returned by value, so that `units_time(ns).text` can be an argument. */
 struct figure {
@@ -20,8 +20,15 @@ struct figure units_exact(long long count);
 /* Reads 0% or 100% only if it is. */
 struct figure units_share(double share);
 
-/* `unit` is "ns", "bytes" or "count". */
+/* Past this share, the estimate of the probes' cost only tells that they took most of the time. */
+#define UNITS_OVERHEAD_PRECISE_MAX 0.5
+struct figure units_overhead(double share);
+
+/* `unit` is "ns", "bytes", or anything else or NULL for a count. */
 struct figure units_amount(double amount, const char *unit);
 
-/* The same for a JSON number; anything else is UNITS_MISSING. */
-struct figure units_value(const json_t *value, const char *unit);
+/* Every digit in groups of three, or UNITS_MISSING. */
+struct figure units_number(struct number count);
+
+/* The bare digits. */
+struct figure units_id(struct number id, const char *if_unknown);

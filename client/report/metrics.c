@@ -3,39 +3,17 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "support/field.h"
-
-#define HASKELL "only Haskell threads have it"
-#define WHOLE "it needs --whole-process"
-#define WHOLE_HASKELL "it needs --whole-process and a Haskell program"
-
-const struct metric metrics_builtin[] = {
-    {"wall_ns", "wall", NULL},
-    {"cpu_ns", "cpu", NULL},
-    {"runqueue_ns", "runqueue", NULL},
-    {"blocked_ns", "blocked", NULL},
-    {"gc_ns", "gc", HASKELL},
-    {"blocked_mvar_ns", "blocked_mvar", HASKELL},
-    {"blocked_stm_ns", "blocked_stm", HASKELL},
-    {"blocked_io_ns", "blocked_io", HASKELL},
-    {"blocked_delay_ns", "blocked_delay", HASKELL},
-    {"blocked_foreign_ns", "blocked_foreign", HASKELL},
-    {"blocked_other_ns", "blocked_other", HASKELL},
-    {"alloc_bytes", "alloc", HASKELL},
-    {"process_cpu_ns", "process_cpu", WHOLE},
-    {"gc_cpu_ns", "gc_cpu", WHOLE_HASKELL},
-    {"rts_cpu_ns", "rts_cpu", WHOLE_HASKELL},
-    {"process_user_ns", "process_user", WHOLE},
-    {"process_system_ns", "process_system", WHOLE},
-    {NULL, NULL, NULL},
-};
+/* clang-format off */
+#define RATIO(name, above, below) \
+    {name, above, below}, {name ":u", above ":u", below ":u"}, {name ":k", above ":k", below ":k"}
+/* clang-format on */
 
 static const struct {
-    const char *name, *numerator, *denominator;
+    const char *name, *above, *below;
 } ratios[] = {
-    {"ipc", "instructions", "cycles"},
-    {"cache_miss_rate", "cache-misses", "cache-references"},
-    {"branch_miss_rate", "branch-misses", "branch-instructions"},
+    RATIO("ipc", "instructions", "cycles"),
+    RATIO("cache_miss_rate", "cache-misses", "cache-references"),
+    RATIO("branch_miss_rate", "branch-misses", "branch-instructions"),
 };
 
 /* What --events takes for a counter, and the name under which perfd reports it. */
@@ -79,70 +57,61 @@ bool metrics_match(const char *typed, const char *name)
     return false;
 }
 
-const char *metrics_find(json_t *by_name, const char *typed)
+void *metrics_find_untyped(const struct list *list, const char *typed)
 {
-    const char *name;
-    json_t *value;
-
-    json_object_foreach(by_name, name, value)
-        if (metrics_match(typed, name))
-            return name;
+    list_each(item, list)
+        if (metrics_match(typed, *(const char **)item))
+            return item;
     return NULL;
 }
 
-const struct metric *metrics_find_builtin(const char *typed)
+const struct metric_info *metrics_find_builtin(const char *typed)
 {
-    for (const struct metric *metric = metrics_builtin; metric->name; metric++)
-        if (metrics_match(typed, metric->name))
-            return metric;
+    for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++)
+        if (metrics_match(typed, metric_table[metric].name))
+            return &metric_table[metric];
     return NULL;
 }
 
 const char *metrics_title(const char *name)
 {
-    const struct metric *metric = metrics_find_builtin(name);
+    const struct metric_info *metric = metrics_find_builtin(name);
 
     return metric ? metric->title : name;
 }
 
-static const json_t *find_counter(const json_t *row, const char *name, const char *mode)
+const char *metrics_titles(struct region *region, const struct named_texts *metrics)
 {
-    char key[METRICS_NAME_BYTES];
+    size_t size = 1;
+    char *text, *end;
 
-    snprintf(key, sizeof(key), "%s%s", name, mode);
-    return json_object_get(json_object_get(row, "metrics"), key);
+    list_each(metric, metrics)
+        size += strlen(", ") + strlen(metrics_title(metric->name));
+    end = text = region_allocate(region, size);
+    list_each(metric, metrics)
+        end = stpcpy(stpcpy(end, end > text ? ", " : ""), metrics_title(metric->name));
+    return text;
 }
 
-bool metrics_allow_ratios(json_t *units)
+const struct metric_info *metrics_next_part(enum metric whole, const struct metric_info *previous)
 {
-    const char *name;
-    json_t *unit;
-
-    json_object_foreach(units, name, unit)
-        for (size_t i = 0; i < sizeof(ratios) / sizeof(*ratios); i++)
-            if (after(name, ratios[i].numerator))
-                return true;
-    return false;
+    for (size_t i = previous ? previous - metric_table + 1 : 0; i < METRIC_NAMED_COUNT; i++)
+        if (metric_table[i].part_of == whole)
+            return &metric_table[i];
+    return NULL;
 }
 
-void metrics_add_ratios(json_t *row)
+void metrics_add_ratios(struct region *region, struct row *row)
 {
-    static const char *const modes[] = {"", ":u", ":k"};
+    row->ratios = (struct named_numbers){0};
+    for (size_t i = 0; i < sizeof(ratios) / sizeof(*ratios); i++) {
+        const struct stats *above = row_stats(row, ratios[i].above);
+        const struct stats *below = above ? row_stats(row, ratios[i].below) : NULL;
 
-    json_object_del(row, "ratios");
-    for (size_t i = 0; i < sizeof(ratios) / sizeof(*ratios); i++)
-        for (size_t m = 0; m < sizeof(modes) / sizeof(*modes); m++) {
-            const json_t *above = find_counter(row, ratios[i].numerator, modes[m]);
-            const json_t *below = find_counter(row, ratios[i].denominator, modes[m]);
-            char name[METRICS_NAME_BYTES];
-
-            /* Totals over different windows make no ratio. */
-            if (!above || field_number(below, "total") <= 0 ||
-                field_number(above, "count") != field_number(below, "count"))
-                continue;
-            snprintf(name, sizeof(name), "%s%s", ratios[i].name, modes[m]);
-            json_object_set_new(
-                field_object(row, "ratios"), name,
-                json_real(field_number(above, "total") / field_number(below, "total")));
-        }
+        /* Totals over different windows make no ratio. */
+        if (stats_get(below, STAT_TOTAL) > 0 &&
+            stats_get(above, STAT_COUNT) == stats_get(below, STAT_COUNT))
+            LIST_ADD_NEW(region, &row->ratios, ratios[i].name,
+                         number_real(stats_get(above, STAT_TOTAL) / stats_get(below, STAT_TOTAL)));
+    }
 }

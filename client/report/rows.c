@@ -1,200 +1,163 @@
 #include "report/rows.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 #include <string.h>
 
+#include "report/metrics.h"
+#include "report/probes.h"
 #include "report/report.h"
 #include "report/stats.h"
-#include "support/field.h"
-#include "support/memory.h"
 
 const char *const rows_by_names[] = {
     [ROWS_BY_THREAD] = "thread", [ROWS_BY_LABEL] = "label", [ROWS_BY_TAG] = "tag"};
 
-/* The share of the rows' CPU time for which a counter counted; negative if none was scaled. */
-static double merge_counted_share(const json_t *rows, const char *metric)
+/* The share of the rows' CPU time for which a counter counted; unknown if none was scaled. */
+static struct number merge_counted_share(const struct rows *rows, const struct stats_group *group)
 {
     double counted = 0, whole = 0;
-    bool scaled = false;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach(rows, i, row) {
-        const json_t *stats = rows_stats(row, metric);
-        double weight = field_number(rows_stats(row, "cpu_ns"), "total");
-        bool partial = field_present(stats, "counted_share");
+    if (!list_any(part, &group->parts, number_known(part->of[STAT_COUNTED_SHARE])))
+        return (struct number){0};
+    list_each(row, rows) {
+        const struct stats *stats = row_stats(row, group->metric);
+        double weight = fmax(row_get(row, "cpu_ns", STAT_TOTAL), 1);
 
-        if (!stats)
-            continue;
-        if (weight <= 0)
-            weight = 1;
-        scaled |= partial;
-        counted += weight * (partial ? field_number(stats, "counted_share") : 1);
-        whole += weight;
-    }
-    return scaled ? counted / whole : -1;
-}
-
-/* Merges the rows' `metrics` or `corrected`. */
-static json_t *merge_metrics(const json_t *rows, const char *key)
-{
-    json_t *parts = json_object(), *merged = json_object(), *value;
-    const json_t *row;
-    const char *name;
-    size_t i;
-
-    json_array_foreach(rows, i, row)
-        json_object_foreach(json_object_get(row, key), name, value)
-            json_array_append(field_array(parts, name), value);
-    json_object_foreach(parts, name, value) {
-        json_t *stats = stats_merge(value);
-        double share = merge_counted_share(rows, name);
-
-        if (share >= 0)
-            json_object_set_new(stats, "counted_share", json_real(share));
-        json_object_set_new(merged, name, stats);
-    }
-    json_decref(parts);
-    return merged;
-}
-
-static void merge_others(json_t *merged, const json_t *rows)
-{
-    json_t *seen = json_object(), *others = field_array(merged, "others");
-    const json_t *row, *other;
-    bool complete = true;
-    size_t i, j;
-
-    json_array_foreach(rows, i, row) {
-        complete &= !json_is_false(json_object_get(row, "others_complete"));
-        json_array_foreach(json_object_get(row, "others"), j, other) {
-            const json_t *thread = json_object_get(other, "thread");
-            const json_t *owner = field_present(other, "pid") ? other : row;
-            bool named = json_is_object(thread);
-            char *key =
-                memory_format("%lld %s %lld %s", named ? field_integer(owner, "pid") : 0,
-                              field_text(thread, "kind"), field_integer(thread, "id"),
-                              field_present(thread, "id") ? "" : field_text(thread, "label"));
-            json_t *sum = field_object(seen, key);
-
-            if (json_object_size(sum) == 0) {
-                json_array_append(others, sum);
-                field_copy(sum, other, "thread");
-                if (named)
-                    field_copy(sum, owner, "pid");
-            }
-            field_add(sum, other, "cpu_ns");
-            field_add(sum, other, "alloc_bytes");
-            free(key);
+        if (stats) {
+            counted += weight * fmin(stats_get(stats, STAT_COUNTED_SHARE), 1);
+            whole += weight;
         }
     }
-    json_object_set_new(merged, "others_complete", json_boolean(complete));
-    json_decref(seen);
+    return number_real(counted / whole);
 }
 
-static size_t count_with(const json_t *rows, const char *key)
+static struct stats_list merge_metrics(struct region *region, const struct rows *rows,
+                                       bool corrected)
 {
-    const json_t *row;
-    size_t i, count = 0;
+    struct stats_list merged = {.present = true};
+    struct stats_groups groups = {0};
 
-    json_array_foreach(rows, i, row)
-        count += field_present(row, key);
-    return count;
-}
+    list_each(row, rows)
+        list_each(stats, corrected ? &row->corrected : &row->metrics)
+            list_add(region, &list_obtain(region, &groups, stats->metric)->parts, stats);
+    list_each(group, &groups) {
+        struct stats *stats = stats_merge(region, &group->parts);
 
-static json_t *merge_rows(const json_t *rows, enum rows_by by)
-{
-    const json_t *first = json_array_get(rows, 0), *row;
-    json_t *label = json_object_get(json_object_get(first, "thread"), "label");
-    json_t *merged = json_object(), *value;
-    const char *name;
-    size_t i;
-
-    field_copy(merged, first, "tag");
-    json_object_set_new(merged, "thread",
-                        by == ROWS_BY_TAG ? json_null() : json_pack("{s:O?}", "label", label));
-    json_array_foreach(rows, i, row)
-        field_add(merged, row, "count");
-    json_object_set_new(merged, "metrics", merge_metrics(rows, "metrics"));
-    if (count_with(rows, "self") == json_array_size(rows))
-        json_array_foreach(rows, i, row)
-            json_object_foreach(json_object_get(row, "self"), name, value)
-                field_add(field_object(merged, "self"), json_object_get(row, "self"), name);
-    if (count_with(rows, "corrected") == json_array_size(rows))
-        json_object_set_new(merged, "corrected", merge_metrics(rows, "corrected"));
-    if (count_with(rows, "others") > 0)
-        merge_others(merged, rows);
+        stats->metric = group->metric;
+        stats->of[STAT_COUNTED_SHARE] = merge_counted_share(rows, group);
+        list_add(region, &merged, stats);
+    }
     return merged;
 }
 
-static json_t *partition(const json_t *rows, enum rows_by by)
+static void merge_others(struct region *region, struct row *merged, const struct rows *rows)
 {
-    json_t *groups = json_object(), *row;
-    size_t i;
+    struct LIST_OF(struct {
+        const char *key;
+        struct usage sum;
+    }) seen = {0};
 
-    json_array_foreach(rows, i, row) {
-        const json_t *thread = json_object_get(row, "thread");
-        const char *tag = field_text(row, "tag");
+    merged->others.present = true;
+    merged->others_complete = (struct flag){true, true};
+    list_each(row, rows) {
+        merged->others_complete.value &= row->others_complete.value || !row->others_complete.known;
+        list_each(other, &row->others) {
+            const struct row_thread *thread = &other->thread;
+            struct number pid = !thread->present           ? (struct number){0}
+                                : number_known(other->pid) ? other->pid
+                                                           : row->pid;
+            const char *key = region_format(
+                region, "%" PRId64 " %s %" PRId64 " %s", number_or_zero(pid), thread->kind ?: "",
+                number_or_zero(thread->id), number_known(thread->id) ? "" : thread->label ?: "");
+            struct usage *sum = &list_obtain(region, &seen, key)->sum;
+
+            if (!sum->present) {
+                *sum = (struct usage){*thread, pid, .present = true};
+                list_add(region, &merged->others, sum);
+            }
+            number_add(&sum->cpu_ns, other->cpu_ns);
+            number_add(&sum->alloc_bytes, other->alloc_bytes);
+        }
+    }
+}
+
+static struct row *merge_rows(struct region *region, const struct rows *rows, enum rows_by by)
+{
+    const struct row *first = rows->items[0];
+    struct row *merged =
+        REGION_NEW(region, struct row, first->tag, .metrics = merge_metrics(region, rows, false));
+
+    if (by != ROWS_BY_TAG)
+        merged->thread = (struct row_thread){.label = first->thread.label, .present = true};
+    merged->self.present = !list_any(row, rows, !row->self.present);
+    list_each(row, rows) {
+        number_add(&merged->count, row->count);
+        merged->clamped.present |= row->clamped.present;
+        number_add(&merged->clamped.count, row->clamped.count);
+        number_add(&merged->clamped.excess_ns, row->clamped.excess_ns);
+        for (enum timed timed = 0; merged->self.present && timed < TIMED_COUNT; timed++)
+            number_add(&merged->self.ns[timed], row->self.ns[timed]);
+    }
+    if (!list_any(row, rows, !row->corrected.present))
+        merged->corrected = merge_metrics(region, rows, true);
+    probes_merge(merged, rows);
+    if (list_any(row, rows, row->others.present))
+        merge_others(region, merged, rows);
+    return merged;
+}
+
+struct row_groups rows_partition(struct region *region, const struct rows *rows, enum rows_by by)
+{
+    struct row_groups groups = {0};
+
+    list_each(row, rows) {
+        const char *tag = row->tag, *label = row->thread.label;
         /* The tag's length keeps "a" with "bc" apart from "ab" with "c". */
-        char *key = by == ROWS_BY_TAG
-                        ? memory_format("%s", tag)
-                        : memory_format("%zu %d %s%s", strlen(tag), field_present(thread, "label"),
-                                        tag, field_text(thread, "label"));
+        const char *key = by == ROWS_BY_TAG ? tag
+                                            : region_format(region, "%zu %d %s%s", strlen(tag),
+                                                            label != NULL, tag, label ?: "");
 
-        json_array_append(field_array(groups, key), row);
-        free(key);
+        list_add(region, &list_obtain(region, &groups, key)->rows, row);
     }
     return groups;
 }
 
-json_t *rows_of_tags(const json_t *rows)
+struct rows rows_group(struct region *region, const struct rows *rows, enum rows_by by)
 {
-    return partition(rows, ROWS_BY_TAG);
-}
+    struct row_groups groups = rows_partition(region, rows, by);
+    struct rows grouped = {.present = true};
 
-json_t *rows_group(const json_t *rows, enum rows_by by)
-{
-    json_t *groups = partition(rows, by), *grouped = json_array(), *group;
-    const char *key;
-
-    json_object_foreach(groups, key, group)
-        json_array_append_new(grouped, merge_rows(group, by));
-    json_decref(groups);
+    list_each(group, &groups)
+        list_add(region, &grouped, merge_rows(region, &group->rows, by));
     return grouped;
 }
 
-bool rows_crowded(const json_t *rows)
+bool rows_crowded(const struct report *report)
 {
-    json_t *tags = rows_of_tags(rows), *group;
-    bool crowded = false;
-    const char *tag;
+    struct row_groups tags = rows_partition(report->region, &report->windows, ROWS_BY_TAG);
 
-    json_object_foreach(tags, tag, group)
-        crowded |= json_array_size(group) > ROWS_FOLD_THREADS;
-    json_decref(tags);
-    return crowded;
+    return list_any(tag, &tags, tag->rows.count > ROWS_FOLD_THREADS);
 }
 
-void rows_fold(json_t *report, const json_t *by_label)
+void rows_fold(struct report *report, const struct rows *by_label)
 {
-    json_t *ready = rows_of_tags(by_label);
-    json_t *tags = rows_of_tags(json_object_get(report, "windows")), *rows = json_array(), *group;
+    struct region *region = report->region;
+    struct row_groups ready = rows_partition(region, by_label ?: &(struct rows){0}, ROWS_BY_TAG);
+    struct row_groups tags = rows_partition(region, &report->windows, ROWS_BY_TAG);
     size_t folded_tags = 0, folded_rows = 0;
-    const char *tag, *last = NULL;
+    const char *last = NULL;
 
-    json_object_foreach(tags, tag, group) {
-        json_t *folded = NULL;
+    report->windows.count = 0;
+    list_each(tag, &tags) {
+        const struct row_group *folded = list_find(&ready, tag->key);
 
-        if (json_array_size(group) > ROWS_FOLD_THREADS)
-            folded = by_label ? json_incref(json_object_get(ready, tag))
-                              : rows_group(group, ROWS_BY_LABEL);
-        if (folded) {
-            folded_rows += json_array_size(group);
+        if (tag->rows.count > ROWS_FOLD_THREADS && (folded || !by_label)) {
+            folded_rows += tag->rows.count;
             folded_tags++;
-            last = tag;
+            last = tag->key;
+            tag->rows = folded ? folded->rows : rows_group(region, &tag->rows, ROWS_BY_LABEL);
         }
-        json_array_extend(rows, folded ? folded : group);
-        json_decref(folded);
+        list_each(row, &tag->rows)
+            list_add(region, &report->windows, row);
     }
     if (folded_tags == 1)
         report_note(report,
@@ -205,18 +168,33 @@ void rows_fold(json_t *report, const json_t *by_label)
                     "%zu tags have more than %d threads, which are folded by label; --json and "
                     "--csv list each",
                     folded_tags, ROWS_FOLD_THREADS);
-    json_object_set_new(report, "windows", rows);
-    json_decref(ready);
-    json_decref(tags);
 }
 
-bool rows_any_has(const json_t *rows, const char *key)
+bool rows_measured(const struct rows *rows, const char *metric)
 {
-    const json_t *row;
-    size_t i;
+    return list_any(row, rows, row_stats(row, metric));
+}
 
-    json_array_foreach(rows, i, row)
-        if (field_present(row, key))
-            return true;
-    return false;
+struct number rows_self(const struct row *row, const char *metric)
+{
+    enum timed timed = probes_timed(metric);
+
+    return timed < TIMED_COUNT ? row->self.ns[timed] : (struct number){0};
+}
+
+double rows_part_ns(const struct row *row, const char *metric)
+{
+    return row_get(row, metric, STAT_TOTAL) + probes_subtracted_ns(row, metric);
+}
+
+double rows_split_wall_ns(const struct row *row)
+{
+    double sum = 0;
+
+    if (row_get(row, "wall_ns", STAT_COUNT) == row_get(row, "cpu_ns", STAT_COUNT))
+        return rows_part_ns(row, "wall_ns");
+    metrics_each_part(part, METRIC_WALL)
+        if (row_stats(row, part->name))
+            sum += rows_part_ns(row, part->name);
+    return sum;
 }

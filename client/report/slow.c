@@ -1,173 +1,157 @@
 #include "report/slow.h"
 
-#include <fnmatch.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "support/field.h"
+#include "report/gaps.h"
+#include "report/report.h"
 
 /* A window is like the median unless it is slower by this share. */
 #define NOTABLE_SHARE 0.1
 
-void slow_merge(json_t *merged, const json_t *reports)
-{
-    json_t *lists = json_array();
-    json_int_t since_ns = 0, until_ns = 0;
-    const json_t *report;
-    size_t i;
-
-    json_array_foreach(reports, i, report) {
-        const json_t *range = json_object_get(report, "range");
-
-        if (i == 0 || field_integer(range, "since_unix_ns") < since_ns)
-            since_ns = field_integer(range, "since_unix_ns");
-        if (field_integer(range, "until_unix_ns") > until_ns)
-            until_ns = field_integer(range, "until_unix_ns");
-        json_array_extend(lists, json_object_get(report, "slow"));
-    }
-    json_object_set_new(merged, "slow", lists);
-    json_object_set_new(
-        merged, "range",
-        json_pack("{s:I,s:I}", "since_unix_ns", since_ns, "until_unix_ns", until_ns));
-}
-
-static double window_rank(const json_t *window, const void *context)
+static double window_rank(const void *window, const void *context)
 {
     (void)context;
-    return field_number(json_object_get(window, "metrics"), "wall_ns");
+    return report_number(&((const struct slow_one *)window)->metrics, "wall_ns");
 }
 
-static int earlier(const json_t *left, const json_t *right)
+static int earlier(const void *left, const void *right)
 {
-    json_int_t a = field_integer(left, "start_unix_ns"), b = field_integer(right, "start_unix_ns");
+    int64_t a = number_or_zero(((const struct slow_one *)left)->start_unix_ns);
+    int64_t b = number_or_zero(((const struct slow_one *)right)->start_unix_ns);
 
     return (a > b) - (a < b);
 }
 
-static double tag_rank(const json_t *entry, const void *context)
+static double entry_rank(const void *item, const void *context)
 {
-    return window_rank(json_array_get(json_object_get(entry, "windows"), 0), context);
+    const struct slow_entry *entry = item;
+
+    return entry->windows.count ? window_rank(entry->windows.items[0], context) : NAN;
 }
 
-static double child_rank(const json_t *child, const void *context)
+static double child_rank(const void *child, const void *context)
 {
     (void)context;
-    return field_number(child, "wall_ns");
+    return number_get(((const struct slow_child *)child)->wall_ns);
 }
 
-static int by_tag(const json_t *left, const json_t *right)
+static int by_name(const void *left, const void *right)
 {
-    return strcmp(field_text(left, "tag"), field_text(right, "tag"));
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static double excess(const json_t *metrics, const json_t *median, const char *metric)
+static double excess(const struct slow_one *window, const struct slow_entry *entry,
+                     const char *metric)
 {
-    return field_number(metrics, metric) - field_number(median, metric);
+    return report_number(&window->metrics, metric) - report_number(&entry->median, metric);
 }
 
-/* The one of `parts` that is furthest above its median, or NULL if none is above. */
-static const char *largest_excess(const json_t *metrics, const json_t *median,
-                                  const char *const *parts)
+/* The part of `whole` that is furthest above its median, or NULL if none is above. */
+static const char *largest_excess(const struct slow_one *window, const struct slow_entry *entry,
+                                  enum metric whole)
 {
     const char *largest = NULL;
 
-    for (; *parts; parts++)
-        if (excess(metrics, median, *parts) > (largest ? excess(metrics, median, largest) : 0))
-            largest = *parts;
+    metrics_each_part(part, whole)
+        if (excess(window, entry, part->name) > (largest ? excess(window, entry, largest) : 0))
+            largest = part->name;
     return largest;
 }
 
 /* The part of the wall time that explains most of its distance from the median, or NULL. */
-static const char *find_cause(const json_t *metrics, const json_t *median)
+static const char *find_cause(const struct slow_one *window, const struct slow_entry *entry)
 {
-    static const char *const parts[] = {"cpu_ns", "runqueue_ns", "blocked_ns", "gc_ns", NULL};
-    static const char *const waits[] = {"blocked_mvar_ns",
-                                        "blocked_stm_ns",
-                                        "blocked_io_ns",
-                                        "blocked_delay_ns",
-                                        "blocked_foreign_ns",
-                                        "blocked_other_ns",
-                                        NULL};
-    const char *part = largest_excess(metrics, median, parts), *wait;
-    double unexplained_ns = excess(metrics, median, "wall_ns");
+    const char *part = largest_excess(window, entry, METRIC_WALL), *inner;
+    double unexplained_ns = excess(window, entry, "wall_ns");
 
-    if (!part || unexplained_ns <= NOTABLE_SHARE * field_number(median, "wall_ns"))
+    if (!part || !(unexplained_ns > NOTABLE_SHARE * report_number(&entry->median, "wall_ns")))
         return NULL;
     /* Where a part is not measured, that may be the one. */
-    if (!field_present(metrics, "runqueue_ns") &&
-        excess(metrics, median, part) < unexplained_ns / 2)
+    if (!list_find(&window->metrics, "runqueue_ns") &&
+        excess(window, entry, part) < unexplained_ns / 2)
         return NULL;
-    wait = strcmp(part, "blocked_ns") == 0 ? largest_excess(metrics, median, waits) : NULL;
-    return wait && excess(metrics, median, wait) > excess(metrics, median, part) / 2 ? wait : part;
+    inner = largest_excess(window, entry, metric_named(part));
+    return inner && excess(window, entry, inner) > excess(window, entry, part) / 2 ? inner : part;
 }
 
-static void finish_tag(json_t *entry, size_t limit)
+/* The largest of the four parts that are known of the thread's time. */
+static const char *find_awaited_cause(const struct slow_fork *fork)
 {
-    json_t *windows = field_array(entry, "windows"), *window;
-    double dropped_ns = field_number(entry, "dropped_ns");
-    size_t i;
+    double cpu_ns = number_get(fork->cpu_ns), ready_ns = number_get(fork->ready_ns);
+    double waited_ns = number_get(fork->wall_ns) - cpu_ns - ready_ns;
 
-    field_sort(windows, (struct field_order){window_rank, earlier, NULL});
-    while (json_array_size(windows) > limit)
-        json_array_remove(windows, json_array_size(windows) - 1);
-    json_object_set_new(
-        entry, "complete",
-        json_boolean(window_rank(json_array_get(windows, limit - 1), NULL) >= dropped_ns));
-    json_array_foreach(windows, i, window) {
-        const char *cause =
-            find_cause(json_object_get(window, "metrics"), json_object_get(entry, "median"));
+    if (number_get(fork->queued_ns) > MAX(waited_ns, MAX(cpu_ns, ready_ns)))
+        return "queued_ns";
+    if (waited_ns > MAX(cpu_ns, ready_ns))
+        return fork->waits.count ? fork->waits.items[0]->cause : "blocked_ns";
+    return ready_ns > cpu_ns ? "ready_ns" : "cpu_ns";
+}
 
-        json_object_set_new(window, "cause", cause ? json_string(cause) : json_null());
-        field_sort(json_object_get(window, "children"),
-                   (struct field_order){child_rank, by_tag, NULL});
+static void finish_entry(struct region *region, struct slow_entry *entry, const struct row *row,
+                         size_t limit)
+{
+    double last_ns;
+
+    entry->count = row->count;
+    entry->probes = row->probes;
+    list_each(stats, &row->metrics)
+        if (number_known(stats->of[STAT_P50]))
+            LIST_ADD_NEW(region, &entry->median, stats->metric, stats->of[STAT_P50]);
+    list_sort(&entry->windows, window_rank, earlier, NULL);
+    entry->windows.count = MIN(entry->windows.count, limit);
+    last_ns = entry->windows.count < limit ? 0 : window_rank(entry->windows.items[limit - 1], NULL);
+    /* Whatever perfd did not measure may have been slower than all that it did. */
+    entry->complete =
+        (struct flag){true, !entry->missed && last_ns >= number_get(entry->dropped_ns)};
+    list_each(window, &entry->windows) {
+        window->cause = find_cause(window, entry);
+        list_sort(&window->children, child_rank, by_name, NULL);
+        list_each(fork, &window->forks)
+            list_sort(&fork->children, child_rank, by_name, NULL);
+        if (window->awaited.present)
+            window->awaited.cause = find_awaited_cause(&window->awaited);
     }
 }
 
-/* A new object with an entry for each tag that the view wants. */
-static json_t *join_lists(const struct view *view, const json_t *lists)
+/* An entry for each tag that the view wants, from the lists of all processes. */
+static struct slow_entries join_lists(const struct view *view, const struct report *report)
 {
-    json_t *tags = json_object();
-    const json_t *list;
-    size_t i;
+    struct slow_entries joined = {0};
+    struct slow_entry *entry;
 
-    json_array_foreach(lists, i, list) {
-        const char *tag = field_text(list, "tag");
-        json_t *entry;
-
-        if (view->tag && fnmatch(view->tag, tag, 0) != 0 && strcmp(view->tag, tag) != 0)
+    list_each(list, &report->slow) {
+        if (!view_wants_tag(view, list->tag))
             continue;
-        entry = field_object(tags, tag);
-        field_copy(entry, list, "tag");
-        if (field_integer(list, "dropped_ns") >= field_integer(entry, "dropped_ns"))
-            field_copy(entry, list, "dropped_ns");
-        json_array_extend(field_array(entry, "windows"), json_object_get(list, "windows"));
+        entry = list_obtain(report->region, &joined, list->tag);
+        entry->missed = gaps_hide_windows(report);
+        entry->windows.present = true;
+        if (!(number_get(list->dropped_ns) < number_get(entry->dropped_ns)))
+            entry->dropped_ns = list->dropped_ns;
+        list_each(window, &list->windows)
+            list_add(report->region, &entry->windows, window);
     }
-    return tags;
+    list_each(counts, &report->tags)
+        if (gaps_dropped_windows(counts) && (entry = list_find(&joined, counts->tag)))
+            entry->missed = true;
+    return joined;
 }
 
-void slow_view(const struct view *view, json_t *report)
+void slow_view(const struct view *view, struct report *report)
 {
-    json_t *tags = join_lists(view, json_object_get(report, "slow")), *entries = json_array();
-    json_t *rows = rows_group(json_object_get(report, "windows"), ROWS_BY_TAG), *row, *stats;
-    const char *metric;
-    size_t i;
+    struct slow_entries joined = join_lists(view, report);
+    struct rows rows = rows_group(report->region, &report->windows, ROWS_BY_TAG);
 
-    json_array_foreach(rows, i, row) {
-        json_t *entry = json_object_get(tags, field_text(row, "tag"));
+    report->slow = (struct slow_entries){.present = true};
+    list_each(row, &rows) {
+        struct slow_entry *entry = list_find(&joined, row->tag);
 
-        if (!entry)
-            continue;
-        field_copy(entry, row, "count");
-        json_object_foreach(json_object_get(row, "metrics"), metric, stats)
-            if (field_present(stats, "p50"))
-                json_object_set(field_object(entry, "median"), metric,
-                                json_object_get(stats, "p50"));
-        finish_tag(entry, view->limit ? view->limit : SLOW_SHOWN);
-        json_array_append(entries, entry);
+        if (entry) {
+            finish_entry(report->region, entry, row, view->limit ?: SLOW_SHOWN);
+            list_add(report->region, &report->slow, entry);
+        }
     }
-    field_sort(entries, (struct field_order){tag_rank, by_tag, NULL});
-    json_object_set_new(report, "slow", entries);
-    json_object_del(report, "windows");
-    json_object_del(report, "points");
-    json_decref(rows);
-    json_decref(tags);
+    list_sort(&report->slow, entry_rank, by_name, NULL);
+    report->windows = (struct rows){0};
+    report->points = (struct counts_list){0};
 }

@@ -1,181 +1,112 @@
 #include "report/stats.h"
 
-#include <math.h>
-#include <stdlib.h>
+const char *const stats_names[] = {"count", "total", "min", "max",  "mean",         "stddev",
+                                   "p50",   "p90",   "p99", "p999", "counted_share"};
 
-#include "support/field.h"
-#include "support/memory.h"
-#include "support/pairs.h"
-
-struct bucket {
-    double value;
-    json_int_t count;
-};
-
-struct histogram {
-    struct bucket *buckets;
-    size_t size, capacity;
-    double count;
-};
-
-static void histogram_add(struct histogram *histogram, const json_t *stats)
+int64_t stats_value_at(const struct stats *stats, uint64_t rank)
 {
-    struct pairs pairs = pairs_start(json_object_get(stats, "histogram"));
+    struct number max = stats->of[STAT_MAX];
 
-    while (pairs_next(&pairs)) {
-        struct bucket bucket = {pairs.value, pairs.count};
+    return (int64_t)histogram_value_at(stats->histogram.items, stats->histogram.count, rank,
+                                       number_or_zero(stats->of[STAT_MIN]),
+                                       number_known(max) ? number_or_zero(max) : INT64_MAX);
+}
 
-        if (histogram->size == histogram->capacity) {
-            histogram->capacity = histogram->capacity * 2 + 64;
-            histogram->buckets =
-                memory_resize(histogram->buckets, histogram->capacity, sizeof(bucket));
+static void merge_histograms(struct region *region, struct stats *merged,
+                             const struct stats_list *parts)
+{
+    uint64_t windows = number_or_zero(merged->of[STAT_COUNT]), held = 0;
+    struct histogram_bucket *buckets;
+    size_t size = 0;
+
+    list_each(part, parts)
+        size += part->histogram.count;
+    buckets = region_allocate(region, size * sizeof(*buckets));
+    size = 0;
+    list_each(part, parts)
+        for (size_t i = 0; i < part->histogram.count; i++) {
+            buckets[size++] = part->histogram.items[i];
+            held += part->histogram.items[i].count;
         }
-        histogram->buckets[histogram->size++] = bucket;
-        histogram->count += (double)bucket.count;
-    }
-}
-
-static int compare_buckets(const void *left, const void *right)
-{
-    const struct bucket *a = left, *b = right;
-
-    return (a->value > b->value) - (a->value < b->value);
-}
-
-static void histogram_coalesce(struct histogram *histogram)
-{
-    struct bucket *buckets = histogram->buckets;
-    size_t last = 0;
-
-    qsort(buckets, histogram->size, sizeof(*buckets), compare_buckets);
-    for (size_t i = 1; i < histogram->size; i++)
-        if (buckets[i].value == buckets[last].value)
-            buckets[last].count += buckets[i].count;
-        else
-            buckets[++last] = buckets[i];
-    histogram->size = last + 1;
-}
-
-/* By nearest rank. Thousandths, since 0.9 * 10 need not be 9 in floating point. */
-static double histogram_quantile(const struct histogram *histogram, int thousandths)
-{
-    double rank = ceil(histogram->count * thousandths / 1000), seen = 0;
-    size_t i = 0;
-
-    while (i + 1 < histogram->size && (seen += (double)histogram->buckets[i].count) < rank)
-        i++;
-    return histogram->buckets[i].value;
-}
-
-static json_t *number(double value)
-{
-    return value == floor(value) && fabs(value) < 0x1p63 ? json_integer((json_int_t)value)
-                                                         : json_real(value);
-}
-
-static double clamp(double value, const json_t *stats)
-{
-    return fmax(field_number(stats, "min"), fmin(value, field_number(stats, "max")));
-}
-
-static void merge_histograms(json_t *merged, const json_t *parts)
-{
-    static const struct {
-        const char *name;
-        int thousandths;
-    } percentiles[] = {{"p50", 500}, {"p90", 900}, {"p99", 990}, {"p999", 999}};
-    struct histogram histogram = {0};
-    const json_t *part;
-    json_t *pairs;
-    size_t i;
-
-    json_array_foreach(parts, i, part)
-        histogram_add(&histogram, part);
     /* Percentiles of only some of the windows would be wrong. */
-    if (histogram.size > 0 && histogram.count == field_number(merged, "count")) {
-        histogram_coalesce(&histogram);
-        for (i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++) {
-            double value = histogram_quantile(&histogram, percentiles[i].thousandths);
-
-            json_object_set_new(merged, percentiles[i].name, number(clamp(value, merged)));
-        }
-        pairs = field_array(merged, "histogram");
-        for (i = 0; i < histogram.size; i++)
-            json_array_append_new(pairs, json_pack("[oI]", number(histogram.buckets[i].value),
-                                                   histogram.buckets[i].count));
-    }
-    free(histogram.buckets);
+    if (held != windows)
+        return;
+    merged->histogram = (struct buckets){buckets, histogram_join(buckets, size)};
+    for (size_t i = 0; i < HISTOGRAM_PERCENTILES; i++)
+        merged->of[STAT_P50 + i] = number_whole(
+            stats_value_at(merged, histogram_rank(windows, histogram_percentiles[i].per_mille)));
 }
 
-json_t *stats_merge(const json_t *parts)
+struct stats *stats_merge(struct region *region, const struct stats_list *parts)
 {
-    json_t *merged = json_pack("{s:i,s:i}", "count", 0, "total", 0);
-    const json_t *part, *lowest = NULL, *highest = NULL;
+    struct stats *merged = REGION_NEW(region, struct stats, .present = true);
+    const struct stats *lowest = NULL, *highest = NULL;
     double count, mean, squares = 0;
-    bool estimated = false;
-    size_t i;
 
-    json_array_foreach(parts, i, part) {
-        if (field_number(part, "count") <= 0)
+    merged->of[STAT_COUNT] = merged->of[STAT_TOTAL] = number_whole(0);
+    list_each(part, parts) {
+        if (!(stats_get(part, STAT_COUNT) > 0))
             continue;
-        field_add(merged, part, "count");
-        field_add(merged, part, "total");
-        estimated |= field_true(part, "estimated");
-        if (!lowest || field_number(part, "min") < field_number(lowest, "min"))
+        number_add(&merged->of[STAT_COUNT], part->of[STAT_COUNT]);
+        number_add(&merged->of[STAT_TOTAL], part->of[STAT_TOTAL]);
+        merged->estimated |= part->estimated;
+        if (!lowest || stats_get(part, STAT_MIN) < stats_get(lowest, STAT_MIN))
             lowest = part;
-        if (!highest || field_number(part, "max") > field_number(highest, "max"))
+        if (!highest || stats_get(part, STAT_MAX) > stats_get(highest, STAT_MAX))
             highest = part;
     }
-    count = field_number(merged, "count");
-    if (count <= 0)
+    count = stats_get(merged, STAT_COUNT);
+    mean = stats_get(merged, STAT_TOTAL) / count;
+    merged->of[STAT_MEAN] = number_real(mean);
+    if (!lowest || !highest || merged->estimated)
         return merged;
-    mean = field_number(merged, "total") / count;
-    if (!estimated) {
-        field_copy(merged, lowest, "min");
-        field_copy(merged, highest, "max");
-    }
-    json_object_set_new(merged, "mean", json_real(mean));
-    if (estimated) {
-        json_object_set_new(merged, "estimated", json_true());
-        return merged;
-    }
-    json_array_foreach(parts, i, part) {
-        double stddev = field_number(part, "stddev"), offset = field_number(part, "mean") - mean;
+    merged->of[STAT_MIN] = lowest->of[STAT_MIN];
+    merged->of[STAT_MAX] = highest->of[STAT_MAX];
+    list_each(part, parts) {
+        double stddev = stats_get(part, STAT_STDDEV), offset = stats_get(part, STAT_MEAN) - mean;
 
-        squares += field_number(part, "count") * (stddev * stddev + offset * offset);
+        if (stats_get(part, STAT_COUNT) > 0)
+            squares += stats_get(part, STAT_COUNT) * (stddev * stddev + offset * offset);
     }
-    json_object_set_new(merged, "stddev", json_real(sqrt(squares / count)));
-    merge_histograms(merged, parts);
+    merged->of[STAT_STDDEV] = number_real(sqrt(squares / count));
+    merge_histograms(region, merged, parts);
     return merged;
 }
 
-void stats_add_spread(json_t *stats)
+/* The middle of its bucket, as the values are that it is compared with. */
+static double quartile(const struct stats *stats, unsigned per_mille)
 {
-    double mean = field_number(stats, "mean"), low, high, reach, sum = 0, kept = 0;
-    bool uneven = field_number(stats, "stddev") > STATS_UNEVEN_SHARE * mean;
-    struct histogram histogram = {0};
+    uint64_t rank = histogram_rank(number_or_zero(stats->of[STAT_COUNT]), per_mille);
 
-    if (!field_present(stats, "stddev"))
+    return (double)histogram_value_at(stats->histogram.items, stats->histogram.count, rank, 0,
+                                      UINT64_MAX);
+}
+
+void stats_add_spread(struct stats *stats)
+{
+    double mean = stats_get(stats, STAT_MEAN), count = stats_get(stats, STAT_COUNT);
+    double low, high, reach, sum = 0, kept = 0;
+
+    if (!number_known(stats->of[STAT_STDDEV]))
         return;
-    json_object_set_new(stats, "uneven", json_boolean(uneven));
-    if (uneven)
-        histogram_add(&histogram, stats);
-    if (histogram.size == 0)
+    stats->uneven = (struct flag){true, stats_get(stats, STAT_STDDEV) > STATS_UNEVEN_SHARE * mean};
+    if (!stats->uneven.value || !stats->histogram.count)
         return;
-    low = histogram_quantile(&histogram, 250);
-    high = histogram_quantile(&histogram, 750);
+    low = quartile(stats, 250);
+    high = quartile(stats, 750);
     /* At least a bucket's width, or the neighbours of one full bucket would be outliers. */
     reach = fmax(1.5 * (high - low), 0.02 * high);
-    for (size_t i = 0; i < histogram.size; i++) {
-        const struct bucket *bucket = &histogram.buckets[i];
+    for (size_t i = 0; i < stats->histogram.count; i++) {
+        double value = (double)stats->histogram.items[i].value;
+        double times = (double)stats->histogram.items[i].count;
 
-        if (bucket->value >= low - reach && bucket->value <= high + reach) {
-            sum += clamp(bucket->value, stats) * (double)bucket->count;
-            kept += (double)bucket->count;
+        if (value >= low - reach && value <= high + reach) {
+            sum +=
+                times * fmax(stats_get(stats, STAT_MIN), fmin(value, stats_get(stats, STAT_MAX)));
+            kept += times;
         }
     }
-    json_object_set_new(stats, "outliers", number(histogram.count - kept));
-    json_object_set_new(stats, "mean_without_outliers",
-                        json_real(kept > 0 && kept < histogram.count ? sum / kept : mean));
-    free(histogram.buckets);
+    stats->of[STAT_OUTLIERS] = number_whole((int64_t)(count - kept));
+    stats->of[STAT_MEAN_WITHOUT_OUTLIERS] =
+        number_real(kept > 0 && kept < count ? sum / kept : mean);
 }

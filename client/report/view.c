@@ -2,20 +2,15 @@
 
 #include <errno.h>
 #include <fnmatch.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#include "report/forks.h"
+#include "report/probes.h"
 #include "report/report.h"
 #include "report/stats.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
-
-struct sort_key {
-    const char *metric; /* NULL for the number of windows */
-    const char *stat;
-};
 
 int view_parse_by(struct view *view, const char *text)
 {
@@ -29,16 +24,15 @@ int view_parse_by(struct view *view, const char *text)
 
 int view_parse_sort(struct view *view, const char *text)
 {
-    static const char *const stats[] = {"total",  "count", "mean", "min", "max",
-                                        "stddev", "p50",   "p90",  "p99", "p999"};
     const char *colon = strrchr(text, ':');
     size_t length = strlen(text);
 
     /* What follows a colon may instead be part of a counter's name, as in cycles:u. */
-    view->sort_stat = NULL;
-    for (size_t i = 0; colon && i < sizeof(stats) / sizeof(*stats); i++)
-        if (strcasecmp(strcasecmp(colon + 1, "p99.9") == 0 ? "p999" : colon + 1, stats[i]) == 0) {
-            view->sort_stat = stats[i];
+    view->sort_stat = STAT_TOTAL;
+    for (enum stat_id stat = 0; colon && stat <= STAT_P999; stat++)
+        if (strcasecmp(strcasecmp(colon + 1, "p99.9") == 0 ? "p999" : colon + 1,
+                       stats_names[stat]) == 0) {
+            view->sort_stat = stat;
             length = colon - text;
         }
     if (length == 0 || length >= sizeof(view->sort_metric))
@@ -68,233 +62,231 @@ bool view_next_name(const char **list, char name[METRICS_NAME_BYTES])
     return length > 0;
 }
 
-static int check_name(json_t *known, const char *option, const char *typed)
+bool view_names(const char *list, const char *metric)
 {
-    char *list = memory_format("%s", "");
-    const char *name;
-    json_t *value;
-    bool found = metrics_find(known, typed) || metrics_find_builtin(typed);
+    char typed[METRICS_NAME_BYTES];
 
-    json_object_foreach(found ? NULL : known, name, value) {
-        char *longer = memory_format("%s%s%s", list, *list ? ", " : "", metrics_title(name));
-
-        free(list);
-        list = longer;
-    }
-    if (!found)
-        text_say("%s: no metric '%s'; there are %s; --events adds counters", option, typed, list);
-    free(list);
-    return found ? 0 : -EINVAL;
+    while (view_next_name(&list, typed))
+        if (metrics_match(typed, metric))
+            return true;
+    return false;
 }
 
-int view_check(const struct view *view, const json_t *source)
+static int check_name(struct region *region, const struct named_texts *known, const char *option,
+                      const char *typed)
 {
-    json_t *known = json_object(), *event;
+    if (metrics_find(known, typed) || metrics_find_builtin(typed))
+        return 0;
+    text_say("%s: no metric '%s'; there are %s; --events adds counters", option, typed,
+             metrics_titles(region, known));
+    return -EINVAL;
+}
+
+int view_check(const struct view *view, const struct report *source)
+{
+    struct region *region = source->region;
+    struct named_texts known = {0};
     const char *list = view->metrics;
     char typed[METRICS_NAME_BYTES];
     int error = 0;
-    size_t i;
 
-    for (const struct metric *metric = metrics_builtin; metric->name; metric++)
-        if (!metric->absent || strcmp(field_text(source, "runtime"), "native") != 0)
-            json_object_set_new(known, metric->name, json_true());
-    json_object_update(known, json_object_get(source, "units"));
-    json_array_foreach(json_object_get(source, "events"), i, event)
-        json_object_set_new(known, json_string_value(event), json_true());
-    json_object_update(known, json_object_get(source, "unavailable"));
+    for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++)
+        if (!metric_why_absent(metric) || !report_has_runtime(source, "native"))
+            list_obtain(region, &known, metric_table[metric].name);
+    list_each(unit, &source->units)
+        list_obtain(region, &known, unit->name);
+    list_each(event, &source->events)
+        list_obtain(region, &known, event->text);
+    list_each(reason, &source->unavailable)
+        list_obtain(region, &known, reason->name);
     while (!error && view_next_name(&list, typed))
-        error = check_name(known, "--metric", typed);
+        error = check_name(region, &known, "--metric", typed);
     if (!error && view->sort_metric[0] && strcasecmp(view->sort_metric, "count") != 0)
-        error = check_name(known, "--sort", view->sort_metric);
-    json_decref(known);
+        error = check_name(region, &known, "--sort", view->sort_metric);
     return error;
 }
 
-static void keep_tags(json_t *report, const char *key, const char *glob)
+bool view_wants_tag(const struct view *view, const char *tag)
 {
-    json_t *kept = json_array(), *entry;
-    size_t i;
-
-    json_array_foreach(json_object_get(report, key), i, entry)
-        if (fnmatch(glob, field_text(entry, "tag"), 0) == 0 ||
-            strcmp(glob, field_text(entry, "tag")) == 0)
-            json_array_append(kept, entry);
-    json_object_set_new(report, key, kept);
+    return !view->tag || fnmatch(view->tag, tag, 0) == 0 || strcmp(view->tag, tag) == 0;
 }
 
-void view_keep_tags(const struct view *view, json_t *report)
+void view_keep_tags(const struct view *view, struct report *report)
 {
-    if (!view->tag)
-        return;
-    keep_tags(report, "windows", view->tag);
-    keep_tags(report, "points", view->tag);
-    keep_tags(report, "tags", view->tag);
+    list_keep(row, &report->windows, view_wants_tag(view, row->tag));
+    list_keep(point, &report->points, view_wants_tag(view, point->tag));
+    list_keep(counts, &report->tags, view_wants_tag(view, counts->tag));
 }
 
 /* All rows or none, so that a table never mixes the two kinds. */
-static void correct(json_t *report)
+static void correct(struct report *report)
 {
-    json_t *rows = json_object_get(report, "windows"), *row;
-    size_t i;
-
-    json_array_foreach(rows, i, row)
-        if (!field_present(row, "corrected")) {
-            json_object_set_new(report, "corrected", json_false());
-            report_note(report, "the times are not corrected, as the cost of a marker is unknown");
-            return;
-        }
-    json_array_foreach(rows, i, row) {
-        json_object_update(field_object(row, "metrics"), json_object_get(row, "corrected"));
-        /* The share of the marker costs that lies in self time is not known. */
-        json_object_del(row, "self");
+    report->corrected =
+        (struct flag){true, !list_any(row, &report->windows, !row->corrected.present)};
+    if (!report->corrected.value) {
+        report_note(report, "the times are not corrected, as the cost of a marker is unknown");
+        return;
     }
-    json_object_set_new(report, "corrected", json_true());
+    list_each(row, &report->windows) {
+        for (size_t i = 0; i < row->metrics.count; i++)
+            row->metrics.items[i] =
+                list_find(&row->corrected, row->metrics.items[i]->metric) ?: row->metrics.items[i];
+        /* The share of the probes' cost that lies in self time is not known. */
+        row->self = (struct self_time){0};
+        row->probes.subtracted = row->probes.present;
+    }
 }
 
-static int compare_numbers(double left, double right)
+static void weigh_probes(struct report *report)
 {
-    return (left > right) - (left < right);
+    list_each(row, &report->windows)
+        probes_add_shares(row);
+    if (report->corrected.value && list_any(row, &report->windows, !row->probes.present))
+        report_note(report, "an earlier perfd measured some of these windows. Their correction "
+                            "covers only their own markers, and cannot be trusted where they hold "
+                            "labels, collections or switches of Haskell threads");
 }
 
-static double sort_value(const json_t *row, const void *context)
+struct sort_key {
+    const char *metric; /* NULL for the number of windows */
+    enum stat_id stat;
+    const char *leader; /* counts in its place, but where it covers too few windows to be larger */
+};
+
+static double row_rank(const void *item, const void *context)
 {
     const struct sort_key *key = context;
-    const json_t *value = key->metric ? json_object_get(rows_stats(row, key->metric), key->stat)
-                                      : json_object_get(row, "count");
+    const struct row *row = item;
 
-    return json_is_number(value) ? json_number_value(value) : -1;
+    if (key->leader)
+        return fmax(row_get(row, key->leader, key->stat), row_get(row, key->metric, key->stat));
+    return key->metric ? row_get(row, key->metric, key->stat) : number_get(row->count);
 }
 
-static int compare_rows(const json_t *a, const json_t *b)
+static int compare_ids(const struct row_thread *a, const struct row_thread *b)
 {
-    const json_t *left = json_object_get(a, "thread"), *right = json_object_get(b, "thread");
-    int order = strcmp(field_text(a, "tag"), field_text(b, "tag"));
-
-    if (!order)
-        order = compare_numbers(field_number(left, "id"), field_number(right, "id"));
-    return order ? order : strcmp(field_text(left, "label"), field_text(right, "label"));
+    return (number_or_zero(a->id) > number_or_zero(b->id)) -
+           (number_or_zero(a->id) < number_or_zero(b->id));
 }
 
-static double entry_value(const json_t *entry, const void *key)
+static int compare_rows(const void *left, const void *right)
 {
-    return field_number(entry, key);
+    const struct row *a = left, *b = right;
+    int order = strcmp(a->tag, b->tag) ?: compare_ids(&a->thread, &b->thread);
+
+    return order ?: strcmp(a->thread.label ?: "", b->thread.label ?: "");
 }
 
-static int compare_ids(const json_t *a, const json_t *b)
+static double point_rank(const void *point, const void *context)
 {
-    return compare_numbers(field_number(a, "id"), field_number(b, "id"));
+    (void)context;
+    return number_get(((const struct counts *)point)->of[COUNT_ALL]);
 }
 
-/* By a field, largest first, then by id. */
-static void sort_entries(json_t *entries, const char *key)
+static double usage_rank(const void *usage, const void *context)
 {
-    field_sort(entries, (struct field_order){entry_value, compare_ids, key});
+    (void)context;
+    return number_get(((const struct usage *)usage)->cpu_ns);
 }
 
-static void sort_rows(const struct view *view, json_t *report)
+static int compare_usages(const void *left, const void *right)
 {
-    struct sort_key key = {"cpu_ns", "total"};
-    json_t *rows = json_object_get(report, "windows"), *row;
-    const char *found = NULL;
-    size_t i;
+    return compare_ids(&((const struct usage *)left)->thread,
+                       &((const struct usage *)right)->thread);
+}
+
+static void sort_rows(const struct view *view, struct report *report)
+{
+    struct sort_key key = {"cpu_ns", STAT_TOTAL,
+                           forks_any(&report->windows) ? forks_leader("cpu_ns") : NULL};
+    const struct stats *found = NULL;
 
     if (strcasecmp(view->sort_metric, "count") == 0) {
-        key.metric = NULL;
+        key = (struct sort_key){0};
     } else if (view->sort_metric[0]) {
-        json_array_foreach(rows, i, row)
-            if (!found)
-                found = metrics_find(json_object_get(row, "metrics"), view->sort_metric);
+        list_each(row, &report->windows)
+            found = found ?: metrics_find(&row->metrics, view->sort_metric);
         if (found)
-            key = (struct sort_key){found, view->sort_stat ? view->sort_stat : "total"};
-        else if (json_array_size(rows) > 0)
+            key = (struct sort_key){found->metric, view->sort_stat, NULL};
+        else if (report->windows.count)
             report_note(report, "sorted by total CPU time, as %s was not measured",
                         view->sort_metric);
     }
-    field_sort(rows, (struct field_order){sort_value, compare_rows, &key});
+    list_sort(&report->windows, row_rank, compare_rows, &key);
 }
 
-static void limit_rows(json_t *report, const char *key, size_t limit)
+static void limit_rows(struct report *report, size_t *count, size_t limit)
 {
-    json_t *rows = json_object_get(report, key);
-    size_t size = json_array_size(rows);
-
-    if (limit == 0 || size <= limit)
+    if (limit == 0 || *count <= limit)
         return;
-    json_object_set_new(
-        report, "omitted_rows",
-        json_integer(field_integer(report, "omitted_rows") + (json_int_t)(size - limit)));
-    while (size > limit)
-        json_array_remove(rows, --size);
+    number_add(&report->omitted_rows, number_whole((int64_t)(*count - limit)));
+    *count = limit;
 }
 
-/* Replaces an object that is keyed by metric with the listed ones, in the order of the list. */
-static void keep_metrics(json_t *owner, const char *key, const char *list)
+/* Leaves in a list by metric those that `names` has, in its order. */
+static void keep_metrics(struct region *region, void *by_metric, const char *names)
 {
-    json_t *all = json_object_get(owner, key), *kept;
+    struct list *all = by_metric, kept = {.present = all->present};
     char typed[METRICS_NAME_BYTES];
 
-    if (!all)
-        return;
-    kept = json_object();
-    while (view_next_name(&list, typed))
-        field_copy(kept, all, metrics_find(all, typed));
-    json_object_set_new(owner, key, kept);
-}
+    while (view_next_name(&names, typed)) {
+        void *found = metrics_find(all, typed);
 
-static void select_metrics(json_t *report, const char *list)
-{
-    json_t *row, *unavailable;
-    char typed[METRICS_NAME_BYTES];
-    size_t i;
-
-    json_array_foreach(json_object_get(report, "windows"), i, row) {
-        keep_metrics(row, "metrics", list);
-        keep_metrics(row, "self", list);
-        keep_metrics(row, "corrected", list);
+        if (found && !list_any(item, &kept, item == found))
+            list_add(region, &kept, found);
     }
-    keep_metrics(report, "units", list);
-    keep_metrics(report, "unavailable", list);
-    unavailable = field_object(report, "unavailable");
-    while (view_next_name(&list, typed)) {
-        const struct metric *metric = metrics_find_builtin(typed);
+    *all = kept;
+}
 
-        if (metric && metric->absent && !metrics_find(json_object_get(report, "units"), typed) &&
-            !metrics_find(unavailable, typed))
-            json_object_set_new(unavailable, metric->name, json_string(metric->absent));
+static void select_metrics(struct report *report, const char *names)
+{
+    char typed[METRICS_NAME_BYTES];
+
+    list_each(row, &report->windows) {
+        keep_metrics(report->region, &row->metrics, names);
+        keep_metrics(report->region, &row->corrected, names);
+        for (enum timed timed = 0; timed < TIMED_COUNT; timed++)
+            if (!view_names(names, probes_timed_names[timed]))
+                row->self.ns[timed] = (struct number){0};
+    }
+    keep_metrics(report->region, &report->units, names);
+    keep_metrics(report->region, &report->unavailable, names);
+    while (view_next_name(&names, typed)) {
+        const struct metric_info *metric = metrics_find_builtin(typed);
+        const char *absent = metric ? metric_why_absent(metric - metric_table) : NULL;
+
+        if (absent && !metrics_find(&report->units, typed) &&
+            !metrics_find(&report->unavailable, typed))
+            LIST_ADD_NEW(report->region, &report->unavailable, metric->name, absent);
     }
 }
 
-void view_windows(const struct view *view, json_t *report)
+void view_windows(const struct view *view, struct report *report)
 {
-    bool has_ratios = metrics_allow_ratios(json_object_get(report, "units"));
-    json_t *row, *stats;
-    const char *name;
-    size_t i;
-
     view_keep_tags(view, report);
     if (view->corrected)
         correct(report);
+    weigh_probes(report);
     if (view->by != ROWS_BY_THREAD)
-        json_object_set_new(report, "windows",
-                            rows_group(json_object_get(report, "windows"), view->by));
+        report->windows = rows_group(report->region, &report->windows, view->by);
     else if (view->fold)
         rows_fold(report, NULL);
     sort_rows(view, report);
-    limit_rows(report, "windows", view->limit);
+    limit_rows(report, &report->windows.count, view->limit);
     if (view->metrics)
         select_metrics(report, view->metrics);
-    sort_entries(json_object_get(report, "points"), "count");
-    json_array_foreach(json_object_get(report, "windows"), i, row) {
-        if (has_ratios)
-            metrics_add_ratios(row);
-        sort_entries(json_object_get(row, "others"), "cpu_ns");
-        json_object_foreach(view->detail ? json_object_get(row, "metrics") : NULL, name, stats)
-            stats_add_spread(stats);
+    list_sort(&report->points, point_rank, NULL, NULL);
+    list_each(row, &report->windows) {
+        metrics_add_ratios(report->region, row);
+        list_sort(&row->others, usage_rank, NULL, NULL);
+        list_each(stats, &row->metrics)
+            if (view->detail)
+                stats_add_spread(stats);
     }
 }
 
-void view_threads(const struct view *view, json_t *report)
+void view_threads(const struct view *view, struct report *report)
 {
-    sort_entries(json_object_get(report, "threads"), "cpu_ns");
-    limit_rows(report, "threads", view->limit);
+    list_sort(&report->threads, usage_rank, compare_usages, NULL);
+    limit_rows(report, &report->threads.count, view->limit);
 }

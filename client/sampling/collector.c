@@ -4,38 +4,34 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/report.h"
+#include "lib/hash.h"
+#include "lib/memory.h"
+#include "report/notes.h"
 #include "sampling/frames.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
-
-#define uthash_malloc(size) memory_allocate(size)
-#include <uthash.h>
 
 /* What became of an OS thread's last blocked sample, which perfd does not send again. */
 struct sleeper {
     uint64_t tid;
     bool admitted;
-    struct weighed samples;
-    json_t *windows;
+    struct sample_group samples;
+    struct open_windows windows;
+    struct region region; /* of those */
     UT_hash_handle hh;
 };
 
 struct collector {
-    struct harvest *harvest;
+    struct collected *collected;
     pid_t pid;
     bool haskell;
     struct space *space;
-    bool has_samples;
-    bool refreshed;  /* for this reply */
     uint64_t sought; /* the last program whose space was looked for, for this reply */
-    struct sieve *sieve;
+    struct filter filter;
     struct sleeper *sleepers;
     struct frames frames;
 };
 
-struct collector *collector_new(struct harvest *harvest, pid_t pid, bool haskell)
+struct collector *collector_new(struct collected *collected, pid_t pid, bool haskell)
 {
     struct collector *collector;
     struct space *space;
@@ -46,18 +42,20 @@ struct collector *collector_new(struct harvest *harvest, pid_t pid, bool haskell
         return NULL;
     }
     collector = memory_zeroed(1, sizeof(*collector));
-    collector->harvest = harvest;
+    collector->collected = collected;
     collector->pid = pid;
     collector->haskell = haskell;
     collector->space = space;
-    collector->sieve = sieve_new(harvest->options, harvest->profile, &harvest->counts);
+    collector->frames.keeps_stubs = collected->options->given & OPTION(RTS_FRAMES);
+    collector->filter = (struct filter){
+        .options = collected->options, .profile = collected->profile, .counts = &collected->counts};
     return collector;
 }
 
 static void close_space(struct collector *collector)
 {
-    for (const char *const *advice = space_advice(collector->space); *advice; advice++)
-        report_note(collector->harvest->remarks, "%s", *advice);
+    space_advise(collector->space, &collector->collected->region,
+                 &collector->collected->info.notes);
     space_close(collector->space);
 }
 
@@ -65,7 +63,7 @@ static void forget_sleeper(struct collector *collector, struct sleeper *sleeper)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a deletion moves the head */
     HASH_DELETE(hh, collector->sleepers, sleeper);
-    json_decref(sleeper->windows);
+    region_free(&sleeper->region);
     free(sleeper);
 }
 
@@ -76,7 +74,7 @@ void collector_free(struct collector *collector)
     HASH_ITER(hh, collector->sleepers, sleeper, next)
         forget_sleeper(collector, sleeper);
     close_space(collector);
-    sieve_free(collector->sieve);
+    filter_finish(&collector->filter);
     free(collector);
 }
 
@@ -91,31 +89,25 @@ static void seek_program(struct collector *collector, uint64_t program, bool has
         space_close(space);
         return;
     }
+    space_hand_over(collector->space, space);
     close_space(collector);
     collector->space = space;
     collector->haskell = haskell;
 }
 
 /* Names come from the program that the sample was taken in. Returns false if that has gone. */
-static bool follow_program(struct collector *collector, const struct sample *sample,
-                           const json_t *reply)
+static bool follow_program(struct collector *collector, const struct sample_facts *facts,
+                           const struct samples_reply *reply)
 {
-    uint64_t program = field_integer(sample->fields, "program");
-    bool haskell = strcmp(field_text(reply, "runtime"), "ghc") == 0;
+    uint64_t program = number_or_zero(facts->program);
+    bool haskell = strcmp(reply->runtime, "ghc") == 0;
 
     if ((program != space_program(collector->space) || haskell != collector->haskell) &&
         program != collector->sought)
         seek_program(collector, program, haskell);
     if (program != space_program(collector->space))
         return false;
-    if (!collector->refreshed &&
-        (!collector->has_samples ||
-         (sample->has_registers &&
-          space_code_kind(collector->space, sample->native.ip) == CODE_NONE))) {
-        space_refresh(collector->space);
-        collector->refreshed = true;
-    }
-    collector->has_samples = true;
+    space_set_time(collector->space, facts->time_ns);
     return true;
 }
 
@@ -125,10 +117,11 @@ static bool matches(const char *pattern, const char *label)
 }
 
 /* An OS thread that GHC's runtime runs Haskell threads on. */
-static bool is_worker(const struct collector *collector, const json_t *fields, const char *label)
+static bool is_worker(const struct collector *collector, const struct sample_facts *facts,
+                      const char *label)
 {
-    return collector->haskell && strcmp(field_text(fields, "kind"), "os") == 0 &&
-           (field_true(fields, "worker") || field_integer(fields, "tid") == collector->pid ||
+    return collector->haskell && !sample_is_haskell(facts) &&
+           (facts->worker || number_or_zero(facts->tid) == collector->pid ||
             matches("ghc_worker", label) || matches("*:w", label));
 }
 
@@ -154,55 +147,48 @@ static bool is_in_programs_call(const struct frames *frames)
            !matches("*_poll", callee);
 }
 
-static bool is_rts_thread(const struct collector *collector, const json_t *fields,
+static bool is_rts_thread(const struct collector *collector, const struct sample_facts *facts,
                           const char *label)
 {
     return collector->haskell &&
            (matches("TimerManager", label) || matches("IOManager on cap *", label) ||
             matches("ghc_ticker", label) ||
-            (field_true(fields, "blocked") && is_worker(collector, fields, label) &&
+            (facts->blocked && is_worker(collector, facts, label) &&
              !is_in_programs_call(&collector->frames)));
 }
 
 /* Finds the sample's stack and thread, unless the options leave it out. */
-static bool admit(struct collector *collector, const json_t *fields, const json_t *reply,
-                  struct weighed *samples)
+static bool admit(struct collector *collector, const struct sample_facts *facts,
+                  const struct samples_reply *reply, struct sample_group *samples)
 {
     static const struct frame unreadable = {"[unknown: the program has gone]",
                                             .kind = FRAME_UNKNOWN};
-    struct harvest *harvest = collector->harvest;
-    struct profile_thread thread = {
-        collector->pid, strcmp(field_text(fields, "kind"), "haskell") == 0,
-        field_integer(fields, "id"), json_string_value(json_object_get(fields, "label"))};
-    bool rts_wanted = harvest->options->given & OPTION(RTS_THREADS);
+    struct collected *collected = collector->collected;
+    struct profile_thread thread = {collector->pid, sample_is_haskell(facts),
+                                    number_or_zero(facts->id), facts->label};
+    bool rts_wanted = collected->options->given & OPTION(RTS_THREADS);
     struct frames *frames = &collector->frames;
-    struct sample sample;
 
-    if (!sieve_admits(collector->sieve, thread.label, json_object_get(fields, "windows")))
+    if (!filter_admits(&collector->filter, thread.label, &facts->windows))
         return false;
-    sample_decode(&sample, fields);
     frames->items[0] = unreadable;
     frames->count = 1;
     frames->from_haskell = 0;
-    if (follow_program(collector, &sample, reply))
-        frames_find(frames, collector->space, &sample, is_worker(collector, fields, thread.label));
-    sample_clear(&sample);
-    if (!rts_wanted && (is_rts_thread(collector, fields, thread.label) ||
+    if (follow_program(collector, facts, reply))
+        frames_find(frames, collector->space, facts, is_worker(collector, facts, thread.label));
+    if (!rts_wanted && (is_rts_thread(collector, facts, thread.label) ||
                         (thread.haskell && !thread.label && runs_event_loop(frames))))
         return false;
-    samples->thread = profile_thread(harvest->profile, &thread);
-    samples->stack = profile_stack(harvest->profile, frames->items, frames->count);
+    samples->thread = profile_thread(collected->profile, &thread);
+    samples->stack = profile_stack(collected->profile, frames->items, frames->count);
     return true;
 }
 
-static void note_tags(struct harvest *harvest, const json_t *windows)
+static void note_tags(struct collected *collected, const struct open_windows *windows)
 {
-    const json_t *window;
-    size_t i;
-
-    json_array_foreach(windows, i, window)
-        if (json_object_size(harvest->tags) < COLLECTOR_TAGS_MAX)
-            json_object_set_new(harvest->tags, field_text(window, "tag"), json_true());
+    list_each(window, windows)
+        if (collected->tags.count < COLLECTOR_TAGS_MAX)
+            notes_add(&collected->region, &collected->tags, "%s", window->tag);
 }
 
 static void remember(struct collector *collector, const struct sleeper *latest)
@@ -216,51 +202,65 @@ static void remember(struct collector *collector, const struct sleeper *latest)
         forget_sleeper(collector, sleeper);
     sleeper = memory_allocate(sizeof(*sleeper));
     *sleeper = *latest;
-    json_incref(sleeper->windows);
+    sleeper->windows = (struct open_windows){0};
+    list_each(window, &latest->windows)
+        list_add(&sleeper->region, &sleeper->windows,
+                 REGION_NEW(&sleeper->region, struct open_window,
+                            region_format(&sleeper->region, "%s", window->tag), .id = window->id,
+                            .start_ns = window->start_ns));
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that a deletion moves the head */
     HASH_ADD(hh, collector->sleepers, tid, sizeof(sleeper->tid), sleeper);
 }
 
-static void take_sample(struct collector *collector, const json_t *fields, const json_t *reply)
+static void take_sample(struct collector *collector, const struct sample_facts *facts,
+                        const struct samples_reply *reply)
 {
-    struct sleeper new = {.tid = field_integer(fields, "tid"),
-                          .windows = json_object_get(fields, "windows")};
+    struct sleeper new = {.tid = number_or_zero(facts->tid), .windows = facts->windows};
     struct sleeper *latest = &new;
-    uint64_t count = field_integer(fields, "count");
+    uint64_t count = facts->count;
 
-    if (field_true(fields, "again")) {
+    if (facts->again) {
         HASH_FIND(hh, collector->sleepers, &new.tid, sizeof(new.tid), latest);
     } else {
-        note_tags(collector->harvest, new.windows);
-        new.admitted = admit(collector, fields, reply, &new.samples);
-        if (new.tid && field_true(fields, "blocked"))
+        note_tags(collector->collected, &new.windows);
+        new.admitted = admit(collector, facts, reply, &new.samples);
+        if (new.tid && facts->blocked)
             remember(collector, &new);
     }
     if (!latest) {
-        collector->harvest->lost += count;
+        collector->collected->info.lost += count;
+    } else if (number_known(facts->left)) {
+        list_keep(window, &latest->windows, window->id != number_or_zero(facts->left));
+        latest->admitted &= filter_admits_windows(&collector->filter, &latest->windows);
     } else if (!latest->admitted) {
-        collector->harvest->counts.filtered += count;
+        collector->collected->counts.filtered += count;
     } else {
-        latest->samples.time_ns = field_integer(fields, "time_ns");
+        latest->samples.time_ns = facts->time_ns;
         latest->samples.samples = count;
-        latest->samples.weight = field_integer(fields, "weight");
-        sieve_add(collector->sieve, &latest->samples, latest->windows);
+        latest->samples.weight = facts->weight;
+        filter_add(&collector->filter, &latest->samples, &latest->windows);
     }
 }
 
-void collector_take(struct collector *collector, const json_t *reply)
+static void take_mappings(struct space *space, const struct new_mappings *mappings)
 {
-    const json_t *item;
-    size_t i;
+    list_each(mapping, &mappings->added)
+        space_add_mapping(space, mapping->line, mapping->time_ns);
+    if (number_known(mappings->gap_until_ns))
+        space_add_gap(space, number_or_zero(mappings->gap_from_ns),
+                      number_or_zero(mappings->gap_until_ns));
+    space_set_recorded_until(space, mappings->until_ns);
+}
 
-    collector->refreshed = false;
+void collector_take(struct collector *collector, const struct samples_reply *reply)
+{
     collector->sought = 0;
-    json_array_foreach(json_object_get(reply, "samples"), i, item)
-        take_sample(collector, item, reply);
-    json_array_foreach(json_object_get(reply, "closed"), i, item)
-        sieve_close(collector->sieve, field_integer(item, "id"), field_integer(item, "wall_ns"));
-    /* Afterwards, since these samples may be of a program that the process has just left. */
-    if (!collector->refreshed && !field_true(reply, "ended") &&
-        json_array_size(json_object_get(reply, "samples")))
+    take_mappings(collector->space, &reply->mappings);
+    if (reply->samples.count || reply->mappings.added.count ||
+        number_known(reply->mappings.gap_until_ns))
         space_refresh(collector->space);
+    list_each(facts, &reply->samples)
+        take_sample(collector, facts, reply);
+    list_each(window, &reply->closed)
+        filter_close(&collector->filter, window->id, number_or_zero(window->wall_ns));
 }

@@ -1,12 +1,85 @@
 #include "sampling/frames.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "support/field.h"
+#include "lib/memory.h"
+#include "lib/metric.h"
+#include "sampling/ghc_stack.h"
+#include "stacks/unwind.h"
 
 #define DWARF_RBP 6
 #define X86_RET 0xc3
 #define MARKS_MAX 4 /* that can follow the last function */
+
+/* The registers and memory of one sample, decoded from base64. */
+struct sample {
+    const struct sample_facts *facts;
+    bool has_registers;
+    struct stack_copy native;
+    struct ghc_chunk chunks[GHC_CHUNKS_MAX];
+    size_t chunk_count;
+};
+
+static const uint8_t *digit_values(void)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    static uint8_t values[256];
+
+    for (size_t i = 0; !values['/'] && digits[i]; i++)
+        values[(uint8_t)digits[i]] = i;
+    return values;
+}
+
+/* The caller frees the result, which is aligned for words. */
+static uint8_t *decode_base64(const char *string, size_t *size)
+{
+    const uint8_t *text = (const uint8_t *)string, *values = digit_values();
+    size_t groups = string ? strlen(string) / 4 : 0;
+    uint8_t *bytes = memory_allocate(3 * groups + 1), *out = bytes;
+
+    for (size_t i = 0; i < groups; i++, text += 4) {
+        uint32_t bits =
+            values[text[0]] << 18 | values[text[1]] << 12 | values[text[2]] << 6 | values[text[3]];
+
+        *out++ = bits >> 16;
+        *out++ = bits >> 8;
+        *out++ = bits;
+    }
+    *size = groups ? 3 * groups - (text[-1] == '=') - (text[-2] == '=') : 0;
+    return bytes;
+}
+
+static void decode_registers(struct sample *sample)
+{
+    uint64_t words[1 + UNWIND_REGISTERS] = {0};
+    size_t size;
+    uint8_t *bytes = decode_base64(sample->facts->registers, &size);
+
+    memcpy(words, bytes, size < sizeof(words) ? size : sizeof(words));
+    free(bytes);
+    sample->has_registers = size > 0;
+    sample->native.ip = words[0];
+    memcpy(sample->native.registers, words + 1, sizeof(sample->native.registers));
+}
+
+/* Whatever does not decode is left out. */
+static void decode_sample(struct sample *sample, const struct sample_facts *facts)
+{
+    *sample = (struct sample){.facts = facts};
+    decode_registers(sample);
+    sample->native.address = facts->native.address;
+    sample->native.bytes = decode_base64(facts->native.bytes, &sample->native.size);
+    for (size_t i = 0; i < facts->chunks.count && i < GHC_CHUNKS_MAX; i++) {
+        const struct piece *piece = facts->chunks.items[i];
+        struct ghc_chunk *chunk = &sample->chunks[sample->chunk_count++];
+
+        chunk->address = piece->address;
+        chunk->end = piece->end;
+        chunk->words = (const uint64_t *)decode_base64(piece->bytes, &chunk->word_count);
+        chunk->word_count /= sizeof(uint64_t);
+    }
+}
 
 static void add_mark(struct frames *frames, const char *name, enum frame_kind kind)
 {
@@ -16,7 +89,7 @@ static void add_mark(struct frames *frames, const char *name, enum frame_kind ki
 
 static bool has_room(const struct frames *frames)
 {
-    return frames->count + SPACE_INLINED_MAX + MARKS_MAX <= FRAMES_MAX;
+    return frames->count + FRAME_INLINED_MAX + MARKS_MAX <= FRAMES_MAX;
 }
 
 static void add_address(struct frames *frames, struct space *space, uint64_t address,
@@ -27,14 +100,9 @@ static void add_address(struct frames *frames, struct space *space, uint64_t add
 
 static const char *blocked_name(const char *reason)
 {
-    static const char *const names[][2] = {{"mvar", "[blocked on MVar]"},
-                                           {"stm", "[blocked on STM]"},
-                                           {"io", "[blocked on I/O]"},
-                                           {"delay", "[blocked on delay]"}};
-
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
-        if (strcmp(reason, names[i][0]) == 0)
-            return names[i][1];
+    for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++)
+        if (metric_table[metric].frame && strcmp(reason, metric_table[metric].reason) == 0)
+            return metric_table[metric].frame;
     return "[blocked]";
 }
 
@@ -47,8 +115,8 @@ static struct unwound add_native(struct frames *frames, struct space *space,
     uint8_t probed;
 
     /* A trap leaves the instruction pointer past a probed return, and so in the next function. */
-    if (field_true(sample->fields, "after_break") &&
-        space_read_code(space, stack.ip - 1, &probed, 1) && probed == X86_RET)
+    if (sample->facts->after_break && space_read_code(space, stack.ip - 1, &probed, 1) &&
+        probed == X86_RET)
         stack.ip--;
     unwound = unwind_stack(space, &stack, steps, FRAMES_DEPTH_MAX);
     for (size_t i = 0; i < unwound.count; i++) {
@@ -73,7 +141,7 @@ static bool is_runtime_entry(const char *name)
                                              "resumeThread", "stg_",   "updateRemembSet",
                                              "hs_",          "__int_", "__word_"};
 
-    for (size_t i = 0; i < sizeof(beginnings) / sizeof(*beginnings); i++)
+    for (size_t i = 0; i < ARRAY_LENGTH(beginnings); i++)
         if (strncmp(name, beginnings[i], strlen(beginnings[i])) == 0)
             return true;
     return false;
@@ -89,7 +157,7 @@ static void add_border(struct frames *frames, const struct sample *sample,
                        const struct frame *caller)
 {
     const struct frame *callee = &frames->items[frames->count - 1];
-    bool safe = field_true(sample->fields, "safe_call");
+    bool safe = sample->facts->safe_call;
 
     if (is_runtime_entry(callee->name) || (caller && caller->kind == FRAME_RUNTIME))
         add_mark(frames, "[runtime]", FRAME_RUNTIME);
@@ -131,13 +199,34 @@ static void add_haskell_callers(struct frames *frames, struct space *space,
         add_mark(frames, FRAME_TOO_DEEP, FRAME_UNKNOWN);
 }
 
+/* Glue, such as stg_BLACKHOLE_info or stg_ap_p_fast. A primop is work that the program asked for.
+ */
+static bool is_stub(const struct frame *frame)
+{
+    const char *name = frame->name;
+
+    return frame->kind == FRAME_RUNTIME && !strstr(name, "zh") &&
+           (strncmp(name, "stg_", 4) == 0 || strncmp(name, "__stg_", 6) == 0);
+}
+
+/* A stub stays if there is no caller to bill. */
+static void bill_stub_to_caller(struct frames *frames, size_t index)
+{
+    struct frame *stub = &frames->items[index];
+
+    if (index + 1 >= frames->count || !is_stub(stub) || same_text(stub[1].name, FRAME_NO_CALLERS))
+        return;
+    memmove(stub, stub + 1, (--frames->count - index) * sizeof(*stub));
+}
+
 static void add_haskell(struct frames *frames, struct space *space, const struct sample *sample,
                         const struct unwound *native)
 {
     uint64_t sp = native->haskell_sp;
+    size_t innermost = FRAMES_MAX;
 
     if (native->end == UNWIND_HASKELL) {
-        struct frame caller[SPACE_INLINED_MAX];
+        struct frame caller[FRAME_INLINED_MAX];
         size_t count = space_name(space, native->haskell_ip,
                                   native->count ? ADDRESS_RETURN : ADDRESS_RUNNING, caller);
 
@@ -145,38 +234,40 @@ static void add_haskell(struct frames *frames, struct space *space, const struct
             frames->from_haskell = frames->count - 1;
             add_border(frames, sample, caller);
         }
+        innermost = frames->count;
         memcpy(frames->items + frames->count, caller, count * sizeof(*caller));
         frames->count += count;
     } else {
         add_border(frames, sample, NULL);
         sp = sample->native.registers[DWARF_RBP];
     }
-    if (field_true(sample->fields, "safe_call"))
+    if (sample->facts->safe_call)
         sp = sample->chunks[0].address;
     add_haskell_callers(frames, space, sample, sp);
+    if (!frames->keeps_stubs)
+        bill_stub_to_caller(frames, innermost);
 }
 
 /*
  * A blocked sample stands until its thread next runs, which can be long after the collection. A
  * foreign call that began before the attach is in no known slice, and runs beside the collector.
  */
-static bool is_collecting(const json_t *fields, const struct unwound *native)
+static bool is_collecting(const struct sample_facts *facts, const struct unwound *native)
 {
-    return field_true(fields, "gc") && !field_true(fields, "blocked") &&
-           (native->end != UNWIND_HASKELL || field_true(fields, "worker"));
+    return facts->gc && !facts->blocked && (native->end != UNWIND_HASKELL || facts->worker);
 }
 
-void frames_find(struct frames *frames, struct space *space, const struct sample *sample,
-                 bool of_runtime)
+static void add_sample(struct frames *frames, struct space *space, const struct sample *sample,
+                       bool of_runtime)
 {
-    const json_t *fields = sample->fields;
-    bool haskell = strcmp(field_text(fields, "kind"), "haskell") == 0;
+    const struct sample_facts *facts = sample->facts;
+    bool haskell = sample_is_haskell(facts);
     struct unwound native;
 
     frames->count = frames->from_haskell = 0;
-    if (field_true(fields, "blocked"))
-        add_mark(frames, blocked_name(field_text(fields, "reason")), FRAME_BLOCKED);
-    else if (field_true(fields, "kernel"))
+    if (facts->blocked)
+        add_mark(frames, blocked_name(facts->reason ?: ""), FRAME_BLOCKED);
+    else if (facts->kernel)
         add_mark(frames, "[kernel]", FRAME_KERNEL);
     if (!sample->has_registers) {
         add_haskell_callers(frames, space, sample, sample->chunks[0].address);
@@ -184,10 +275,22 @@ void frames_find(struct frames *frames, struct space *space, const struct sample
     }
     native = add_native(frames, space, sample);
     /* A slice begins and ends in the scheduler, where the native stack is whole. */
-    if (of_runtime && is_collecting(fields, &native))
+    if (of_runtime && is_collecting(facts, &native))
         add_mark(frames, "[GC]", FRAME_GC);
     else if (native.end == UNWIND_HASKELL || (haskell && native.end != UNWIND_WHOLE))
         add_haskell(frames, space, sample, &native);
     else if (of_runtime || haskell)
         add_mark(frames, "[runtime]", FRAME_RUNTIME);
+}
+
+void frames_find(struct frames *frames, struct space *space, const struct sample_facts *facts,
+                 bool of_runtime)
+{
+    struct sample sample;
+
+    decode_sample(&sample, facts);
+    add_sample(frames, space, &sample, of_runtime);
+    free((void *)sample.native.bytes);
+    for (size_t i = 0; i < sample.chunk_count; i++)
+        free((void *)sample.chunks[i].words);
 }

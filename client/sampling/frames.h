@@ -2,7 +2,8 @@
  */
 #pragma once
 
-#include "sampling/sample.h"
+#include "sampling/reply.h"
+#include "stacks/space.h"
 
 #define FRAMES_DEPTH_MAX 512 /* of native frames, and as many again of Haskell's */
 #define FRAMES_MAX (3 * FRAMES_DEPTH_MAX)
@@ -14,8 +15,9 @@ struct frames {
     struct frame items[FRAMES_MAX]; /* innermost first */
     size_t count;
     size_t from_haskell; /* the index of the C function that Haskell code called, or 0 */
+    bool keeps_stubs;    /* of GHC's runtime; else their time is their caller's */
 };
 
 /* `of_runtime` says that the OS thread is one of GHC's own. */
-void frames_find(struct frames *frames, struct space *space, const struct sample *sample,
+void frames_find(struct frames *frames, struct space *space, const struct sample_facts *facts,
                  bool of_runtime);

@@ -1,27 +1,30 @@
 #include "sampling/gather.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "commands/interval.h"
+#include "lib/clock.h"
 #include "render/units.h"
-#include "report/report.h"
-#include "support/clock.h"
-#include "support/field.h"
+#include "report/notes.h"
+#include "support/interval.h"
 #include "support/text.h"
 
+#define POLL_NS 100000000
+
 struct subject {
-    json_t *opened; /* the reply of Measure */
+    struct opened *opened;
     struct collector *collector;
     bool done;
-    json_t *last; /* the last reply of Samples, without them */
+    bool ended, haskell; /* these three as of the last reply of Samples */
+    struct sampling_totals totals;
 };
 
 struct gathering {
     const struct options *options;
-    struct gathered *result;
+    struct collected *result;
     struct daemon daemon;
     struct interval interval;
     struct subject subjects[INTERVAL_MAX_PROCESSES];
@@ -29,142 +32,130 @@ struct gathering {
     bool broken; /* the connection */
 };
 
-static json_t *call(struct gathering *gathering, const char *method, json_t *parameters)
+static void *call(struct gathering *gathering, const char *method, json_t *parameters,
+                  const struct shape *shape)
 {
-    struct connection *connection = &gathering->daemon.connection;
-    json_t *reply = NULL;
-    int error = gathering->broken ? 0 : connection_call(connection, method, parameters, &reply);
+    void *reply;
 
-    if (gathering->broken)
+    if (gathering->broken) {
         json_decref(parameters);
-    if (error) {
-        text_say("%s", connection->message);
+        return NULL;
+    }
+    reply = daemon_read(&gathering->daemon, method, parameters, shape);
+    if (!reply) {
         gathering->result->failed = true;
-        gathering->broken = error != -EREMOTEIO;
+        gathering->broken = gathering->daemon.connection.failure != -EREMOTEIO;
     }
     return reply;
 }
 
-static json_t *span_of(const struct subject *subject)
-{
-    return json_object_get(subject->opened, "span");
-}
-
 static void add_subject(struct gathering *gathering, pid_t pid)
 {
-    struct harvest *harvest = &gathering->result->harvest;
-    struct subject subject = {0};
+    struct collected *collected = gathering->result;
     json_t *request = options_trace_request(gathering->options, pid);
-    const json_t *process, *note;
-    size_t i;
+    struct opened *opened;
 
     json_object_set_new(json_object_get(request, "options"), "any_program", json_true());
     interval_watch(&gathering->interval, pid);
-    subject.opened = call(gathering, "Measure", request);
-    if (!subject.opened) {
+    opened = call(gathering, "Measure", request, &opened_shape);
+    if (!opened) {
         interval_unwatch_last(&gathering->interval);
-        report_note(harvest->remarks, "process %d is missing from the profile", pid);
+        notes_add(&collected->region, &collected->info.notes,
+                  "process %d is missing from the profile", pid);
         return;
     }
-    gathering->subjects[gathering->count++] = subject;
-    process = json_object_get(subject.opened, "process");
-    json_array_foreach(json_object_get(process, "notes"), i, note)
-        if (gathering->options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN)))
-            report_note(harvest->remarks, "%s", json_string_value(note));
+    gathering->subjects[gathering->count++].opened = opened;
+    if (gathering->options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN)))
+        list_each(note, &opened->process.notes)
+            notes_add(&collected->region, &collected->info.notes, "%s", note->text);
 }
 
 static void add_subjects(struct gathering *gathering)
 {
     const struct options *options = gathering->options;
-    json_t *processes = options->pid ? json_pack("[{s:i}]", "pid", options->pid)
-                                     : selection_any(&gathering->daemon, &options->selector);
-    const json_t *process;
-    size_t i;
+    struct selection *processes = options->pid
+                                      ? selection_of_pid(options->pid)
+                                      : selection_any(&gathering->daemon, &options->selector);
 
-    if (json_array_size(processes) > INTERVAL_MAX_PROCESSES) {
-        text_say("%zu processes match, and at most %d can be profiled at once",
-                 json_array_size(processes), INTERVAL_MAX_PROCESSES);
-        json_array_clear(processes);
-    }
-    json_array_foreach(processes, i, process)
-        add_subject(gathering, (pid_t)field_integer(process, "pid"));
-    json_decref(processes);
+    if (processes && processes->count > INTERVAL_MAX_PROCESSES)
+        text_say("%zu processes match, and at most %d can be profiled at once", processes->count,
+                 INTERVAL_MAX_PROCESSES);
+    else
+        for (size_t i = 0; processes && i < processes->count; i++)
+            add_subject(gathering, processes->items[i].pid);
+    free(processes);
 }
 
-static const char *keep_text(struct gathered *gathered, json_t *text)
+static void describe(struct gathering *gathering, const struct profile_reply *started)
 {
-    json_array_append_new(gathered->texts, text);
-    return json_string_value(text);
-}
-
-static void describe(struct gathering *gathering, const json_t *started)
-{
-    const json_t *process = json_object_get(gathering->subjects[0].opened, "process");
+    const struct process *process = &gathering->subjects[0].opened->process;
+    struct region *region = &gathering->result->region;
     const struct options *options = gathering->options;
     struct profile_info *info = &gathering->result->info;
 
-    info->subject =
-        keep_text(gathering->result,
-                  gathering->count > 1 ? json_sprintf("%zu processes", gathering->count)
-                                       : json_sprintf("%s (pid %lld)", field_text(process, "comm"),
-                                                      field_integer(process, "pid")));
-    info->in_nanoseconds = strcmp(field_text(started, "unit"), "ns") == 0;
-    info->measure = options->given & OPTION(WALL) ? "wall"
-                    : options->given & OPTION(EVENT)
-                        ? keep_text(gathering->result, json_string(field_text(started, "event")))
-                        : "cpu";
-    info->interval_ns = field_integer(started, "interval_ns");
+    info->subject = gathering->count > 1 ? region_format(region, "%zu processes", gathering->count)
+                                         : region_format(region, "%s (pid %lld)", process->comm,
+                                                         (long long)process->pid);
+    info->in_nanoseconds = strcmp(started->unit, "ns") == 0;
+    info->measure = options->given & OPTION(WALL)    ? "wall"
+                    : options->given & OPTION(EVENT) ? region_format(region, "%s", started->event)
+                                                     : "cpu";
+    info->interval_ns = started->interval_ns;
     info->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 }
 
 static bool start(struct gathering *gathering)
 {
     const struct options *options = gathering->options;
-    json_t *spans = json_array(), *started;
+    json_t *spans = json_array();
+    struct profile_reply *started;
 
     for (size_t i = 0; i < gathering->count; i++)
-        json_array_append(spans, span_of(&gathering->subjects[i]));
+        json_array_append_new(spans, json_integer(gathering->subjects[i].opened->span));
     started =
         call(gathering, "Profile",
              json_pack("{s:o,s:o*,s:s*,s:b}", "spans", spans, "interval_ns",
                        options->interval_ns ? json_integer(options->interval_ns) : NULL, "event",
-                       options->values[OPTION_EVENT], "wall", !!(options->given & OPTION(WALL))));
+                       options->values[OPTION_EVENT], "wall", !!(options->given & OPTION(WALL))),
+             &profile_reply_shape);
     if (!started)
         return false;
     describe(gathering, started);
-    json_decref(started);
+    reply_free(started);
     for (size_t i = 0; i < gathering->count; i++) {
         struct subject *subject = &gathering->subjects[i];
-        const json_t *process = json_object_get(subject->opened, "process");
+        const struct process *process = &subject->opened->process;
 
         subject->collector =
-            collector_new(&gathering->result->harvest, (pid_t)field_integer(process, "pid"),
-                          strcmp(field_text(process, "runtime"), "ghc") == 0);
+            collector_new(gathering->result, (pid_t)process->pid, process_is_haskell(process));
         subject->done = !subject->collector;
         gathering->result->failed |= subject->done;
     }
     return true;
 }
 
-static json_t *fetch(struct gathering *gathering, struct subject *subject, bool stop)
+static struct samples_reply *fetch(struct gathering *gathering, struct subject *subject, bool stop)
 {
-    json_t *reply = subject->done
-                        ? NULL
-                        : call(gathering, "Samples",
-                               json_pack("{s:O,s:b}", "span", span_of(subject), "stop", stop));
+    struct samples_reply *reply =
+        subject->done
+            ? NULL
+            : call(gathering, "Samples",
+                   json_pack("{s:I,s:b}", "span", (json_int_t)subject->opened->span, "stop", stop),
+                   &samples_reply_shape);
 
     subject->done = !reply || stop;
     return reply;
 }
 
-static void take(struct subject *subject, json_t *reply)
+static void take(struct subject *subject, struct samples_reply *reply)
 {
     if (!reply)
         return;
     collector_take(subject->collector, reply);
-    json_object_del(reply, "samples");
-    json_decref(subject->last);
-    subject->last = reply;
+    subject->totals = reply->totals;
+    subject->ended = reply->ended;
+    subject->haskell = strcmp(reply->runtime, "ghc") == 0;
+    reply_free(reply);
 }
 
 /* Returns whether some process is still sampled. */
@@ -175,7 +166,7 @@ static bool poll_subjects(struct gathering *gathering)
     for (size_t i = 0; i < gathering->count; i++) {
         struct subject *subject = &gathering->subjects[i];
 
-        take(subject, fetch(gathering, subject, field_true(subject->last, "ended")));
+        take(subject, fetch(gathering, subject, subject->ended));
         any |= !subject->done;
     }
     return any;
@@ -184,7 +175,7 @@ static bool poll_subjects(struct gathering *gathering)
 /* All are stopped first, since naming frames can take a while. */
 static void stop_subjects(struct gathering *gathering)
 {
-    json_t *replies[INTERVAL_MAX_PROCESSES];
+    struct samples_reply *replies[INTERVAL_MAX_PROCESSES];
 
     for (size_t i = 0; i < gathering->count; i++)
         replies[i] = fetch(gathering, &gathering->subjects[i], true);
@@ -196,9 +187,9 @@ static void show_progress(const struct gathering *gathering, int64_t passed_ns)
 {
     int64_t duration_ns = gathering->options->duration_ns;
 
-    fprintf(stderr, "\r%.1f s%s%s, %s samples\x1b[K", (double)passed_ns / NS_PER_SECOND,
+    fprintf(stderr, "\r%.1f s%s%s, %s samples\x1b[K", (double)passed_ns / NS_PER_S,
             duration_ns ? " of " : "", duration_ns ? units_time((double)duration_ns).text : "",
-            units_exact((long long)gathering->result->harvest.counts.kept).text);
+            units_exact((long long)gathering->result->counts.kept).text);
 }
 
 static void run_sampling(struct gathering *gathering)
@@ -215,9 +206,9 @@ static void run_sampling(struct gathering *gathering)
     do {
         int64_t left_ns = duration_ns ? duration_ns - passed_ns : INT64_MAX;
 
-        interval_wait(&gathering->interval, left_ns < GATHER_POLL_NS ? left_ns : GATHER_POLL_NS,
+        interval_wait(&gathering->interval, left_ns < POLL_NS ? left_ns : POLL_NS,
                       gathering->daemon.connection.fd);
-        if (left_ns <= GATHER_POLL_NS || interval_interrupted(&gathering->interval, 0) ||
+        if (left_ns <= POLL_NS || interval_interrupted(&gathering->interval, 0) ||
             !poll_subjects(gathering))
             break;
         passed_ns = clock_read_ns(CLOCK_MONOTONIC) - start_ns;
@@ -231,46 +222,55 @@ static void run_sampling(struct gathering *gathering)
 
 static void add_up(struct gathering *gathering)
 {
-    struct harvest *harvest = &gathering->result->harvest;
+    struct collected *collected = gathering->result;
     struct profile_info *info = &gathering->result->info;
-    json_t *sum = json_object();
+    struct sampling_totals sum = {0};
     bool misses_waits = false;
 
     for (size_t i = 0; i < gathering->count; i++) {
-        static const char *const keys[] = {"time_ns", "covered_ns", "lost", "lost_blocks",
-                                           "lost_markers"};
         const struct subject *subject = &gathering->subjects[i];
+        const struct sampling_totals *totals = &subject->totals;
 
         if (subject->collector)
             collector_free(subject->collector);
-        for (size_t j = 0; j < sizeof(keys) / sizeof(*keys); j++)
-            field_add(sum, subject->last, keys[j]);
-        misses_waits |= (gathering->options->given & OPTION(WALL)) && subject->last &&
-                        strcmp(field_text(subject->last, "runtime"), "ghc") == 0;
-        if (field_integer(subject->last, "time_ns") > info->duration_ns)
-            info->duration_ns = field_integer(subject->last, "time_ns");
+        sum.time_ns += totals->time_ns;
+        sum.covered_ns += totals->covered_ns;
+        info->lost += totals->lost;
+        sum.lost_blocks += totals->lost_blocks;
+        sum.lost_markers += totals->lost_markers;
+        sum.pauses += totals->pauses;
+        sum.unsampled_cpus = totals->unsampled_cpus ?: sum.unsampled_cpus;
+        misses_waits |= (gathering->options->given & OPTION(WALL)) && subject->haskell;
+        if (totals->time_ns > info->duration_ns)
+            info->duration_ns = totals->time_ns;
     }
-    info->coverage = field_integer(sum, "time_ns")
-                         ? field_number(sum, "covered_ns") / field_number(sum, "time_ns")
-                         : 1;
-    info->lost = harvest->lost + field_integer(sum, "lost");
-    info->filtered = harvest->counts.filtered;
+    info->coverage = sum.time_ns ? (double)sum.covered_ns / (double)sum.time_ns : 1;
+    info->filtered = collected->counts.filtered;
+    if (sum.unsampled_cpus)
+        notes_add(&collected->region, &info->notes,
+                  "%s of the CPUs cannot sample on %s, so what ran there is missing",
+                  units_exact(sum.unsampled_cpus).text, info->measure);
+    if (sum.pauses)
+        notes_add(
+            &collected->region, &info->notes,
+            "to keep their cost under the limit, the probes were live only in bursts. The samples "
+            "are those of the bursts, in which the probes slow the program; --max-overhead off "
+            "samples all the time, unless a rule or an attach has named a limit");
     if (misses_waits)
-        report_note(harvest->remarks, "a Haskell thread's wait that has lasted since before the "
-                                      "profile is not seen, except in a foreign call");
-    if (field_integer(sum, "lost_blocks"))
-        report_note(harvest->remarks,
-                    "%s records of Haskell threads that blocked or went on were lost, so blocked "
-                    "time is too low",
-                    units_exact(field_integer(sum, "lost_blocks")).text);
-    if (field_integer(sum, "lost_markers") &&
-        (gathering->options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN))))
-        report_note(harvest->remarks,
-                    "%s markers were lost, so some samples lack a window or have one too many",
-                    units_exact(field_integer(sum, "lost_markers")).text);
+        notes_add(&collected->region, &info->notes,
+                  "a Haskell thread's wait that has lasted since before the "
+                  "profile is not seen, except in a foreign call");
+    if (sum.lost_blocks)
+        notes_add(&collected->region, &info->notes,
+                  "%s records of Haskell threads that blocked or went on were lost, so blocked "
+                  "time is too low",
+                  units_exact(sum.lost_blocks).text);
+    if (sum.lost_markers && (gathering->options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN))))
+        notes_add(&collected->region, &info->notes,
+                  "%s markers were lost, so some samples lack a window or have one too many",
+                  units_exact(sum.lost_markers).text);
     if (gathering->broken)
-        report_note(harvest->remarks, "perfd went away, so the profile ends early");
-    json_decref(sum);
+        notes_add(&collected->region, &info->notes, "perfd went away, so the profile ends early");
 }
 
 /* Every file of every process stays open. */
@@ -284,17 +284,12 @@ static void allow_many_files(void)
     }
 }
 
-bool gather_profile(const struct options *options, struct gathered *gathered)
+bool gather_profile(struct collected *collected)
 {
-    struct gathering gathering = {.options = options, .result = gathered};
+    struct gathering gathering = {.options = collected->options, .result = collected};
     bool started;
 
-    *gathered = (struct gathered){.harvest = {.options = options,
-                                              .profile = profile_new(),
-                                              .tags = json_object(),
-                                              .remarks = json_object()},
-                                  .texts = json_array()};
-    if (daemon_open(&gathering.daemon, options->socket, DAEMON_OR_PRIVATE) < 0)
+    if (daemon_open(&gathering.daemon, collected->options->socket, DAEMON_OR_PRIVATE) < 0)
         return false;
     allow_many_files();
     interval_open(&gathering.interval);
@@ -305,20 +300,13 @@ bool gather_profile(const struct options *options, struct gathered *gathered)
         add_up(&gathering);
     }
     for (size_t i = 0; i < gathering.count; i++) {
-        json_decref(call(&gathering, "Release",
-                         json_pack("{s:O}", "span", span_of(&gathering.subjects[i]))));
-        json_decref(gathering.subjects[i].opened);
-        json_decref(gathering.subjects[i].last);
+        struct opened *opened = gathering.subjects[i].opened;
+
+        reply_free(call(&gathering, "Release", json_pack("{s:I}", "span", (json_int_t)opened->span),
+                        &empty_shape));
+        reply_free(opened);
     }
     interval_close(&gathering.interval);
     daemon_close(&gathering.daemon);
     return started;
-}
-
-void gather_clear(struct gathered *gathered)
-{
-    profile_free(gathered->harvest.profile);
-    json_decref(gathered->harvest.tags);
-    json_decref(gathered->harvest.remarks);
-    json_decref(gathered->texts);
 }

@@ -1,23 +1,11 @@
 #include "sampling/ghc_stack.h"
 
+#include "lib/ghc_versions.h"
+
 #define WORD sizeof(uint64_t)
 #define SMALL_SIZE_MASK 63
 /* With this many frames in step, a walk that the copy's end stops is no accident. */
 #define FRAMES_AS_PROOF 8
-
-/* The closure types of frames, which are the same from GHC 8.10 to 9.12. */
-enum frame_type {
-    RET_SMALL = 30,
-    RET_BIG = 31,
-    RET_FUN = 32,
-    UPDATE_FRAME = 33,
-    CATCH_FRAME = 34,
-    UNDERFLOW_FRAME = 35,
-    STOP_FRAME = 36,
-    ATOMICALLY_FRAME = 55,
-    CATCH_RETRY_FRAME = 56,
-    CATCH_STM_FRAME = 57,
-};
 
 struct info_table {
     uint64_t layout;
@@ -34,20 +22,20 @@ static uint64_t frame_words(const struct ghc_stack *stack, const uint64_t *frame
     if (!stack->read_code(stack->context, frame[0] - sizeof(*info), info, sizeof(*info)))
         return 0;
     switch (info->type) {
-    case RET_BIG:
+    case GHC_RET_BIG:
         if (!stack->read_code(stack->context, frame[0] + (int32_t)info->layout, &size, WORD))
             return 0;
         return size < UINT32_MAX ? 1 + size : 0;
-    case RET_FUN:
+    case GHC_RET_FUN:
         return left < 2 ? 2 : frame[1] < UINT32_MAX ? 3 + frame[1] : 0;
-    case RET_SMALL:
-    case UPDATE_FRAME:
-    case CATCH_FRAME:
-    case UNDERFLOW_FRAME:
-    case STOP_FRAME:
-    case ATOMICALLY_FRAME:
-    case CATCH_RETRY_FRAME:
-    case CATCH_STM_FRAME:
+    case GHC_RET_SMALL:
+    case GHC_UPDATE_FRAME:
+    case GHC_CATCH_FRAME:
+    case GHC_UNDERFLOW_FRAME:
+    case GHC_STOP_FRAME:
+    case GHC_ATOMICALLY_FRAME:
+    case GHC_CATCH_RETRY_FRAME:
+    case GHC_CATCH_STM_FRAME:
         return 1 + (info->layout & SMALL_SIZE_MASK);
     default:
         return 0;
@@ -69,17 +57,17 @@ static enum ghc_end walk_from(const struct ghc_stack *stack, size_t at, uint64_t
         words = frame_words(stack, chunk->words + at, chunk->word_count - at, &info);
         if (!words)
             return GHC_BROKEN;
-        if (info.type == RET_SMALL || info.type == RET_BIG) {
+        if (info.type == GHC_RET_SMALL || info.type == GHC_RET_BIG) {
             if (*count == capacity)
                 return GHC_TOO_DEEP;
             addresses[(*count)++] = chunk->words[at];
         }
         at += words;
-        if (info.type != STOP_FRAME && info.type != UNDERFLOW_FRAME)
+        if (info.type != GHC_STOP_FRAME && info.type != GHC_UNDERFLOW_FRAME)
             continue;
         if (at != chunk_words)
             return GHC_BROKEN;
-        if (info.type == STOP_FRAME)
+        if (info.type == GHC_STOP_FRAME)
             return GHC_WHOLE;
         if (++chunk == stack->chunks + stack->chunk_count || !chunk->word_count)
             return GHC_TOO_DEEP;

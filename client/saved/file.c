@@ -9,34 +9,37 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "saved/schema.h"
-#include "support/memory.h"
-#include "support/reader.h"
+#include "lib/memory.h"
+#include "report/json.h"
 #include "support/text.h"
+#include "support/tree.h"
 
 #define BLANKS " \t\r\n"
 #define UTF8_MARK "\xef\xbb\xbf"
 #define UTF8_MAX_BYTES 4
+/* So that the short rows of a small report do not count against it. */
+#define TREE_SLACK_BYTES (8UL << 20)
+
+struct feed {
+    const char *text;
+    size_t size;
+    size_t taken;
+    bool too_dense;
+};
 
 const char *saved_name(const char *path)
 {
     return strcmp(path, "-") == 0 ? "stdin" : path;
 }
 
-/* By its byte order mark, or by the NULs around a first character that is ASCII. NULL is UTF-8. */
-static const char *wide_encoding(const unsigned char *data, size_t size)
+/* iconv takes the byte order from the mark too. NULL is UTF-8. */
+static const char *marked_encoding(const char *data, size_t size)
 {
-    bool little, big;
-
-    if (size < 4)
-        return NULL;
-    little = (data[0] == 0xff && data[1] == 0xfe) || (data[0] && !data[1] && !data[3]);
-    big = (data[0] == 0xfe && data[1] == 0xff) || (!data[0] && data[1] && !data[2]);
-    if (little)
-        return data[2] || data[3] ? "UTF-16LE" : "UTF-32LE";
-    if (big)
-        return "UTF-16BE";
-    return !data[0] && !data[1] && data[3] ? "UTF-32BE" : NULL;
+    if (size >= 4 && (!memcmp(data, "\xff\xfe\0\0", 4) || !memcmp(data, "\0\0\xfe\xff", 4)))
+        return "UTF-32";
+    if (size >= 2 && (!memcmp(data, "\xff\xfe", 2) || !memcmp(data, "\xfe\xff", 2)))
+        return "UTF-16";
+    return NULL;
 }
 
 /* Returns UTF-8 with a NUL after it, or NULL. Half a character at the end is left out. */
@@ -66,6 +69,8 @@ static const char *guess_kind(const char *text, size_t size)
 {
     if (strncmp(text, "\x1f\x8b", 2) == 0)
         return "it is compressed; pipe it through zcat, and give - as the file";
+    if (memchr(text, '\0', MIN(size, 2)))
+        return "it is not a perfctl report in UTF-8; UTF-16 and UTF-32 need a byte order mark";
     if (memmem(text, size, "\n{\"schema\":", strlen("\n{\"schema\":")))
         return "other output comes before the report; 'perfctl run --json -o FILE' keeps them "
                "apart";
@@ -74,26 +79,45 @@ static const char *guess_kind(const char *text, size_t size)
     return "it is not a perfctl report: it does not start as a JSON object; save one with --json";
 }
 
-static char *explain(const json_error_t *error, const char *text, size_t size, size_t file_size)
+static char *explain(struct region *region, const json_error_t *error, const char *text,
+                     size_t size, size_t file_size)
 {
     enum json_error_code code = json_error_code(error);
 
     if (code == json_error_end_of_input_expected)
-        return memory_format("more follows the first JSON object, on line %d; a file holds one "
+        return region_format(region,
+                             "more follows the first JSON object, on line %d; a file holds one "
                              "report",
                              error->line);
     /* A file that a crash cut short may end in NULs, or in half a character. */
     if (code == json_error_premature_end_of_input ||
         ((size_t)error->position + UTF8_MAX_BYTES > strnlen(text, size) &&
          !strchr(text + error->position - (error->position > 0), '}')))
-        return memory_format("it is truncated: the report breaks off after %zu bytes", file_size);
-    return memory_format("it is not valid JSON: line %d, column %d: %s", error->line, error->column,
-                         error->text);
+        return region_format(region, "it is truncated: the report breaks off after %zu bytes",
+                             file_size);
+    return region_format(region, "it is not valid JSON: line %d, column %d: %s", error->line,
+                         error->column, error->text);
 }
 
-static json_t *parse_utf8(const char *text, size_t size, size_t file_size, char **problem)
+/* The budget grows with what has been read, so that a file past it is refused early. */
+static size_t feed_parser(void *buffer, size_t room, void *context)
+{
+    struct feed *feed = context;
+    size_t size = MIN(room, feed->size - feed->taken);
+
+    feed->too_dense |= tree_bytes() > TREE_SLACK_BYTES + feed->taken * (SAVED_MAX_GROWTH - 1);
+    if (feed->too_dense)
+        return (size_t)-1;
+    memcpy(buffer, feed->text + feed->taken, size);
+    feed->taken += size;
+    return size;
+}
+
+static json_t *parse_utf8(struct region *region, const char *text, size_t size, size_t file_size,
+                          const char **problem)
 {
     json_error_t error;
+    struct feed feed;
     json_t *value;
     size_t lead;
 
@@ -103,35 +127,40 @@ static json_t *parse_utf8(const char *text, size_t size, size_t file_size, char 
     }
     lead = strspn(text, BLANKS);
     if (lead == size) {
-        *problem = memory_format("it is empty");
+        *problem = "it is empty";
         return NULL;
     }
-    if (text[lead] != '{') {
-        *problem = memory_format("%s", guess_kind(text, size));
+    if (text[lead] != '{' || (size > 1 && !text[1])) {
+        *problem = guess_kind(text, size);
         return NULL;
     }
-    /* Jansson is slower, but says where a mistake is, and takes deeper unknown fields. */
-    value = strlen(text) == size ? reader_parse(text, NULL) : NULL;
-    if (!value && !(value = json_loadb(text, size, JSON_ALLOW_NUL, &error)))
-        *problem = explain(&error, text, size, file_size);
+    feed = (struct feed){.text = text, .size = size};
+    tree_begin(region);
+    value = json_load_callback(feed_parser, &feed, JSON_ALLOW_NUL, &error);
+    tree_end();
+    if (feed.too_dense) {
+        *problem =
+            region_format(region,
+                          "it is not a perfctl report: its first %zu bytes hold so many tiny "
+                          "values that they take over %d times their size in memory",
+                          feed.taken, SAVED_MAX_GROWTH);
+        return NULL;
+    }
+    if (!value)
+        *problem = explain(region, &error, text, size, file_size);
     return value;
 }
 
-json_t *saved_parse(const char *data, size_t size, char **problem)
+struct report *saved_parse(struct region *region, const char *data, size_t size,
+                           const char **problem)
 {
-    const char *encoding = wide_encoding((const unsigned char *)data, size);
+    const char *encoding = marked_encoding(data, size);
     size_t text_size = size;
     char *converted = encoding ? to_utf8(encoding, data, &text_size) : NULL;
-    json_t *report;
+    json_t *json = parse_utf8(region, converted ? converted : data, text_size, size, problem);
 
-    *problem = NULL;
-    report = parse_utf8(converted ? converted : data, text_size, size, problem);
     free(converted);
-    if (report && (*problem = saved_check(report))) {
-        json_decref(report);
-        return NULL;
-    }
-    return report;
+    return json ? report_decode_saved(region, json, problem) : NULL;
 }
 
 /* Leaves a NUL after the data, which the caller frees whatever is returned. */
@@ -161,14 +190,15 @@ static int read_all(int fd, char **data, size_t *size)
     }
 }
 
-json_t *saved_load(const char *path)
+struct report *saved_load(struct region *region, const char *path)
 {
     bool piped = strcmp(path, "-") == 0;
     int fd = piped ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    char *data = NULL, *problem = NULL;
+    const char *problem = NULL;
+    char *data = NULL;
     size_t size = 0;
     int error = fd < 0 ? -errno : read_all(fd, &data, &size);
-    json_t *report = NULL;
+    struct report *report = NULL;
 
     if (fd >= 0 && !piped)
         close(fd);
@@ -177,9 +207,8 @@ json_t *saved_load(const char *path)
                  saved_name(path), SAVED_MAX_BYTES >> 20);
     else if (error || !data)
         text_say("cannot read %s: %s", saved_name(path), strerror(-error));
-    else if (!(report = saved_parse(data, size, &problem)))
+    else if (!(report = saved_parse(region, data, size, &problem)))
         text_say("cannot read %s: %s", saved_name(path), problem);
-    free(problem);
     free(data);
     return report;
 }

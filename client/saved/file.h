@@ -1,16 +1,19 @@
 /* Saved reports, read from files that may be damaged, foreign or in another encoding. */
 #pragma once
 
-#include <jansson.h>
+#include "report/types.h"
 
 #define SAVED_MAX_BYTES (256UL << 20)
+/* Memory for each byte of a file, its text included. The densest part of a report, a histogram of
+ * two-digit values, takes under 30. */
+#define SAVED_MAX_GROWTH 32
 
-/* Returns a report that saved_check has passed, or says what is wrong and returns NULL. The path
- * "-" is stdin. */
-json_t *saved_load(const char *path);
+/* Says what is wrong and returns NULL, unless the file holds a sound report. "-" is stdin. */
+struct report *saved_load(struct region *region, const char *path);
 
-/* The same from memory, where a NUL follows the `size` bytes. The caller frees `*problem`. */
-json_t *saved_parse(const char *data, size_t size, char **problem);
+/* The same from memory, where a NUL follows the `size` bytes. */
+struct report *saved_parse(struct region *region, const char *data, size_t size,
+                           const char **problem);
 
 /* What messages call a path. */
 const char *saved_name(const char *path);

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #ifdef __aarch64__
 #define OWN_MACHINE EM_AARCH64

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define FRAME_INLINED_MAX 16 /* frames for one address */
+
 enum frame_kind {
     FRAME_NATIVE,
     FRAME_HASKELL,

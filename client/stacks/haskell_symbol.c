@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define TUPLE_FIELDS_MAX 64
 
@@ -26,7 +26,7 @@ static size_t suffix_length(const char *symbol)
     static const char *const suffixes[] = {"_con_info", "_con_entry", "_info", "_entry",
                                            "_slow",     "_ret",       "_fast"};
 
-    for (size_t i = 0; i < sizeof(suffixes) / sizeof(*suffixes); i++)
+    for (size_t i = 0; i < ARRAY_LENGTH(suffixes); i++)
         if (ends_with(symbol, suffixes[i]))
             return strlen(suffixes[i]);
     return 0;
@@ -121,6 +121,15 @@ static bool put_decoded(FILE *out, const char *code)
     return code;
 }
 
+/* GHC splits `f` into a wrapper and the worker `$wf`, which it may specialise to `$s$wf`. No name
+ * in the source has a letter after a dollar sign. */
+static char *drop_worker_marks(char *name)
+{
+    for (char *mark = name; (mark = strstr(mark, "$w"));)
+        memmove(mark, mark + 2, strlen(mark + 2) + 1);
+    return name;
+}
+
 static char *decode(const char *symbol, bool with_name)
 {
     struct parts parts;
@@ -131,14 +140,14 @@ static char *decode(const char *symbol, bool with_name)
 
     if (valid && with_name) {
         fputc('.', out);
-        valid = put_decoded(out, parts.name + (strncmp(parts.name, "zdw", 3) == 0 ? 3 : 0));
+        valid = put_decoded(out, parts.name);
         if (parts.unique)
             fprintf(out, "_%s", parts.unique);
     }
     fclose(out);
     free(parts.copy);
     if (valid)
-        return text;
+        return drop_worker_marks(text);
     free(text);
     return NULL;
 }
@@ -146,6 +155,25 @@ static char *decode(const char *symbol, bool with_name)
 char *haskell_symbol_decode(const char *symbol)
 {
     return decode(symbol, true);
+}
+
+char *haskell_symbol_of_binding(const char *module, const char *binding)
+{
+    return drop_worker_marks(memory_format("%s.%s", module, binding));
+}
+
+char *haskell_symbol_of_table(const char *module, const char *table)
+{
+    if (!ends_with(table, "_info") || strncmp(table, "block_", 6) == 0)
+        return NULL;
+
+    char *name = haskell_symbol_of_binding(module, table), *unique;
+
+    *strrchr(name, '_') = '\0';
+    /* As in a symbol, a top-level name needs no unique. */
+    if ((unique = strrchr(name, '_')) && unique[1] == 'r' && isdigit((unsigned char)unique[2]))
+        *unique = '\0';
+    return name;
 }
 
 char *haskell_symbol_module(const char *symbol)

@@ -10,5 +10,11 @@ bool haskell_symbol_is_code(const char *symbol);
 /* "Module.function", or NULL if the symbol does not name both. A worker reads as its function. */
 char *haskell_symbol_decode(const char *symbol);
 
+/* The same name from a binding in DWARF or an info table map, and from the name that such a map
+ * gives a table, such as "$wgo_s1Ab_info". The second is NULL for a table that names no function.
+ */
+char *haskell_symbol_of_binding(const char *module, const char *binding);
+char *haskell_symbol_of_table(const char *module, const char *table);
+
 /* "Module", or NULL likewise. */
 char *haskell_symbol_module(const char *symbol);

@@ -6,33 +6,45 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <uthash.h>
 
+#include "lib/clock.h"
+#include "lib/hash.h"
+#include "lib/memory.h"
 #include "stacks/haskell_symbol.h"
 #include "stacks/machine.h"
 #include "stacks/plt.h"
-#include "support/memory.h"
 
 /* StgRun saves C's registers and jumps into Haskell code. StgReturn follows and undoes that. */
 #define STG_RUN_START "\x48\x83\xec\x30\x48\x89\xe0\x48\x81\xec"
 #define STG_RUN_SAVES "\x48\x89\x18\x48\x89\x68\x08"
 #define STG_RUN_SAVES_AT 14
 #define STG_RUN_BYTES 0x2d
-#define STG_GATE_BYTES 0x59
+#define STG_RUN_AND_RETURN_BYTES 0x59
 
-struct cached_site {
+struct cached_facts {
     uint64_t address;
-    struct site site;
+    struct code_facts facts;
     UT_hash_handle hh;
 };
 
-struct image *image_open(const struct process *process, const struct process_mapping *mapping,
-                         int fd)
+/* A file's times lag by a tick or so. One in the future is from another clock, and says nothing. */
+static uint64_t unchanged_since_ns(const struct stat *status)
+{
+    int64_t age_ns = clock_read_ns(CLOCK_REALTIME) -
+                     (status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec);
+    int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC);
+    struct timespec tick;
+
+    clock_getres(CLOCK_REALTIME_COARSE, &tick);
+    return age_ns < 0 || age_ns > now_ns ? 0 : now_ns - age_ns + 2 * tick.tv_nsec;
+}
+
+struct image *image_open(const struct process *process, const struct mapping *mapping, int fd)
 {
     struct image *image = memory_allocate(sizeof(*image));
 
     *image = (struct image){.process = process,
-                            .path = memory_format("%s", mapping->path),
+                            .path = memory_copy_text(mapping->path),
                             .device = mapping->device,
                             .inode = mapping->inode,
                             .error = fd < 0 ? fd : 0};
@@ -41,28 +53,24 @@ struct image *image_open(const struct process *process, const struct process_map
     fstat(fd, &image->opened);
     if (!(image->file = elf_file_open(fd)))
         image->error = -ENOEXEC;
+    else if (mapping->path[0] == '/')
+        image->unchanged_since_ns = unchanged_since_ns(&image->opened);
     return image;
 }
 
-static void forget_sites(struct image *image)
+static void free_facts(struct cached_facts *entry)
 {
-    struct cached_site *entry = image->sites, *next;
-
-    HASH_CLEAR(hh, image->sites);
-    for (; entry; entry = next) {
-        next = entry->hh.next;
-        free((void *)entry->site.rule);
-        free(entry);
-    }
+    free((void *)entry->facts.rule);
+    free(entry);
 }
 
 void image_close(struct image *image)
 {
-    forget_sites(image);
+    HASH_RELEASE(image->facts, free_facts);
     symbols_clear(&image->symbols);
     if (image->eh_frame)
         dwarf_cfi_end(image->eh_frame);
-    debug_file_release(&image->debug_info);
+    debug_info_release(&image->debug_info);
     elf_file_close(image->debug_file);
     elf_file_close(image->file);
     free(image->path);
@@ -105,7 +113,7 @@ static void load(struct image *image)
         return;
     image->is_loaded = true;
     if (!elf_file_section(image->file, ".debug_info", &header))
-        image->debug_file = debug_file_find(image->process, image->file, image->path);
+        image->debug_file = debug_info_find_file(image->process, image->file, image->path);
     symbols_read(&image->symbols, image->file, image->debug_file);
     if (!elf_file_section(image->file, ".eh_frame", &header) ||
         header.sh_size <= ELF_FILE_TABLE_BYTES_MAX)
@@ -126,15 +134,16 @@ Dwarf *image_dwarf(struct image *image)
     if (!image->has_read_debug_info) {
         image->has_read_debug_info = true;
         image->debug_info =
-            debug_file_read(image->process, image->debug_file ? image->debug_file : image->file);
+            debug_info_read(image->process, image->debug_file ? image->debug_file : image->file);
     }
     return image->debug_info.dwarf;
 }
 
-const char *image_stg_gate(const struct image *image, uint64_t address, uint64_t *offset)
+const char *image_stg_run_name(const struct image *image, uint64_t address, uint64_t *offset)
 {
-    const size_t head = STG_RUN_SAVES_AT + strlen(STG_RUN_SAVES), before = STG_GATE_BYTES - 1;
-    uint8_t code[STG_GATE_BYTES + STG_RUN_BYTES];
+    const size_t head = STG_RUN_SAVES_AT + strlen(STG_RUN_SAVES),
+                 before = STG_RUN_AND_RETURN_BYTES - 1;
+    uint8_t code[STG_RUN_AND_RETURN_BYTES + STG_RUN_BYTES];
 
     if (!image->has_haskell || !elf_file_read(image->file, address - before, code, before + head))
         return NULL;
@@ -179,47 +188,47 @@ static bool is_haskell_without_rule(const struct image *image, uint64_t address)
     return image->has_haskell && (!symbol || haskell_symbol_is_code(symbol));
 }
 
-static struct site examine(struct image *image, uint64_t address)
+static struct code_facts examine(struct image *image, uint64_t address)
 {
-    const struct site haskell = {.kind = CODE_HASKELL};
-    struct site site = {.kind = CODE_NATIVE};
+    const struct code_facts haskell = {.kind = CODE_HASKELL};
+    struct code_facts facts = {.kind = CODE_NATIVE};
     struct plt_stub stub;
     uint64_t offset;
 
     load(image);
-    if (image_stg_gate(image, address, &offset)) {
+    if (image_stg_run_name(image, address, &offset)) {
         if (offset >= STG_RUN_BYTES)
             return haskell;
-        site.rule = stg_run_rule(image, address, offset);
+        facts.rule = stg_run_rule(image, address, offset);
     } else if (plt_find(image->file, address, &stub)) {
         /* Haskell code jumps through stubs too, and leaves no return address. */
         if (image->has_haskell && stub.target && haskell_symbol_is_code(stub.target))
             return haskell;
-        site.rule = stub.pushed_bytes < 0 ? rule_from_cfi(image->eh_frame, address)
-                                          : rule_for_leaf(stub.pushed_bytes);
+        facts.rule = stub.pushed_bytes < 0 ? rule_from_cfi(image->eh_frame, address)
+                                           : rule_for_leaf(stub.pushed_bytes);
     } else if (is_sigreturn(image, address)) {
-        site.is_sigreturn = true;
-    } else if (!(site.rule = rule_from_cfi(image->eh_frame, address))) {
+        facts.is_sigreturn = true;
+    } else if (!(facts.rule = rule_from_cfi(image->eh_frame, address))) {
         if (is_haskell_without_rule(image, address))
             return haskell;
         if (image_dwarf(image))
-            site.rule = rule_from_cfi(dwarf_getcfi(image_dwarf(image)), address);
+            facts.rule = rule_from_cfi(dwarf_getcfi(image_dwarf(image)), address);
     }
-    return site;
+    return facts;
 }
 
-struct site image_site(struct image *image, uint64_t address)
+struct code_facts image_facts(struct image *image, uint64_t address)
 {
-    struct cached_site *entry;
+    struct cached_facts *entry;
 
-    HASH_FIND(hh, image->sites, &address, sizeof(address), entry);
+    HASH_FIND(hh, image->facts, &address, sizeof(address), entry);
     if (entry)
-        return entry->site;
-    if (HASH_COUNT(image->sites) == IMAGE_SITES_MAX)
-        forget_sites(image);
+        return entry->facts;
+    if (HASH_COUNT(image->facts) == IMAGE_FACTS_MAX)
+        HASH_RELEASE(image->facts, free_facts);
     entry = memory_allocate(sizeof(*entry));
     entry->address = address;
-    entry->site = examine(image, address);
-    HASH_ADD(hh, image->sites, address, sizeof(address), entry);
-    return entry->site;
+    entry->facts = examine(image, address);
+    HASH_ADD(hh, image->facts, address, sizeof(address), entry);
+    return entry->facts;
 }

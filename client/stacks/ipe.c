@@ -5,29 +5,16 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "support/memory.h"
+#include "lib/ghc_versions.h"
+#include "lib/memory.h"
 
 #define STRING_BYTES_MAX 4096
 #define CODE_BYTES_MAX 65536
 /* An info table lies just before its code: a word of layout, then the closure's type. */
 #define INFO_BYTES 16
-#define TYPE_FUN 8
-#define TYPE_FUN_STATIC 14
-#define TYPE_RET_SMALL 30
-#define TYPE_RET_BIG 31
-#define TYPE_LAST 64
-
-/* An entry, in 32-bit fields that are offsets into the module's strings. */
-struct layout {
-    size_t fields;
-    int table, label, module, file, span; /* module: negative if the head has it */
-};
-
-static const struct layout layout_9_6 = {10, 2, 5, 6, 7, 8}, layout_9_8 = {8, 0, 3, 4, 5, 6},
-                           layout_9_10 = {6, 0, 3, -1, 4, 5};
 
 struct table {
-    const struct layout *layout;
+    const struct ghc_ipe_layout *layout;
     size_t count;
     const uint8_t *code, *entries; /* in the copy of .data */
     size_t code_stride;
@@ -108,7 +95,7 @@ static uint64_t code_of(const struct table *table, size_t entry)
 
 static bool is_proven(const struct table *table)
 {
-    const struct layout *layout = table->layout;
+    const struct ghc_ipe_layout *layout = table->layout;
 
     for (size_t i = 0; i < table->count; i++) {
         const char *name = string_of(table, i, layout->table);
@@ -142,8 +129,8 @@ static const char *commonest_file(const struct table *table)
 /* A module is in the file of its name, but for Main, which can be in any. */
 static bool is_own_file(const struct table *table, const char *module, const char *file)
 {
-    const char *dot = strrchr(module, '.'), *slash = strrchr(file, '/');
-    const char *last = dot ? dot + 1 : module, *base = slash ? slash + 1 : file;
+    const char *dot = strrchr(module, '.');
+    const char *last = dot ? dot + 1 : module, *base = basename(file);
 
     return (strncmp(base, last, strlen(last)) == 0 && base[strlen(last)] == '.') ||
            (strcmp(module, "Main") == 0 && file == table->own_file);
@@ -178,33 +165,37 @@ static void add_table(struct ipe *ipe, struct table table, uint64_t strings)
     ipe->tables[ipe->count++] = table;
 }
 
-/* 9.6: next, strings, count; then entries that start with the address of their code. */
-static void try_inline_table(struct ipe *ipe, uint64_t address, const uint8_t *head)
+/* Next, strings, count; then entries that start with the address of their code, and end with 0. */
+static void try_inline_table(struct ipe *ipe, uint64_t address, const uint8_t *head,
+                             const struct ghc_ipe_layout *layout)
 {
-    struct table table = {.layout = &layout_9_6, .count = word_at(head, 2), .code_stride = 5};
+    struct table table = {
+        .layout = layout, .count = word_at(head, 2), .code_stride = layout->fields / 2};
     uint64_t last = 0;
 
-    table.code = table.entries = in_data(ipe, address + 24, table.count * 40);
+    table.code = table.entries = in_data(ipe, address + 24, table.count * 4 * layout->fields);
     if (!table.code)
         return;
     for (size_t i = 0; i < table.count; i++) {
-        if (!is_text(ipe, code_of(&table, i)) || field_of(&table, i, 9))
+        if (!is_text(ipe, code_of(&table, i)) || field_of(&table, i, (int)layout->fields - 1))
             return;
-        for (int field = layout_9_6.table; field <= layout_9_6.span; field++)
+        for (int field = layout->table; field <= layout->span; field++)
             last = MAX(last, field_of(&table, i, field));
     }
     table.string_bytes = last + STRING_BYTES_MAX;
     add_table(ipe, table, word_at(head, 1));
 }
 
-/* From 9.8: next, compressed, count, addresses of code, entries and their size, strings and
- * their size; from 9.10 also the unit and the module. */
-static void try_split_table(struct ipe *ipe, uint64_t address, const uint8_t *head)
+/*
+ * Next, compressed, count, addresses of code, entries and their size, strings and their size; and
+ * where the entries have no module, the unit and the module.
+ */
+static void try_split_table(struct ipe *ipe, uint64_t address, const uint8_t *head,
+                            const struct ghc_ipe_layout *layout)
 {
-    struct table table = {.count = word_at(head, 2), .code_stride = 1};
+    struct table table = {.layout = layout, .count = word_at(head, 2), .code_stride = 1};
     uint64_t entry_bytes = word_at(head, 5);
 
-    table.layout = entry_bytes == table.count * 4 * layout_9_8.fields ? &layout_9_8 : &layout_9_10;
     table.code = in_data(ipe, word_at(head, 3), table.count * 8);
     if (entry_bytes != table.count * 4 * table.layout->fields || !table.code ||
         !is_text(ipe, code_of(&table, 0)))
@@ -218,6 +209,19 @@ static void try_split_table(struct ipe *ipe, uint64_t address, const uint8_t *he
     table.string_bytes = word_at(head, 7);
     if ((table.entries = in_data(ipe, word_at(head, 4), entry_bytes)))
         add_table(ipe, table, word_at(head, 6));
+}
+
+/* A file does not say which version wrote it, so each is tried until one proves right. */
+static void try_table(struct ipe *ipe, uint64_t address, const uint8_t *head)
+{
+    bool is_inline = word_at(head, 1) > 1;
+
+    for (size_t i = 0, before = ipe->count; i < ghc_version_count && ipe->count == before; i++) {
+        const struct ghc_ipe_layout *layout = &ghc_versions[i].ipe;
+
+        if (layout->fields && layout->is_inline == is_inline)
+            (is_inline ? try_inline_table : try_split_table)(ipe, address, head, layout);
+    }
 }
 
 struct ipe *ipe_open(const struct elf_file *file)
@@ -236,12 +240,8 @@ struct ipe *ipe_open(const struct elf_file *file)
     relocate(ipe);
     /* GHC does not align every head. */
     for (uint64_t at = ipe->data_header.sh_addr; (head = in_data(ipe, at, 64)); at++) {
-        if (word_at(head, 0) || word_at(head, 2) - 1 >= IPE_ENTRIES_MAX)
-            continue;
-        if (word_at(head, 1) > 1)
-            try_inline_table(ipe, at, head);
-        else
-            try_split_table(ipe, at, head);
+        if (!word_at(head, 0) && word_at(head, 2) - 1 < IPE_ENTRIES_MAX)
+            try_table(ipe, at, head);
     }
     ranges_sort(&ipe->entries);
     if (!ipe->count) {
@@ -263,6 +263,11 @@ void ipe_close(struct ipe *ipe)
     free(ipe);
 }
 
+bool ipe_has_tables(const struct ipe *ipe)
+{
+    return ipe->count > 0;
+}
+
 bool ipe_has_compressed(const struct ipe *ipe)
 {
     return ipe->has_compressed;
@@ -274,7 +279,7 @@ static bool is_slow_entry(const struct ipe *ipe, uint64_t address, uint64_t func
     int32_t info[10]; /* that entry's offset, ..., the kind of arguments, ..., the type */
 
     return elf_file_read(ipe->file, function - sizeof(info), info, sizeof(info)) &&
-           info[8] >= TYPE_FUN && info[8] <= TYPE_FUN_STATIC && (uint32_t)info[4] <= 1 &&
+           info[8] >= GHC_FUN && info[8] <= GHC_FUN_STATIC && (uint32_t)info[4] <= 1 &&
            address >= function + info[0];
 }
 
@@ -289,7 +294,7 @@ static bool may_start_function(const struct ipe *ipe, uint64_t start, uint64_t e
     for (size_t i = 0; 8 * i + INFO_BYTES <= end - start; i++) {
         uint32_t type = word_at(code, i + 1);
 
-        if (type && type <= TYPE_LAST && type != TYPE_RET_SMALL && type != TYPE_RET_BIG &&
+        if (type && type <= GHC_LAST_CLOSURE && type != GHC_RET_SMALL && type != GHC_RET_BIG &&
             !(word_at(code, i) & 0xffff0000ffff0000))
             return true;
     }

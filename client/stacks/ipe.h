@@ -1,4 +1,4 @@
-/* The tables that GHC 9.6 to 9.12 writes with -finfo-table-map: see its rts/include/rts/IPE.h. */
+/* The tables that GHC writes with -finfo-table-map: see its rts/include/rts/IPE.h. */
 #pragma once
 
 #include "stacks/elf_file.h"
@@ -21,6 +21,7 @@ struct ipe_place {
 struct ipe *ipe_open(const struct elf_file *file);
 void ipe_close(struct ipe *ipe);
 
+bool ipe_has_tables(const struct ipe *ipe);
 bool ipe_has_compressed(const struct ipe *ipe);
 
 bool ipe_find(const struct ipe *ipe, uint64_t address, struct ipe_place *place);

@@ -1,14 +1,15 @@
 #include "stacks/names.h"
 
-#include <uthash.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "stacks/demangle.h"
+#include "lib/hash.h"
+#include "lib/memory.h"
 #include "stacks/haskell_symbol.h"
 #include "stacks/ipe.h"
-#include "stacks/mapped.h"
 #include "stacks/plt.h"
 #include "stacks/source.h"
-#include "support/memory.h"
 
 struct name_key {
     uint64_t address, role;
@@ -21,25 +22,11 @@ struct cached_name {
     struct frame frames[];
 };
 
-static void forget_names(struct image_names *names)
-{
-    struct cached_name *entry = names->cache, *next;
-
-    HASH_CLEAR(hh, names->cache);
-    for (; entry; entry = next) {
-        next = entry->hh.next;
-        free(entry);
-    }
-}
-
 void names_release(struct image_names *names)
 {
-    if (!names)
-        return;
-    forget_names(names);
+    HASH_RELEASE(names->cache, free);
     source_close(names->source);
     ipe_close(names->ipe);
-    free(names);
 }
 
 static struct frame unknown_native(struct texts *texts, struct image *image)
@@ -49,21 +36,21 @@ static struct frame unknown_native(struct texts *texts, struct image *image)
     /* The kernel keeps no names for the inner functions of the vdso. */
     if (!slash)
         return (struct frame){.name = image->path, .kind = FRAME_NATIVE};
-    image->names->met_unknown_native = true;
+    image->names.met_unknown_native = true;
     return (struct frame){.name = texts_take(texts, memory_format("[unknown in %s]", slash + 1)),
                           .kind = FRAME_UNKNOWN};
 }
 
 static const char *readable(struct texts *texts, const char *symbol)
 {
-    return texts_take(texts, demangle_symbol(symbol));
+    return texts_take(texts, symbols_readable_name(symbol));
 }
 
 static struct source *source_of(struct image *image)
 {
-    if (!image->names->source)
-        image->names->source = source_open(image_dwarf(image));
-    return image->names->source;
+    if (!image->names.source)
+        image->names.source = source_open(image_dwarf(image));
+    return image->names.source;
 }
 
 static size_t name_native(struct texts *texts, struct image *image, uint64_t address,
@@ -74,9 +61,9 @@ static size_t name_native(struct texts *texts, struct image *image, uint64_t add
     uint64_t offset;
 
     frames[0] = (struct frame){.kind = FRAME_NATIVE};
-    if (image_site(image, address).is_sigreturn)
+    if (image_facts(image, address).is_sigreturn)
         frames[0].name = "[signal]";
-    else if (image_stg_gate(image, address, &offset))
+    else if (image_stg_run_name(image, address, &offset))
         frames[0].name = "StgRun";
     else if (plt_find(image->file, address, &stub))
         frames[0].name =
@@ -88,7 +75,7 @@ static size_t name_native(struct texts *texts, struct image *image, uint64_t add
     if (frames[0].name)
         return 1;
 
-    struct source_place places[SPACE_INLINED_MAX] = {0};
+    struct source_place places[FRAME_INLINED_MAX] = {0};
     size_t count = source_find(source_of(image), address, places);
 
     count += !count;
@@ -108,17 +95,17 @@ static size_t name_native(struct texts *texts, struct image *image, uint64_t add
  * to another symbol of its own module. */
 static const char *haskell_label(const struct symbols *symbols, uint64_t address)
 {
-    struct symbol_label label;
+    const char *following, *label = symbols_find_label(symbols, address, &following);
 
-    if (!symbols_find_label(symbols, address, &label) || !label.next)
+    if (!label || !following)
         return NULL;
 
-    char *module = haskell_symbol_module(label.name), *next = haskell_symbol_module(label.next);
+    char *module = haskell_symbol_module(label), *next = haskell_symbol_module(following);
     bool is_bounded = module && next && strcmp(module, next) == 0;
 
     free(module);
     free(next);
-    return is_bounded ? label.name : NULL;
+    return is_bounded ? label : NULL;
 }
 
 static bool name_binding(struct texts *texts, const char *module, struct source_place place,
@@ -126,7 +113,7 @@ static bool name_binding(struct texts *texts, const char *module, struct source_
 {
     if (!module || !place.function[0])
         return false;
-    frame->name = texts_take(texts, memory_format("%s.%s", module, place.function));
+    frame->name = texts_take(texts, haskell_symbol_of_binding(module, place.function));
     frame->source = place.file && place.file[0] ? place.file : NULL;
     frame->line = place.line;
     return true;
@@ -134,22 +121,11 @@ static bool name_binding(struct texts *texts, const char *module, struct source_
 
 static const char *module_of(struct texts *texts, const struct ipe_place *entry)
 {
-    const char *slash = strrchr(entry->file, '/'), *base = slash ? slash + 1 : entry->file;
+    const char *base = basename(entry->file);
 
     if (!entry->is_imported)
         return entry->module;
     return texts_take(texts, memory_format("%.*s", (int)strcspn(base, "."), base));
-}
-
-/* GHC's own name for code that it made from no binding: "$wgo_s1Ab_info" reads "go_s1Ab". */
-static const char *name_of_table(struct texts *texts, const struct ipe_place *entry)
-{
-    const char *name = entry->table + (strncmp(entry->table, "$w", 2) == 0 ? 2 : 0);
-    int length = (int)(strlen(name) - strlen("_info"));
-
-    if (length <= 0 || strncmp(name, "block_", 6) == 0)
-        return NULL;
-    return texts_take(texts, memory_format("%s.%.*s", entry->module, length, name));
 }
 
 static struct frame name_haskell(struct texts *texts, struct image *image, uint64_t address)
@@ -159,19 +135,19 @@ static struct frame name_haskell(struct texts *texts, struct image *image, uint6
     struct plt_stub stub;
     uint64_t offset;
 
-    if (image_stg_gate(image, address, &offset))
+    if (image_stg_run_name(image, address, &offset))
         symbol = "StgReturn";
     else if (!symbol && plt_find(image->file, address, &stub))
         symbol = stub.target;
     if (symbol && !(frame.name = texts_take(texts, haskell_symbol_decode(symbol))) &&
         strncmp(symbol, "_blk_", 5) != 0)
         return (struct frame){.name = texts_keep(texts, symbol), .kind = FRAME_RUNTIME};
-    if (!image->names->ipe)
-        image->names->ipe = ipe_open(image->file);
+    if (!image->names.ipe)
+        image->names.ipe = ipe_open(image->file);
 
     struct source_place place;
     struct ipe_place entry;
-    bool has_entry = ipe_find(image->names->ipe, address, &entry);
+    bool has_entry = ipe_find(image->names.ipe, address, &entry);
 
     if (has_entry &&
         name_binding(texts, module_of(texts, &entry),
@@ -186,29 +162,34 @@ static struct frame name_haskell(struct texts *texts, struct image *image, uint6
     if (!frame.name && (symbol = haskell_label(image_symbols(image), address)))
         frame.name = texts_take(texts, haskell_symbol_decode(symbol));
     if (!frame.name && has_entry)
-        frame.name = name_of_table(texts, &entry);
+        frame.name = texts_take(texts, haskell_symbol_of_table(entry.module, entry.table));
     if (frame.name)
         return frame;
-    image->names->met_unknown_haskell = true;
+    image->names.met_unknown_haskell = true;
     return (struct frame){.name = "[unknown Haskell code]", .kind = FRAME_UNKNOWN};
 }
 
 static const struct cached_name *look_up(struct texts *texts, struct image *image,
                                          struct name_key key)
 {
-    struct frame frames[SPACE_INLINED_MAX];
+    struct frame frames[FRAME_INLINED_MAX];
     struct cached_name *entry;
     size_t count = 1;
 
-    HASH_FIND(hh, image->names->cache, &key, sizeof(key), entry);
+    HASH_FIND(hh, image->names.cache, &key, sizeof(key), entry);
     if (entry)
         return entry;
-    if (key.role == ADDRESS_HASKELL_FRAME || image_site(image, key.address).kind == CODE_HASKELL)
+    if (key.role == ADDRESS_HASKELL_FRAME || image_facts(image, key.address).kind == CODE_HASKELL)
         frames[0] = name_haskell(texts, image, key.address);
     else
         count = name_native(texts, image, key.address, frames);
-    if (HASH_COUNT(image->names->cache) == NAMES_CACHED_MAX)
-        forget_names(image->names);
+    /* Names are read when first needed, and so may have come from the file's next contents. */
+    if (image_has_changed(image)) {
+        frames[0] = unknown_native(texts, image);
+        count = 1;
+    }
+    if (HASH_COUNT(image->names.cache) == NAMES_CACHED_MAX)
+        HASH_RELEASE(image->names.cache, free);
     entry = memory_allocate(sizeof(*entry) + count * sizeof(*frames));
     entry->key = key;
     entry->count = count;
@@ -216,44 +197,96 @@ static const struct cached_name *look_up(struct texts *texts, struct image *imag
         entry->frames[i] = frames[i];
         entry->frames[i].object = image->path;
     }
-    HASH_ADD(hh, image->names->cache, key, sizeof(key), entry);
+    HASH_ADD(hh, image->names.cache, key, sizeof(key), entry);
     return entry;
 }
 
-static struct frame name_outside_files(struct space *space, uint64_t address, bool is_mapped)
+size_t names_find(struct texts *texts, struct image *image, uint64_t address,
+                  enum address_role role, struct frame frames[FRAME_INLINED_MAX])
 {
-    const char *name = is_mapped ? perf_map_find(&space->perf_map, address) : NULL;
-
-    if (name)
-        return (struct frame){.name = name, .kind = FRAME_JIT};
-    *(is_mapped ? &space->met_unknown_jit : &space->met_unmapped) = true;
-    return (struct frame){.name = is_mapped ? "[unknown JIT code]" : "[unknown]",
-                          .kind = FRAME_UNKNOWN};
-}
-
-size_t space_name(struct space *space, uint64_t address, enum address_role role,
-                  struct frame frames[SPACE_INLINED_MAX])
-{
-    address -= role == ADDRESS_RETURN;
-
-    const struct mapped *mapped = space_find(space, address);
-    struct image *image = mapped ? mapped->image : NULL;
-
-    if (!image) {
-        frames[0] = name_outside_files(space, address, mapped);
-        return 1;
-    }
-    if (!image->names)
-        image->names = memory_zeroed(1, sizeof(*image->names));
-    if (!mapped->is_readable) {
-        frames[0] = unknown_native(&space->texts, image);
-        frames[0].object = image->path;
-        return 1;
-    }
-
-    const struct cached_name *entry =
-        look_up(&space->texts, image, (struct name_key){address - mapped->bias, role});
+    const struct cached_name *entry = look_up(texts, image, (struct name_key){address, role});
 
     memcpy(frames, entry->frames, entry->count * sizeof(*frames));
     return entry->count;
+}
+
+struct frame names_unknown(struct texts *texts, struct image *image)
+{
+    struct frame frame = unknown_native(texts, image);
+
+    frame.object = image->path;
+    return frame;
+}
+
+static const char *advice_for_native(const struct image *image, struct region *region)
+{
+    if (image->error == -ENOENT)
+        return region_format(region,
+                             "%s has no names because it was deleted or replaced before it could "
+                             "be opened. Root can open such a file for as long as it is mapped.",
+                             image->path);
+    if (!image->file)
+        return region_format(region,
+                             "%s has no names because it could not be opened: %s. Root can open "
+                             "any file that a process has mapped, even a deleted one.",
+                             image->path, strerror(-image->error));
+    if (image_has_changed(image))
+        return region_format(region, "%s was written to while it was profiled.", image->path);
+    if (!image->symbols.has_symtab)
+        return region_format(region,
+                             "%s is stripped, and no debug file was found for it. To name its "
+                             "functions, install its debug package (-dbgsym or -dbg on Debian), or "
+                             "do not strip it.",
+                             image->path);
+    if (image->debug_info.dwarf)
+        return region_format(region,
+                             "Some code of %s lies outside every symbol, as the start-up code that "
+                             "the compiler adds does. Functions written in assembly need a .size.",
+                             image->path);
+    return region_format(region,
+                         "Some code of %s lies outside every symbol. Build it with -g, and give "
+                         "functions written in assembly a .size.",
+                         image->path);
+}
+
+static const char *advice_for_haskell(const struct image *image, struct region *region)
+{
+    if (ipe_has_compressed(image->names.ipe))
+        return region_format(region,
+                             "The -finfo-table-map tables of %s are compressed, and are not read. "
+                             "Build it with -g, or with a GHC that does not compress them.",
+                             image->path);
+    if (ipe_has_tables(image->names.ipe))
+        return region_format(
+            region,
+            "Some Haskell code in %s has no name, though the file has info table "
+            "maps. They leave out GHC's runtime, libraries that were built "
+            "without them, and the last function of each module.%s",
+            image->path,
+            image->symbols.has_symtab ? "" : " The file is stripped; its symbols would name more.");
+    if (source_has_haskell(image->names.source))
+        return region_format(region,
+                             "Some Haskell code in %s has no name, though the file has DWARF. That "
+                             "leaves out libraries that were built without it, and code that GHC "
+                             "made from no binding.",
+                             image->path);
+    if (!image->symbols.has_symtab)
+        return region_format(region,
+                             "%s is stripped, so Haskell code in it has no name. Build it and its "
+                             "libraries with -finfo-table-map (GHC 9.6 and later), which survives "
+                             "stripping, or with -g and keep the symbols or a debug file.",
+                             image->path);
+    return region_format(region,
+                         "Some Haskell code in %s has no name: GHC names only exported functions. "
+                         "Build the program and its libraries with -g, -finfo-table-map (GHC 9.6 "
+                         "and later) or -fexpose-internal-symbols (9.2 and later).",
+                         image->path);
+}
+
+void names_advise(const struct image *image, struct region *region, struct strings *notes)
+{
+    if (image->names.met_unknown_haskell)
+        notes_add(region, notes, "%s", advice_for_haskell(image, region));
+    if (image->names.met_unknown_native)
+        notes_add(region, notes, "%s", advice_for_native(image, region));
 }

@@ -10,7 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/memory.h"
+#include "lib/file.h"
+#include "lib/memory.h"
 
 struct piece {
     uint64_t start, end;
@@ -150,7 +151,7 @@ void perf_map_refresh(struct perf_map *map, const struct process *process, struc
     snprintf(path, sizeof(path), "/tmp/perf-%d.map", process->inner_pid);
 
     /* Anyone can put a link into /tmp, and so choose a file of root's. */
-    int fd = process_open_inside(process, path, false);
+    int fd = file_open_under(process->root_fd, path, false);
 
     if (fd < 0) {
         if (fd != -ENOENT && map->state != PERF_MAP_READ)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/memory.h"
+
 #define STUB_BYTES 16
 
 static const char *symbol_of_slot(const struct elf_file *file, const char *table, uint64_t slot)
@@ -62,7 +64,7 @@ bool plt_find(const struct elf_file *file, uint64_t address, struct plt_stub *st
     static const char *const tables[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     GElf_Shdr header;
 
-    for (size_t i = 0; i < sizeof(tables) / sizeof(*tables); i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(tables); i++) {
         if (!elf_file_section(file, tables[i], &header) ||
             address - header.sh_addr >= header.sh_size)
             continue;

@@ -1,19 +1,16 @@
 #include "stacks/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "support/memory.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/proc.h"
 
 #define DELETED " (deleted)"
 #define STAT_END_CODE 27 /* fields, as proc(5) counts them */
@@ -36,27 +33,12 @@ static int open_in_thread(const struct process *process, pid_t tid, const char *
     return fd < 0 ? -errno : fd;
 }
 
-/* A thread that has ended has no memory, and so no executable. Returns a tid or an errno. */
+/* Returns a tid, or -ESRCH also if the pid has gone to another process. */
 static pid_t live_thread(const struct process *process)
 {
-    int fd = openat(process->directory_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *threads = fd < 0 ? NULL : fdopendir(fd);
-    pid_t result = -ESRCH;
+    pid_t tid = proc_live_thread(process->pid);
 
-    if (!threads) {
-        close_if_open(fd);
-        return errno == ENOENT ? -ESRCH : -errno;
-    }
-    for (struct dirent *entry; result < 0 && (entry = readdir(threads));) {
-        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-        int exe_fd = tid > 0 ? open_in_thread(process, tid, "exe", O_PATH) : -ENOENT;
-
-        if (exe_fd != -ENOENT)
-            result = exe_fd < 0 ? exe_fd : tid;
-        close_if_open(exe_fd);
-    }
-    closedir(threads);
-    return result;
+    return faccessat(process->directory_fd, "task", F_OK, 0) == 0 ? tid : -ESRCH;
 }
 
 static void read_status(struct process *process, pid_t tid)
@@ -103,7 +85,7 @@ static int bind_to_thread(struct process *process)
     int fd = tid < 0 ? tid : open_in_thread(process, tid, "maps", O_RDONLY);
 
     if (fd < 0)
-        return fd;
+        return fd == -ENOENT ? -ESRCH : fd;
 
     /* After the maps were opened: an exec in between leaves those empty. */
     uint64_t program = read_program(process, tid);
@@ -140,7 +122,6 @@ void process_close(struct process *process)
     close_if_open(process->root_fd);
 }
 
-/* A line reads "start-end r-xp offset major:minor inode   path". */
 static char *read_executable_lines(int maps_fd, bool *thread_ended)
 {
     int fd = fcntl(maps_fd, F_DUPFD_CLOEXEC, 0);
@@ -185,81 +166,24 @@ char *process_read_maps(struct process *process)
     return text;
 }
 
-bool process_next_mapping(char **text, struct process_mapping *mapping)
+bool process_next_mapping(char **text, struct mapping *mapping)
 {
     for (char *line; (line = strsep(text, "\n"));) {
-        char *field;
-
-        mapping->start = strtoull(line, &field, 16);
-        if (*field != '-')
-            continue;
-        mapping->end = strtoull(field + 1, &field, 16);
-        if (strnlen(field, 6) < 6)
-            continue;
-        mapping->offset = strtoull(field + 6, &field, 16);
-
-        unsigned int major = strtoul(field, &field, 16);
-
-        if (*field != ':')
+        if (!maps_parse(line, mapping))
             continue;
 
-        unsigned int minor = strtoul(field + 1, &field, 16);
+        char *end = strchr(mapping->path, '\0');
 
-        mapping->device = makedev(major, minor);
-        mapping->inode = strtoull(field, &field, 10);
-        field += strspn(field, " ");
-
-        size_t length = strlen(field);
-
-        if (length > strlen(DELETED) && strcmp(field + length - strlen(DELETED), DELETED) == 0)
-            field[length - strlen(DELETED)] = '\0';
-        mapping->path = field;
+        if ((size_t)(end - mapping->path) > strlen(DELETED) &&
+            !strcmp(end - strlen(DELETED), DELETED))
+            *(end - strlen(DELETED)) = '\0';
         return true;
     }
     return false;
 }
 
-/* Takes an O_PATH descriptor, whose opening has had no effect on a FIFO or a device. */
-static int open_regular(int path_fd)
-{
-    struct stat status;
-    char path[32];
-    int fd = -ENODEV;
-
-    if (path_fd < 0)
-        return path_fd;
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
-    /* O_NONBLOCK: do not wait for the holder of a lease. */
-    if (fstat(path_fd, &status) == 0 && S_ISREG(status.st_mode) &&
-        (fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
-        fd = -errno;
-    close(path_fd);
-    return fd;
-}
-
-static int locate(int root_fd, const char *path, uint64_t resolve)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve | RESOLVE_NO_MAGICLINKS};
-    int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-
-    return fd < 0 ? -errno : fd;
-}
-
-int process_open_inside(const struct process *process, const char *path, bool follow_links)
-{
-    if (process->root_fd < 0)
-        return process->root_fd;
-    return open_regular(
-        locate(process->root_fd, path, RESOLVE_IN_ROOT | (follow_links ? 0 : RESOLVE_NO_SYMLINKS)));
-}
-
-int process_open_outside(const char *path)
-{
-    return open_regular(locate(AT_FDCWD, path, 0));
-}
-
 /* On overlayfs and Btrfs, stat gives another device than the maps do. */
-static int keep_if_mapped(int fd, const struct process_mapping *mapping, bool check_device)
+static int keep_if_mapped(int fd, const struct mapping *mapping, bool check_device)
 {
     struct stat status;
 
@@ -270,29 +194,24 @@ static int keep_if_mapped(int fd, const struct process_mapping *mapping, bool ch
     return -ENOENT;
 }
 
-int process_open_mapped(const struct process *process, const struct process_mapping *mapping)
+int process_open_mapped(const struct process *process, const struct mapping *mapping)
 {
     pid_t tid = live_thread(process);
-    char path[96];
+    int path_fd = maps_locate(tid, mapping);
+    int fd = path_fd < 0 ? -ENOENT : keep_if_mapped(file_reopen_and_close(path_fd), mapping, false);
 
-    /* There is no map_files below task/, and the leader's is empty once it has ended. */
-    snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
-             mapping->end);
-
-    int path_fd = open(path, O_PATH | O_CLOEXEC);
-    int fd = path_fd < 0 ? -ENOENT : keep_if_mapped(open_regular(path_fd), mapping, false);
-
-    if (fd == -ENOENT)
-        fd = keep_if_mapped(process_open_inside(process, mapping->path, false), mapping, false);
+    if (fd == -ENOENT && process->root_fd >= 0)
+        fd =
+            keep_if_mapped(file_open_under(process->root_fd, mapping->path, false), mapping, false);
     if (fd >= 0 || fd == -ENODEV)
         return fd;
 
-    int other =
-        keep_if_mapped(open_regular(open_in_thread(process, tid, "exe", O_PATH)), mapping, false);
+    int other = keep_if_mapped(file_reopen_and_close(open_in_thread(process, tid, "exe", O_PATH)),
+                               mapping, false);
 
     /* The maps of a process in a chroot give paths from our root. */
     if (other < 0)
-        other = keep_if_mapped(process_open_outside(mapping->path), mapping, true);
+        other = keep_if_mapped(file_open_under(AT_FDCWD, mapping->path, true), mapping, true);
     return other < 0 ? fd : other;
 }
 

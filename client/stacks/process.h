@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/maps.h"
+
 #define PROCESS_MAPS_BYTES_MAX (64 << 20)
 
 /* The descriptors keep to this process and this program, whatever happens to the pid. */
@@ -18,13 +20,6 @@ struct process {
     uint64_t program; /* as samples have it */
 };
 
-struct process_mapping {
-    uint64_t start, end, offset;
-    dev_t device;
-    ino_t inode;
-    const char *path; /* empty, or in brackets, where there is no file */
-};
-
 /* Returns 0 or a negative errno. Close it either way. */
 int process_open(struct process *process, pid_t pid);
 void process_close(struct process *process);
@@ -33,11 +28,9 @@ void process_close(struct process *process);
 char *process_read_maps(struct process *process);
 
 /* Takes the next mapping off that text, which it changes and points into. */
-bool process_next_mapping(char **text, struct process_mapping *mapping);
+bool process_next_mapping(char **text, struct mapping *mapping);
 
-/* These return a descriptor of a regular file or a negative errno, and open nothing else. */
-int process_open_mapped(const struct process *process, const struct process_mapping *mapping);
-int process_open_inside(const struct process *process, const char *path, bool follow_links);
-int process_open_outside(const char *path);
+/* A descriptor of the regular file that is mapped, or a negative errno. */
+int process_open_mapped(const struct process *process, const struct mapping *mapping);
 
 bool process_runs_file(const struct process *process, int fd);

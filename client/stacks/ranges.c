@@ -3,14 +3,13 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
+#include "lib/rank.h"
 
 void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint64_t value)
 {
-    if (ranges->count == ranges->capacity) {
-        ranges->capacity = MAX(16, 2 * ranges->capacity);
-        ranges->items = memory_resize(ranges->items, ranges->capacity, sizeof(struct range));
-    }
+    ranges->items =
+        memory_grow(ranges->items, ranges->count, &ranges->capacity, sizeof(struct range));
     ranges->items[ranges->count++] = (struct range){.start = start, .end = end, .value = value};
 }
 
@@ -37,17 +36,8 @@ void ranges_sort(struct ranges *ranges)
 
 size_t ranges_rank(const struct ranges *ranges, uint64_t address)
 {
-    size_t low = 0, high = ranges->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (ranges->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return rank_of_address(ranges->items, ranges->count, sizeof(struct range),
+                           offsetof(struct range, start), address);
 }
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)

@@ -3,21 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "stacks/unwind.h"
-
-struct registers {
-    uint64_t ip;
-    uint64_t values[UNWIND_REGISTERS];
-    uint64_t known; /* a bit for each */
-    bool sp_is_low; /* the stack pointer is only known to be no lower than its value here */
-};
-
-enum rule_result {
-    RULE_DONE,
-    RULE_OUTERMOST,
-    RULE_BEYOND_COPY,
-    RULE_FAILED,
-};
+#include "stacks/registers.h"
 
 /* Rules are released with free(). */
 struct rule;

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/memory.h"
 #include "stacks/haskell_symbol.h"
-#include "support/memory.h"
 
 #define NESTING_MAX 256
 
@@ -64,20 +64,12 @@ static void add_functions(struct unit *unit, Dwarf_Die *parent, int depth)
     }
 }
 
-static void index_unit(struct unit *unit)
-{
-    if (unit->is_indexed)
-        return;
-    unit->is_indexed = true;
-    add_functions(unit, &unit->die, 0);
-    ranges_sort(&unit->functions);
-}
-
 struct source *source_open(Dwarf *dwarf)
 {
     struct source *source = memory_zeroed(1, sizeof(*source));
     Dwarf_CU *cursor = NULL;
     Dwarf_Die die;
+    size_t capacity = 0;
     uint8_t type;
 
     source->dwarf = dwarf;
@@ -85,8 +77,7 @@ struct source *source_open(Dwarf *dwarf)
     while (dwarf && dwarf_get_units(dwarf, cursor, &cursor, NULL, &type, &die, NULL) == 0) {
         if (type != DW_UT_compile)
             continue;
-        if (powerof2(source->count))
-            source->units = memory_resize(source->units, 2 * source->count, sizeof(struct unit));
+        source->units = memory_grow(source->units, source->count, &capacity, sizeof(struct unit));
         source->units[source->count] =
             (struct unit){.die = die, .is_haskell = dwarf_srclang(&die) == DW_LANG_Haskell};
         add_ranges(&source->ranges, &die, source->count++);
@@ -108,6 +99,14 @@ void source_close(struct source *source)
     free(source);
 }
 
+bool source_has_haskell(const struct source *source)
+{
+    for (size_t i = 0; i < source->count; i++)
+        if (source->units[i].is_haskell)
+            return true;
+    return false;
+}
+
 static struct unit *find_function(struct source *source, uint64_t address, Dwarf_Die *function)
 {
     const struct range *range = ranges_find(&source->ranges, address);
@@ -117,7 +116,11 @@ static struct unit *find_function(struct source *source, uint64_t address, Dwarf
 
     struct unit *unit = &source->units[range->value];
 
-    index_unit(unit);
+    if (!unit->is_indexed) {
+        unit->is_indexed = true;
+        add_functions(unit, &unit->die, 0);
+        ranges_sort(&unit->functions);
+    }
     range = ranges_find(&unit->functions, address);
     return range && dwarf_offdie(source->dwarf, range->value, function) ? unit : NULL;
 }
@@ -170,7 +173,7 @@ static bool enter(Dwarf_Die *scope, uint64_t address)
 }
 
 size_t source_find(struct source *source, uint64_t address,
-                   struct source_place places[SPACE_INLINED_MAX])
+                   struct source_place places[FRAME_INLINED_MAX])
 {
     Dwarf_Die calls[NESTING_MAX + 1];
     struct unit *unit = find_function(source, address, &calls[0]);
@@ -192,7 +195,7 @@ size_t source_find(struct source *source, uint64_t address,
         if (!place.function)
             place.function = dwarf_diename(&calls[depth]);
         /* Where there are too many, the innermost and the function itself are kept. */
-        if (!depth || count < SPACE_INLINED_MAX - 1)
+        if (!depth || count < FRAME_INLINED_MAX - 1)
             places[count++] = place;
         place = caller_of(unit, &calls[depth]);
     }

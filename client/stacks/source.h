@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "stacks/space.h"
+#include "stacks/frame.h"
 #include "stacks/symbols.h"
 
 struct source;
@@ -18,9 +18,12 @@ struct source_place {
 struct source *source_open(Dwarf *dwarf);
 void source_close(struct source *source);
 
+/* Whether some module was built by GHC with -g. */
+bool source_has_haskell(const struct source *source);
+
 /* Innermost first; the last is the function that was not inlined. Returns how many, maybe 0. */
 size_t source_find(struct source *source, uint64_t address,
-                   struct source_place places[SPACE_INLINED_MAX]);
+                   struct source_place places[FRAME_INLINED_MAX]);
 
 /* Sets `function` to the binding that GHC made the code from, if it says. Returns the module's
  * name, which lives as long as `source`; or NULL. */

@@ -6,16 +6,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "report/types.h"
+#include "stacks/address.h"
 #include "stacks/frame.h"
-
-#define SPACE_INLINED_MAX 16
-
-enum code_kind {
-    CODE_NONE,    /* no executable mapping holds it */
-    CODE_NATIVE,  /* compiled C, C++ or Rust, and the C of GHC's runtime */
-    CODE_HASKELL, /* runs on a Haskell stack: compiled Haskell, and the Cmm of GHC's runtime */
-    CODE_JIT,     /* in no file */
-};
 
 struct space;
 
@@ -30,22 +23,30 @@ uint64_t space_program(const struct space *space);
 /* Takes up what has been mapped since, and new lines of the perf map. Quick if nothing is new. */
 void space_refresh(struct space *space);
 
-enum code_kind space_code_kind(struct space *space, uint64_t address);
+/*
+ * The kernel's record of new mappings, each a line as in /proc/PID/maps. It must have begun before
+ * the space was opened. A gap is a time of which some may be missing.
+ */
+void space_add_mapping(struct space *space, const char *line, uint64_t time_ns);
+void space_add_gap(struct space *space, uint64_t from_ns, uint64_t until_ns);
+void space_set_recorded_until(struct space *space, uint64_t time_ns);
+
+/* Moves that record to a later space of the same process. */
+void space_hand_over(struct space *from, struct space *to);
+
+/* Look-ups are about that time from now on. Without a record, they are about the last refresh. */
+void space_set_time(struct space *space, uint64_t time_ns);
+
+struct code_facts space_facts(struct space *space, uint64_t address);
 
 /* Reads mapped code, such as an info table, from its file. */
 bool space_read_code(struct space *space, uint64_t address, void *into, size_t bytes);
 
-enum address_role {
-    ADDRESS_RUNNING,       /* the next instruction to run */
-    ADDRESS_RETURN,        /* follows a call */
-    ADDRESS_HASKELL_FRAME, /* the first word of a frame: it follows that frame's info table */
-};
-
 /* Writes at least one frame, innermost first, and returns how many: more where calls were
  * inlined. Their texts live as long as the space. */
 size_t space_name(struct space *space, uint64_t address, enum address_role role,
-                  struct frame frames[SPACE_INLINED_MAX]);
+                  struct frame frames[FRAME_INLINED_MAX]);
 
-/* Sentences on the unknown frames that space_name has given, each with what would name them.
- * The list ends with NULL, and lives until the next call. */
-const char *const *space_advice(struct space *space);
+/* Adds sentences on the unknown frames that space_name has given, each with what would name them.
+ */
+void space_advise(const struct space *space, struct region *region, struct strings *notes);

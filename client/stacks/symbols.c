@@ -4,10 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "support/memory.h"
+#include "lib/demangle.h"
+#include "lib/memory.h"
 
 /* Among aliases, "write" is better known than "__write" or "__GI___libc_write". */
-static uint64_t merit(const GElf_Sym *symbol, const char *name)
+static uint64_t name_preference(const GElf_Sym *symbol, const char *name)
 {
     uint64_t plain = 3 - MIN(strspn(name, "_"), 3);
     uint64_t exported = GELF_ST_BIND(symbol->st_info) != STB_LOCAL;
@@ -60,7 +61,8 @@ static void read_table(struct symbols *symbols, const struct elf_file *file, con
         if (!is_code(file->elf, &symbol))
             continue;
         ranges_add(symbol.st_size ? &symbols->sized : &symbols->labels, symbol.st_value,
-                   symbol.st_value + symbol.st_size, merit(&symbol, name) << 32 | symbols->count);
+                   symbol.st_value + symbol.st_size,
+                   name_preference(&symbol, name) << 32 | symbols->count);
         symbols->names[symbols->count++] = name;
     }
 }
@@ -68,7 +70,6 @@ static void read_table(struct symbols *symbols, const struct elf_file *file, con
 void symbols_read(struct symbols *symbols, const struct elf_file *file,
                   const struct elf_file *debug)
 {
-    *symbols = (struct symbols){0};
     read_table(symbols, file, ".dynsym");
     read_table(symbols, file, ".symtab");
     if (debug)
@@ -82,7 +83,6 @@ void symbols_clear(struct symbols *symbols)
     ranges_clear(&symbols->sized);
     ranges_clear(&symbols->labels);
     free(symbols->names);
-    *symbols = (struct symbols){0};
 }
 
 const char *symbols_find(const struct symbols *symbols, uint64_t address)
@@ -92,22 +92,35 @@ const char *symbols_find(const struct symbols *symbols, uint64_t address)
     return range ? name_of(symbols, range) : NULL;
 }
 
-bool symbols_find_label(const struct symbols *symbols, uint64_t address, struct symbol_label *label)
+const char *symbols_find_label(const struct symbols *symbols, uint64_t address, const char **next)
 {
     const struct ranges *labels = &symbols->labels, *sized = &symbols->sized;
     size_t i = ranges_rank(labels, address), j = ranges_rank(sized, address);
 
     if (!i || (j && sized->items[j - 1].start >= labels->items[i - 1].start))
-        return false;
-
-    const struct range found = labels->items[i - 1];
-    const char *next = NULL;
-
+        return NULL;
     if (j < sized->count && (i == labels->count || sized->items[j].start <= labels->items[i].start))
-        next = name_of(symbols, &sized->items[j]);
-    else if (i < labels->count)
-        next = name_of(symbols, &labels->items[i]);
-    *label = (struct symbol_label){
-        .name = name_of(symbols, &found), .address = found.start, .next = next};
-    return true;
+        *next = name_of(symbols, &sized->items[j]);
+    else
+        *next = i < labels->count ? name_of(symbols, &labels->items[i]) : NULL;
+    return name_of(symbols, &labels->items[i - 1]);
+}
+
+char *symbols_readable_name(const char *symbol)
+{
+    static const char *const marks[] = {"@",      ".cold",       ".part.",     ".isra.",
+                                        ".llvm.", ".localalias", ".lto_priv.", ".constprop."};
+    char *plain = memory_checked(strndup(symbol, DEMANGLE_BYTES_MAX)), name[DEMANGLE_BYTES_MAX + 1];
+
+    for (size_t i = 0; i < ARRAY_LENGTH(marks); i++) {
+        char *mark = strstr(plain, marks[i]);
+
+        /* Rust's older scheme writes "::" as "..", as in "app..cold". */
+        if (mark && mark != plain && mark[-1] != '.')
+            *mark = '\0';
+    }
+    if (!demangle_symbol(plain, false, name, sizeof(name)))
+        return plain;
+    free(plain);
+    return memory_copy_text(name);
 }

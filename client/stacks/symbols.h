@@ -13,7 +13,7 @@ struct symbols {
     bool mentions_ghc; /* defines or needs a symbol of GHC's runtime */
 };
 
-/* `debug` may be NULL. */
+/* `symbols` must be all zeroes. `debug` may be NULL. */
 void symbols_read(struct symbols *symbols, const struct elf_file *file,
                   const struct elf_file *debug);
 void symbols_clear(struct symbols *symbols);
@@ -21,12 +21,10 @@ void symbols_clear(struct symbols *symbols);
 /* The symbol whose size covers the address; or NULL. */
 const char *symbols_find(const struct symbols *symbols, uint64_t address);
 
-struct symbol_label {
-    const char *name;
-    uint64_t address;
-    const char *next; /* the symbol of either kind that follows; or NULL */
-};
+/* As the source spells it: without parameters, a version or the marks of a compiler's copies, such
+ * as ".cold". It is cut to DEMANGLE_BYTES_MAX. The caller frees. */
+char *symbols_readable_name(const char *symbol);
 
-/* The label that the address follows with no other symbol between, if there is one. */
-bool symbols_find_label(const struct symbols *symbols, uint64_t address,
-                        struct symbol_label *label);
+/* The label that the address follows with no other symbol between; or NULL. With a label, `*next`
+ * is the symbol of either kind that follows, or NULL. */
+const char *symbols_find_label(const struct symbols *symbols, uint64_t address, const char **next);

@@ -1,8 +1,10 @@
 #include "stacks/texts.h"
 
-#include <uthash.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "support/memory.h"
+#include "lib/hash.h"
+#include "lib/memory.h"
 
 struct kept_text {
     UT_hash_handle hh;
@@ -37,11 +39,5 @@ const char *texts_take(struct texts *texts, char *text)
 
 void texts_clear(struct texts *texts)
 {
-    struct kept_text *kept = texts->table, *next;
-
-    HASH_CLEAR(hh, texts->table);
-    for (; kept; kept = next) {
-        next = kept->hh.next;
-        free(kept);
-    }
+    HASH_RELEASE(texts->table, free);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "stacks/machine.h"
-#include "stacks/mapped.h"
+#include "stacks/rule.h"
 
 static enum unwind_end end_of(enum rule_result result)
 {
@@ -13,20 +13,20 @@ static enum unwind_end end_of(enum rule_result result)
 }
 
 /* Moves to the caller, and sets the role of the address there. */
-static enum rule_result step_out(const struct site *site, const struct stack_copy *stack,
+static enum rule_result step_out(const struct code_facts *facts, const struct stack_copy *stack,
                                  struct registers *registers, enum address_role *role)
 {
     const struct registers callee = *registers;
-    bool interrupted = site->is_sigreturn || (site->rule && rule_is_signal(site->rule));
-    enum rule_result result = site->is_sigreturn ? rule_leave_signal(stack, registers)
-                              : site->rule       ? rule_apply(site->rule, stack, registers)
-                                                 : rule_follow_frame_pointer(stack, registers);
+    bool interrupted = facts->is_sigreturn || (facts->rule && rule_is_signal(facts->rule));
+    enum rule_result result = facts->is_sigreturn ? rule_leave_signal(stack, registers)
+                              : facts->rule       ? rule_apply(facts->rule, stack, registers)
+                                                  : rule_follow_frame_pointer(stack, registers);
 
     if (result != RULE_DONE)
         return result;
     registers->ip &= MACHINE_ADDRESS_MASK;
     /* Some threads and coroutines start with a return address of 0. */
-    if (!registers->ip && site->rule && !interrupted)
+    if (!registers->ip && facts->rule && !interrupted)
         return RULE_OUTERMOST;
 
     uint64_t before = callee.values[MACHINE_SP], after = registers->values[MACHINE_SP];
@@ -56,35 +56,35 @@ struct unwound unwind_stack(struct space *space, const struct stack_copy *stack,
 
     memcpy(registers.values, stack->registers, sizeof(registers.values));
     for (;;) {
-        struct site site = space_site(space, registers.ip);
+        struct code_facts facts = space_facts(space, registers.ip);
 
         /* A handler returns to code that never called it. Any other call may be the last
          * instruction of its function, so the byte before the return address stands for it. */
-        if (site.is_sigreturn)
+        if (facts.is_sigreturn)
             role = ADDRESS_RUNNING;
         else if (role == ADDRESS_RETURN)
-            site = space_site(space, registers.ip - 1);
-        if (site.kind == CODE_HASKELL) {
+            facts = space_facts(space, registers.ip - 1);
+        if (facts.kind == CODE_HASKELL) {
             walk.end = UNWIND_HASKELL;
             walk.haskell_ip = registers.ip;
             walk.haskell_sp = haskell_sp(&registers);
             return walk;
         }
-        if (site.kind == CODE_NONE && walk.count)
+        if (facts.kind == CODE_NONE && walk.count)
             return walk;
         if (walk.count == capacity) {
             walk.end = UNWIND_TOO_DEEP;
             return walk;
         }
         steps[walk.count++] = (struct unwind_step){registers.ip, role};
-        if (site.kind == CODE_NONE)
+        if (facts.kind == CODE_NONE)
             return walk;
 
         uint64_t sp = registers.values[MACHINE_SP];
         /* A signal's handler may have run on a stack of its own. */
         enum rule_result result = sp - stack->address > stack->size
                                       ? RULE_BEYOND_COPY
-                                      : step_out(&site, stack, &registers, &role);
+                                      : step_out(&facts, stack, &registers, &role);
 
         if (result != RULE_DONE) {
             walk.end = end_of(result);

@@ -1,18 +1,8 @@
 /* Walks a copy of a native stack. */
 #pragma once
 
+#include "stacks/registers.h"
 #include "stacks/space.h"
-
-/* By DWARF's numbers, which on x86-64 end at 15 and on arm64 at 31. */
-#define UNWIND_REGISTERS 32
-
-struct stack_copy {
-    uint64_t ip;
-    uint64_t registers[UNWIND_REGISTERS];
-    uint64_t address; /* of the first byte */
-    const uint8_t *bytes;
-    size_t size;
-};
 
 enum unwind_end {
     UNWIND_WHOLE,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/clock.h"
+#include "lib/clock.h"
 
 #define DIGITS "0123456789"
 #define YEAR_MAX 2200 /* nanoseconds since 1970 overflow in 2262 */
@@ -81,7 +81,7 @@ static int64_t read_fraction_ns(const char **text)
     int64_t fraction_ns = 0;
 
     if (skip(text, "."))
-        for (int64_t place = NS_PER_SECOND / 10; **text >= '0' && **text <= '9'; place /= 10)
+        for (int64_t place = NS_PER_S / 10; **text >= '0' && **text <= '9'; place /= 10)
             fraction_ns += (*(*text)++ - '0') * place;
     return fraction_ns;
 }
@@ -117,15 +117,15 @@ static int parse_unix(const char *text, int64_t *unix_ns)
 
     text += digits;
     fraction_ns = read_fraction_ns(&text);
-    if (!digits || *text || seconds <= 0 || seconds >= INT64_MAX / NS_PER_SECOND)
+    if (!digits || *text || seconds <= 0 || seconds >= INT64_MAX / NS_PER_S)
         return -EINVAL;
-    *unix_ns = seconds * NS_PER_SECOND + fraction_ns;
+    *unix_ns = seconds * NS_PER_S + fraction_ns;
     return 0;
 }
 
 int moment_parse(const char *text, int64_t now_unix_ns, int64_t *unix_ns)
 {
-    time_t seconds = now_unix_ns / NS_PER_SECOND;
+    time_t seconds = now_unix_ns / NS_PER_S;
     int64_t fraction_ns = 0;
     struct tm typed, real;
     bool timed = true, dated = strspn(text, DIGITS) == 4;
@@ -152,13 +152,13 @@ int moment_parse(const char *text, int64_t now_unix_ns, int64_t *unix_ns)
     seconds = *text ? seconds_in_zone(typed, text) : mktime(&real);
     if (seconds <= 0 || (timed && (real.tm_hour != typed.tm_hour || real.tm_min != typed.tm_min)))
         return -EINVAL;
-    *unix_ns = seconds * NS_PER_SECOND + fraction_ns;
+    *unix_ns = seconds * NS_PER_S + fraction_ns;
     return 0;
 }
 
 struct moment moment_text(int64_t unix_ns)
 {
-    time_t seconds = unix_ns / NS_PER_SECOND;
+    time_t seconds = unix_ns / NS_PER_S;
     struct moment moment = {""};
     struct tm local;
 
@@ -172,6 +172,6 @@ struct moment moment_exact(int64_t unix_ns)
     struct moment moment;
 
     snprintf(moment.text, sizeof(moment.text), "%s.%03d", moment_text(unix_ns).text,
-             (int)(unix_ns % NS_PER_SECOND / 1000000));
+             (int)(unix_ns % NS_PER_S / 1000000));
     return moment;
 }

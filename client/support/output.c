@@ -10,19 +10,14 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define BUFFER_BYTES (128 << 10)
 
-struct replacement {
-    char *target;
-    char *temporary;
-    int fd;
-};
-
 struct output {
-    struct replacement file; /* has no descriptor if the output is a stream */
-    bool nameless;           /* its temporary name is not yet linked */
+    char *target, *temporary;
+    int fd;        /* of the temporary file, or -1 if the output is a stream */
+    bool nameless; /* its temporary name is not yet linked */
     gzFile writer;
     int error;
 };
@@ -47,15 +42,13 @@ static mode_t default_mode(void)
     return 0666 & ~mask;
 }
 
-/* Needs replacement_close whatever it returns. */
-static int replacement_open(struct replacement *file, const char *path)
+static int open_temporary(struct output *file, const char *path)
 {
-    char *resolved = realpath(path, NULL);
     const char *slash;
     struct stat old;
     bool exists;
 
-    *file = (struct replacement){resolved ? resolved : memory_format("%s", path), NULL, -1};
+    file->target = realpath(path, NULL) ?: memory_copy_text(path);
     exists = stat(file->target, &old) == 0;
     if (!exists && (errno != ENOENT || !*path))
         return -errno;
@@ -72,7 +65,7 @@ static int replacement_open(struct replacement *file, const char *path)
     return 0;
 }
 
-static void replacement_close(struct replacement *file, bool renamed)
+static void close_temporary(struct output *file, bool renamed)
 {
     if (file->fd >= 0) {
         close(file->fd);
@@ -83,53 +76,15 @@ static void replacement_close(struct replacement *file, bool renamed)
     free(file->target);
 }
 
-static int write_all(int fd, const char *data, size_t size)
-{
-    while (size > 0) {
-        ssize_t written = write(fd, data, size);
-
-        if (written < 0 && errno != EINTR)
-            return -errno;
-        if (written > 0) {
-            data += written;
-            size -= written;
-        }
-    }
-    return 0;
-}
-
 int output_check(const char *path)
 {
-    struct replacement file;
+    struct output file = {.fd = -1};
     int error;
 
     if (is_stream(path))
         return access(path, W_OK) < 0 ? -errno : 0;
-    error = replacement_open(&file, path);
-    replacement_close(&file, false);
-    return error;
-}
-
-int output_write(const char *path, const char *data, size_t size)
-{
-    struct replacement file;
-    int error;
-
-    if (is_stream(path)) {
-        int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-
-        if (fd < 0)
-            return -errno;
-        error = write_all(fd, data, size);
-        close(fd);
-        return error;
-    }
-    error = replacement_open(&file, path);
-    if (!error)
-        error = write_all(file.fd, data, size);
-    if (!error && (fsync(file.fd) < 0 || rename(file.temporary, file.target) < 0))
-        error = -errno;
-    replacement_close(&file, !error);
+    error = open_temporary(&file, path);
+    close_temporary(&file, false);
     return error;
 }
 
@@ -139,7 +94,7 @@ static char *descriptor_path(int fd)
 }
 
 /* A file that is long in the making has no name, if it can, so that kill -9 leaves nothing. */
-static bool make_nameless(struct replacement *file)
+static bool make_nameless(struct output *file)
 {
     const char *slash = strrchr(file->target, '/');
     char *directory =
@@ -159,7 +114,7 @@ static bool make_nameless(struct replacement *file)
     return made;
 }
 
-static int give_name(const struct replacement *file)
+static int give_name(const struct output *file)
 {
     char *path = descriptor_path(file->fd);
     int error = linkat(AT_FDCWD, path, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) ? -errno : 0;
@@ -176,11 +131,11 @@ static int open_destination(struct output *output, const char *path)
     if (is_stream(path)) {
         fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
     } else {
-        error = replacement_open(&output->file, path);
-        if (error || !output->file.temporary)
+        error = open_temporary(output, path);
+        if (error || !output->temporary)
             return error ? error : -EIO;
-        output->nameless = make_nameless(&output->file);
-        fd = fcntl(output->file.fd, F_DUPFD_CLOEXEC, 0);
+        output->nameless = make_nameless(output);
+        fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
     }
     return fd < 0 ? -errno : fd;
 }
@@ -190,7 +145,7 @@ int output_open(const char *path, bool gzip, struct output **result)
     struct output *output = memory_zeroed(1, sizeof(*output));
     int fd;
 
-    output->file.fd = -1;
+    output->fd = -1;
     fd = open_destination(output, path);
     if (fd < 0) {
         output_abandon(output);
@@ -213,19 +168,18 @@ int output_append(struct output *output, const char *data, size_t size)
 
 int output_finish(struct output *output)
 {
-    struct replacement *file = &output->file;
     int error = output->error;
 
     errno = 0;
     if (gzclose(output->writer) != Z_OK && !error)
         error = errno ? -errno : -EIO;
-    if (!error && file->fd >= 0 && fsync(file->fd) < 0)
+    if (!error && output->fd >= 0 && fsync(output->fd) < 0)
         error = -errno;
     if (!error && output->nameless)
-        error = give_name(file);
-    if (!error && file->fd >= 0 && rename(file->temporary, file->target) < 0)
+        error = give_name(output);
+    if (!error && output->fd >= 0 && rename(output->temporary, output->target) < 0)
         error = -errno;
-    replacement_close(file, !error);
+    close_temporary(output, !error);
     free(output);
     return error;
 }
@@ -234,6 +188,17 @@ void output_abandon(struct output *output)
 {
     if (output->writer)
         gzclose(output->writer);
-    replacement_close(&output->file, false);
+    close_temporary(output, false);
     free(output);
+}
+
+int output_write(const char *path, const char *data, size_t size)
+{
+    struct output *output = NULL;
+    int error = output_open(path, false, &output);
+
+    if (!output)
+        return error;
+    output_append(output, data, size);
+    return output_finish(output);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define ELLIPSIS "..."
 
@@ -78,18 +78,29 @@ char *text_escape(const char *text)
     return escaped;
 }
 
-bool text_is_plain(const char *text)
+static bool is_plain(const char *text)
 {
     while (*text >= ' ' && *text <= '~')
         text++;
     return !*text;
 }
 
+char *text_escape_in(struct region *region, const char *text)
+{
+    char *escaped;
+
+    if (is_plain(text))
+        return region_copy(region, text, strlen(text) + 1);
+    escaped = text_escape(text);
+    region_adopt(region, escaped, free);
+    return escaped;
+}
+
 int text_width(const char *escaped)
 {
     int width = 0;
 
-    if (text_is_plain(escaped))
+    if (is_plain(escaped))
         return (int)strlen(escaped);
     while (*escaped) {
         struct glyph glyph = glyph_at(escaped);
@@ -120,7 +131,7 @@ char *text_fit(const char *escaped, int width)
     const char *head, *tail;
 
     if (whole <= width)
-        return memory_format("%s", escaped);
+        return memory_copy_text(escaped);
     if (room < 2)
         return memory_format("%.*s", (int)(advance(escaped, width) - escaped), escaped);
     head = advance(escaped, room - room / 2);
@@ -130,10 +141,8 @@ char *text_fit(const char *escaped, int width)
     return memory_format("%.*s" ELLIPSIS "%s", (int)(head - escaped), escaped, tail);
 }
 
-static char *format_escaped(const char *format, va_list arguments)
-    __attribute__((format(printf, 1, 0)));
-
-static char *format_escaped(const char *format, va_list arguments)
+__attribute__((format(printf, 1, 0))) static char *format_escaped(const char *format,
+                                                                  va_list arguments)
 {
     char *raw = memory_vformat(format, arguments), *escaped = text_escape(raw);
 

@@ -4,16 +4,17 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "support/region.h"
+
 #define TEXT_COLUMNS 100
 
 /* Selects UTF-8 for widths and globs. Where that fails, all but ASCII is escaped. */
 void text_setup(void);
 
-/* Spells out controls, bidi marks and invalid bytes as \n, \x1b or \u202e. The caller frees. */
+/* Spells out controls, bidi marks and invalid bytes as \n, \x1b or \u202e. The caller frees
+ * what is not in a region. */
 char *text_escape(const char *text);
-
-/* Whether it is all printable ASCII, and so needs no escape and takes a column per byte. */
-bool text_is_plain(const char *text);
+char *text_escape_in(struct region *region, const char *text);
 
 /* The terminal columns that escaped text takes. */
 int text_width(const char *escaped);

@@ -1,61 +1,30 @@
 #include "timeline/events.h"
 
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static void flush(struct events *events)
-{
-    events->error = output_append(events->output, events->buffer, events->used);
-    events->used = 0;
-}
-
-static void put_bytes(struct events *events, const char *data, size_t size)
-{
-    events->bytes += size;
-    if (events->used + size > sizeof(events->buffer))
-        flush(events);
-    if (size > sizeof(events->buffer)) {
-        events->error = output_append(events->output, data, size);
-        return;
-    }
-    memcpy(events->buffer + events->used, data, size);
-    events->used += size;
-}
+#include "report/codec.h"
 
 static void put(struct events *events, const char *text)
 {
-    put_bytes(events, text, strlen(text));
+    write_raw(&events->pending, text, strlen(text));
 }
 
-static void put_quoted(struct events *events, const char *text)
+static void flush(struct events *events)
 {
-    put(events, "\"");
-    while (*text) {
-        size_t plain = 0;
-        char escape[8];
-
-        while ((unsigned char)text[plain] >= ' ' && text[plain] != '"' && text[plain] != '\\')
-            plain++;
-        put_bytes(events, text, plain);
-        text += plain;
-        if (*text)
-            put_bytes(events, escape, snprintf(escape, sizeof(escape), "\\u%04x", *text++));
-    }
-    put(events, "\"");
+    events->error = output_append(events->output, events->pending.text, events->pending.bytes);
+    events->bytes += events->pending.bytes;
+    events->pending.bytes = 0;
 }
 
-/* With the last `decimals` digits after a point. */
-static void put_number(struct events *events, const char *lead, uint64_t value, int decimals)
+/* The format's times are in microseconds. */
+static void put_time(struct events *events, const char *key, uint64_t ns)
 {
-    char digits[24], *end = digits + sizeof(digits), *first = end;
+    char decimals[] = {'.', (char)('0' + ns / 100 % 10), (char)('0' + ns / 10 % 10),
+                       (char)('0' + ns % 10)};
 
-    for (int place = 0; value || place <= decimals; place++, value /= 10) {
-        if (decimals && place == decimals)
-            *--first = '.';
-        *--first = (char)('0' + value % 10);
-    }
-    put(events, lead);
-    put_bytes(events, first, end - first);
+    write_count(&events->pending, key, ns / 1000);
+    write_raw(&events->pending, decimals, sizeof(decimals));
 }
 
 void events_begin(struct events *events)
@@ -66,61 +35,59 @@ void events_begin(struct events *events)
 static void put_head(struct events *events, const char *phase, const char *name, int64_t pid,
                      int64_t tid)
 {
-    put(events, events->count++ ? ",\n{\"ph\":" : "\n{\"ph\":");
-    put_quoted(events, phase);
-    put(events, ",\"name\":");
-    put_quoted(events, name);
-    put_number(events, ",\"pid\":", pid, 0);
-    put_number(events, ",\"tid\":", tid, 0);
-    events->arguments = 0;
+    put(events, events->count++ ? ",\n{" : "\n{");
+    write_text(&events->pending, "ph", phase);
+    write_text(&events->pending, "name", name);
+    write_count(&events->pending, "pid", pid);
+    write_count(&events->pending, "tid", tid);
+    events->has_arguments = false;
 }
 
-/* The format's times are in microseconds. */
 void events_open(struct events *events, const struct event *event)
 {
     put_head(events, event->end_ns ? "X" : "i", event->name, event->pid, event->tid);
-    put(events, ",\"cat\":");
-    put_quoted(events, event->category);
-    put_number(events, ",\"ts\":", event->start_ns, 3);
+    write_text(&events->pending, "cat", event->category);
+    put_time(events, "ts", event->start_ns);
     if (event->end_ns)
-        put_number(events, ",\"dur\":", event->end_ns - event->start_ns, 3);
+        put_time(events, "dur", event->end_ns - event->start_ns);
     else
-        put(events, ",\"s\":\"t\"");
+        write_text(&events->pending, "s", "t");
 }
 
-static void begin_argument(struct events *events)
+static struct writer *arguments(struct events *events)
 {
-    put(events, events->arguments++ ? "," : ",\"args\":{");
+    if (!events->has_arguments)
+        write_open(&events->pending, "args", '{');
+    events->has_arguments = true;
+    return &events->pending;
 }
 
 void events_text(struct events *events, const char *key, const char *text)
 {
-    begin_argument(events);
-    put_quoted(events, key);
-    put(events, ":");
-    put_quoted(events, text);
+    write_text(arguments(events), key, text);
 }
 
 void events_number(struct events *events, const char *key, int64_t value)
 {
-    begin_argument(events);
-    put_quoted(events, key);
-    put_number(events, ":", value, 0);
-}
-
-void events_members(struct events *events, const char *json_object)
-{
-    size_t size = strlen(json_object);
-
-    if (size <= 2)
-        return;
-    begin_argument(events);
-    put_bytes(events, json_object + 1, size - 2);
+    write_count(arguments(events), key, value);
 }
 
 void events_close(struct events *events)
 {
-    put(events, events->arguments ? "}}" : "}");
+    put(events, events->has_arguments ? "}}" : "}");
+    flush(events);
+}
+
+void events_flow(struct events *events, const struct event *event, int64_t id, bool is_head)
+{
+    put_head(events, is_head ? "f" : "s", event->name, event->pid, event->tid);
+    write_text(&events->pending, "cat", event->category);
+    /* At the very start, it would depend on how a viewer sorts whether the slice is open yet. */
+    put_time(events, "ts", event->start_ns + 1);
+    write_count(&events->pending, "id", id);
+    if (is_head)
+        write_text(&events->pending, "bp", "e");
+    events_close(events);
 }
 
 void events_name(struct events *events, int64_t pid, int64_t tid, const char *name)
@@ -130,16 +97,12 @@ void events_name(struct events *events, int64_t pid, int64_t tid, const char *na
     events_close(events);
 }
 
-static int put_dumped(const char *data, size_t size, void *events)
-{
-    put_bytes(events, data, size);
-    return 0;
-}
-
 void events_end(struct events *events, const json_t *about)
 {
-    put(events, "\n],\"displayTimeUnit\":\"ns\",\"otherData\":");
-    json_dump_callback(about, put_dumped, events, JSON_COMPACT);
+    put(events, "\n]");
+    write_text(&events->pending, "displayTimeUnit", "ns");
+    codec_write_json(&events->pending, "otherData", about);
     put(events, "}\n");
     flush(events);
+    free(events->pending.text);
 }

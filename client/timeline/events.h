@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "lib/writer.h"
 #include "support/output.h"
 
 /* All zeroes but for `output`, which is borrowed. */
@@ -11,10 +12,9 @@ struct events {
     struct output *output;
     int error; /* of the output */
     size_t count;
-    size_t arguments; /* of the event that is being written */
+    bool has_arguments; /* the event that is being written */
     uint64_t bytes;
-    size_t used;
-    char buffer[1 << 14];
+    struct writer pending; /* events_end frees it */
 };
 
 struct event {
@@ -31,8 +31,10 @@ void events_begin(struct events *events);
 void events_open(struct events *events, const struct event *event);
 void events_text(struct events *events, const char *key, const char *text);
 void events_number(struct events *events, const char *key, int64_t value);
-void events_members(struct events *events, const char *json_object);
 void events_close(struct events *events);
+
+/* One end of the arrow `id`, which belongs to the slice that starts when the event does. */
+void events_flow(struct events *events, const struct event *event, int64_t id, bool is_head);
 
 /* Names a track, or with a `tid` of 0 the process. */
 void events_name(struct events *events, int64_t pid, int64_t tid, const char *name);

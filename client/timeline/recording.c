@@ -3,9 +3,9 @@
 #include <fnmatch.h>
 #include <sys/param.h>
 
+#include "lib/memory.h"
 #include "render/units.h"
-#include "support/field.h"
-#include "support/memory.h"
+#include "report/report.h"
 #include "support/text.h"
 
 #define GC_TRACK "GC pauses"
@@ -32,8 +32,6 @@ static const struct {
     [GAP_NO_TRACK] = {"no_track", "too many tracks", "windows",
                       "more were open at once than there may be tracks"},
 };
-
-const struct unwanted recording_unparsed[] = {{.name = "metrics", .fate = UNWANTED_AS_TEXT}, {0}};
 
 static void write_gap(struct recording *recording, enum gap_reason reason)
 {
@@ -67,19 +65,16 @@ static void add_gap(struct recording *recording, enum gap_reason reason, struct 
     pending->count += gap.count;
 }
 
-static void take_gap(struct recording *recording, const json_t *source)
+static void take_gap(struct recording *recording, const struct gap *gap)
 {
-    struct gap gap = {field_integer(source, "start_ns"), field_integer(source, "end_ns"),
-                      field_integer(source, "count")};
-
-    if (recording->end_ns && gap.start_ns >= recording->end_ns)
+    if (recording->end_ns && gap->start_ns >= recording->end_ns)
         return;
     for (enum gap_reason reason = 0; reason < GAP_REASON_COUNT; reason++) {
-        if (strcmp(field_text(source, "reason"), reasons[reason].key) != 0)
+        if (strcmp(gap->reason, reasons[reason].key) != 0)
             continue;
-        add_gap(recording, reason, gap);
+        add_gap(recording, reason, *gap);
         if (reason == GAP_QUEUE_FULL && !recording->loosen_at_ns)
-            recording->loosen_at_ns = gap.start_ns;
+            recording->loosen_at_ns = gap->start_ns;
     }
 }
 
@@ -90,52 +85,67 @@ static bool is_wanted(const struct recording *recording, const char *tag)
     return !glob || fnmatch(glob, tag, 0) == 0 || strcmp(glob, tag) == 0;
 }
 
-static void take_window(struct recording *recording, const json_t *entry, struct event *event)
+static void link_window(struct recording *recording, const struct entry *entry,
+                        const struct event *event)
 {
-    const json_t *thread = json_object_get(entry, "thread");
+    const struct link_end end = {event->pid, event->tid, event->start_ns};
+
+    if (entry->parent.present)
+        links_add_child(&recording->links, recording->events, entry->parent.id, end);
+    if (number_known(entry->id))
+        links_add_parent(&recording->links, recording->events, number_or_zero(entry->id), end,
+                         report_number(&entry->metrics, "forks") > 0);
+}
+
+static void take_window(struct recording *recording, const struct entry *entry, struct event *event)
+{
+    const struct entry_thread *thread = &entry->thread;
     struct events *events = recording->events;
-    struct slice slice = {
-        .thread = {strcmp(field_text(thread, "kind"), "haskell") == 0, field_integer(thread, "id")},
-        .label = field_text(thread, "label"),
-        .start_ns = event->start_ns,
-        .end_ns = event->end_ns,
-        .outer_start_ns = field_integer(entry, "outer_start_ns"),
-        .apart = field_true(entry, "apart")};
+    struct slice slice = {.thread = {strcmp(thread->kind, "haskell") == 0, thread->id},
+                          .label = thread->label ?: "",
+                          .start_ns = event->start_ns,
+                          .end_ns = event->end_ns,
+                          .outer_start_ns = number_or_zero(entry->outer_start_ns),
+                          .apart = entry->apart};
     bool closed = strcmp(event->category, "window") == 0;
     char *name = NULL;
 
-    event->name = field_text(entry, "tag");
+    event->name = entry->tag;
     if (!is_wanted(recording, event->name)) {
         tracks_skip(&recording->tracks, &slice);
         return;
     }
     event->tid = tracks_place(&recording->tracks, &slice);
     if (!event->tid) {
-        add_gap(recording, GAP_NO_TRACK, (struct gap){slice.start_ns, slice.end_ns, 1});
+        add_gap(recording, GAP_NO_TRACK,
+                (struct gap){.start_ns = slice.start_ns, .end_ns = slice.end_ns, .count = 1});
         return;
     }
     if (!closed) {
-        event->name = name = memory_format("%s (unclosed)", event->name);
+        event->name = name = memory_format("%s (%s)", event->name, entry->cause ?: "unclosed");
         event->end_ns = 0;
     }
     events_open(events, event);
     events_number(events, "thread", slice.thread.id);
     if (*slice.label)
         events_text(events, "label", slice.label);
-    events_members(events, field_text(entry, "metrics"));
-    if (field_true(entry, "scaled"))
+    list_each(metric, &entry->metrics)
+        events_number(events, metric->name, number_or_zero(metric->value));
+    if (entry->scaled)
         events_text(events, "note", "counters are scaled up from a part of the time");
     events_close(events);
+    if (closed)
+        link_window(recording, entry, event);
     ++*(closed ? &recording->windows : &recording->unclosed);
     free(name);
 }
 
-static void take_entry(struct recording *recording, const json_t *entry)
+static void take_entry(struct recording *recording, const struct entry *entry)
 {
-    struct event event = {.category = field_text(entry, "kind"),
+    struct event event = {.category = entry->kind,
                           .pid = recording->pid,
-                          .start_ns = field_integer(entry, "start_ns"),
-                          .end_ns = field_integer(entry, "end_ns")};
+                          .start_ns = entry->start_ns,
+                          .end_ns = entry->end_ns};
 
     /* perfd tells of a full queue at once, while what came before is still in it. */
     if (recording->loosen_at_ns && event.end_ns > recording->loosen_at_ns) {
@@ -148,42 +158,42 @@ static void take_entry(struct recording *recording, const json_t *entry)
         events_open(recording->events, &event);
         events_close(recording->events);
         recording->gc_pauses++;
-    } else if (field_present(entry, "tag")) {
+    } else if (entry->tag && entry->thread.present) {
         take_window(recording, entry, &event);
     }
 }
 
-bool recording_take(struct recording *recording, const json_t *reply)
+bool recording_take(struct recording *recording, const struct timeline_reply *reply)
 {
-    const json_t *entries = json_object_get(reply, "entries"), *each;
-    int64_t queued = field_integer(reply, "queued");
-    size_t i;
-
-    json_array_foreach(json_object_get(reply, "gaps"), i, each)
-        take_gap(recording, each);
-    recording->now_ns = field_integer(reply, "now_ns");
-    if (!recording->end_ns && (recording->stopping || field_true(reply, "ended"))) {
+    list_each(gap, &reply->gaps)
+        take_gap(recording, gap);
+    recording->now_ns = reply->now_ns;
+    if (!recording->end_ns && (recording->stopping || reply->ended)) {
         recording->end_ns = recording->now_ns;
-        recording->due = queued + (int64_t)json_array_size(entries);
-        json_object_set(recording->about, "ended", json_object_get(reply, "ended"));
+        recording->due = reply->queued + (int64_t)reply->entries.count;
+        json_object_set_new(recording->about, "ended", json_boolean(reply->ended));
     }
-    json_array_foreach(entries, i, each)
+    list_each(entry, &reply->entries)
         if (!recording->end_ns || recording->due-- > 0)
-            take_entry(recording, each);
-    recording->done = recording->end_ns && (recording->due <= 0 || queued == 0);
-    return queued > 0 && !recording->done;
+            take_entry(recording, entry);
+    recording->done = recording->end_ns && (recording->due <= 0 || reply->queued == 0);
+    return reply->queued > 0 && !recording->done;
 }
 
 static void write_names(const struct recording *recording)
 {
-    events_name(recording->events, recording->pid, 0, field_text(recording->about, "comm"));
+    const char *comm = recording->report && recording->report->comm
+                           ? recording->report->comm
+                           : recording->opened->process.comm;
+
+    events_name(recording->events, recording->pid, 0, comm);
     for (const struct track_group *group = recording->tracks.groups; group;
          group = group->hh.next) {
-        for (size_t i = 0; i < group->count; i++) {
+        for (size_t i = 0; i < group->tracks.count; i++) {
             char *name =
-                i ? memory_format("%s #%zu", group->name, i + 1) : memory_format("%s", group->name);
+                i ? memory_format("%s #%zu", group->name, i + 1) : memory_copy_text(group->name);
 
-            events_name(recording->events, recording->pid, group->tracks[i]->tid, name);
+            events_name(recording->events, recording->pid, group->tracks.items[i]->tid, name);
             free(name);
         }
     }
@@ -194,13 +204,21 @@ static void set_integer(json_t *object, const char *key, int64_t value)
     json_object_set_new(object, key, json_integer(value));
 }
 
-void recording_finish(struct recording *recording, const json_t *report)
+static int64_t count_open(const struct recording *recording, const struct report *report)
+{
+    int64_t open = 0;
+
+    list_each(tag, &report->tags)
+        open += is_wanted(recording, tag->tag) ? number_or_zero(tag->of[COUNT_OPEN]) : 0;
+    return open;
+}
+
+void recording_finish(struct recording *recording)
 {
     static const char *const copied[] = {"comm",     "exe",   "runtime",
                                          "build_id", "notes", "unavailable"};
-    json_t *about = recording->about, *gaps = field_object(about, "gaps"), *tag;
-    int64_t open = 0;
-    size_t i;
+    const struct report *report = recording->report;
+    json_t *about = recording->about, *gaps = json_object();
 
     for (enum gap_reason reason = 0; reason < GAP_REASON_COUNT; reason++) {
         write_gap(recording, reason);
@@ -211,16 +229,15 @@ void recording_finish(struct recording *recording, const json_t *report)
                     "{s:I,s:o*}", "duration_ns", (json_int_t)recording->gap_ns[reason], "count",
                     reasons[reason].counted ? json_integer(recording->gap_counts[reason]) : NULL));
     }
-    for (i = 0; i < sizeof(copied) / sizeof(*copied); i++)
-        field_copy(about, report, copied[i]);
-    json_array_foreach(json_object_get(report, "tags"), i, tag)
-        open += is_wanted(recording, field_text(tag, "tag")) ? field_integer(tag, "open") : 0;
+    json_object_set_new(about, "gaps", gaps);
+    for (size_t i = 0; report && i < ARRAY_LENGTH(copied); i++)
+        json_object_set(about, copied[i], json_object_get(report->source, copied[i]));
     set_integer(about, "duration_ns",
                 (recording->end_ns ?: recording->now_ns) - recording->start_ns);
     set_integer(about, "windows", recording->windows);
     set_integer(about, "unclosed", recording->unclosed);
     if (report)
-        set_integer(about, "open", open);
+        set_integer(about, "open", count_open(recording, report));
     set_integer(about, "gc_pauses", recording->gc_pauses);
     json_object_set_new(about, "complete", json_boolean(recording->done));
     write_names(recording);
@@ -228,10 +245,8 @@ void recording_finish(struct recording *recording, const json_t *report)
 
 void recording_say_gaps(const struct recording *recording, const char *lead)
 {
-    const json_t *about = recording->about, *note;
-    long long open = field_integer(about, "open");
-    const char *metric;
-    size_t i;
+    const struct report *report = recording->report;
+    int64_t open;
 
     for (enum gap_reason reason = 0; reason < GAP_REASON_COUNT; reason++) {
         if (recording->gap_counts[reason])
@@ -245,18 +260,24 @@ void recording_say_gaps(const struct recording *recording, const char *lead)
     if (recording->unclosed)
         text_say("%s%s window%s had no end that was seen, and only the start is marked", lead,
                  units_exact(recording->unclosed).text, text_plural(recording->unclosed));
+    if (!report)
+        return;
+    open = count_open(recording, report);
     if (open)
         text_say("%s%s window%s still open at the end, and %s left out", lead,
                  units_exact(open).text, open == 1 ? " was" : "s were", open == 1 ? "is" : "are");
-    json_object_foreach(json_object_get(about, "unavailable"), metric, note)
-        if (strcmp(metric, "gc_ns") == 0)
-            text_say("%sGC pauses are missing: %s", lead, json_string_value(note));
-    json_array_foreach(json_object_get(about, "notes"), i, note)
-        text_say("%s%s", lead, json_string_value(note));
+    list_each(metric, &report->unavailable)
+        if (strcmp(metric->name, "gc_ns") == 0)
+            text_say("%sGC pauses are missing: %s", lead, metric->text);
+    list_each(note, &report->notes)
+        text_say("%s%s", lead, note->text);
 }
 
 void recording_clear(struct recording *recording)
 {
     tracks_clear(&recording->tracks);
+    links_clear(&recording->links);
     json_decref(recording->about);
+    reply_free(recording->opened);
+    region_free(&recording->region);
 }

@@ -1,8 +1,10 @@
 /* One process's part of a timeline: from the replies of Timeline to events. */
 #pragma once
 
-#include "support/reader.h"
+#include "link/replies.h"
 #include "timeline/events.h"
+#include "timeline/links.h"
+#include "timeline/reply.h"
 #include "timeline/tracks.h"
 
 enum gap_reason {
@@ -15,16 +17,14 @@ enum gap_reason {
     GAP_REASON_COUNT,
 };
 
-struct gap {
-    int64_t start_ns, end_ns, count;
-};
-
 struct recording {
     struct events *events;
-    const char *tag_glob; /* or NULL */
-    json_t *about;        /* owned; its entry in otherData */
+    const char *tag_glob;        /* or NULL */
+    json_t *about;               /* owned; its entry in otherData */
+    struct opened *opened;       /* owned */
+    const struct report *report; /* of the span; NULL until its end, or if perfd gave none */
+    struct region region;        /* of the report */
     int64_t pid;
-    int64_t span;
     int64_t start_ns;
     int64_t now_ns; /* of the last reply */
     bool stopping;
@@ -34,6 +34,7 @@ struct recording {
     bool refused; /* perfd gives no more, though it is not done */
 
     struct tracks tracks;
+    struct links links;
     struct gap pending[GAP_REASON_COUNT]; /* the next piece may continue it */
     int64_t loosen_at_ns; /* when the queue last overflowed, until the entries get there */
 
@@ -41,14 +42,11 @@ struct recording {
     int64_t gap_ns[GAP_REASON_COUNT], gap_counts[GAP_REASON_COUNT];
 };
 
-/* What the replies must be parsed with. */
-extern const struct unwanted recording_unparsed[];
-
 /* Writes the events of one reply. Returns whether perfd has more at once. */
-bool recording_take(struct recording *recording, const json_t *reply);
+bool recording_take(struct recording *recording, const struct timeline_reply *reply);
 
-/* Writes what is pending and the names, and completes `about`. `report` may be NULL. */
-void recording_finish(struct recording *recording, const json_t *report);
+/* Writes what is pending and the names, and completes `about`. */
+void recording_finish(struct recording *recording);
 
 /* After recording_finish: says what the timeline lacks, each line after `lead`. */
 void recording_say_gaps(const struct recording *recording, const char *lead);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 /* Holds any label that perfd gives, with every byte spelt out. */
 #define KEY_BYTES 1024
@@ -22,14 +22,14 @@ static struct track_group *get_group(struct tracks *tracks, const char *key, con
     struct track_group *group = find_group(tracks, key);
 
     if (!group) {
-        group = memory_zeroed(1, sizeof(*group));
-        group->key = memory_format("%s", key);
+        group = REGION_NEW(&tracks->region, struct track_group,
+                           .key = region_format(&tracks->region, "%s", key));
         HASH_ADD_KEYPTR(hh, tracks->groups, group->key, strlen(group->key), group);
     }
     /* An OS thread goes by its latest label. */
     if (!group->name || strcmp(group->name, name) != 0) {
         free(group->name);
-        group->name = memory_format("%s", name);
+        group->name = memory_copy_text(name);
     }
     return group;
 }
@@ -61,10 +61,10 @@ static void disown(struct tracks *tracks, struct track *track)
 static struct track *find_free(struct tracks *tracks, const struct track_group *group,
                                int64_t from_ns)
 {
-    for (size_t i = 0; i < group->count; i++) {
-        if (!group->tracks[i]->held && group->tracks[i]->end_ns <= from_ns) {
-            disown(tracks, group->tracks[i]);
-            return group->tracks[i];
+    list_each(track, &group->tracks) {
+        if (!track->held && track->end_ns <= from_ns) {
+            disown(tracks, track);
+            return track;
         }
     }
     return NULL;
@@ -72,11 +72,10 @@ static struct track *find_free(struct tracks *tracks, const struct track_group *
 
 static struct track *add_track(struct tracks *tracks, struct track_group *group, int64_t own_tid)
 {
-    struct track *track = memory_zeroed(1, sizeof(*track));
+    struct track *track = region_allocate(&tracks->region, sizeof(*track));
 
-    track->tid = own_tid && group->count == 0 ? own_tid : ++*tracks->last_tid;
-    group->tracks = memory_resize(group->tracks, group->count + 1, sizeof(*group->tracks));
-    group->tracks[group->count++] = track;
+    track->tid = own_tid && group->tracks.count == 0 ? own_tid : ++*tracks->last_tid;
+    list_add(&tracks->region, &group->tracks, track);
     tracks->count++;
     return track;
 }
@@ -153,18 +152,10 @@ void tracks_loosen(struct tracks *tracks)
 
 void tracks_clear(struct tracks *tracks)
 {
-    struct track_group *group = tracks->groups, *next;
-
+    for (struct track_group *group = tracks->groups; group; group = group->hh.next)
+        free(group->name);
     HASH_CLEAR(hh, tracks->owned);
     HASH_CLEAR(hh, tracks->groups);
-    for (; group; group = next) {
-        next = group->hh.next;
-        for (size_t i = 0; i < group->count; i++)
-            free(group->tracks[i]);
-        free(group->tracks);
-        free(group->name);
-        free(group->key);
-        free(group);
-    }
+    region_free(&tracks->region);
     tracks->count = 0;
 }

@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <uthash.h>
 
+#include "support/region.h"
+
 #define TRACKS_GROUPS_MAX 1024 /* of one process; further threads share TRACKS_OTHERS */
 #define TRACKS_MAX 16384       /* for the threads of one process */
 #define TRACKS_OTHERS "(other threads)"
@@ -31,8 +33,7 @@ struct track {
 struct track_group {
     char *key;
     char *name;
-    struct track **tracks;
-    size_t count;
+    struct LIST_OF(struct track) tracks;
     UT_hash_handle hh;
 };
 
@@ -41,6 +42,7 @@ struct tracks {
     int64_t *last_tid; /* shared by the processes of one file; starts as TRACKS_FIRST_TID */
     struct track_group *groups;
     struct track *owned;
+    struct region region;
     size_t count;
 };
 

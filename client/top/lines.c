@@ -5,9 +5,9 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "lib/memory.h"
 #include "render/units.h"
-#include "support/field.h"
-#include "support/memory.h"
+#include "report/probes.h"
 #include "support/text.h"
 
 #define GAP 2
@@ -53,31 +53,31 @@ static struct figure cpu_share(double share)
     return figure;
 }
 
-/* Those with no `format` are text. One with `of_wall` is a share of the rows' wall time. */
+/* Those with no `format` are text. `of_wall` is a metric, shown as a share of the wall time. */
 static const struct column {
     const char *title;
     unsigned shown;
     enum listing_sort sort;
     int width; /* of a figure: fixed, so that columns stay in place from one interval to the next */
-    const char *key;
+    enum activity_figure figure;
     struct figure (*format)(double value);
-    bool of_wall;
+    const char *of_wall;
 } columns[COLUMN_COUNT] = {
-    [COLUMN_PID] = {"pid", IN_ALL, SORT_PID, 0, NULL, NULL, false},
-    [COLUMN_COMM] = {"process", IN_ALL, SORT_COUNT, 0, NULL, NULL, false},
-    [COLUMN_TAG] = {"tag", IN_BOTH, SORT_TAG, 0, NULL, NULL, false},
-    [COLUMN_RATE] = {"rate/s", IN_BOTH, SORT_RATE, 7, "rate", units_count, false},
-    [COLUMN_P50] = {"p50", IN_BOTH, SORT_P50, 6, "p50_ns", units_time, false},
-    [COLUMN_P90] = {"p90", IN_ONE, SORT_COUNT, 6, "p90_ns", units_time, false},
-    [COLUMN_P99] = {"p99", IN_BOTH, SORT_P99, 6, "p99_ns", units_time, false},
-    [COLUMN_MAX] = {"max", IN_ONE, SORT_COUNT, 6, "max_ns", units_time, false},
-    [COLUMN_CPU] = {"CPU", IN_BOTH, SORT_CPU, 6, "cpu_share", cpu_share, false},
-    [COLUMN_ALLOC] = {"alloc/s", IN_BOTH, SORT_ALLOC, 8, "alloc_rate", units_bytes, false},
-    [COLUMN_RUNNING] = {"running", IN_ONE, SORT_COUNT, 7, "cpu_ns", units_share, true},
-    [COLUMN_WAITING] = {"runqueue", IN_ONE, SORT_COUNT, 8, "runqueue_ns", units_share, true},
-    [COLUMN_BLOCKED] = {"blocked", IN_ONE, SORT_COUNT, 7, "blocked_ns", units_share, true},
-    [COLUMN_GC] = {"GC", IN_ONE, SORT_COUNT, 6, "gc_ns", units_share, true},
-    [COLUMN_REMARK] = {"", IN_ALL, SORT_COUNT, 0, NULL, NULL, false},
+    [COLUMN_PID] = {"pid", IN_ALL, SORT_PID, 0, 0, NULL, NULL},
+    [COLUMN_COMM] = {"process", IN_ALL, SORT_COUNT, 0, 0, NULL, NULL},
+    [COLUMN_TAG] = {"tag", IN_BOTH, SORT_TAG, 0, 0, NULL, NULL},
+    [COLUMN_RATE] = {"rate/s", IN_BOTH, SORT_RATE, 7, ACTIVITY_RATE, units_count, NULL},
+    [COLUMN_P50] = {"p50", IN_BOTH, SORT_P50, 6, ACTIVITY_P50_NS, units_time, NULL},
+    [COLUMN_P90] = {"p90", IN_ONE, SORT_COUNT, 6, ACTIVITY_P90_NS, units_time, NULL},
+    [COLUMN_P99] = {"p99", IN_BOTH, SORT_P99, 6, ACTIVITY_P99_NS, units_time, NULL},
+    [COLUMN_MAX] = {"max", IN_ONE, SORT_COUNT, 6, ACTIVITY_MAX_NS, units_time, NULL},
+    [COLUMN_CPU] = {"CPU", IN_BOTH, SORT_CPU, 6, ACTIVITY_CPU_SHARE, cpu_share, NULL},
+    [COLUMN_ALLOC] = {"alloc/s", IN_BOTH, SORT_ALLOC, 8, ACTIVITY_ALLOC_RATE, units_bytes, NULL},
+    [COLUMN_RUNNING] = {"running", IN_ONE, SORT_COUNT, 7, 0, units_share, "cpu_ns"},
+    [COLUMN_WAITING] = {"runqueue", IN_ONE, SORT_COUNT, 8, 0, units_share, "runqueue_ns"},
+    [COLUMN_BLOCKED] = {"blocked", IN_ONE, SORT_COUNT, 7, 0, units_share, "blocked_ns"},
+    [COLUMN_GC] = {"GC", IN_ONE, SORT_COUNT, 6, 0, units_share, "gc_ns"},
+    [COLUMN_REMARK] = {"", IN_BOTH, SORT_COUNT, 0, 0, NULL, NULL},
 };
 
 struct remark {
@@ -92,56 +92,68 @@ static void remark_add(struct remark *remark, const char *first, const char *sec
              second);
 }
 
-static struct remark remark_on(const json_t *process)
+static struct remark remark_on(const struct activity_process *process)
 {
     struct remark remark = {""};
 
-    if (field_integer(process, "lost"))
-        remark_add(&remark, units_count(field_number(process, "lost")).text, " lost");
-    if (field_present(process, "coverage") && field_number(process, "coverage") < 1)
-        remark_add(&remark, units_share(field_number(process, "coverage")).text, " covered");
-    if (field_true(process, "partial"))
-        remark_add(&remark, "last ", units_time(field_number(process, "duration_ns")).text);
-    if (!field_true(process, "measured"))
+    if (process->lost)
+        remark_add(&remark, units_count((double)process->lost).text, " lost");
+    if (process->coverage < 1)
+        remark_add(&remark, units_share(process->coverage).text, " covered");
+    if (process->partial)
+        remark_add(&remark, "last ", units_time((double)process->duration_ns).text);
+    if (!process->measured)
         remark_add(&remark, "measuring", "");
-    if (strcmp(field_text(process, "state"), "tracing") != 0)
-        remark_add(&remark, field_text(process, "state"), "");
+    if (strcmp(process->status->state, "tracing") != 0)
+        remark_add(&remark, process->status->state, "");
     return remark;
 }
 
-static struct remark remark_of_row(const struct layout *layout, const json_t *row)
+static double share_of_wall(const struct activity_row *row, const char *metric)
 {
-    return remark_on(listing_process(layout->interval, field_integer(row, "pid")));
+    double wall_ns = activity_total(row, "wall_ns");
+
+    return wall_ns > 0 ? activity_total(row, metric) / wall_ns : NAN;
 }
 
-bool lines_qualified(const struct layout *layout, const json_t *row)
+static struct remark remark_of_row(const struct layout *layout, const struct activity_row *row)
 {
-    return remark_of_row(layout, row).text[0];
+    /* Above the rows of one process stands a line with what concerns them all. */
+    struct remark remark = layout->one_process ? (struct remark){""} : remark_on(row->process);
+
+    if (share_of_wall(row, "probe_ns") > PROBES_NOTABLE_SHARE)
+        remark_add(&remark, units_share(share_of_wall(row, "probe_ns")).text, " probes");
+    if (row->without_forks > 0)
+        remark_add(&remark, row->without_forks < row->count ? "some " : "", "forks left out");
+    return remark;
 }
 
-static struct figure figure_of(const struct column *column, const json_t *row)
+bool lines_qualified(const struct layout *layout, const struct activity_row *row)
 {
-    const json_t *source = column->of_wall ? json_object_get(row, "totals") : row;
-    double whole = column->of_wall ? field_number(source, "wall_ns") : 1;
-
-    if (!column->format || !field_present(source, column->key) || whole <= 0)
-        return (struct figure){UNITS_MISSING};
-    return column->format(field_number(source, column->key) / whole);
+    return remark_of_row(layout, row).text[0] || remark_on(row->process).text[0];
 }
 
-static char *cell_of(const struct layout *layout, enum column_id id, const json_t *row)
+static struct figure figure_of(const struct column *column, const struct activity_row *row)
+{
+    double value =
+        column->of_wall ? share_of_wall(row, column->of_wall) : row->figures[column->figure];
+
+    return isnan(value) || !column->format ? (struct figure){UNITS_MISSING} : column->format(value);
+}
+
+static char *cell_of(const struct layout *layout, enum column_id id, const struct activity_row *row)
 {
     switch (id) {
     case COLUMN_PID:
-        return memory_format("%lld", field_integer(row, "pid"));
+        return memory_format("%lld", (long long)row->process->status->pid);
     case COLUMN_COMM:
-        return text_escape(field_text(row, "comm"));
+        return text_escape(row->process->status->comm);
     case COLUMN_TAG:
-        return text_escape(field_present(row, "tag") ? field_text(row, "tag") : "(no windows)");
+        return text_escape(row->tag ?: row->process->coverage < 1 ? "(none seen)" : "(no windows)");
     case COLUMN_REMARK:
         return text_escape(remark_of_row(layout, row).text);
     default:
-        return memory_format("%s", figure_of(&columns[id], row).text);
+        return memory_copy_text(figure_of(&columns[id], row).text);
     }
 }
 
@@ -151,22 +163,17 @@ static void widen(struct layout *layout, enum column_id id, char *cell)
     free(cell);
 }
 
-static void measure(struct layout *layout, const json_t *rows, unsigned shown)
+static void measure(struct layout *layout, const struct activity_rows *rows, unsigned shown)
 {
-    const json_t *each;
-    size_t i;
-
     for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
         if (!(columns[id].shown & shown))
             continue;
         layout->widths[id] = MAX(columns[id].width,
                                  (int)strlen(columns[id].title) + (columns[id].sort < SORT_COUNT));
-        if (id == COLUMN_REMARK) {
-            json_array_foreach(json_object_get(layout->interval, "processes"), i, each)
+        if (id == COLUMN_REMARK && !layout->one_process)
+            list_each(each, &layout->activity->processes)
                 widen(layout, id, text_escape(remark_on(each).text));
-            continue;
-        }
-        json_array_foreach(rows, i, each)
+        list_each(each, rows)
             widen(layout, id, cell_of(layout, id, each));
     }
     layout->widths[COLUMN_COMM] = MIN(layout->widths[COLUMN_COMM], COMM_WIDTH_MAX);
@@ -181,8 +188,8 @@ static int total_width(const struct layout *layout)
     return width;
 }
 
-void lines_lay_out(struct layout *layout, const struct listing *listing, const json_t *interval,
-                   const json_t *rows, int width)
+void lines_lay_out(struct layout *layout, const struct listing *listing,
+                   const struct activity *activity, const struct activity_rows *rows, int width)
 {
     /* The first to go come first. A remark shrinks to a mark, since it qualifies the figures. */
     static const enum column_id spared[] = {
@@ -191,13 +198,14 @@ void lines_lay_out(struct layout *layout, const struct listing *listing, const j
         COLUMN_CPU,     COLUMN_P99,    COLUMN_PID,     COLUMN_RATE};
     int *widths = layout->widths, tag_width;
 
-    *layout = (struct layout){.interval = interval, .sort = listing->sort};
+    *layout =
+        (struct layout){.activity = activity, .sort = listing->sort, .one_process = listing->pid};
     measure(layout, rows, listing->pid ? IN_ONE : IN_ALL);
     tag_width = widths[COLUMN_TAG];
     widths[COLUMN_TAG] = MIN(tag_width, TAG_WIDTH_MIN);
     if (total_width(layout) > width)
         widths[COLUMN_COMM] = MIN(widths[COLUMN_COMM], COMM_WIDTH_MIN);
-    for (size_t i = 0; i < sizeof(spared) / sizeof(*spared) && total_width(layout) > width; i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(spared) && total_width(layout) > width; i++) {
         if (spared[i] == COLUMN_REMARK)
             widths[COLUMN_REMARK] = MIN(widths[COLUMN_REMARK], 1);
         else if (columns[spared[i]].sort != listing->sort)
@@ -209,8 +217,7 @@ void lines_lay_out(struct layout *layout, const struct listing *listing, const j
         widths[id] = id == COLUMN_TAG ? widths[id] : 0;
 }
 
-/* With no row, the heading. */
-static char *make_line(const struct layout *layout, const json_t *row)
+char *lines_row(const struct layout *layout, const struct activity_row *row)
 {
     char *line = NULL;
     size_t size = 0;
@@ -239,16 +246,6 @@ static char *make_line(const struct layout *layout, const json_t *row)
     return memory_checked(line);
 }
 
-char *lines_heading(const struct layout *layout)
-{
-    return make_line(layout, NULL);
-}
-
-char *lines_row(const struct layout *layout, const json_t *row)
-{
-    return make_line(layout, row);
-}
-
 static char *escaped(char *raw)
 {
     char *text = text_escape(raw);
@@ -257,10 +254,10 @@ static char *escaped(char *raw)
     return text;
 }
 
-char *lines_title(const struct listing *listing, const json_t *interval, size_t omitted)
+char *lines_title(const struct listing *listing, const struct activity *activity, size_t omitted)
 {
-    time_t seconds = field_integer(interval, "end_unix_ns") / 1000000000;
-    size_t count = json_array_size(json_object_get(interval, "processes"));
+    time_t seconds = activity->end_unix_ns / 1000000000;
+    size_t count = activity->processes.count;
     char clock[16], rest[48] = "";
     struct tm local;
 
@@ -268,19 +265,19 @@ char *lines_title(const struct listing *listing, const json_t *interval, size_t 
     if (omitted)
         snprintf(rest, sizeof(rest), ", %zu more row%s", omitted, text_plural((long long)omitted));
     return escaped(memory_format("%s  last %s, %zu process%s, by %s%s%s%s%s%s", clock,
-                                 units_time(field_number(interval, "duration_ns")).text, count,
+                                 units_time((double)activity->duration_ns).text, count,
                                  count == 1 ? "" : "es", listing_sort_names[listing->sort],
                                  listing->tag ? ", tag " : "", listing->tag ? listing->tag : "",
                                  *listing->filter ? ", filter " : "", listing->filter, rest));
 }
 
-char *lines_process(const json_t *process)
+char *lines_process(const struct activity_process *process)
 {
+    const struct process *status = process->status;
     struct remark remark = remark_on(process);
 
-    if (field_present(process, "cpu_share"))
-        remark_add(&remark, cpu_share(field_number(process, "cpu_share")).text, " CPU in all");
-    return escaped(memory_format(
-        "%s (pid %lld%s%s): %s", field_text(process, "comm"), field_integer(process, "pid"),
-        field_present(process, "unit") ? ", " : "", field_text(process, "unit"), remark.text));
+    if (!isnan(process->cpu_share))
+        remark_add(&remark, cpu_share(process->cpu_share).text, " CPU in all");
+    return escaped(memory_format("%s (pid %lld%s%s): %s", status->comm, (long long)status->pid,
+                                 status->unit ? ", " : "", status->unit ?: "", remark.text));
 }

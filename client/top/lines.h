@@ -6,23 +6,24 @@
 #define LINES_COLUMNS 16
 
 struct layout {
-    const json_t *interval;
+    const struct activity *activity;
+    bool one_process;
     enum listing_sort sort;
     int widths[LINES_COLUMNS]; /* 0 for a column that is left out */
 };
 
-/* Chooses the columns that fit `width`. Borrows the interval. */
-void lines_lay_out(struct layout *layout, const struct listing *listing, const json_t *interval,
-                   const json_t *rows, int width);
+/* Chooses the columns that fit `width`. Borrows the activity. */
+void lines_lay_out(struct layout *layout, const struct listing *listing,
+                   const struct activity *activity, const struct activity_rows *rows, int width);
 
-char *lines_heading(const struct layout *layout);
-char *lines_row(const struct layout *layout, const json_t *row);
+/* With no row, the heading. */
+char *lines_row(const struct layout *layout, const struct activity_row *row);
 
 /* The time and what the listing holds. */
-char *lines_title(const struct listing *listing, const json_t *interval, size_t omitted);
+char *lines_title(const struct listing *listing, const struct activity *activity, size_t omitted);
 
 /* One process as a whole. */
-char *lines_process(const json_t *process);
+char *lines_process(const struct activity_process *process);
 
 /* Whether something qualifies the figures of that row's process. */
-bool lines_qualified(const struct layout *layout, const json_t *row);
+bool lines_qualified(const struct layout *layout, const struct activity_row *row);

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "support/field.h"
+#include "report/view.h"
 
 const char *const listing_sort_names[SORT_COUNT] = {
     [SORT_PID] = "pid", [SORT_TAG] = "tag", [SORT_RATE] = "rate",  [SORT_P50] = "p50",
@@ -13,15 +13,15 @@ const char *const listing_sort_names[SORT_COUNT] = {
 int listing_parse_sort(struct listing *listing, const char *text)
 {
     /* As `windows` spells them. */
-    static const char *const aliases[SORT_COUNT] = {[SORT_RATE] = "count",
-                                                    [SORT_P50] = "wall:p50",
-                                                    [SORT_P99] = "wall:p99",
-                                                    [SORT_CPU] = "cpu:total",
-                                                    [SORT_ALLOC] = "alloc:total"};
+    static const char *const aliases[SORT_COUNT] = {
+        [SORT_RATE] = "count",
+        [SORT_P50] = "wall:p50",
+        [SORT_P99] = "wall:p99",
+        [SORT_CPU] = "cpu:total cpu_with_forks cpu_with_forks:total",
+        [SORT_ALLOC] = "alloc:total alloc_with_forks alloc_with_forks:total"};
 
     for (enum listing_sort sort = 0; sort < SORT_COUNT; sort++) {
-        if (strcasecmp(text, listing_sort_names[sort]) == 0 ||
-            (aliases[sort] && strcasecmp(text, aliases[sort]) == 0)) {
+        if (strcasecmp(text, listing_sort_names[sort]) == 0 || view_names(aliases[sort], text)) {
             listing->sort = sort;
             return 0;
         }
@@ -29,91 +29,59 @@ int listing_parse_sort(struct listing *listing, const char *text)
     return -EINVAL;
 }
 
-static double rank(const json_t *row, const void *context)
+static double rank(const void *item, const void *context)
 {
-    static const char *const keys[SORT_COUNT] = {[SORT_RATE] = "rate",
-                                                 [SORT_P50] = "p50_ns",
-                                                 [SORT_P99] = "p99_ns",
-                                                 [SORT_CPU] = "cpu_share",
-                                                 [SORT_ALLOC] = "alloc_rate"};
+    static const enum activity_figure figures[SORT_COUNT] = {[SORT_RATE] = ACTIVITY_RATE,
+                                                             [SORT_P50] = ACTIVITY_P50_NS,
+                                                             [SORT_P99] = ACTIVITY_P99_NS,
+                                                             [SORT_CPU] = ACTIVITY_CPU_SHARE,
+                                                             [SORT_ALLOC] = ACTIVITY_ALLOC_RATE};
     const struct listing *listing = context;
-    const char *key = keys[listing->sort];
+    const struct activity_row *row = item;
+    double figure = row->figures[figures[listing->sort]];
 
     if (listing->sort == SORT_PID)
-        return -field_number(row, "pid");
-    if (!field_present(row, "tag"))
+        return -(double)row->process->status->pid;
+    if (!row->tag)
         return -2;
-    return key && field_present(row, key) ? field_number(row, key) : -1;
+    return listing->sort == SORT_TAG || isnan(figure) ? -1 : figure;
 }
 
-static int break_tie(const json_t *left, const json_t *right)
+static int break_tie(const void *left, const void *right)
 {
-    int order = strcmp(field_text(left, "tag"), field_text(right, "tag"));
+    const struct activity_row *one = left, *other = right;
 
-    return order ? order : (int)(field_integer(left, "pid") - field_integer(right, "pid"));
+    return strcmp(one->tag ?: "", other->tag ?: "")
+               ?: (int)(one->process->status->pid - other->process->status->pid);
 }
 
-static bool is_shown(const struct listing *listing, const json_t *row)
+static bool is_shown(const struct listing *listing, const struct activity_row *row)
 {
-    const char *tag = field_text(row, "tag");
+    const struct process *status = row->process->status;
     char pid[24];
 
-    if (listing->pid && field_integer(row, "pid") != listing->pid)
+    if (listing->pid && (status->pid != listing->pid || !row->tag))
         return false;
-    if (listing->tag && field_present(row, "tag") && fnmatch(listing->tag, tag, 0) != 0 &&
-        strcmp(listing->tag, tag) != 0)
+    if (listing->tag && row->tag && fnmatch(listing->tag, row->tag, 0) != 0 &&
+        strcmp(listing->tag, row->tag) != 0)
         return false;
-    snprintf(pid, sizeof(pid), "%lld", field_integer(row, "pid"));
-    return strcasestr(tag, listing->filter) ||
-           strcasestr(field_text(row, "comm"), listing->filter) ||
-           strcmp(pid, listing->filter) == 0;
+    snprintf(pid, sizeof(pid), "%lld", (long long)status->pid);
+    return strcasestr(row->tag ?: "", listing->filter) ||
+           strcasestr(status->comm, listing->filter) || strcmp(pid, listing->filter) == 0;
 }
 
-static void add_quiet(const struct listing *listing, const json_t *interval, json_t *rows)
+void listing_choose(const struct listing *listing, const struct activity *activity, bool quiet_too,
+                    struct listed *listed)
 {
-    const json_t *windows = json_object_get(interval, "windows");
-    json_t *process;
-    size_t i, next = 0;
-
-    /* The rows come in the order of their processes. */
-    json_array_foreach(json_object_get(interval, "processes"), i, process) {
-        json_t *row = json_pack("{s:I,s:s}", "pid", field_integer(process, "pid"), "comm",
-                                field_text(process, "comm"));
-        size_t first = next;
-
-        while (field_integer(json_array_get(windows, next), "pid") == field_integer(row, "pid") &&
-               next < json_array_size(windows))
-            next++;
-        if (next == first && is_shown(listing, row))
-            json_array_append(rows, row);
-        json_decref(row);
-    }
-}
-
-json_t *listing_rows(const struct listing *listing, const json_t *interval, bool quiet_too,
-                     size_t *omitted)
-{
-    json_t *rows = json_array(), *row;
-    size_t i;
-
-    json_array_foreach(json_object_get(interval, "windows"), i, row)
-        if (is_shown(listing, row))
-            json_array_append(rows, row);
-    if (quiet_too && !listing->pid)
-        add_quiet(listing, interval, rows);
-    field_sort(rows, (struct field_order){rank, break_tie, listing});
-    for (*omitted = 0; listing->limit && json_array_size(rows) > listing->limit; ++*omitted)
-        json_array_remove(rows, json_array_size(rows) - 1);
-    return rows;
-}
-
-const json_t *listing_process(const json_t *interval, json_int_t pid)
-{
-    const json_t *process;
-    size_t i;
-
-    json_array_foreach(json_object_get(interval, "processes"), i, process)
-        if (field_integer(process, "pid") == pid)
-            return process;
-    return NULL;
+    region_free(&listed->region);
+    *listed = (struct listed){0};
+    if (!activity)
+        return;
+    list_each(row, &activity->rows)
+        if ((row->tag || quiet_too) && is_shown(listing, row))
+            list_add(&listed->region, &listed->rows, row);
+    list_sort(&listed->rows, rank, break_tie, listing);
+    if (listing->limit && listed->rows.count > listing->limit)
+        listed->omitted = listed->rows.count - listing->limit;
+    listed->rows.count -= listed->omitted;
 }

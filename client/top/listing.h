@@ -1,8 +1,7 @@
 /* The rows of an interval that `top` shows, and their order. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "top/activity.h"
 
 #define LISTING_FILTER_BYTES 128
 #define LISTING_SORT_NAMES "rate, p50, p99, cpu, alloc, pid or tag"
@@ -25,16 +24,21 @@ struct listing {
     enum listing_sort sort;
     const char *tag; /* a glob; or NULL */
     size_t limit;    /* or 0 */
-    json_int_t pid;  /* the process that was stepped into; or 0 */
+    int64_t pid;     /* the process that was stepped into; or 0 */
     char filter[LISTING_FILTER_BYTES];
 };
 
 /* Returns 0 or -EINVAL. */
 int listing_parse_sort(struct listing *listing, const char *text);
 
-/* Returns a new array. With `quiet_too`, a process with no window gets a row with no tag. */
-json_t *listing_rows(const struct listing *listing, const json_t *interval, bool quiet_too,
-                     size_t *omitted);
+/* All zeroes is an empty one. It points into an activity. */
+struct listed {
+    struct region region;
+    struct activity_rows rows;
+    size_t omitted; /* for the limit */
+};
 
-/* The interval's entry for that pid, or NULL. */
-const json_t *listing_process(const json_t *interval, json_int_t pid);
+/* Replaces what `listed` holds; `activity` may be NULL. Only `quiet_too` lists the rows with no
+ * tag. */
+void listing_choose(const struct listing *listing, const struct activity *activity, bool quiet_too,
+                    struct listed *listed);

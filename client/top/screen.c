@@ -1,10 +1,11 @@
 #include "top/screen.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "lib/memory.h"
 #include "support/colour.h"
-#include "support/field.h"
-#include "support/memory.h"
 #include "support/text.h"
 #include "top/lines.h"
 #include "top/terminal.h"
@@ -13,46 +14,45 @@
 #define CURSOR_COLUMNS 2
 #define CONTROL(letter) ((letter)&0x1f)
 
-/* Puts the cursor on the row like `kept`, or else on one of its process. */
-static void find_again(struct screen *screen, const json_t *kept)
+static const struct activity_row *row_at_cursor(const struct screen *screen)
 {
-    const json_t *row;
-    bool found = false;
-    size_t i;
+    return screen->cursor < screen->listed.rows.count ? screen->listed.rows.items[screen->cursor]
+                                                      : NULL;
+}
 
-    json_array_foreach(screen->rows, i, row) {
-        if (field_integer(row, "pid") == field_integer(kept, "pid") &&
-            (!found || strcmp(field_text(row, "tag"), field_text(kept, "tag")) == 0)) {
+/* Puts the cursor on the row of that pid and tag, or else on one of that pid, if there is one. */
+static void relist(struct screen *screen, int64_t pid, const char *tag)
+{
+    const struct activity_rows *rows = &screen->listed.rows;
+    bool found = false;
+
+    listing_choose(&screen->listing, screen->activity, true, &screen->listed);
+    for (size_t i = 0; i < rows->count; i++) {
+        if (rows->items[i]->process->status->pid == pid &&
+            (!found || strcmp(rows->items[i]->tag ?: "", tag ?: "") == 0)) {
             screen->cursor = i;
             found = true;
         }
     }
-}
-
-static void relist(struct screen *screen, const json_t *kept)
-{
-    json_t *old = screen->rows;
-
-    screen->rows = listing_rows(&screen->listing, screen->interval, true, &screen->omitted);
-    if (kept)
-        find_again(screen, kept);
-    screen->cursor = MIN(screen->cursor, MAX(json_array_size(screen->rows), 1) - 1);
-    json_decref(old);
+    screen->cursor = MIN(screen->cursor, MAX(rows->count, 1) - 1);
 }
 
 static void relist_from_top(struct screen *screen)
 {
     screen->cursor = 0;
     screen->following = false;
-    relist(screen, NULL);
+    relist(screen, 0, NULL);
 }
 
-void screen_update(struct screen *screen, json_t *interval, const char *message)
+void screen_update(struct screen *screen, struct activity *activity, const char *message)
 {
-    json_decref(screen->interval);
-    screen->interval = interval;
+    const struct activity_row *kept = screen->following ? row_at_cursor(screen) : NULL;
+    struct activity *old = screen->activity;
+
+    screen->activity = activity;
     snprintf(screen->message, sizeof(screen->message), "%s", message);
-    relist(screen, screen->following ? json_array_get(screen->rows, screen->cursor) : NULL);
+    relist(screen, kept ? kept->process->status->pid : 0, kept ? kept->tag : NULL);
+    activity_free(old);
 }
 
 static void type(struct screen *screen, int key)
@@ -75,7 +75,7 @@ static void type(struct screen *screen, int key)
 
 static void move(struct screen *screen, long by)
 {
-    long last = (long)json_array_size(screen->rows) - 1;
+    long last = (long)screen->listed.rows.count - 1;
 
     screen->cursor = MAX(MIN((long)screen->cursor + by, last), 0);
     screen->following = true;
@@ -83,26 +83,28 @@ static void move(struct screen *screen, long by)
 
 static void step_in(struct screen *screen)
 {
-    json_t *row = json_array_get(screen->rows, screen->cursor);
+    const struct activity_row *row = row_at_cursor(screen);
 
     if (!row || screen->listing.pid)
         return;
-    screen->entered_from = json_incref(row);
-    screen->listing.pid = field_integer(row, "pid");
+    screen->entered_tag = memory_copy_text(row->tag ?: "");
+    screen->listing.pid = row->process->status->pid;
     relist_from_top(screen);
 }
 
 static void step_back(struct screen *screen)
 {
-    if (!screen->listing.pid) {
+    int64_t pid = screen->listing.pid;
+
+    if (!pid) {
         type(screen, KEY_ESCAPE);
         return;
     }
     screen->listing.pid = 0;
     screen->following = true;
-    relist(screen, screen->entered_from);
-    json_decref(screen->entered_from);
-    screen->entered_from = NULL;
+    relist(screen, pid, screen->entered_tag);
+    free(screen->entered_tag);
+    screen->entered_tag = NULL;
 }
 
 static void sort_by_next(struct screen *screen, int step)
@@ -113,7 +115,7 @@ static void sort_by_next(struct screen *screen, int step)
 
 bool screen_press(struct screen *screen, int key)
 {
-    long all = (long)json_array_size(screen->rows), page = (long)MAX(screen->page, 1);
+    long all = (long)screen->listed.rows.count, page = (long)MAX(screen->page, 1);
 
     if (screen->typing)
         type(screen, key);
@@ -183,61 +185,63 @@ static void put_indented(struct canvas *canvas, const char *style, const char *m
 
 static void draw_table(struct screen *screen, struct canvas *canvas)
 {
-    size_t count = json_array_size(screen->rows);
+    size_t count = screen->listed.rows.count;
     struct layout layout;
 
-    lines_lay_out(&layout, &screen->listing, screen->interval, screen->rows,
+    lines_lay_out(&layout, &screen->listing, screen->activity, &screen->listed.rows,
                   canvas->columns - CURSOR_COLUMNS);
     if (canvas->end - canvas->line > 1)
-        put_indented(canvas, COLOUR_BOLD, "", lines_heading(&layout));
+        put_indented(canvas, COLOUR_BOLD, "", lines_row(&layout, NULL));
     screen->page = MAX(canvas->end - canvas->line, 1);
     screen->first = MIN(MIN(screen->first, screen->cursor), count - MIN(count, screen->page));
     if (screen->cursor >= screen->first + screen->page)
         screen->first = screen->cursor + 1 - screen->page;
     for (size_t i = screen->first; i < MIN(count, screen->first + screen->page); i++) {
-        const json_t *row = json_array_get(screen->rows, i);
+        const struct activity_row *row = screen->listed.rows.items[i];
         const char *style = i == screen->cursor             ? REVERSE
                             : lines_qualified(&layout, row) ? COLOUR_YELLOW
-                            : field_present(row, "tag")     ? ""
+                            : row->tag                      ? ""
                                                             : COLOUR_DIM;
 
         put_indented(canvas, style, i == screen->cursor ? ">" : "", lines_row(&layout, row));
     }
 }
 
-static const char *why_empty(const struct screen *screen, const json_t *process)
+static const char *why_empty(const struct screen *screen, const struct activity_process *process)
 {
     if (screen->listing.pid && !process)
         return "This process is no longer traced.";
-    if (json_array_size(json_object_get(screen->interval, "processes")) == 0)
+    if (screen->activity->processes.count == 0)
         return "No process that you may see is traced. 'perfctl attach' traces one.";
-    return screen->listing.tag || *screen->listing.filter ? "No window matches."
-                                                          : "No window closed in this interval.";
+    return screen->listing.tag || *screen->listing.filter
+               ? "No window matches."
+               : "No window was measured in this interval.";
 }
 
 static void draw_figures(struct screen *screen, struct canvas *canvas)
 {
-    const json_t *process = listing_process(screen->interval, screen->listing.pid), *note;
-    size_t i;
+    const struct activity_process *process = activity_find(screen->activity, screen->listing.pid);
 
     if (canvas->end > 2)
         put_line(canvas, COLOUR_CYAN,
-                 lines_title(&screen->listing, screen->interval, screen->omitted));
+                 lines_title(&screen->listing, screen->activity, screen->listed.omitted));
     if (process && canvas->end > 1)
         put_line(canvas, COLOUR_BOLD, lines_process(process));
-    if (json_array_size(screen->rows) > 0)
+    if (screen->listed.rows.count > 0)
         draw_table(screen, canvas);
     else
         put_paragraph(canvas, "", why_empty(screen, process));
-    json_array_foreach(json_object_get(process, "notes"), i, note) {
+    if (!process)
+        return;
+    list_each(note, &process->status->notes) {
         put_line(canvas, "", text_escape(""));
-        put_paragraph(canvas, COLOUR_YELLOW, json_string_value(note));
+        put_paragraph(canvas, COLOUR_YELLOW, note->text);
     }
 }
 
 static char *help_line(const struct screen *screen)
 {
-    size_t count = json_array_size(screen->rows);
+    size_t count = screen->listed.rows.count;
     char *filter = text_escape(screen->listing.filter), *line, place[64] = "";
 
     if (count > screen->page)
@@ -256,7 +260,7 @@ void screen_draw(struct screen *screen, FILE *out, int lines, int columns)
     bool has_help = lines > 3 || screen->typing;
     struct canvas canvas = {out, screen->colour, columns, 0, lines - has_help};
 
-    if (screen->interval)
+    if (screen->activity)
         draw_figures(screen, &canvas);
     else
         put_paragraph(&canvas, "", screen->message);
@@ -269,7 +273,7 @@ void screen_draw(struct screen *screen, FILE *out, int lines, int columns)
 
 void screen_clear(struct screen *screen)
 {
-    json_decref(screen->interval);
-    json_decref(screen->rows);
-    json_decref(screen->entered_from);
+    activity_free(screen->activity);
+    region_free(&screen->listed.region);
+    free(screen->entered_tag);
 }

@@ -9,19 +9,18 @@
 struct screen {
     struct listing listing;
     bool colour;
-    json_t *interval;   /* owned; NULL while there is none */
-    char message[2200]; /* why not */
-    json_t *rows;
-    size_t omitted;
+    struct activity *activity; /* owned; NULL while there is none */
+    char message[2200];        /* why not */
+    struct listed listed;
     size_t cursor, first; /* indexes of rows */
     size_t page;          /* the rows that fit */
     bool following;       /* the cursor has been moved, and so stays with its row */
-    json_t *entered_from; /* the row to go back to */
+    char *entered_tag;    /* of the row to go back to; or NULL */
     bool typing;
 };
 
-/* Takes `interval`. With NULL, it shows the message in place of figures that are out of date. */
-void screen_update(struct screen *screen, json_t *interval, const char *message);
+/* Takes `activity`. With NULL, it shows the message in place of figures that are out of date. */
+void screen_update(struct screen *screen, struct activity *activity, const char *message);
 
 /* Returns false for the key that quits. */
 bool screen_press(struct screen *screen, int key);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <termios.h>
 
 /* Other keys are their bytes. */

@@ -1,9 +1,10 @@
 #include "api/access.h"
 
+#include "api/parameters.h"
+
 #include <errno.h>
 #include <grp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -42,22 +43,23 @@ static bool in_group(int socket_fd, gid_t primary)
     return primary == wanted;
 }
 
-void access_identify(int socket_fd, struct peer *peer)
+void access_identify(struct call *call, struct peer *peer)
 {
     struct ucred credentials;
     socklen_t bytes = sizeof(credentials);
     uint64_t pid_namespace;
 
-    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) < 0) {
-        *peer = (struct peer){.uid = (uid_t)-1, .gid = (gid_t)-1};
+    if (getsockopt(call->socket_fd, SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) < 0) {
+        *peer = (struct peer){.call = call, .uid = (uid_t)-1, .gid = (gid_t)-1};
         return;
     }
     pid_namespace = identity_namespace(credentials.pid, "pid");
     *peer = (struct peer){
+        .call = call,
         .pid = credentials.pid,
         .uid = credentials.uid,
         .gid = credentials.gid,
-        .reads_all = credentials.uid == 0 || in_group(socket_fd, credentials.gid),
+        .reads_all = credentials.uid == 0 || in_group(call->socket_fd, credentials.gid),
         .other_pid_namespace =
             !credentials.pid ||
             (pid_namespace && pid_namespace != identity_namespace(getpid(), "pid")),
@@ -81,7 +83,8 @@ bool access_may_see(const struct peer *peer, const struct identity *identity)
 static bool owns(const struct peer *peer, struct session *session)
 {
     session_refresh_identity(session);
-    return !session->changed_hands && access_may_trace(peer, &session->identity);
+    return !session_status(session).changed_hands &&
+           access_may_trace(peer, session_identity(session));
 }
 
 bool access_may_read(const struct peer *peer, struct session *session)
@@ -89,9 +92,9 @@ bool access_may_read(const struct peer *peer, struct session *session)
     return peer->reads_all || owns(peer, session);
 }
 
-static int refuse(pid_t pid, const char *action, const char *cure, struct failure *failure)
+static bool refuse(const struct peer *peer, pid_t pid, const char *action, const char *cure)
 {
-    return failure_set(failure, -EPERM,
+    return call_refuse(peer->call, -EPERM,
                        "not permitted to %s process %d: you could not ptrace it. Use sudo%s",
                        action, pid, cure);
 }
@@ -114,79 +117,74 @@ static bool yama_allows(const struct peer *peer, const struct identity *identity
     return scope == '0';
 }
 
-int access_check_trace(const struct peer *peer, const struct manager *manager, pid_t pid,
-                       const struct trace_options *options, struct failure *failure)
+bool access_check_trace(const struct peer *peer, const struct manager *manager, pid_t pid,
+                        const struct trace_options *options)
 {
     const struct session *session;
     struct identity identity;
+    struct failure failure;
     size_t owned = 0, kept = 0;
 
     if (peer->uid == 0)
-        return 0;
-    if (identity_read(pid, &identity))
-        return manager_no_process(pid, failure);
+        return true;
+    if (identity_read(pid, &identity)) {
+        session_no_process(pid, &failure);
+        return call_fail(peer->call, &failure);
+    }
     if (!access_may_trace(peer, &identity))
-        return refuse(pid, "trace", "", failure);
+        return refuse(peer, pid, "trace", "");
     if (options->enable_ghc_events && !yama_allows(peer, &identity))
-        return failure_set(failure, -EPERM,
+        return call_refuse(peer->call, -EPERM,
                            "not permitted: --enable-ghc-events writes to process %d, and "
                            "kernel.yama.ptrace_scope does not let you ptrace it. Use sudo",
                            pid);
-    DL_FOREACH(manager->sessions, session) {
-        kept += session->options.owner == peer->uid && session->traceable && session->spans;
-        if (session->phase != PHASE_TRACING)
+    for (session = manager->sessions; session; session = session_next(session)) {
+        kept += session_options(session)->owner == peer->uid && session_has_figures(session) &&
+                span_first(session);
+        if (!session_is_tracing(session))
             continue;
-        if (session->pid == pid && session->changed_hands)
-            return refuse(pid, "trace", "", failure);
-        if (session->pid == pid)
-            return 0;
-        owned += session->options.owner == peer->uid;
+        if (session_pid(session) == pid && session_status(session).changed_hands)
+            return refuse(peer, pid, "trace", "");
+        if (session_pid(session) == pid)
+            return true;
+        owned += session_options(session)->owner == peer->uid;
     }
     if (owned >= USER_PROCESSES_MAX || kept >= USER_KEPT_MAX)
-        return failure_set(
-            failure, -E2BIG,
+        return call_refuse(
+            peer->call, -E2BIG,
             "you have reached the limit for a user: %d traced processes, and %d with "
             "those that have ended",
             USER_PROCESSES_MAX, USER_KEPT_MAX);
-    return 0;
+    return true;
 }
 
-int access_check_read(const struct peer *peer, struct session *session, struct failure *failure)
+bool access_check_read(const struct peer *peer, struct session *session)
 {
     if (access_may_read(peer, session))
-        return 0;
-    return refuse(session->pid, "read the figures of", ", or join the group " ACCESS_GROUP,
-                  failure);
+        return true;
+    return refuse(peer, session_pid(session), "read the figures of",
+                  ", or join the group " ACCESS_GROUP);
 }
 
-int access_check_memory(const struct peer *peer, struct session *session, const char *action,
-                        struct failure *failure)
+bool access_check_memory(const struct peer *peer, struct session *session, const char *action)
 {
     if (peer->uid == 0)
-        return 0;
+        return true;
     if (!owns(peer, session))
-        return refuse(session->pid, action, "", failure);
-    if (!yama_allows(peer, &session->identity))
-        return failure_set(failure, -EPERM,
+        return refuse(peer, session_pid(session), action, "");
+    if (!yama_allows(peer, session_identity(session)))
+        return call_refuse(peer->call, -EPERM,
                            "not permitted to %s process %d: kernel.yama.ptrace_scope does not let "
                            "you ptrace it. Use sudo",
-                           action, session->pid);
-    return 0;
+                           action, session_pid(session));
+    return true;
 }
 
-int access_check_change(const struct peer *peer, struct session *session, struct failure *failure)
+bool access_check_change(const struct peer *peer, struct session *session)
 {
-    if (peer->uid == 0 || session->attached_by == peer->uid)
-        return 0;
-    return failure_set(failure, -EPERM, "not permitted: process %d was attached by %s. Use sudo",
-                       session->pid, session->rule[0] ? "a rule" : "another user");
-}
-
-int access_check_namespace(const struct peer *peer, struct failure *failure)
-{
-    if (!peer->other_pid_namespace)
-        return 0;
-    return failure_set(failure, -EPERM,
-                       "not permitted: you are in another PID namespace than perfd, where this pid "
-                       "means another process. Run perfctl beside perfd, or start a perfd here");
+    if (peer->uid == 0 || attachment_owner(session) == peer->uid)
+        return true;
+    return call_refuse(peer->call, -EPERM, "not permitted: process %d was attached by %s. Use sudo",
+                       session_pid(session),
+                       attachment_rule(session)[0] ? "a rule" : "another user");
 }

@@ -3,13 +3,13 @@
 #include <errno.h>
 
 #include "api/parameters.h"
-#include "session/guard.h"
+#include "observe/attachment.h"
 
 static void on_ready(struct waiter *waiter, struct session *session, const struct failure *failure)
 {
     struct client *client = (struct client *)waiter;
 
-    waiter->holds = false;
+    waiter->is_tracer = false;
     if (failure)
         call_fail(client->call, failure);
     else
@@ -21,55 +21,46 @@ void client_wait(struct client *client, struct session *session, enum wait_for r
 {
     client->then = then;
     client->waiter.ready = on_ready;
+    client->waiter.by_user = client->peer.uid != 0;
     session_wait(session, reason, &client->waiter);
 }
 
 void client_fail_not_attached(struct client *client, pid_t pid)
 {
-    struct failure failure;
-
-    failure_set(&failure, -ENOTCONN,
+    call_refuse(client->call, -ENOTCONN,
                 "process %d is not attached; `perfctl status` lists those that are", pid);
-    call_fail(client->call, &failure);
 }
 
 bool client_span_matters(const struct span *span)
 {
     const struct session *session = span->session;
 
-    return session->traceable || session->unscanned_since_ns ||
-           (session->subject && session->subject->ghc);
+    return session_has_figures(session) || session_coverage(session)->unscanned_since_ns ||
+           target_runtime(session_program(session))->refused[0];
 }
 
-struct session *client_drop_span(struct client *client, struct span *span)
+void client_drop_span(struct client *client, struct span *span)
 {
-    struct session *session = span->session;
-
     DL_DELETE2(client->spans, span, owner_prev, owner_next);
     client->span_count--;
     span_close(span);
-    return session;
 }
 
 struct span *client_add_span(struct client *client, struct session *session)
 {
-    struct failure failure;
     struct span *span;
-    size_t count, limit = client->peer.uid ? SESSION_USER_SPANS_MAX : SESSION_SPANS_MAX;
+    size_t count = 0, limit = client->peer.uid ? SESSION_USER_SPANS_MAX : SESSION_SPANS_MAX;
 
-    DL_COUNT(session->spans, span, count);
+    for (span = span_first(session); span; span = span_next(span))
+        count++;
     if (count >= limit || client->span_count >= CLIENT_SPANS_MAX) {
-        failure_set(&failure, -E2BIG,
+        call_refuse(client->call, -E2BIG,
                     "too many measurements at once: the limits are %d of one process and %d by one "
                     "client",
                     (int)limit, CLIENT_SPANS_MAX);
-        call_fail(client->call, &failure);
         return NULL;
     }
-    span = span_open(session);
-    span->by_user = client->peer.uid != 0;
-    span->max_overhead_percent = client->max_overhead_percent;
-    guard_choose_limit(session);
+    span = span_open(session, client->peer.uid != 0, client->max_overhead_percent);
     DL_APPEND2(client->spans, span, owner_prev, owner_next);
     client->span_count++;
     return span;
@@ -77,28 +68,24 @@ struct span *client_add_span(struct client *client, struct session *session)
 
 bool client_pid(struct client *client, pid_t *pid)
 {
-    struct failure failure;
     uint64_t id;
 
     if (!parameters_id(client->call, "pid", true, INT32_MAX, &id))
         return false;
-    if (access_check_namespace(&client->peer, &failure)) {
-        call_fail(client->call, &failure);
-        return false;
-    }
     *pid = (pid_t)id;
-    return true;
+    if (!client->peer.other_pid_namespace)
+        return true;
+    return call_refuse(client->call, -EPERM,
+                       "not permitted: you are in another PID namespace than perfd, where this pid "
+                       "means another process. Run perfctl beside perfd, or start a perfd here");
 }
 
-bool client_may_read(struct client *client, struct session *session)
+bool client_may_read_all(struct client *client, const char *what)
 {
-    struct failure failure;
-
-    if (access_check_read(&client->peer, session, &failure)) {
-        call_fail(client->call, &failure);
-        return false;
-    }
-    return true;
+    if (client->peer.reads_all)
+        return call_take_turn(client->call);
+    return call_refuse(client->call, -EPERM,
+                       "not permitted to read %s. Use sudo, or join the group " ACCESS_GROUP, what);
 }
 
 struct session *client_attached_session(struct client *client)
@@ -108,18 +95,17 @@ struct session *client_attached_session(struct client *client)
 
     if (!client_pid(client, &pid))
         return NULL;
-    session = manager_find_attached(client->api->manager, pid);
+    session = attachment_find(client->api->manager, pid);
     if (!session)
         client_fail_not_attached(client, pid);
-    return session && client_may_read(client, session) ? session : NULL;
+    return session && access_check_read(&client->peer, session) ? session : NULL;
 }
 
 struct span *client_find_span(const struct client *client, uint64_t id)
 {
-    struct span *span = client->spans;
+    struct span *span;
 
-    while (span && span->id != id)
-        span = span->owner_next;
+    LL_SEARCH_SCALAR2(client->spans, span, id, id, owner_next);
     return span;
 }
 

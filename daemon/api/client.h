@@ -2,12 +2,18 @@
 #pragma once
 
 #include "api/access.h"
-#include "api/methods.h"
 #include "api/report.h"
+#include "api/server.h"
 
 #define CLIENT_SPANS_MAX 4096
 #define SESSION_SPANS_MAX 64
 #define SESSION_USER_SPANS_MAX 8 /* past this many, only root opens more */
+
+struct api {
+    struct manager *manager;
+    struct rules *rules;
+    struct server *server;
+};
 
 struct client;
 
@@ -39,15 +45,20 @@ struct span *client_add_span(struct client *client, struct session *session);
 struct span *client_own_span(struct client *client);            /* by the parameter "span" */
 struct session *client_attached_session(struct client *client); /* by "pid", if it may be read */
 bool client_pid(struct client *client, pid_t *pid);
-bool client_may_read(struct client *client, struct session *session);
+
+/* Likewise for `what`, which is about all users' processes; or else it waits for its turn. */
+bool client_may_read_all(struct client *client, const char *what);
 
 /* Whether it has figures, or a report that says why markers may have gone unseen. */
 bool client_span_matters(const struct span *span);
 
-/* Returns the span's session, for the caller to advance. */
-struct session *client_drop_span(struct client *client, struct span *span);
+void client_drop_span(struct client *client, struct span *span);
 
 void client_fail_not_attached(struct client *client, pid_t pid);
+
+/* The two halves of a server_handler whose context is a struct api. */
+void methods_call(void *context, struct call *call);
+void methods_hang_up(void *data);
 
 /* The methods, each of which leads to one answer. */
 void method_attach(struct client *client);
@@ -61,6 +72,7 @@ void method_windows(struct client *client);
 void method_threads(struct client *client);
 void method_slow(struct client *client);
 void method_history(struct client *client);
+void method_totals(struct client *client);
 void method_record(struct client *client);
 void method_timeline(struct client *client);
 void method_profile(struct client *client);

@@ -1,38 +1,38 @@
 #include "api/describe.h"
 
-#include <stdlib.h>
-
 #include <perfd/version.h>
 
 #include "kernel/doctor.h"
-#include "support/clock.h"
-#include "support/memory.h"
-#include "target/proc.h"
+#include "lib/proc.h"
+#include "observe/attachment.h"
 
 static void write_program(struct writer *out, const struct session *session)
 {
-    const struct target *subject = session->subject;
-    const struct ghc_runtime *ghc = subject ? subject->ghc : NULL;
+    const struct target *program = session_program(session);
 
-    write_count(out, "pid", session->pid);
-    write_text(out, "comm", subject ? subject->comm : "");
-    write_text(out, "exe", subject ? subject->exe : "");
-    write_text(out, "runtime", ghc && !ghc->refused[0] ? "ghc" : "native");
-    write_optional_text(out, "runtime_version", ghc ? ghc->version : NULL);
-    write_optional_text(out, "unit", session->identity.unit);
+    write_count(out, "pid", session_pid(session));
+    write_text(out, "comm", program ? program->comm : "");
+    write_text(out, "exe", program ? program->exe : "");
+    write_text(out, "runtime", target_traced_runtime(program)->ops->name);
+    write_optional_text(out, "runtime_version", target_runtime(program)->version);
+    write_optional_text(out, "unit", session_identity(session)->unit);
 }
 
-/* As the guard reckons: against the process's CPU time without the probes, or the time if more. */
-static void write_overhead(struct writer *out, const struct session *session,
-                           const struct process_totals *totals)
+double describe_seen_share(uint64_t markers, uint64_t lost)
 {
-    uint64_t worked_ns = metric_gain(totals->probe_ns, totals->cpu_ns + totals->paused_cpu_ns);
-    uint64_t base_ns = worked_ns > totals->time_ns ? worked_ns : totals->time_ns;
-    uint64_t live_ns = metric_gain(totals->blind_ns, totals->time_ns);
+    return lost ? (double)markers / (double)(markers + lost) : 1;
+}
 
-    write_real(out, "coverage", totals->time_ns ? (double)live_ns / (double)totals->time_ns : 1);
-    if (session->guard.hit_ns[false] && base_ns)
-        write_real(out, "overhead", (double)totals->probe_ns / (double)base_ns);
+static void write_overhead(struct writer *out, const struct session *session,
+                           const struct process_totals *totals, uint64_t markers)
+{
+    uint64_t cpu_ns = totals->cpu_ns + totals->paused_cpu_ns;
+    uint64_t live_ns = metric_gain(totals->blind_ns, totals->time_ns);
+    double live = totals->time_ns ? (double)live_ns / (double)totals->time_ns : 1;
+
+    write_real(out, "coverage", live * describe_seen_share(markers, totals->lost_markers));
+    if (session_guard(session)->hit_ns[false] && totals->time_ns)
+        write_real(out, "overhead", measure_overhead(totals->probe_ns, cpu_ns, totals->time_ns));
     else
         write_text(out, "overhead", NULL);
 }
@@ -53,12 +53,12 @@ static void write_caveats(struct writer *out, const struct caveats *caveats)
     write_close(out, ']');
 }
 
-static void write_probes(struct writer *out, const struct session *session)
+static void write_probes(struct writer *out, const struct session_status *status)
 {
     size_t probes = 0, stepped = 0;
 
-    for (size_t i = 0; session->probes && i < session->target->image_count; i++) {
-        const struct image *image = &session->target->images[i];
+    for (size_t i = 0; status->has_probes && i < status->target->image_count; i++) {
+        const struct image *image = &status->target->images[i];
 
         probes += image->site_count;
         /* The loader's fires only as libraries change, so its cost does not matter. */
@@ -71,42 +71,42 @@ static void write_probes(struct writer *out, const struct session *session)
 
 void describe_process(struct writer *out, const char *key, const struct session *session)
 {
-    const struct span *span = session->attached ? session->attached : session->spans;
+    const struct span *span = attachment_span(session) ?: span_first(session);
     struct process_totals totals = span ? span_totals(span) : (struct process_totals){0};
-    bool tracing = session->phase == PHASE_TRACING;
+    struct session_status status = session_status(session);
     struct caveats caveats;
 
     caveats_collect(session, span, &caveats);
     write_open(out, key, '{');
     write_program(out, session);
     write_text(out, "state",
-               !tracing                ? "ended"
-               : session->guard.lifted ? "paused"
-               : session->probes       ? "tracing"
-                                       : "attaching");
-    write_count(out, "uid", session->identity.uid);
-    write_optional_text(out, "container", session->identity.container);
-    write_optional_text(out, "rule", session->attached ? session->rule : NULL);
-    write_optional_text(out, "service", session->attached ? session->service : NULL);
-    write_bool(out, "attached", session->attached != NULL);
-    write_bool(out, "whole_process", session->options.whole_process);
-    write_open(out, "events", '[');
-    for (size_t i = 0; i < session->options.events.count; i++)
-        write_text(out, NULL, session->options.events.events[i].name);
-    write_close(out, ']');
-    wanted_write(&session->options.wanted, out);
-    write_probes(out, session);
+               !session_is_tracing(session)     ? "ended"
+               : session_guard(session)->lifted ? "paused"
+               : status.probed                  ? "tracing"
+                                                : "attaching");
+    write_count(out, "uid", session_identity(session)->uid);
+    write_optional_text(out, "container", session_identity(session)->container);
+    write_optional_text(out, "rule", attachment_span(session) ? attachment_rule(session) : NULL);
+    write_optional_text(out, "service",
+                        attachment_span(session) ? attachment_service(session) : NULL);
+    write_bool(out, "attached", attachment_span(session) != NULL);
+    trace_options_describe(session_options(session), out);
+    write_probes(out, &status);
     write_count(out, "markers", span ? span->tally->markers : 0);
     write_count(out, "lost", totals.lost_markers);
-    write_count(out, "missed_switches", session->state->missed_switches);
-    write_count(out, "ring_bytes", tracing && session->ring ? ring_bytes(session->ring) : 0);
+    write_count(out, "missed_switches", session_state(session)->missed_switches);
+    write_count(out, "ring_bytes", status.ring_bytes);
     write_count(out, "traced_ns", totals.time_ns);
-    write_overhead(out, session, &totals);
-    if (session->options.max_overhead_percent > 0)
-        write_real(out, "max_overhead", session->options.max_overhead_percent);
-    else
-        write_text(out, "max_overhead", NULL);
+    write_overhead(out, session, &totals, span ? span->tally->markers : 0);
     write_caveats(out, &caveats);
+    write_close(out, '}');
+}
+
+void describe_period(struct writer *out, uint64_t first_unix_ns, uint64_t last_unix_ns)
+{
+    write_open(out, "span", '{');
+    write_count(out, "start_unix_ns", first_unix_ns);
+    write_count(out, "duration_ns", last_unix_ns - first_unix_ns);
     write_close(out, '}');
 }
 
@@ -118,13 +118,11 @@ void describe_span(struct writer *out, const struct span *span, const struct pro
 
     write_count(out, "schema", PERFD_REPORT_SCHEMA);
     write_program(out, session);
-    write_optional_text(out, "build_id", session->subject ? session->subject->build_id : NULL);
-    write_bool(out, "ended", session->phase != PHASE_TRACING);
-    write_open(out, "span", '{');
-    write_count(out, "start_unix_ns", span->start_unix_ns);
-    write_count(out, "duration_ns", totals->time_ns);
-    write_close(out, '}');
-    write_overhead(out, session, totals);
+    write_optional_text(out, "build_id",
+                        session_program(session) ? session_program(session)->build_id : NULL);
+    write_bool(out, "ended", !session_is_tracing(session));
+    describe_period(out, span->start_unix_ns, span->start_unix_ns + totals->time_ns);
+    write_overhead(out, session, totals, span->tally->markers);
     write_bool(out, "biased", totals->pauses != 0);
     proc_cpu_model(text, sizeof(text));
     write_optional_text(out, "cpu_model", text);
@@ -136,31 +134,12 @@ void describe_span(struct writer *out, const struct span *span, const struct pro
 void describe_thread_fields(struct writer *out, struct thread_key key, bool folded,
                             const char *label)
 {
-    write_text(out, "kind", key.kind == THREAD_HASKELL ? "haskell" : "os");
+    write_text(out, "kind", thread_kind_name(key.kind));
     if (folded)
         write_text(out, "id", NULL);
     else
         write_count(out, "id", key.id);
-    write_optional_text(out, "label", label);
-}
-
-void describe_events(struct writer *out)
-{
-    write_open(out, "events", '[');
-    for (size_t i = 0; events_known_name(i); i++) {
-        char reason[COUNTER_REASON_MAX] = "";
-        struct event_list list;
-        struct failure failure;
-        bool known = events_parse(events_known_name(i), &list, &failure) == 0;
-        bool available = known && counters_probe(&list.events[0], reason);
-
-        write_open(out, NULL, '{');
-        write_text(out, "name", events_known_name(i));
-        write_bool(out, "available", available);
-        write_text(out, "reason", available ? NULL : known ? reason : failure.message);
-        write_close(out, '}');
-    }
-    write_close(out, ']');
+    write_label(out, label);
 }
 
 void describe_checks(struct writer *out)

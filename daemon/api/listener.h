@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "support/failure.h"
+#include "lib/failure.h"
 
 #define LISTENER_PATH_MAX 109
 

@@ -3,19 +3,13 @@
 
 #include "api/client.h"
 #include "api/parameters.h"
-#include "session/experiment.h"
-#include "support/memory.h"
-
-struct asking {
-    struct causal_request request;
-    struct client *client;
-};
+#include "lib/memory.h"
+#include "observe/experiment.h"
 
 /* The right is checked at each call, since a process can change hands. */
 static struct span *permitted_span(struct client *client, bool started)
 {
     struct span *span = client_own_span(client);
-    struct failure failure;
 
     if (!span)
         return NULL;
@@ -23,23 +17,20 @@ static struct span *permitted_span(struct client *client, bool started)
         call_invalid(client->call, "span");
         return NULL;
     }
-    if (access_check_memory(&client->peer, span->session, "delay", &failure) == 0)
+    if (access_check_memory(&client->peer, span->session, "delay"))
         return span;
     span_observe(span, NULL);
-    call_fail(client->call, &failure);
     return NULL;
 }
 
 static void on_started(struct causal_request *request, const struct failure *failure)
 {
-    struct call *call = ((struct asking *)request)->client->call;
+    struct call *call = request->context;
 
-    if (failure) {
+    if (failure)
         call_fail(call, failure);
-    } else {
-        call_begin_reply(call);
+    else
         call_reply(call);
-    }
     free(request);
 }
 
@@ -47,7 +38,7 @@ void method_causal(struct client *client)
 {
     struct call *call = client->call;
     const char *progress = json_string_value(json_object_get(call->parameters, "progress"));
-    struct asking *asking;
+    struct causal_request *request;
     struct span *span;
     bool lines;
 
@@ -57,14 +48,18 @@ void method_causal(struct client *client)
     }
     if (!parameters_flag(call, "lines", &lines) || !(span = permitted_span(client, false)))
         return;
-    asking = memory_zeroed(1, sizeof(*asking));
-    asking->client = client;
-    asking->request.span = span;
-    asking->request.by_address = lines;
-    asking->request.by_root = client->peer.uid == 0;
-    asking->request.done = on_started;
-    memcpy(asking->request.progress, progress, strlen(progress) + 1);
-    experiments_start(client->api->manager, &asking->request);
+    /* Pauses would spoil the experiments, which slow the process on purpose anyway. */
+    if (span->hold.max_overhead_percent == OVERHEAD_DEFAULT)
+        span->hold.max_overhead_percent = OVERHEAD_UNLIMITED;
+    session_review_limit(span->session);
+    request = memory_zeroed(1, sizeof(*request));
+    request->context = call;
+    request->span = span;
+    request->by_address = lines;
+    request->by_root = client->peer.uid == 0;
+    request->done = on_started;
+    memcpy(request->progress, progress, strlen(progress) + 1);
+    experiments_start(client->api->manager, request);
 }
 
 /* They are only compared with those of samples, and never probed or read. */
@@ -79,9 +74,7 @@ static bool read_addresses(struct call *call, struct experiment *experiment)
         experiment->addresses[experiment->address_count++] =
             json_integer_value(json_array_get(list, i));
     }
-    if (!valid)
-        call_invalid(call, "addresses");
-    return valid;
+    return valid || call_invalid(call, "addresses");
 }
 
 void method_experiment(struct client *client)
@@ -97,7 +90,6 @@ void method_experiment(struct client *client)
         !read_addresses(call, &experiment) || !(span = permitted_span(client, true)))
         return;
     experiment_begin(span, &experiment);
-    call_begin_reply(call);
     call_reply(call);
 }
 

@@ -1,73 +1,27 @@
 /* The methods that give figures. */
-#include "api/method_figures.h"
-
-#include <errno.h>
-
+#include "api/client.h"
 #include "api/parameters.h"
 #include "api/report.h"
-#include "session/feed.h"
+#include "api/report_figures.h"
+#include "rules/rules.h"
 
-#define UNSENT_BYTES_MAX (64 << 20)
-
-static bool has_room_for_reply(struct client *client)
+static void report_ready(struct client *client, struct session *session)
 {
-    struct failure failure;
-
-    if (client->peer.uid == 0 || server_unsent_bytes(client->api->server) < UNSENT_BYTES_MAX)
-        return true;
-    failure_set(&failure, -E2BIG,
-                "other clients have left %d MiB of replies unread; try again in %d s",
-                UNSENT_BYTES_MAX >> 20, STALL_S);
-    call_fail(client->call, &failure);
-    return false;
-}
-
-bool figures_allow_all(struct client *client, const char *what)
-{
-    struct failure failure;
-
-    if (client->peer.reads_all)
-        return has_room_for_reply(client);
-    failure_set(&failure, -EPERM,
-                "not permitted to read %s. Use sudo, or join the group " ACCESS_GROUP, what);
-    call_fail(client->call, &failure);
-    return false;
-}
-
-/* The span that the call names, brought up to now. Null if it has answered with an error. */
-static const struct span *settled_span(struct client *client, struct session *session)
-{
-    const struct span *span = client->span ? client->span : session->attached;
+    const struct span *span = client->span ?: attachment_span(session);
 
     if (!span)
-        client_fail_not_attached(client, session->pid);
-    if (!span || !client_may_read(client, session) || !has_room_for_reply(client))
-        return NULL;
-    feed_settle(session);
-    return span;
-}
-
-static void windows_ready(struct client *client, struct session *session)
-{
-    const struct span *span = settled_span(client, session);
-
-    if (!span)
+        client_fail_not_attached(client, session_pid(session));
+    if (!span || !access_check_read(&client->peer, session) || !call_take_turn(client->call))
         return;
-    report_windows(call_begin_reply(client->call), span, client->shape);
+    session_settle(session);
+    if (client->shape.threads)
+        report_threads(call_begin_reply(client->call), span);
+    else
+        report_windows(call_begin_reply(client->call), span, client->shape);
     call_reply(client->call);
 }
 
-static void threads_ready(struct client *client, struct session *session)
-{
-    const struct span *span = settled_span(client, session);
-
-    if (!span)
-        return;
-    report_threads(call_begin_reply(client->call), span);
-    call_reply(client->call);
-}
-
-static void figures_then(struct client *client, client_step *then)
+static void ask_for_report(struct client *client)
 {
     struct session *session;
     uint64_t pid, span;
@@ -82,14 +36,14 @@ static void figures_then(struct client *client, client_step *then)
     client->span = span ? client_own_span(client) : NULL;
     session = !span ? client_attached_session(client) : client->span ? client->span->session : NULL;
     if (session)
-        client_wait(client, session, WAIT_FIGURES, then);
+        client_wait(client, session, WAIT_FIGURES, report_ready);
 }
 
 void method_windows(struct client *client)
 {
     client->shape = (struct report_shape){0};
     if (parameters_shape(client->call, &client->shape))
-        figures_then(client, windows_ready);
+        ask_for_report(client);
 }
 
 void method_slow(struct client *client)
@@ -99,12 +53,13 @@ void method_slow(struct client *client)
     *shape = (struct report_shape){.by = BY_TAG, .histograms = true, .slowest = true};
     if (parameters_id(client->call, "since_unix_ns", false, INT64_MAX, &shape->since_unix_ns) &&
         parameters_id(client->call, "until_unix_ns", false, INT64_MAX, &shape->until_unix_ns))
-        figures_then(client, windows_ready);
+        ask_for_report(client);
 }
 
 void method_threads(struct client *client)
 {
-    figures_then(client, threads_ready);
+    client->shape = (struct report_shape){.threads = true};
+    ask_for_report(client);
 }
 
 void method_spans(struct client *client)
@@ -119,26 +74,11 @@ void method_spans(struct client *client)
             continue;
         write_open(out, NULL, '{');
         write_count(out, "span", span->id);
-        write_count(out, "pid", span->session->pid);
+        write_count(out, "pid", session_pid(span->session));
         write_close(out, '}');
     }
     write_close(out, ']');
     call_reply(client->call);
-}
-
-static void write_ledger_metric(struct writer *out, const struct ledger_metric *metric)
-{
-    const struct stat_summary *stat = &metric->stats[BOOK_SHOWN];
-
-    write_open(out, metric->name, '{');
-    write_text(out, "unit", metric->unit);
-    if (metric->has_histogram) {
-        report_stat_fields(out, stat, true);
-    } else {
-        write_count(out, "count", stat->count);
-        write_count(out, "total", stat->total);
-    }
-    write_close(out, '}');
 }
 
 static void write_service(struct writer *out, const struct ledger_service *service)
@@ -148,6 +88,8 @@ static void write_service(struct writer *out, const struct ledger_service *servi
                                                           [SERVICE_UNMATCHED_END] = "unmatched_end",
                                                           [SERVICE_UNCLOSED] = "unclosed",
                                                           [SERVICE_CUT] = "cut",
+                                                          [SERVICE_BROKEN] = "broken",
+                                                          [SERVICE_EVICTED] = "evicted",
                                                           [SERVICE_TRACED_NS] = "traced_ns",
                                                           [SERVICE_COVERED_NS] = "covered_ns",
                                                           [SERVICE_PROBE_NS] = "probe_ns"};
@@ -159,14 +101,14 @@ static void write_service(struct writer *out, const struct ledger_service *servi
         write_count(out, counts[i], service->highest[i]);
     write_open(out, "tags", '[');
     for (const struct ledger_tag *tag = service->tags; tag; tag = tag->hh.next) {
+        const struct figures *figures = &tag->figures[BOOK_SHOWN];
+
         write_open(out, NULL, '{');
-        write_text(out, "tag", tag->text);
-        write_count(out, "windows", tag->windows[BOOK_SHOWN]);
-        write_count(out, "points", tag->points[BOOK_SHOWN]);
-        write_open(out, "metrics", '{');
-        for (size_t i = 0; i < tag->metric_count; i++)
-            write_ledger_metric(out, &tag->metrics[i]);
-        write_close(out, '}');
+        write_name(out, "tag", tag->text);
+        write_count(out, "windows", figures->sums[TAG_WINDOWS]);
+        write_count(out, "points", figures->sums[TAG_POINTS]);
+        report_metrics(out, figures, &service->legend,
+                       REPORT_UNITS | REPORT_STATISTICS | REPORT_HISTOGRAMS);
         write_close(out, '}');
     }
     write_close(out, ']');
@@ -178,12 +120,12 @@ void method_services(struct client *client)
     struct manager *manager = client->api->manager;
     struct writer *out;
 
-    if (!figures_allow_all(client, "the figures of all services"))
+    if (!client_may_read_all(client, "the figures of all services"))
         return;
-    ledger_read(&manager->ledger, manager->sessions);
+    ledger_read(&client->api->rules->ledger, manager->sessions);
     out = call_begin_reply(client->call);
     write_open(out, "services", '[');
-    for (struct ledger_service *service = manager->ledger.services; service;
+    for (struct ledger_service *service = client->api->rules->ledger.services; service;
          service = service->hh.next)
         write_service(out, service);
     write_close(out, ']');

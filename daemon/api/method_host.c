@@ -7,15 +7,14 @@
 #include "api/client.h"
 #include "api/describe.h"
 #include "api/parameters.h"
-#include "session/feed.h"
-#include "session/history.h"
-#include "session/survey.h"
-#include "support/clock.h"
-#include "support/memory.h"
-#include "target/proc.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "lib/proc.h"
+#include "rules/rules.h"
+#include "runtime/survey.h"
 
 /* A reply that is too slow to work out on the event loop. */
-struct inquiry {
+struct slow_reply {
     struct job job;
     struct client *client;
     void (*describe)(struct writer *out, const struct client *client);
@@ -35,60 +34,72 @@ void method_status(struct client *client)
     write_count(out, "uptime_ns", clock_now_ns() - manager->started_ns);
     write_count(out, "rss_bytes", rss_bytes);
     write_count(out, "clients", server_connections(client->api->server));
-    history_describe(manager->history, out);
+    history_describe(client->api->rules->history, out);
     write_open(out, "processes", '[');
-    DL_FOREACH(manager->sessions, session) {
-        if ((!session->spans && session->phase != PHASE_TRACING) ||
+    for (session = manager->sessions; session; session = session_next(session)) {
+        if ((!span_first(session) && !session_is_tracing(session)) ||
             !access_may_read(&client->peer, session))
             continue;
-        feed_catch_up(session);
+        session_catch_up(session);
         describe_process(out, NULL, session);
     }
     write_close(out, ']');
     call_reply(client->call);
 }
 
-static void run_inquiry(struct job *job)
+static void run_slow_reply(struct job *job)
 {
-    struct inquiry *inquiry = (struct inquiry *)job;
+    struct slow_reply *slow_reply = (struct slow_reply *)job;
 
-    inquiry->describe(&inquiry->text, inquiry->client);
+    slow_reply->describe(&slow_reply->text, slow_reply->client);
 }
 
-static void finish_inquiry(struct job *job)
+static void finish_slow_reply(struct job *job)
 {
-    struct inquiry *inquiry = (struct inquiry *)job;
-    struct client *client = inquiry->client;
+    struct slow_reply *slow_reply = (struct slow_reply *)job;
+    struct client *client = slow_reply->client;
 
-    write_raw(call_begin_reply(client->call), inquiry->text.text, inquiry->text.bytes);
+    write_raw(call_begin_reply(client->call), slow_reply->text.text, slow_reply->text.bytes);
     call_reply(client->call);
-    free(inquiry->text.text);
-    free(inquiry);
-    manager_finish_errand(client->api->manager);
+    free(slow_reply->text.text);
+    free(slow_reply);
 }
 
 /* These have a thread of their own, so that no number of them keeps an attach waiting. */
-static void inquire(struct client *client,
-                    void (*describe)(struct writer *out, const struct client *client))
+static void reply_slowly(struct client *client,
+                         void (*describe)(struct writer *out, const struct client *client))
 {
-    struct inquiry *inquiry = memory_zeroed(1, sizeof(*inquiry));
+    struct slow_reply *slow_reply = memory_zeroed(1, sizeof(*slow_reply));
 
-    *inquiry = (struct inquiry){.job = {.run = run_inquiry, .done = finish_inquiry},
-                                .client = client,
-                                .describe = describe};
-    client->api->manager->errands++;
-    pool_submit(client->api->manager->inquirers, &inquiry->job);
+    *slow_reply = (struct slow_reply){.job = {.run = run_slow_reply, .done = finish_slow_reply},
+                                      .client = client,
+                                      .describe = describe};
+    pool_submit(client->api->manager->queries, &slow_reply->job);
 }
 
 static void write_events(struct writer *out, const struct client *client)
 {
     (void)client;
-    describe_events(out);
+    write_open(out, "events", '[');
+    for (size_t i = 0; events_known_name(i); i++) {
+        char reason[COUNTER_REASON_MAX] = "";
+        struct event_list list;
+        struct failure failure;
+        bool known = events_parse(events_known_name(i), &list, &failure) == 0;
+        bool available = known && counters_probe(&list.events[0], reason);
+
+        write_open(out, NULL, '{');
+        write_text(out, "name", events_known_name(i));
+        write_bool(out, "available", available);
+        write_text(out, "reason", available ? NULL : known ? reason : failure.message);
+        write_close(out, '}');
+    }
+    write_close(out, ']');
 }
 
 void method_events(struct client *client)
 {
-    inquire(client, write_events);
+    reply_slowly(client, write_events);
 }
 
 static void write_checks(struct writer *out, const struct client *client)
@@ -99,12 +110,24 @@ static void write_checks(struct writer *out, const struct client *client)
 
 void method_doctor(struct client *client)
 {
-    inquire(client, write_checks);
+    reply_slowly(client, write_checks);
+}
+
+/* These two take a null target for a process that cannot be scanned. */
+static bool has_runtime(const struct target *target)
+{
+    for (size_t i = 0; target && i < RUNTIME_COUNT; i++) {
+        if (target->runtimes[i]->present)
+            return true;
+    }
+    return false;
 }
 
 static void write_candidate(struct writer *out, const struct identity *identity,
-                            const struct survey *survey)
+                            const struct target *target)
 {
+    const struct runtime *runtime = target_runtime(target);
+
     write_open(out, NULL, '{');
     write_count(out, "pid", identity->pid);
     write_text(out, "comm", identity->comm);
@@ -112,34 +135,39 @@ static void write_candidate(struct writer *out, const struct identity *identity,
     write_count(out, "uid", identity->uid);
     write_optional_text(out, "unit", identity->unit);
     write_optional_text(out, "container", identity->container);
-    write_text(out, "runtime", survey->haskell ? "ghc" : "native");
-    write_optional_text(out, "runtime_version", survey->version);
+    write_text(out, "runtime", runtime->ops->name);
+    write_optional_text(out, "runtime_version", runtime->version);
     write_open(out, "markers", '[');
-    if (survey->c_markers)
-        write_text(out, NULL, "perfmark");
-    if (survey->haskell_markers)
-        write_text(out, NULL, "traceEvent");
+    for (size_t i = 0; target && i < RUNTIME_COUNT; i++) {
+        if (target->runtimes[i]->marker_use == MARKERS_USED)
+            write_text(out, NULL, target->runtimes[i]->ops->marker_name);
+    }
     write_close(out, ']');
-    write_optional_text(out, "refused", survey->refused);
+    write_bool(out, "markers_unknown", runtime->marker_use == MARKERS_POSSIBLE);
+    write_optional_text(out, "refused", runtime->refused);
     write_close(out, '}');
 }
 
 static void write_candidates(struct writer *out, const struct client *client)
 {
+    static const struct wanted nothing;
+    const struct target_request request = {.wanted = &nothing};
     size_t count;
     pid_t *pids = identity_list_pids(&count);
 
     write_open(out, "processes", '[');
     for (size_t i = 0; i < count; i++) {
         struct identity identity;
-        struct survey survey;
+        struct failure failure;
+        struct target *target;
 
         if (identity_read(pids[i], &identity) || !identity.exe[0] ||
             !access_may_see(&client->peer, &identity))
             continue;
-        survey_process(client->api->manager->target_cache, pids[i], &survey);
-        if (survey.c_markers || survey.haskell || client->any_program)
-            write_candidate(out, &identity, &survey);
+        survey_process(client->api->manager->target_cache, pids[i], &request, &target, &failure);
+        if (has_runtime(target) || client->any_program)
+            write_candidate(out, &identity, target);
+        target_free(target);
     }
     write_close(out, ']');
     free(pids);
@@ -148,5 +176,5 @@ static void write_candidates(struct writer *out, const struct client *client)
 void method_processes(struct client *client)
 {
     if (parameters_flag(client->call, "any_program", &client->any_program))
-        inquire(client, write_candidates);
+        reply_slowly(client, write_candidates);
 }

@@ -6,25 +6,10 @@
 
 #include "api/client.h"
 #include "api/parameters.h"
-#include "session/profile.h"
-#include "support/memory.h"
+#include "lib/memory.h"
+#include "observe/profile.h"
 
 #define INTERVAL_NS_DEFAULT 10000000
-
-struct asking {
-    struct profile_request request;
-    struct client *client;
-};
-
-static bool may_read_stacks(struct client *client, struct session *session)
-{
-    struct failure failure;
-
-    if (access_check_memory(&client->peer, session, "profile", &failure) == 0)
-        return true;
-    call_fail(client->call, &failure);
-    return false;
-}
 
 static bool read_spans(struct client *client, struct profile_request *request)
 {
@@ -37,13 +22,11 @@ static bool read_spans(struct client *client, struct profile_request *request)
         valid = span && !span->observer;
         for (size_t j = 0; valid && j < i; j++)
             valid = request->spans[j]->session != span->session;
-        if (valid && !may_read_stacks(client, span->session))
+        if (valid && !access_check_memory(&client->peer, span->session, "profile"))
             return false;
         request->spans[request->span_count++] = span;
     }
-    if (!valid)
-        call_invalid(client->call, "spans");
-    return valid;
+    return valid || call_invalid(client->call, "spans");
 }
 
 static bool read_event(struct call *call, struct profile_request *request)
@@ -53,10 +36,8 @@ static bool read_event(struct call *call, struct profile_request *request)
     struct failure failure = {0};
     struct event_list list;
 
-    if (!name) {
-        call_invalid(call, "event");
-        return false;
-    }
+    if (!name)
+        return call_invalid(call, "event");
     if (events_parse(name, &list, &failure) == 0 && list.count != 1)
         failure_set(&failure, -EINVAL, "a profile samples on exactly one event");
     else if (!failure.code && request->wall && !list.events[0].in_nanoseconds)
@@ -78,17 +59,15 @@ static bool read_request(struct client *client, struct profile_request *request)
         return false;
     if (!request->interval_ns)
         request->interval_ns = INTERVAL_NS_DEFAULT;
-    if (request->interval_ns < PROFILE_INTERVAL_NS_MIN) {
-        call_invalid(call, "interval_ns");
-        return false;
-    }
+    if (request->interval_ns < PROFILE_INTERVAL_NS_MIN)
+        return call_invalid(call, "interval_ns");
     return parameters_flag(call, "wall", &request->wall) && read_event(call, request) &&
            read_spans(client, request);
 }
 
 static void on_started(struct profile_request *request, const struct failure *failure)
 {
-    struct call *call = ((struct asking *)request)->client->call;
+    struct call *call = request->context;
 
     if (failure) {
         call_fail(call, failure);
@@ -105,21 +84,21 @@ static void on_started(struct profile_request *request, const struct failure *fa
 
 void method_profile(struct client *client)
 {
-    struct asking *asking = memory_zeroed(1, sizeof(*asking));
+    struct profile_request *request = memory_zeroed(1, sizeof(*request));
 
-    asking->client = client;
-    asking->request.done = on_started;
-    asking->request.by_root = client->peer.uid == 0;
-    if (read_request(client, &asking->request))
-        profile_start(client->api->manager, &asking->request);
+    request->context = client->call;
+    request->done = on_started;
+    request->by_root = client->peer.uid == 0;
+    if (read_request(client, request))
+        profile_start(client->api->manager, request);
     else
-        free(asking);
+        free(request);
 }
 
 static void samples_ready(struct client *client, struct session *session)
 {
     bool stop = json_is_true(json_object_get(client->call->parameters, "stop"));
-    bool permitted = may_read_stacks(client, session);
+    bool permitted = access_check_memory(&client->peer, session, "profile");
 
     if (permitted)
         profile_take(call_begin_reply(client->call), client->span);

@@ -4,8 +4,8 @@
 #include "api/client.h"
 #include "api/describe.h"
 #include "api/parameters.h"
-#include "session/timeline.h"
-#include "support/clock.h"
+#include "lib/clock.h"
+#include "observe/timeline.h"
 
 /* A reply takes no more entries past this size, so that the rings soon have their turn. */
 #define REPLY_BYTES (512 << 10)
@@ -13,21 +13,20 @@
 static void record_ready(struct client *client, struct session *session)
 {
     struct timeline *timeline;
-    struct failure failure;
     struct writer *out;
 
-    if (!client_may_read(client, session))
+    if (!access_check_read(&client->peer, session))
         return;
     if (client->span->observer) {
-        failure_set(&failure, -EBUSY, "this span is already recorded; open another with Measure");
-        call_fail(client->call, &failure);
+        call_refuse(client->call, -EBUSY,
+                    "this span is already recorded; open another with Measure");
         return;
     }
     timeline = timeline_start(client->span);
     out = call_begin_reply(client->call);
     write_count(out, "start_ns", timeline->gaps.start_ns);
     write_count(out, "start_unix_ns",
-                clock_ns(CLOCK_REALTIME) - (clock_now_ns() - timeline->gaps.start_ns));
+                clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - timeline->gaps.start_ns));
     call_reply(client->call);
 }
 
@@ -44,11 +43,10 @@ static void write_metrics(struct writer *out, const struct timeline_entry *entry
     write_open(out, "metrics", '{');
     for (size_t i = 0; i < caveats->column_count; i++) {
         const struct column *column = &caveats->columns[i];
-        uint32_t bit = column->metric < METRIC_MAX ? METRIC_BIT(column->metric) : 0;
 
-        if ((entry->present & bit) && !column->unavailable)
+        if (metric_set_has(&entry->present, column->metric) && !column->unavailable)
             write_count(out, column->name,
-                        entry->values[__builtin_popcount(entry->present & (bit - 1))]);
+                        entry->values[metric_set_rank(&entry->present, column->metric)]);
     }
     write_close(out, '}');
 }
@@ -64,13 +62,26 @@ static void write_entry(struct writer *out, const struct timeline_entry *entry,
     write_count(out, "start_ns", entry->start_ns);
     write_count(out, "end_ns", entry->end_ns);
     if (entry->kind != ENTRY_GC_PAUSE) {
-        write_text(out, "tag", entry->tag->text);
+        write_name(out, "tag", entry->tag->text);
         write_open(out, "thread", '{');
         describe_thread_fields(out, entry->thread, false, entry->label);
         write_close(out, '}');
     }
+    if (entry->serial)
+        write_count(out, "id", entry->serial);
+    if (entry->parent.serial) {
+        write_open(out, "parent", '{');
+        write_count(out, "id", entry->parent.serial);
+        write_count(out, "start_ns", entry->parent.start_ns);
+        write_open(out, "thread", '{');
+        describe_thread_fields(out, entry->parent.thread, false, NULL);
+        write_close(out, '}');
+        write_close(out, '}');
+    }
     if (entry->kind != ENTRY_GC_PAUSE && !entry->last_open)
         write_count(out, "outer_start_ns", entry->outer_start_ns);
+    if (entry->kind == ENTRY_UNCLOSED)
+        write_text(out, "cause", window_fate_name(entry->fate));
     if (entry->apart)
         write_bool(out, "apart", true);
     if (entry->scaled)
@@ -107,12 +118,12 @@ static void timeline_ready(struct client *client, struct session *session)
     struct caveats caveats;
     struct writer *out;
 
-    if (!client_may_read(client, session))
+    if (!access_check_read(&client->peer, session))
         return;
     caveats_collect(session, NULL, &caveats);
     out = call_begin_reply(client->call);
     write_count(out, "now_ns", gaps_settle(&timeline->gaps));
-    write_bool(out, "ended", session->phase != PHASE_TRACING);
+    write_bool(out, "ended", !session_is_tracing(session));
     take_gaps(out, &timeline->gaps);
     write_open(out, "entries", '[');
     for (; timeline->first && out->bytes < REPLY_BYTES; timeline_pop(timeline))

@@ -1,13 +1,12 @@
 /* The methods that begin and end tracing. */
-#include <errno.h>
 #include <string.h>
 
 #include "api/client.h"
 #include "api/describe.h"
 #include "api/parameters.h"
-#include "session/arming.h"
-#include "session/discovery.h"
-#include "session/ghc_events.h"
+#include "observe/attachment.h"
+#include "rules/rule.h"
+#include "rules/rules.h"
 
 static void reply_empty(struct client *client, struct session *session)
 {
@@ -19,20 +18,23 @@ static bool has_markers(struct client *client, struct session *session)
 {
     struct failure failure;
 
-    if (!client_may_read(client, session))
+    if (!access_check_read(&client->peer, session))
         return false;
-    if (session->traceable && (client->any_program || arming_traceable(session->subject)))
+    if (session_has_figures(session) && (client->any_program || session_has_markers(session)))
         return true;
     caveats_no_markers(session, &failure);
-    call_fail(client->call, &failure);
-    return false;
+    return call_fail(client->call, &failure);
 }
 
 static void attach_ready(struct client *client, struct session *session)
 {
+    char service[RULE_TEXT_MAX];
+
     if (!has_markers(client, session))
         return;
-    session_attach(session, client->peer.uid, NULL, client->max_overhead_percent);
+    rule_service(NULL, session_identity(session), service);
+    attachment_begin(session, &(struct attach_request){client->peer.uid, NULL, service,
+                                                       client->max_overhead_percent});
     describe_process(call_begin_reply(client->call), "process", session);
     call_reply(client->call);
 }
@@ -43,7 +45,6 @@ static void reply_span(struct client *client, const struct span *span)
 
     if (!span)
         return;
-    ghc_events_update(span->session);
     out = call_begin_reply(client->call);
     write_count(out, "span", span->id);
     describe_process(out, "process", span->session);
@@ -60,17 +61,13 @@ static void follow_ready(struct client *client, struct session *session)
 {
     struct span *span;
 
-    if (!client_may_read(client, session))
+    if (!access_check_read(&client->peer, session))
         return;
-    DL_FOREACH2(client->spans, span, owner_next)
-    {
-        if (span->session == session)
-            break;
-    }
+    LL_SEARCH_SCALAR2(client->spans, span, session, session, owner_next);
     if (!span)
         span = client_add_span(client, session);
     if (span)
-        span->holds = true;
+        span->hold.is_tracer = true;
     reply_span(client, span);
 }
 
@@ -78,10 +75,13 @@ static void follow_ready(struct client *client, struct session *session)
 static bool only_reads(const struct client *client, pid_t pid, const struct trace_options *options,
                        client_step *then)
 {
-    const struct session *session = manager_find_live(client->api->manager, pid);
+    const struct session *session = session_find(client->api->manager, pid);
 
-    return client->peer.reads_all && then == measure_ready && session && session->attached &&
-           !options->enable_ghc_events && !(options->max_overhead_percent > 0);
+    return client->peer.reads_all && then == measure_ready && session && attachment_span(session) &&
+           !trace_options_switch_on(options) &&
+           (options->max_overhead_percent == OVERHEAD_DEFAULT ||
+            (options->max_overhead_percent == OVERHEAD_UNLIMITED &&
+             session_options(session)->max_overhead_percent == OVERHEAD_UNLIMITED));
 }
 
 static bool is_launcher(const struct client *client, pid_t pid)
@@ -103,23 +103,30 @@ static void trace_then(struct client *client, bool held, client_step *then)
 
     if (!client_pid(client, &pid) || !parameters_options(client->call, &options))
         return;
+    if (held && options.max_overhead_percent == OVERHEAD_DEFAULT)
+        options.max_overhead_percent = OVERHEAD_UNLIMITED;
     options.held = held;
-    options.insists = !held;
+    options.requires_wanted = !held;
     options.is_launcher = held && options.wanted.count && is_launcher(client, pid);
     options.owner = client->peer.uid;
     options.privileged = client->peer.uid == 0;
     reads = only_reads(client, pid, &options, then);
-    if ((!reads && access_check_trace(&client->peer, manager, pid, &options, &failure)) ||
-        manager_trace(manager, pid, &options, &session, &failure)) {
+    if (!reads && !access_check_trace(&client->peer, manager, pid, &options))
+        return;
+    if (manager_trace(manager, pid, &options, &session, &failure)) {
         call_fail(client->call, &failure);
         return;
     }
     /* The pid may have passed to another process since the check. The session's is certain. */
-    if (!reads && !access_may_trace(&client->peer, &session->identity))
-        session->changed_hands = true;
+    if (!reads && !access_may_trace(&client->peer, session_identity(session)))
+        session_set_changed_hands(session);
+    /* One who only reads has no say in the limit, even once the attach has gone. */
+    if (reads && !access_may_trace(&client->peer, session_identity(session)))
+        options.max_overhead_percent = OVERHEAD_DEFAULT;
     client->max_overhead_percent = options.max_overhead_percent;
+    client->waiter.unlimited = options.max_overhead_percent == OVERHEAD_UNLIMITED;
     client->any_program = options.any_program;
-    client->waiter.holds = held;
+    client->waiter.is_tracer = held;
     client_wait(client, session, WAIT_PROBES, then);
 }
 
@@ -139,8 +146,8 @@ void method_follow(struct client *client)
 
     /* Most of a script's processes have no markers, and leave nothing to report. */
     DL_FOREACH_SAFE2(client->spans, span, next, owner_next) {
-        if (span->session->phase != PHASE_TRACING && !client_span_matters(span))
-            session_advance(client_drop_span(client, span));
+        if (!session_is_tracing(span->session) && !client_span_matters(span))
+            client_drop_span(client, span);
     }
     trace_then(client, true, follow_ready);
 }
@@ -148,13 +155,8 @@ void method_follow(struct client *client)
 static struct session *session_to_change(struct client *client)
 {
     struct session *session = client_attached_session(client);
-    struct failure failure;
 
-    if (session && access_check_change(&client->peer, session, &failure)) {
-        call_fail(client->call, &failure);
-        return NULL;
-    }
-    return session;
+    return session && access_check_change(&client->peer, session) ? session : NULL;
 }
 
 void method_detach(struct client *client)
@@ -164,10 +166,10 @@ void method_detach(struct client *client)
     if (!session)
         return;
     if (client->peer.uid == 0)
-        discovery_decline(client->api->manager->discovery, &session->identity);
+        discovery_decline(client->api->rules->discovery, session_identity(session));
     else
-        discovery_notice(client->api->manager->discovery, session->pid);
-    session_detach(session);
+        discovery_notice(client->api->rules->discovery, session_pid(session));
+    attachment_end(session);
     client_wait(client, session, WAIT_RELEASE, reply_empty);
 }
 
@@ -175,17 +177,19 @@ void method_release(struct client *client)
 {
     struct span *span = client_own_span(client);
 
-    if (span)
-        client_wait(client, client_drop_span(client, span), WAIT_RELEASE, reply_empty);
+    if (!span)
+        return;
+    client_wait(client, span->session, WAIT_RELEASE, reply_empty);
+    client_drop_span(client, span);
 }
 
 static void reset_ready(struct client *client, struct session *session)
 {
-    if (!session->attached) {
-        client_fail_not_attached(client, session->pid);
+    if (!attachment_span(session)) {
+        client_fail_not_attached(client, session_pid(session));
         return;
     }
-    session_reset(session);
+    attachment_reset(session);
     call_reply(client->call);
 }
 

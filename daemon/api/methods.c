@@ -1,14 +1,12 @@
-#include "api/methods.h"
-
+/* The methods of io.perfd. */
 #include <stdlib.h>
 
 #include <perfd/version.h>
 
 #include "api/client.h"
-#include "api/method_totals.h"
 #include "api/parameters.h"
 #include "api/service.h"
-#include "support/memory.h"
+#include "lib/memory.h"
 
 static const struct method {
     const char *name;
@@ -61,18 +59,17 @@ void methods_call(void *context, struct call *call)
         call->client = client = memory_zeroed(1, sizeof(*client));
         client->api = context;
         client->call = call;
-        access_identify(call->socket_fd, &client->peer);
+        access_identify(call, &client->peer);
     }
     if (parameters_known(call, call->parameters, method->parameters))
         method->handle(client);
 }
 
-void methods_hang_up(void *context, void *data)
+void methods_hang_up(void *data)
 {
     struct client *client = data;
 
-    (void)context;
     while (client->spans)
-        session_advance(client_drop_span(client, client->spans));
+        client_drop_span(client, client->spans);
     free(client);
 }

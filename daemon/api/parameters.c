@@ -1,13 +1,16 @@
 #include "api/parameters.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <perfd/version.h>
 
-void call_invalid(struct call *call, const char *parameter)
+bool call_invalid(struct call *call, const char *parameter)
 {
     call_error(call, "org.varlink.service.InvalidParameter", "parameter", parameter);
+    return false;
 }
 
 static const char *error_name(int code)
@@ -31,9 +34,21 @@ static const char *error_name(int code)
     }
 }
 
-void call_fail(struct call *call, const struct failure *failure)
+bool call_fail(struct call *call, const struct failure *failure)
 {
-    call_error(call, error_name(failure->code), "message", failure->message);
+    return call_refuse(call, failure->code, "%s", failure->message);
+}
+
+bool call_refuse(struct call *call, int code, const char *format, ...)
+{
+    char message[FAILURE_MESSAGE_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    call_error(call, error_name(code), "message", message);
+    return false;
 }
 
 bool parameters_known(struct call *call, json_t *object, const char *const *names)
@@ -46,10 +61,8 @@ bool parameters_known(struct call *call, json_t *object, const char *const *name
 
         while (*name && strcmp(*name, key) != 0)
             name++;
-        if (!*name) {
-            call_invalid(call, key);
-            return false;
-        }
+        if (!*name)
+            return call_invalid(call, key);
     }
     return true;
 }
@@ -67,10 +80,8 @@ bool parameters_id(struct call *call, const char *name, bool required, uint64_t 
     json_t *value = member(call->parameters, name);
 
     *id = json_integer_value(value);
-    if ((value || required) && (*id < 1 || *id > max)) {
-        call_invalid(call, name);
-        return false;
-    }
+    if ((value || required) && (*id < 1 || *id > max))
+        return call_invalid(call, name);
     return true;
 }
 
@@ -79,10 +90,8 @@ static bool read_flag(struct call *call, json_t *object, const char *name, bool 
     json_t *value = member(object, name);
 
     *flag = json_is_true(value);
-    if (value && !json_is_boolean(value)) {
-        call_invalid(call, name);
-        return false;
-    }
+    if (value && !json_is_boolean(value))
+        return call_invalid(call, name);
     return true;
 }
 
@@ -91,69 +100,55 @@ bool parameters_flag(struct call *call, const char *name, bool *flag)
     return read_flag(call, call->parameters, name, flag);
 }
 
-static bool read_wanted(struct call *call, json_t *object, const char *name, enum wanted_kind kind,
-                        struct wanted *wanted)
+static bool read_option(struct call *call, json_t *object, enum attach_id id,
+                        struct trace_options *options)
 {
-    json_t *list = member(object, name), *text;
+    const struct attach_option *option = &attach_options[id];
     struct failure failure;
-    size_t index;
 
-    if (list && !json_is_array(list)) {
-        call_invalid(call, name);
+    if (!trace_options_read(options, id, member(object, option->wire), &failure))
+        return true;
+    if (failure.code == -EPROTOTYPE)
+        call_invalid(call, option->wire);
+    else if (option->kind == KIND_EVENTS)
+        call_error(call, PERFD_INTERFACE ".BadEvent", "message", failure.message);
+    else if (failure.code == -EINVAL)
+        call_error(call, PERFD_INTERFACE ".BadRequest", "message", failure.message);
+    else
+        call_fail(call, &failure);
+    return false;
+}
+
+static bool check_limit(struct call *call, json_t *object, double *percent)
+{
+    const char *name = attach_options[ATTACH_MAX_OVERHEAD].wire;
+    bool unlimited;
+
+    if (!read_flag(call, object, "unlimited", &unlimited))
         return false;
-    }
-    json_array_foreach(list, index, text) {
-        if (!json_is_string(text)) {
-            call_invalid(call, name);
-            return false;
-        }
-        if (wanted_add(wanted, kind, json_string_value(text), &failure)) {
-            call_error(call,
-                       failure.code == -E2BIG ? error_name(-E2BIG) : PERFD_INTERFACE ".BadRequest",
-                       "message", failure.message);
-            return false;
-        }
-    }
+    if (member(object, name) && (unlimited || *percent < OVERHEAD_PERCENT_MIN || *percent > 100))
+        return call_invalid(call, name);
+    if (unlimited)
+        *percent = OVERHEAD_UNLIMITED;
     return true;
 }
 
 bool parameters_options(struct call *call, struct trace_options *options)
 {
-    static const char *const names[] = {"events",
-                                        "whole_process",
-                                        "enable_ghc_events",
-                                        "max_overhead",
-                                        "any_program",
-                                        "functions",
-                                        "usdt",
-                                        NULL};
-    json_t *object = member(call->parameters, "options"), *events = member(object, "events");
-    json_t *max_overhead = member(object, "max_overhead");
-    struct failure failure;
+    const char *names[ATTACH_COUNT + 3] = {[ATTACH_COUNT] = "unlimited", "any_program"};
+    json_t *object = member(call->parameters, "options");
 
-    *options = (struct trace_options){.has_events = events != NULL};
-    if ((object && !json_is_object(object)) || (events && !json_is_string(events))) {
-        call_invalid(call, events ? "events" : "options");
-        return false;
+    *options = (struct trace_options){0};
+    if (object && !json_is_object(object))
+        return call_invalid(call, "options");
+    for (enum attach_id id = 0; id < ATTACH_COUNT; id++) {
+        names[id] = attach_options[id].wire;
+        if (!read_option(call, object, id, options))
+            return false;
     }
-    if (!parameters_known(call, object, names) ||
-        !read_flag(call, object, "whole_process", &options->whole_process) ||
-        !read_wanted(call, object, "functions", WANTED_FUNCTION, &options->wanted) ||
-        !read_wanted(call, object, "usdt", WANTED_PAIR, &options->wanted) ||
-        !read_flag(call, object, "any_program", &options->any_program) ||
-        !read_flag(call, object, "enable_ghc_events", &options->enable_ghc_events))
-        return false;
-    options->max_overhead_percent = json_number_value(max_overhead);
-    if (max_overhead && (options->max_overhead_percent < OVERHEAD_PERCENT_MIN ||
-                         options->max_overhead_percent > 100)) {
-        call_invalid(call, "max_overhead");
-        return false;
-    }
-    if (events && events_parse(json_string_value(events), &options->events, &failure)) {
-        call_error(call, PERFD_INTERFACE ".BadEvent", "message", failure.message);
-        return false;
-    }
-    return true;
+    return parameters_known(call, object, names) &&
+           read_flag(call, object, "any_program", &options->any_program) &&
+           check_limit(call, object, &options->max_overhead_percent);
 }
 
 bool parameters_shape(struct call *call, struct report_shape *shape)
@@ -172,6 +167,5 @@ bool parameters_shape(struct call *call, struct report_shape *shape)
         if (strcmp(name, groupings[shape->by]) == 0)
             return true;
     }
-    call_invalid(call, "by");
-    return false;
+    return call_invalid(call, "by");
 }

@@ -18,7 +18,8 @@ bool parameters_options(struct call *call, struct trace_options *options);
 
 bool parameters_shape(struct call *call, struct report_shape *shape);
 
-void call_invalid(struct call *call, const char *parameter);
-
-/* Answers with the interface's error for the failure's code. */
-void call_fail(struct call *call, const struct failure *failure);
+/* These answer with an error and return false. The last two choose it by the negative errno. */
+bool call_invalid(struct call *call, const char *parameter);
+bool call_fail(struct call *call, const struct failure *failure);
+bool call_refuse(struct call *call, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));

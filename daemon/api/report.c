@@ -1,75 +1,11 @@
 #include "api/report.h"
 
+#include <sys/param.h>
+
 #include "api/describe.h"
-#include "api/report_slow.h"
-
-void report_histogram(struct writer *out, const struct stat_bucket *buckets, size_t count)
-{
-    write_open(out, "histogram", '[');
-    for (size_t i = 0; i < count; i++)
-        write_pair(out, buckets[i].value, buckets[i].count);
-    write_close(out, ']');
-}
-
-void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram)
-{
-    static const struct {
-        const char *name;
-        unsigned per_mille;
-    } percentiles[] = {{"p50", 500}, {"p90", 900}, {"p99", 990}, {"p999", 999}};
-    struct stat_bucket buckets[STAT_BUCKETS_MAX];
-    size_t count = stat_buckets(stat, buckets);
-
-    write_count(out, "count", stat->count);
-    write_count(out, "total", stat->total);
-    write_count(out, "min", stat->min);
-    write_count(out, "max", stat->max);
-    write_real(out, "mean", stat_mean(stat));
-    write_real(out, "stddev", stat_stddev(stat));
-    for (size_t i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++)
-        write_count(out, percentiles[i].name,
-                    stat_percentile(stat, buckets, count, percentiles[i].per_mille));
-    if (histogram)
-        report_histogram(out, buckets, count);
-}
-
-static void write_metric(struct writer *out, const char *name, const struct row *row,
-                         enum metric metric, bool histogram)
-{
-    uint64_t cpu_ns = row->stats[METRIC_CPU].total;
-
-    if (metric >= METRIC_MAX || !row->stats[metric].count)
-        return;
-    write_open(out, name, '{');
-    report_stat_fields(out, &row->stats[metric], histogram);
-    if (metric >= METRIC_COUNTERS && row->uncounted_ns[metric - METRIC_COUNTERS])
-        write_real(out, "counted_share",
-                   1 - (double)row->uncounted_ns[metric - METRIC_COUNTERS] / (double)cpu_ns);
-    write_close(out, '}');
-}
-
-static void write_estimate(struct writer *out, const char *name, uint64_t count, uint64_t total)
-{
-    write_open(out, name, '{');
-    write_count(out, "count", count);
-    write_count(out, "total", total);
-    write_real(out, "mean", (double)total / (double)count);
-    write_bool(out, "estimated", true);
-    write_close(out, '}');
-}
-
-/* The kernel knows user from system time only at its ticks, so these give just the proportion. */
-void report_user_and_system(struct writer *out, const struct stat_summary *cpu,
-                            uint64_t user_ticked_ns, uint64_t system_ticked_ns)
-{
-    uint64_t ticked_ns = user_ticked_ns + system_ticked_ns, user_ns;
-
-    if (!cpu->count || !ticked_ns)
-        return;
-    user_ns = (unsigned __int128)cpu->total * user_ticked_ns / ticked_ns;
-    write_estimate(out, "process_user_ns", cpu->count, user_ns);
-    write_estimate(out, "process_system_ns", cpu->count, cpu->total - user_ns);
-}
+#include "api/report_figures.h"
+#include "lib/clock.h"
+#include "observe/slowest.h"
 
 static void write_other(struct writer *out, const struct other_thread *other, bool rest,
                         bool has_alloc)
@@ -83,7 +19,7 @@ static void write_other(struct writer *out, const struct other_thread *other, bo
         write_close(out, '}');
     }
     write_count(out, "cpu_ns", other->cpu_ns);
-    if (has_alloc)
+    if (has_alloc && (rest || other->key.kind == THREAD_HASKELL))
         write_count(out, "alloc_bytes", other->alloc_bytes);
     write_close(out, '}');
 }
@@ -99,43 +35,26 @@ static void write_others(struct writer *out, const struct others *others, bool h
     write_bool(out, "others_complete", !others->incomplete);
 }
 
-static void write_row(struct writer *out, const struct row *row, const struct caveats *caveats,
+static void write_row(struct writer *out, const struct row *row, const struct legend *legend,
                       bool has_alloc, struct report_shape shape)
 {
     const struct tally_thread *thread = row->key.thread;
 
     write_open(out, NULL, '{');
-    write_text(out, "tag", row->key.tag->text);
+    write_name(out, "tag", row->key.tag->text);
     if (shape.by == BY_TAG) {
         write_text(out, "thread", NULL);
     } else {
         write_open(out, "thread", '{');
         if (shape.by == BY_LABEL)
-            write_optional_text(out, "label", thread->label);
+            write_label(out, thread->label);
         else
             describe_thread_fields(out, thread->key, thread->folded, thread->label);
         write_close(out, '}');
     }
-    write_count(out, "count", row->count);
-    write_open(out, "metrics", '{');
-    for (size_t i = 0; i < caveats->column_count; i++)
-        write_metric(out, caveats->columns[i].name, row, caveats->columns[i].metric,
-                     shape.histograms);
-    report_user_and_system(out, &row->stats[METRIC_PROCESS_CPU], row->user_ticked_ns,
-                           row->system_ticked_ns);
-    write_close(out, '}');
-
-    write_open(out, "self", '{');
-    write_count(out, "wall_ns", row->self_wall_ns);
-    if (row->stats[METRIC_CPU].count)
-        write_count(out, "cpu_ns", row->self_cpu_ns);
-    write_close(out, '}');
-    if (shape.corrected && row->stats[METRIC_CORRECTED_WALL].count) {
-        write_open(out, "corrected", '{');
-        write_metric(out, "wall_ns", row, METRIC_CORRECTED_WALL, shape.histograms);
-        write_metric(out, "cpu_ns", row, METRIC_CORRECTED_CPU, shape.histograms);
-        write_close(out, '}');
-    }
+    report_row(out, &row->figures, legend,
+               REPORT_STATISTICS | (shape.histograms ? REPORT_HISTOGRAMS : 0) |
+                   (shape.corrected ? REPORT_CORRECTED : 0));
     if (row->others)
         write_others(out, row->others, has_alloc);
     write_close(out, '}');
@@ -149,10 +68,8 @@ static void write_units(struct writer *out, const struct caveats *caveats)
 
         if (!column->unavailable)
             write_text(out, column->name, column->unit);
-        if (column->metric == METRIC_PROCESS_CPU && !caveats->no_ticks) {
-            write_text(out, "process_user_ns", "ns");
-            write_text(out, "process_system_ns", "ns");
-        }
+        if (column->metric == METRIC_PROCESS_CPU && !caveats->no_ticks)
+            report_estimate_units(out);
     }
     write_close(out, '}');
 }
@@ -160,72 +77,91 @@ static void write_units(struct writer *out, const struct caveats *caveats)
 static void write_points(struct writer *out, const struct tally *tally)
 {
     write_open(out, "points", '[');
-    for (const struct tag_counts *counts = tally->tags; counts; counts = counts->hh.next) {
-        if (!counts->points)
-            continue;
-        write_open(out, NULL, '{');
-        write_text(out, "tag", counts->tag->text);
-        write_count(out, "count", counts->points);
-        write_close(out, '}');
-    }
+    for (const struct tag_counts *counts = tally->tags; counts; counts = counts->hh.next)
+        report_point(out, counts->tag->text, counts->sums);
     write_close(out, ']');
 }
 
 static void write_tag(struct writer *out, const struct tally *tally, const struct tag *tag,
-                      struct tag_counts *sum)
+                      uint64_t *all)
 {
-    struct tag_counts *found, counts = {0};
+    static const struct tag_counts none;
+    const struct tag_counts *found;
 
-    HASH_FIND_PTR(tally->tags, &tag, found);
-    if (found)
-        counts = *found;
-    if (!tag ||
-        !(tag->open || counts.unmatched_end || counts.unclosed || counts.cut || counts.crossed))
+    if (!tag)
         return;
-    sum->unmatched_end += counts.unmatched_end;
-    sum->unclosed += counts.unclosed;
-    sum->cut += counts.cut;
-    write_open(out, NULL, '{');
-    write_text(out, "tag", tag->text);
-    write_count(out, "unmatched_end", counts.unmatched_end);
-    write_count(out, "unclosed", counts.unclosed);
-    if (counts.cut)
-        write_count(out, "cut", counts.cut);
-    write_count(out, "crossed", counts.crossed);
-    write_count(out, "open", tag->open);
-    write_close(out, '}');
+    HASH_FIND_PTR(tally->tags, &tag, found);
+    found = found ?: &none;
+    report_tag(out, tag->text, found->sums, tag->open);
+    sums_add(all, found->sums, TAG_MARKER_SUMS);
 }
 
 static void write_anomalies(struct writer *out, const struct span *span, uint64_t lost)
 {
-    const struct tag_table *tags = &span->session->model->window_tags;
-    struct tag_counts sum = {0};
+    const struct tag_table *tags = &session_model(span->session)->window_tags;
+    uint64_t all[TAG_MARKER_SUMS] = {0};
 
     write_open(out, "tags", '[');
     for (const struct tag *tag = tags->tags; tag; tag = tag->hh.next)
-        write_tag(out, span->tally, tag, &sum);
-    write_tag(out, span->tally, tags->overflow, &sum);
+        write_tag(out, span->tally, tag, all);
+    write_tag(out, span->tally, tags->overflow, all);
     write_close(out, ']');
-    write_open(out, "anomalies", '{');
-    write_count(out, "lost", lost);
-    write_count(out, "unmatched_end", sum.unmatched_end);
-    write_count(out, "unclosed", sum.unclosed);
-    if (sum.cut)
-        write_count(out, "cut", sum.cut);
+    report_anomalies(out, all, lost);
+}
+
+static void write_slow_tag(struct writer *out, const struct span *span,
+                           const struct caveats *caveats, const struct tag *tag,
+                           const struct slow_list *list, int64_t offset_ns)
+{
+    write_open(out, NULL, '{');
+    write_name(out, "tag", tag->text);
+    write_count(out, "dropped_ns", list->dropped_ns);
+    write_open(out, "windows", '[');
+    for (size_t i = 0; i < list->count; i++) {
+        write_open(out, NULL, '{');
+        write_count(out, "start_unix_ns", list->windows[i]->start_ns + offset_ns);
+        slowest_write_fields(out, list->windows[i], session_pid(span->session), caveats);
+        write_close(out, '}');
+    }
+    write_close(out, ']');
     write_close(out, '}');
 }
 
-/* A Haskell program's threads are its Haskell threads. */
-static enum thread_kind main_kind(const struct session *session)
+/* What the method Slow adds: the fields "range" and "slow". A bound of 0 is none. */
+static void write_slow(struct writer *out, const struct span *span, const struct caveats *caveats,
+                       uint64_t since_unix_ns, uint64_t until_unix_ns)
 {
-    const struct ghc_runtime *ghc = session->subject->ghc;
+    const struct slow_store *store = &span->tally->slow;
+    int64_t offset_ns = slowest_clock_offset_ns();
+    uint64_t now_ns = clock_now_ns(), since_ns = metric_gain(offset_ns, since_unix_ns);
+    uint64_t until_ns = until_unix_ns ? metric_gain(offset_ns, until_unix_ns) : now_ns;
 
-    return ghc && !ghc->refused[0] ? THREAD_HASKELL : THREAD_OS;
+    if (store->period_end_ns && since_ns < slow_horizon_ns(now_ns))
+        since_ns = slow_horizon_ns(now_ns);
+    until_ns = MIN(until_ns, now_ns);
+    write_open(out, "range", '{');
+    write_count(out, "since_unix_ns", MAX(since_ns, span->start.time_ns) + offset_ns);
+    write_count(out, "until_unix_ns",
+                until_unix_ns && until_ns < now_ns ? until_unix_ns : now_ns + offset_ns);
+    write_close(out, '}');
+    write_open(out, "slow", '[');
+    for (const struct slow_tag *tag = store->tags; tag; tag = tag->hh.next) {
+        struct slow_list list;
+
+        slow_list(store, tag->tag, since_ns, until_ns, &list);
+        if (list.count || list.dropped_ns)
+            write_slow_tag(out, span, caveats, tag->tag, &list, offset_ns);
+    }
+    write_close(out, ']');
 }
 
 static bool measures(const struct session *session, enum metric metric)
 {
-    return session->model->plans[main_kind(session)].wanted & METRIC_BIT(metric);
+    return metric_set_has(
+        &session_model(session)
+             ->plans[target_traced_runtime(session_program(session))->ops->thread_kind]
+             .wanted,
+        metric);
 }
 
 static void write_usage_fields(struct writer *out, const struct thread_usage *usage, bool has_alloc)
@@ -239,7 +175,7 @@ static void write_usage_fields(struct writer *out, const struct thread_usage *us
 /* Adds up the threads of the main kind, and writes each unless `out` is null. */
 static struct thread_usage list_threads(struct writer *out, const struct span *span)
 {
-    enum thread_kind kind = main_kind(span->session);
+    enum thread_kind kind = target_traced_runtime(session_program(span->session))->ops->thread_kind;
     const struct tally_thread *lists[] = {span->tally->threads, span->tally->folded[kind]};
     struct thread_usage total = {0};
 
@@ -262,20 +198,22 @@ static struct thread_usage list_threads(struct writer *out, const struct span *s
 }
 
 /* A window that began before the span brings its whole cost with it, hence the bounds. */
-static void write_process(struct writer *out, const struct span *span, uint64_t cpu_ns)
+static void write_process(struct writer *out, const struct span *span,
+                          const struct process_totals *totals)
 {
     const struct tally *tally = span->tally;
-    uint64_t alloc_bytes = list_threads(NULL, span).alloc_bytes;
+    uint64_t alloc_bytes = list_threads(NULL, span).alloc_bytes, cpu_ns = totals->cpu_ns;
+    bool split_known = describe_seen_share(tally->markers, totals->lost_markers) >= REPORT_SEEN_MIN;
 
     write_open(out, "process", '{');
     write_count(out, "cpu_ns", cpu_ns);
-    write_count(out, "cpu_in_windows_ns",
-                tally->cpu_in_windows_ns < cpu_ns ? tally->cpu_in_windows_ns : cpu_ns);
+    if (split_known)
+        write_count(out, "cpu_in_windows_ns", MIN(tally->cpu_in_windows_ns, cpu_ns));
     if (measures(span->session, METRIC_ALLOC)) {
         write_count(out, "alloc_bytes", alloc_bytes);
-        write_count(out, "alloc_in_windows_bytes",
-                    tally->alloc_in_windows_bytes < alloc_bytes ? tally->alloc_in_windows_bytes
-                                                                : alloc_bytes);
+        if (split_known)
+            write_count(out, "alloc_in_windows_bytes",
+                        MIN(tally->alloc_in_windows_bytes, alloc_bytes));
     }
     write_close(out, '}');
 }
@@ -285,23 +223,26 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
     struct tally *grouped =
         shape.by == BY_THREAD ? NULL : tally_grouped(span->tally, shape.by == BY_LABEL);
     const struct session *session = span->session;
-    const struct metric_plan *plans = session->model->plans;
+    const struct metric_plan *plans = session_model(session)->plans;
     uint64_t cost_ns = plans[THREAD_HASKELL].marker_cost_ns ?: plans[THREAD_OS].marker_cost_ns;
     struct process_totals totals = span_totals(span);
     struct caveats caveats;
+    struct legend legend;
 
     caveats_collect(session, span, &caveats);
     write_open(out, "report", '{');
     describe_span(out, span, &totals, &caveats);
     write_units(out, &caveats);
+    caveats_legend(&caveats, true, &legend);
     write_open(out, "windows", '[');
-    for (const struct row *row = (grouped ? grouped : span->tally)->rows; row; row = row->hh.next)
-        write_row(out, row, &caveats, measures(session, METRIC_ALLOC), shape);
+    for (const struct row *row = (grouped ?: span->tally)->rows; row; row = row->hh.next)
+        write_row(out, row, &legend, measures(session, METRIC_ALLOC), shape);
+    legend_clear(&legend);
     if (grouped)
         tally_free(grouped);
     write_close(out, ']');
     if (shape.slowest)
-        report_slow(out, span, &caveats, shape.since_unix_ns, shape.until_unix_ns);
+        write_slow(out, span, &caveats, shape.since_unix_ns, shape.until_unix_ns);
     write_points(out, span->tally);
     write_count(out, "markers", span->tally->markers);
     write_anomalies(out, span, totals.lost_markers);
@@ -309,13 +250,13 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
         write_count(out, "marker_cost_ns", cost_ns);
     else
         write_text(out, "marker_cost_ns", NULL);
-    write_process(out, span, totals.cpu_ns);
+    write_process(out, span, &totals);
     write_close(out, '}');
 }
 
 void report_threads(struct writer *out, const struct span *span)
 {
-    struct process_totals totals = span_totals(span);
+    struct process_totals totals = span_totals(span), of_threads = totals;
     struct thread_usage total;
     struct caveats caveats;
     size_t kept = 0;
@@ -328,9 +269,10 @@ void report_threads(struct writer *out, const struct span *span)
     }
     caveats.column_count = kept;
     caveats.no_ticks = NULL;
+    of_threads.lost_markers = 0;
 
     write_open(out, "report", '{');
-    describe_span(out, span, &totals, &caveats);
+    describe_span(out, span, &of_threads, &caveats);
     write_open(out, "threads", '[');
     total = list_threads(out, span);
     write_close(out, ']');
@@ -343,6 +285,6 @@ void report_threads(struct writer *out, const struct span *span)
         write_count(out, "wall_ns", totals.gc_ns);
         write_close(out, '}');
     }
-    write_process(out, span, totals.cpu_ns);
+    write_process(out, span, &totals);
     write_close(out, '}');
 }

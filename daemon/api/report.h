@@ -1,9 +1,12 @@
 /* A span's figures as JSON, in the formats of docs/reports.md. Both write the field "report". */
 #pragma once
 
-#include "model/stat.h"
-#include "session/span.h"
-#include "support/writer.h"
+#include "lib/writer.h"
+#include "model/tally.h"
+#include "observe/span.h"
+
+/* With a smaller share of the markers seen, the part of a process's cost in windows is unknown. */
+#define REPORT_SEEN_MIN 0.99
 
 enum grouping {
     BY_THREAD,
@@ -12,6 +15,7 @@ enum grouping {
 };
 
 struct report_shape {
+    bool threads; /* the report of threads, to which the rest does not apply */
     enum grouping by;
     bool histograms;
     bool corrected;
@@ -22,10 +26,3 @@ struct report_shape {
 
 void report_windows(struct writer *out, const struct span *span, struct report_shape shape);
 void report_threads(struct writer *out, const struct span *span);
-
-/* The estimates process_user_ns and process_system_ns, if there were ticks. */
-void report_user_and_system(struct writer *out, const struct stat_summary *cpu,
-                            uint64_t user_ticked_ns, uint64_t system_ticked_ns);
-
-void report_stat_fields(struct writer *out, const struct stat_summary *stat, bool histogram);
-void report_histogram(struct writer *out, const struct stat_bucket *buckets, size_t count);

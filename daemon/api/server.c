@@ -10,14 +10,14 @@
 
 #include <perfd/version.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define READ_BYTES 4096
 #define US_PER_S 1000000ULL
 
 struct connection {
+    struct backlog_entry entry;
     struct server *server;
-    int fd;
     uid_t uid;
     sd_event_source *io;
     sd_event_source *timer; /* for a stall, or to go on after a reply without recursion */
@@ -40,7 +40,16 @@ struct server {
     struct server_handler handler;
     struct connection *connections;
     unsigned connection_count;
+    struct backlog backlog;
 };
+
+static void discard_output(struct connection *connection)
+{
+    backlog_forget(&connection->server->backlog, &connection->entry);
+    free(connection->output.text);
+    connection->output = (struct writer){0};
+    connection->sent = 0;
+}
 
 static void connection_free(struct connection *connection)
 {
@@ -52,11 +61,11 @@ static void connection_free(struct connection *connection)
         sd_event_source_set_enabled(server->accepting, SD_EVENT_ON);
     sd_event_source_disable_unref(connection->io);
     sd_event_source_disable_unref(connection->timer);
-    close(connection->fd);
+    close(connection->entry.fd);
     if (connection->call.client)
-        server->handler.hang_up(server->handler.context, connection->call.client);
+        server->handler.hang_up(connection->call.client);
     free(connection->input.text);
-    free(connection->output.text);
+    discard_output(connection);
     free(connection);
 }
 
@@ -72,7 +81,7 @@ static void flush(struct connection *connection)
     struct writer *output = &connection->output;
 
     while (connection->sent < output->bytes && !connection->broken) {
-        ssize_t sent = send(connection->fd, output->text + connection->sent,
+        ssize_t sent = send(connection->entry.fd, output->text + connection->sent,
                             output->bytes - connection->sent, MSG_NOSIGNAL);
 
         if (sent < 0 && errno == EAGAIN)
@@ -80,23 +89,9 @@ static void flush(struct connection *connection)
         if (sent < 0 && errno != EINTR)
             connection->broken = true;
         connection->sent += sent > 0 ? sent : 0;
+        backlog_progress(&connection->entry);
     }
-    free(output->text);
-    *output = (struct writer){0};
-    connection->sent = 0;
-}
-
-static void end_reply(struct connection *connection)
-{
-    write_close(&connection->output, '}');
-    write_close(&connection->output, '}');
-    write_raw(&connection->output, "", 1);
-    if (connection->oneway)
-        connection->output.bytes = 0;
-    json_decref(connection->request);
-    connection->request = NULL;
-    flush(connection);
-    set_timer(connection, 0);
+    discard_output(connection);
 }
 
 struct writer *call_begin_reply(struct call *call)
@@ -110,9 +105,20 @@ struct writer *call_begin_reply(struct call *call)
 
 void call_reply(struct call *call)
 {
-    if (!call->connection->output.bytes)
+    struct connection *connection = call->connection;
+
+    if (!connection->output.bytes)
         call_begin_reply(call);
-    end_reply(call->connection);
+    write_close(&connection->output, '}');
+    write_close(&connection->output, '}');
+    write_raw(&connection->output, "", 1);
+    if (connection->oneway)
+        connection->output.bytes = 0;
+    json_decref(connection->request);
+    connection->request = NULL;
+    flush(connection);
+    backlog_answered(&connection->server->backlog, &connection->entry, connection->output.bytes);
+    set_timer(connection, 0);
 }
 
 void call_error(struct call *call, const char *error, const char *key, const char *text)
@@ -123,7 +129,36 @@ void call_error(struct call *call, const char *error, const char *key, const cha
     write_text(output, "error", error);
     write_open(output, "parameters", '{');
     write_text(output, key, text);
-    end_reply(call->connection);
+    call_reply(call);
+}
+
+bool call_take_turn(struct call *call)
+{
+    struct connection *connection = call->connection;
+
+    if (!connection->broken)
+        return backlog_admit(&connection->server->backlog, &connection->entry);
+    /* The server is stopping, and sends nothing more. */
+    call_reply(call);
+    return false;
+}
+
+static void on_resume(struct backlog_entry *entry)
+{
+    struct connection *connection = (struct connection *)entry;
+
+    connection->server->handler.call(connection->server->handler.context, &connection->call);
+}
+
+static void on_drop(struct backlog_entry *entry)
+{
+    struct connection *connection = (struct connection *)entry;
+
+    json_decref(connection->request);
+    connection->request = NULL;
+    connection->broken = true;
+    discard_output(connection);
+    set_timer(connection, 0);
 }
 
 /* After a request that is not Varlink, nothing more from that peer can be trusted to be. */
@@ -270,8 +305,8 @@ static int on_accept(sd_event_source *source, int listen_fd, uint32_t events, vo
     }
     connection = memory_zeroed(1, sizeof(*connection));
     connection->server = server;
-    connection->fd = fd;
     connection->uid = peer.uid;
+    connection->entry = (struct backlog_entry){.fd = fd, .root = peer.uid == 0};
     connection->call = (struct call){.connection = connection, .socket_fd = fd};
     DL_APPEND(server->connections, connection);
     server->connection_count++;
@@ -289,17 +324,15 @@ static int on_accept(sd_event_source *source, int listen_fd, uint32_t events, vo
 int server_new(sd_event *loop, int listen_fd, const struct server_handler *handler,
                struct server **result)
 {
-    struct server *server = memory_zeroed(1, sizeof(*server));
+    struct server *server = *result = memory_zeroed(1, sizeof(*server));
     int error;
 
     *server = (struct server){.loop = loop, .listen_fd = listen_fd, .handler = *handler};
-    error = sd_event_add_io(loop, &server->accepting, listen_fd, EPOLLIN, on_accept, server);
-    if (error < 0) {
-        server_free(server);
-        return error;
-    }
-    *result = server;
-    return 0;
+    server->backlog = (struct backlog){.resume = on_resume, .drop = on_drop};
+    error = backlog_start(&server->backlog, loop);
+    if (error >= 0)
+        error = sd_event_add_io(loop, &server->accepting, listen_fd, EPOLLIN, on_accept, server);
+    return error;
 }
 
 void server_stop(struct server *server)
@@ -307,7 +340,10 @@ void server_stop(struct server *server)
     struct connection *connection, *next;
 
     server->accepting = sd_event_source_disable_unref(server->accepting);
+    backlog_stop(&server->backlog);
     DL_FOREACH_SAFE(server->connections, connection, next) {
+        if (connection->entry.waiting)
+            on_drop(&connection->entry);
         connection->broken = true;
         serve(connection);
     }
@@ -315,8 +351,6 @@ void server_stop(struct server *server)
 
 void server_free(struct server *server)
 {
-    if (!server)
-        return;
     server_stop(server);
     close(server->listen_fd);
     free(server);
@@ -325,14 +359,4 @@ void server_free(struct server *server)
 unsigned server_connections(const struct server *server)
 {
     return server->connection_count;
-}
-
-size_t server_unsent_bytes(const struct server *server)
-{
-    const struct connection *connection;
-    size_t bytes = 0;
-
-    DL_FOREACH(server->connections, connection)
-        bytes += connection->output.bytes;
-    return bytes;
 }

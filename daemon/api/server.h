@@ -6,15 +6,13 @@
 #include <sys/types.h>
 #include <systemd/sd-event.h>
 
-#include "support/writer.h"
+#include "api/backlog.h"
+#include "lib/writer.h"
 
 #define CONNECTIONS_MAX 512
 #define USER_CONNECTIONS_MAX 32 /* of one user other than root */
 #define ROOT_CONNECTIONS 64     /* are kept for root */
 #define REQUEST_BYTES_MAX 65536
-/* A connection is closed if it pauses so long before its first request, within one, or in a reply.
- */
-#define STALL_S 30
 
 struct server;
 struct connection;
@@ -30,12 +28,12 @@ struct call {
 
 struct server_handler {
     void *context;
-    /* Must lead to one call_reply or call_error, now or later. */
+    /* Must lead to one call_reply, call_error or failed call_take_turn, now or later. */
     void (*call)(void *context, struct call *call);
-    void (*hang_up)(void *context, void *client);
+    void (*hang_up)(void *client);
 };
 
-/* Takes `listen_fd`, even on failure. */
+/* Takes `listen_fd`. Returns 0 or a negative errno; free it in either case. */
 int server_new(sd_event *loop, int listen_fd, const struct server_handler *handler,
                struct server **result);
 
@@ -45,8 +43,11 @@ void server_free(struct server *server);
 
 unsigned server_connections(const struct server *server);
 
-/* What replies that are not yet read take up. */
-size_t server_unsent_bytes(const struct server *server);
+/*
+ * To be asked just before a reply that can be large is made. On false, leave the call alone: it
+ * will be handled anew in its turn, so it must have changed nothing yet.
+ */
+bool call_take_turn(struct call *call);
 
 /* Write the reply's parameters to the result, then call call_reply. */
 struct writer *call_begin_reply(struct call *call);

@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 #include "history/schema.h"
-#include "support/memory.h"
+#include "lib/file.h"
+#include "lib/memory.h"
 
 #define TEXT_OF(number) #number
 #define NUMBER(number) TEXT_OF(number)
@@ -25,6 +26,7 @@ struct database {
     sqlite3 *sqlite;
     int directory_fd; /* locked, since two daemons would both count the same windows */
     char path[PATH_MAX];
+    int unwritable; /* the errno that says why, or 0 */
     struct failure failure;
     size_t statement_count;
     struct {
@@ -69,6 +71,9 @@ static bool check(struct database *database, int result)
         database_damaged(database, sqlite3_errmsg(database->sqlite));
     else if (sqlite3_extended_errcode(database->sqlite) == SQLITE_READONLY_DBMOVED)
         failure_set(failure, -EIO, "%s has been moved or deleted", database->path);
+    else if (result == SQLITE_READONLY && database->unwritable)
+        failure_set(failure, -EIO, "cannot write %s: %s", database->path,
+                    strerror(database->unwritable));
     else
         failure_set(failure, -EIO, "cannot use %s: %s", database->path,
                     error ? strerror(error) : sqlite3_errmsg(database->sqlite));
@@ -99,13 +104,12 @@ static sqlite3_stmt *prepared(struct database *database, const char *sql)
     return database->statements[database->statement_count++].statement = statement;
 }
 
-sqlite3_stmt *database_query(struct database *database, const char *sql, const char *types, ...)
+static sqlite3_stmt *start(struct database *database, const char *sql, const char *types,
+                           va_list arguments)
 {
     sqlite3_stmt *statement = database->failure.code ? NULL : prepared(database, sql);
-    va_list arguments;
     int place = 1;
 
-    va_start(arguments, types);
     for (; statement && *types; types++) {
         const void *data;
         size_t count;
@@ -126,6 +130,16 @@ sqlite3_stmt *database_query(struct database *database, const char *sql, const c
             sqlite3_bind_text(statement, place++, ((const char *const *)data)[i], -1,
                               SQLITE_STATIC);
     }
+    return statement;
+}
+
+sqlite3_stmt *database_query(struct database *database, const char *sql, const char *types, ...)
+{
+    sqlite3_stmt *statement;
+    va_list arguments;
+
+    va_start(arguments, types);
+    statement = start(database, sql, types, arguments);
     va_end(arguments);
     return statement;
 }
@@ -137,10 +151,15 @@ bool database_step(struct database *database, sqlite3_stmt *statement)
     return check(database, result) && result == SQLITE_ROW;
 }
 
-uint64_t database_run(struct database *database, sqlite3_stmt *statement)
+uint64_t database_run(struct database *database, const char *sql, const char *types, ...)
 {
+    sqlite3_stmt *statement;
     uint64_t value = 0;
+    va_list arguments;
 
+    va_start(arguments, types);
+    statement = start(database, sql, types, arguments);
+    va_end(arguments);
     while (database_step(database, statement))
         value = sqlite3_column_int64(statement, 0);
     return value;
@@ -176,10 +195,10 @@ const char *database_text(struct database *database, sqlite3_stmt *statement, in
 
 uint64_t database_bytes(struct database *database)
 {
-    uint64_t pages = database_run(database, database_query(database, "PRAGMA page_count", ""));
+    uint64_t pages = database_run(database, "PRAGMA page_count", "");
 
-    pages -= database_run(database, database_query(database, "PRAGMA freelist_count", ""));
-    return pages * database_run(database, database_query(database, "PRAGMA page_size", ""));
+    pages -= database_run(database, "PRAGMA freelist_count", "");
+    return pages * database_run(database, "PRAGMA page_size", "");
 }
 
 void database_begin(struct database *database, bool writing)
@@ -200,18 +219,28 @@ int database_end(struct database *database, struct failure *failure)
     return failure->code;
 }
 
-/* Before SQLite sees the file, since it would mend or convert another program's. */
-static int check_header(const struct database *database, struct failure *failure)
+/* If there is nothing to read either, errno says why it cannot be written. */
+static int open_file(struct database *database)
 {
     int fd = openat(database->directory_fd, DATABASE_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd >= 0 || (errno != EROFS && errno != EACCES && errno != EPERM))
+        return fd;
+    database->unwritable = errno;
+    fd = openat(database->directory_fd, DATABASE_FILE, O_RDONLY | O_CLOEXEC);
+    errno = database->unwritable;
+    return fd;
+}
+
+/* Before SQLite sees the file, since it would mend or convert another program's. */
+static int check_header(struct database *database, struct failure *failure)
+{
+    SCOPED_FD fd = open_file(database);
     struct header header = {0};
     ssize_t bytes = fd < 0 ? -1 : pread(fd, &header, sizeof(header), 0);
-    int error = errno;
 
-    if (fd >= 0)
-        close(fd);
     if (bytes < 0)
-        return failure_set(failure, -EIO, "cannot open %s: %s", database->path, strerror(error));
+        return failure_set(failure, -EIO, "cannot open %s: %s", database->path, strerror(errno));
     if (bytes == 0)
         return 0;
     if (memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0 ||
@@ -238,7 +267,7 @@ static int lock_directory(struct database *database, const char *directory, stru
     if (database->directory_fd < 0)
         return failure_set(failure, -EIO, "cannot open %s: %s", directory, strerror(errno));
     if (flock(database->directory_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return failure_set(failure, -EIO, "another perfd keeps its history in %s", directory);
+        return failure_set(failure, -EEXIST, "another perfd keeps its history in %s", directory);
     return 0;
 }
 
@@ -252,7 +281,7 @@ static int prepare_file(struct database *database, struct failure *failure)
     execute(database, "PRAGMA trusted_schema = OFF; PRAGMA foreign_keys = ON;"
                       "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF");
     database_begin(database, false);
-    if (database_run(database, database_query(database, "PRAGMA user_version", "")) == 0) {
+    if (database_run(database, "PRAGMA user_version", "") == 0) {
         /* Setting auto_vacuum outside a transaction would commit a file with no mark of perfd's. */
         execute(database, "PRAGMA auto_vacuum = FULL;" MARK_FILE MARK_VERSION SCHEMA_TABLES);
     } else {
@@ -268,11 +297,13 @@ int database_open(const char *directory, struct database **result, struct failur
 {
     struct database *database = memory_zeroed(1, sizeof(*database));
 
-    database->directory_fd = -1;
+    *database = (struct database){.directory_fd = -1, .path = ":memory:"};
     /* SQLite would take a path that starts with file: for a URI. */
-    snprintf(database->path, sizeof(database->path), "%s%s/" DATABASE_FILE,
-             directory[0] == '/' ? "" : "./", directory);
-    if (lock_directory(database, directory, failure) || check_header(database, failure) ||
+    if (directory)
+        snprintf(database->path, sizeof(database->path), "%s%s/" DATABASE_FILE,
+                 directory[0] == '/' ? "" : "./", directory);
+    if ((directory &&
+         (lock_directory(database, directory, failure) || check_header(database, failure))) ||
         prepare_file(database, failure)) {
         database_close(database);
         return failure->code;
@@ -288,7 +319,6 @@ void database_close(struct database *database)
     for (size_t i = 0; i < database->statement_count; i++)
         sqlite3_finalize(database->statements[i].statement);
     sqlite3_close(database->sqlite);
-    if (database->directory_fd >= 0)
-        close(database->directory_fd);
+    file_close(&database->directory_fd);
     free(database);
 }

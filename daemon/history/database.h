@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "support/failure.h"
+#include "lib/failure.h"
 
 #define DATABASE_FILE "history.db"
 #define DATABASE_STATEMENTS_MAX 48
@@ -17,7 +17,11 @@
 
 struct database;
 
-/* Makes the directory and the file if need be, and changes no file that it cannot use. */
+/*
+ * Makes the directory and the file if need be, and changes no file that it cannot use. One that it
+ * may not write is opened for reading. Fails with -EEXIST if another perfd has it. With no
+ * directory, it is an empty one that is only in memory.
+ */
 int database_open(const char *directory, struct database **result, struct failure *failure);
 void database_close(struct database *database);
 
@@ -39,8 +43,8 @@ sqlite3_stmt *database_query(struct database *database, const char *sql, const c
 /* Whether there is another row. */
 bool database_step(struct database *database, sqlite3_stmt *statement);
 
-/* Steps to the end. Returns the first column of the last row, or 0. */
-uint64_t database_run(struct database *database, sqlite3_stmt *statement);
+/* Starts it likewise, and steps to the end. Returns the first column of the last row, or 0. */
+uint64_t database_run(struct database *database, const char *sql, const char *types, ...);
 
 /* A column that is not of that type, or is negative, means that the file is damaged. */
 uint64_t database_count(struct database *database, sqlite3_stmt *statement, int column);

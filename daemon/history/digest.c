@@ -1,48 +1,32 @@
 #include "history/digest.h"
 
-#include <stdio.h>
-
-#include "support/clock.h"
-#include "support/memory.h"
-
-struct digest *digest_new(void)
-{
-    return memory_zeroed(1, sizeof(struct digest));
-}
+#include "lib/clock.h"
+#include "lib/memory.h"
 
 static void tag_free(struct digest_tag *tag)
 {
-    for (size_t i = 0; i < tag->metric_count; i++) {
-        stat_clear(&tag->metrics[i].stat);
-        free(tag->metrics[i].name);
-    }
+    figures_clear(&tag->figures);
     for (size_t i = 0; i < tag->window_count; i++)
         free(tag->windows[i].json);
-    free(tag->metrics);
     free(tag->text);
     free(tag);
 }
 
-void digest_free(struct digest *digest)
-{
-    if (!digest)
-        return;
-    HASH_RELEASE(digest->tags, tag_free);
-    for (size_t i = 0; i < SOURCE_TEXTS; i++)
-        free(digest->source[i]);
-    for (size_t i = 0; i < digest->remark_count; i++) {
-        free(digest->remarks[i].metric);
-        free(digest->remarks[i].text);
-    }
-    free(digest);
-}
-
-void digest_free_list(struct digest *list)
+void digest_free(struct digest *list)
 {
     struct digest *digest, *next;
 
-    DL_FOREACH_SAFE(list, digest, next)
-        digest_free(digest);
+    DL_FOREACH_SAFE(list, digest, next) {
+        HASH_RELEASE(digest->tags, tag_free);
+        legend_clear(&digest->legend);
+        for (size_t i = 0; i < SOURCE_TEXTS; i++)
+            free(digest->source[i]);
+        for (size_t i = 0; i < digest->remark_count; i++) {
+            free(digest->remarks[i].metric);
+            free(digest->remarks[i].text);
+        }
+        free(digest);
+    }
 }
 
 size_t digest_bytes(const struct digest *digest)
@@ -50,9 +34,7 @@ size_t digest_bytes(const struct digest *digest)
     size_t bytes = sizeof(*digest);
 
     for (const struct digest_tag *tag = digest->tags; tag; tag = tag->hh.next) {
-        bytes += sizeof(*tag) + tag->metric_count * sizeof(*tag->metrics);
-        for (size_t i = 0; i < tag->metric_count; i++)
-            bytes += stat_bytes(&tag->metrics[i].stat);
+        bytes += sizeof(*tag) + figures_bytes(&tag->figures);
         for (size_t i = 0; i < tag->window_count; i++)
             bytes += strlen(tag->windows[i].json);
     }
@@ -114,30 +96,6 @@ struct digest_tag *digest_tag(struct digest *digest, const char *text)
         HASH_ADD_KEYPTR(hh, digest->tags, tag->text, strlen(text), tag);
     }
     return tag;
-}
-
-struct digest_metric *digest_find_metric(const struct digest_tag *tag, const char *name,
-                                         bool corrected)
-{
-    for (size_t i = 0; i < tag->metric_count; i++) {
-        if (tag->metrics[i].corrected == corrected && strcmp(tag->metrics[i].name, name) == 0)
-            return &tag->metrics[i];
-    }
-    return NULL;
-}
-
-struct digest_metric *digest_metric(struct digest_tag *tag, const char *name, const char *unit,
-                                    bool corrected)
-{
-    struct digest_metric *metric = digest_find_metric(tag, name, corrected);
-
-    if (metric || tag->metric_count == DIGEST_METRICS_MAX)
-        return metric;
-    tag->metrics = memory_resize(tag->metrics, tag->metric_count + 1, sizeof(*tag->metrics));
-    metric = &tag->metrics[tag->metric_count++];
-    *metric = (struct digest_metric){.name = memory_copy_text(name), .corrected = corrected};
-    snprintf(metric->unit, sizeof(metric->unit), "%s", unit);
-    return metric;
 }
 
 void digest_drop(struct digest_tag *tag, uint64_t wall_ns)

@@ -4,16 +4,15 @@
  */
 #pragma once
 
+#include "model/figures.h"
 #include "model/slow.h"
-#include "model/stat.h"
 
 #define HOUR_S 3600
 #define HOUR_NS (HOUR_S * 1000000000ULL)
 #define DIGEST_TAGS_MAX 4096 /* any more share TAG_OVERFLOW */
-#define DIGEST_METRICS_MAX 64
 #define DIGEST_REMARKS_MAX 64
 
-/* These three are in the order of the columns in schema.h. */
+/* These two are in the order of the columns in schema.h. */
 enum source_text {
     SOURCE_SERVICE,
     SOURCE_UNIT,
@@ -42,28 +41,6 @@ enum period_sum {
     PERIOD_SUMS,
 };
 
-enum tag_sum {
-    TAG_WINDOWS,
-    TAG_POINTS,
-    TAG_UNMATCHED_END,
-    TAG_UNCLOSED,
-    TAG_CUT,
-    TAG_CROSSED,
-    TAG_SELF_WALL_NS,
-    TAG_SELF_CPU_NS,
-    TAG_USER_TICKED_NS,
-    TAG_SYSTEM_TICKED_NS,
-    TAG_SUMS,
-};
-
-struct digest_metric {
-    struct stat_summary stat;
-    char *name;
-    char unit[8];
-    bool corrected;
-    uint64_t uncounted_ns;
-};
-
 struct digest_window {
     uint64_t wall_ns;
     uint64_t start_unix_ns;
@@ -72,9 +49,7 @@ struct digest_window {
 
 struct digest_tag {
     char *text;
-    uint64_t sums[TAG_SUMS];
-    struct digest_metric *metrics;
-    size_t metric_count;
+    struct figures figures;
     struct digest_window windows[SLOW_KEPT]; /* slowest first */
     size_t window_count;
     uint64_t dropped_ns;
@@ -87,6 +62,7 @@ struct digest_remark {
     char *text;
 };
 
+/* All zeroes is an empty one. */
 struct digest {
     char *source[SOURCE_TEXTS]; /* null until set; empty if unknown */
     uint64_t pid;               /* the last one */
@@ -96,14 +72,13 @@ struct digest {
     uint8_t seconds[HOUR_S / 8]; /* of the hour, in which some process was recorded */
     uint64_t sums[PERIOD_SUMS];
     struct digest_tag *tags;
+    struct legend legend; /* of their figures */
     struct digest_remark remarks[DIGEST_REMARKS_MAX];
     size_t remark_count;
     struct digest *prev, *next;
 };
 
-struct digest *digest_new(void);
-void digest_free(struct digest *digest);
-void digest_free_list(struct digest *list);
+void digest_free(struct digest *list);
 size_t digest_bytes(const struct digest *digest);
 
 void digest_set_source(struct digest *digest, const char *const source[SOURCE_TEXTS]);
@@ -116,14 +91,8 @@ void digest_cover_hour(struct digest *digest, uint64_t first_unix_ns, uint64_t l
 
 void digest_remark(struct digest *digest, const char *metric, const char *text);
 
-/* These make the entry if need be. A metric lasts until the next is made; past the limit, null. */
+/* Makes the entry if need be. */
 struct digest_tag *digest_tag(struct digest *digest, const char *text);
-struct digest_metric *digest_metric(struct digest_tag *tag, const char *name, const char *unit,
-                                    bool corrected);
-
-/* Null if there is none. */
-struct digest_metric *digest_find_metric(const struct digest_tag *tag, const char *name,
-                                         bool corrected);
 
 /* Notes that a window of that wall time is not kept. */
 void digest_drop(struct digest_tag *tag, uint64_t wall_ns);

@@ -25,13 +25,13 @@ static bool get_number(const uint8_t **at, const uint8_t *end, unsigned __int128
 
 size_t packing_pack(const struct stat_summary *stat, uint8_t packed[PACKED_BYTES_MAX])
 {
-    struct stat_bucket buckets[STAT_BUCKETS_MAX];
+    struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
     size_t count = stat_buckets(stat, buckets);
     uint8_t *at = put_number(packed, stat->squares);
     uint32_t next = 0;
 
     for (size_t i = 0; i < count; i++) {
-        uint32_t number = stat_bucket_number(buckets[i].value);
+        uint32_t number = histogram_bucket_number(buckets[i].value);
 
         at = put_number(put_number(at, number - next), buckets[i].count);
         next = number + 1;
@@ -42,7 +42,7 @@ size_t packing_pack(const struct stat_summary *stat, uint8_t packed[PACKED_BYTES
 bool packing_merge(struct stat_summary *into, struct stat_summary moments, const uint8_t *packed,
                    size_t bytes)
 {
-    struct stat_bucket buckets[STAT_BUCKETS_MAX];
+    struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
     const uint8_t *at = packed, *end;
     uint64_t left = moments.count;
     size_t count = 0;
@@ -56,14 +56,15 @@ bool packing_merge(struct stat_summary *into, struct stat_summary moments, const
         unsigned __int128 skipped, windows;
 
         if (!get_number(&at, end, &skipped) || !get_number(&at, end, &windows) ||
-            skipped >= STAT_BUCKETS_MAX - next || !windows || windows > left)
+            skipped >= HISTOGRAM_BUCKETS_MAX - next || !windows || windows > left)
             return false;
         next += (uint32_t)skipped;
         left -= (uint64_t)windows;
-        buckets[count++] = (struct stat_bucket){stat_bucket_middle(next), (uint64_t)windows};
+        buckets[count++] =
+            (struct histogram_bucket){histogram_bucket_middle(next), (uint64_t)windows};
     }
-    if (left || stat_bucket_number(buckets[0].value) != stat_bucket_number(moments.min) ||
-        stat_bucket_number(buckets[count - 1].value) != stat_bucket_number(moments.max) ||
+    if (left || histogram_bucket_number(buckets[0].value) != histogram_bucket_number(moments.min) ||
+        histogram_bucket_number(buckets[count - 1].value) != histogram_bucket_number(moments.max) ||
         moments.min > moments.max || moments.total / moments.count < moments.min ||
         moments.total / moments.count > moments.max)
         return false;

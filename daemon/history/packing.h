@@ -5,7 +5,7 @@
 
 #include "model/stat.h"
 
-#define PACKED_BYTES_MAX (20 + 12 * STAT_BUCKETS_MAX)
+#define PACKED_BYTES_MAX (20 + 12 * HISTOGRAM_BUCKETS_MAX)
 
 /* Returns the number of bytes. */
 size_t packing_pack(const struct stat_summary *stat, uint8_t packed[PACKED_BYTES_MAX]);

@@ -9,9 +9,11 @@
 #define PERIOD_COLUMNS                                                                             \
     "traced_ns, covered_ns, probe_ns, pauses, cpu_ns, paused_cpu_ns, cpu_in_windows_ns, markers, " \
     "markers_ns, lost, layout_errors"
-#define TAG_COLUMNS                                                                                \
-    "windows, points, unmatched_end, unclosed, cut, crossed, self_wall_ns, self_cpu_ns, "          \
+#define TAG_COLUMNS_WITH(later)                                                                    \
+    "points, unmatched_end, crossed, unclosed, cut, " later                                        \
+    ", windows, self_wall_ns, self_cpu_ns, "                                                       \
     "user_ticked_ns, system_ticked_ns"
+#define TAG_COLUMNS TAG_COLUMNS_WITH("broken, evicted, late_ends")
 #define METRIC_COLUMNS "count, total, min, max, distribution, uncounted_ns"
 
 #define SCHEMA_TABLES                                                                              \
@@ -47,6 +49,11 @@
     "  wall_ns INTEGER NOT NULL, start_ns INTEGER NOT NULL, fields TEXT NOT NULL);\n"              \
     "CREATE INDEX slowest_by_tag ON slowest (tag, wall_ns);\n"
 
-/* A file of version 1 may lack it. */
+/* A file of version 1 may lack the later TAG_COLUMNS. Each write sees to them. */
+#define SCHEMA_HAS_TAG_COLUMNS                                                                     \
+    "SELECT count(*) FROM pragma_table_info('tags') WHERE name = 'broken'"
+#define SCHEMA_ADD_TAG_COLUMN(name) "ALTER TABLE tags ADD COLUMN " name " INTEGER DEFAULT 0"
+
+/* It may lack this table too. */
 #define SCHEMA_CLOCKS                                                                              \
     "CREATE TABLE IF NOT EXISTS clocks (ran_s INTEGER NOT NULL, unix_s INTEGER NOT NULL)"

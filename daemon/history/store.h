@@ -3,12 +3,24 @@
 
 #include "history/database.h"
 #include "history/digest.h"
-#include "history/expiry.h"
 
-#define STORE_KEPT_DAYS 8
 #define STORE_TAGS_MAX 512  /* of a period; any more share TAG_OVERFLOW */
 #define STORE_SLOW_KEPT 10  /* of a tag in a period */
 #define STORE_BUILDS_MAX 64 /* that a reading names */
+
+/*
+ * Which hours of the history go. The time of day can be wrong, so the file remembers each setting
+ * that the clock has had in the last EXPIRY_KEPT_DAYS of running, and an hour goes only if all
+ * agree.
+ */
+#define EXPIRY_KEPT_DAYS 8
+/* Two readings of the time of day that disagree by less are of one setting of the clock. */
+#define EXPIRY_SLACK_S 60
+
+struct expiry_clock {
+    uint64_t unix_s;
+    uint64_t passed_s; /* since the last expiry that was committed, by a clock that nobody sets */
+};
 
 struct store_usage {
     uint64_t bytes;
@@ -46,15 +58,9 @@ struct store_reading {
 
 /*
  * Adds up the periods that reach into the range, which ends at the present unless it has an end.
- * Fails with -ENOENT, or as database_end.
+ * `unwritten` is a list, perhaps empty, that counts as a part of the file. Fails with -ENOENT, or
+ * as database_end.
  */
-int store_read(struct database *database, const struct store_filter *filter, uint64_t now_unix_s,
+int store_read(struct database *database, const struct digest *unwritten,
+               const struct store_filter *filter, uint64_t now_unix_s,
                struct store_reading *reading, struct failure *failure);
-
-/* For the two above: adds the METRIC_COLUMNS from `column` on. Returns their uncounted_ns. */
-uint64_t store_merge_metric(struct database *database, sqlite3_stmt *row, int column,
-                            struct stat_summary *into);
-
-/* Likewise for the column `seconds`. */
-void store_merge_seconds(struct database *database, sqlite3_stmt *row, int column,
-                         uint8_t into[HOUR_S / 8]);

@@ -2,11 +2,11 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "history/packing.h"
 #include "history/schema.h"
 #include "history/store.h"
-#include "support/clock.h"
-#include "support/memory.h"
+#include "history/stored.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
 
 #define NAME_FITS "(service = ?1 OR unit IN (?1, ?1 || '.service') OR comm = ?2)"
 #define TO_COME                                                                                    \
@@ -24,34 +24,8 @@ enum period_column {
     COLUMN_SUMS = COLUMN_SOURCE + SOURCE_TEXTS,
 };
 
-uint64_t store_merge_metric(struct database *database, sqlite3_stmt *row, int column,
-                            struct stat_summary *into)
-{
-    struct stat_summary moments = {.count = database_count(database, row, column),
-                                   .total = database_count(database, row, column + 1),
-                                   .min = database_count(database, row, column + 2),
-                                   .max = database_count(database, row, column + 3)};
-    const uint8_t *packed = sqlite3_column_blob(row, column + 4);
-
-    if (!packing_merge(into, moments, packed, sqlite3_column_bytes(row, column + 4)))
-        database_damaged(database, "a distribution does not fit its statistics");
-    return database_count(database, row, column + 5);
-}
-
-void store_merge_seconds(struct database *database, sqlite3_stmt *row, int column,
-                         uint8_t into[HOUR_S / 8])
-{
-    const uint8_t *seconds = sqlite3_column_blob(row, column);
-
-    if (!seconds || sqlite3_column_bytes(row, column) != HOUR_S / 8) {
-        database_damaged(database, "a bad value of seconds");
-        return;
-    }
-    for (size_t i = 0; i < HOUR_S / 8; i++)
-        into[i] |= seconds[i];
-}
-
-static void read_metrics(struct database *database, uint64_t id, struct digest_tag *tag)
+static void read_metrics(struct database *database, uint64_t id, struct figures *figures,
+                         struct legend *legend)
 {
     sqlite3_stmt *row = database_query(database,
                                        "SELECT name, unit, corrected, " METRIC_COLUMNS
@@ -59,12 +33,15 @@ static void read_metrics(struct database *database, uint64_t id, struct digest_t
                                        "i", id);
 
     while (database_step(database, row)) {
-        struct digest_metric *metric =
-            digest_metric(tag, database_text(database, row, 0), database_text(database, row, 1),
+        const struct legend_entry *entry =
+            legend_intern(legend, database_text(database, row, 0), database_text(database, row, 1),
                           database_count(database, row, 2));
 
-        if (metric)
-            metric->uncounted_ns += store_merge_metric(database, row, 3, &metric->stat);
+        if (!entry)
+            continue;
+        figures_reserve(figures, entry->slot + 1);
+        figures_add_uncounted(figures, entry->slot,
+                              stored_add_metric(database, row, 3, &figures->stats[entry->slot]));
     }
 }
 
@@ -105,18 +82,20 @@ static void read_slowest(struct database *database, uint64_t id, uint64_t hour_u
 static void read_tags(struct database *database, uint64_t period, const struct store_filter *filter,
                       struct digest *sum)
 {
-    sqlite3_stmt *row = database_query(
-        database, "SELECT id, text, dropped_ns, " TAG_COLUMNS " FROM tags WHERE period = ?", "i",
-        period);
+    const char *sql = database_run(database, SCHEMA_HAS_TAG_COLUMNS, "")
+                          ? "SELECT id, text, dropped_ns, " TAG_COLUMNS
+                            " FROM tags WHERE period = ?"
+                          : "SELECT id, text, dropped_ns, " TAG_COLUMNS_WITH(
+                                "0, 0, 0") " FROM tags WHERE period = ?";
+    sqlite3_stmt *row = database_query(database, sql, "i", period);
 
     while (database_step(database, row)) {
         struct digest_tag *tag = digest_tag(sum, database_text(database, row, 1));
         uint64_t id = database_count(database, row, 0);
 
         digest_drop(tag, database_count(database, row, 2));
-        for (int i = 0; i < TAG_SUMS; i++)
-            tag->sums[i] += database_count(database, row, 3 + i);
-        read_metrics(database, id, tag);
+        stored_add_sums(database, row, 3, tag->figures.sums, TAG_STORED_SUMS);
+        read_metrics(database, id, &tag->figures, &sum->legend);
         if (filter->slowest)
             read_slowest(database, id, sum->hour_unix_ns, filter, tag);
     }
@@ -172,11 +151,10 @@ static void read_period(struct database *database, sqlite3_stmt *row,
     if (hour_ns != sum->hour_unix_ns)
         count_seconds(reading);
     sum->hour_unix_ns = hour_ns;
-    store_merge_seconds(database, row, COLUMN_SECONDS, sum->seconds);
+    stored_add_seconds(database, row, COLUMN_SECONDS, sum->seconds);
     digest_cover(sum, first_ns, last_ns);
     note_build(reading, source[SOURCE_BUILD_ID], first_ns, last_ns);
-    for (int i = 0; i < PERIOD_SUMS; i++)
-        sum->sums[i] += database_count(database, row, COLUMN_SUMS + i);
+    stored_add_sums(database, row, COLUMN_SUMS, sum->sums, PERIOD_SUMS);
     while (database_step(database, remark))
         digest_remark(sum, database_text(database, remark, 0), database_text(database, remark, 1));
     read_tags(database, id, filter, sum);
@@ -206,13 +184,19 @@ static int say_nothing(const struct store_filter *filter, bool known, bool to_co
                        kind, name);
 }
 
-int store_read(struct database *database, const struct store_filter *filter, uint64_t now_unix_s,
-               struct store_reading *reading, struct failure *failure)
-{
-    sqlite3_stmt *row;
-    bool known, to_come = false;
+struct search {
+    const struct store_filter *filter;
+    uint64_t now_unix_s;
+    struct store_reading *reading;
+    bool known;   /* some period has that name */
+    bool to_come; /* some are left out for their date */
+};
 
-    *reading = (struct store_reading){.sum = digest_new()};
+static int search_file(struct database *database, struct search *search, struct failure *failure)
+{
+    const struct store_filter *filter = search->filter;
+    sqlite3_stmt *row;
+
     database_begin(database, false);
     row = database_query(
         database,
@@ -223,18 +207,54 @@ int store_read(struct database *database, const struct store_filter *filter, uin
         "tttii", filter->unit, filter->comm, filter->build_id, filter->since_unix_ns,
         filter->until_unix_ns);
     while (database_step(database, row)) {
-        if (!filter->until_unix_ns && is_to_come(database, row, now_unix_s))
-            to_come = true;
+        if (!filter->until_unix_ns && is_to_come(database, row, search->now_unix_s))
+            search->to_come = true;
         else
-            read_period(database, row, filter, reading);
+            read_period(database, row, filter, search->reading);
     }
-    if (to_come)
+    search->known |= database_run(database, "SELECT 1 FROM periods WHERE " NAME_FITS " LIMIT 1",
+                                  "tt", filter->unit, filter->comm);
+    return database_end(database, failure);
+}
+
+/* By way of a file in memory, so that they read just as they will once they are written. */
+static int search_unwritten(const struct digest *digests, struct search *search,
+                            struct failure *failure)
+{
+    const struct store_filter *filter = search->filter;
+    struct expiry_clock now = {search->now_unix_s, 0};
+    struct database *scratch = NULL;
+    struct store_usage usage;
+    int error = database_open(NULL, &scratch, failure);
+
+    for (const struct digest *digest = digests; digest && !error; digest = digest->next) {
+        struct digest one = *digest;
+
+        one.next = NULL;
+        /* The tags are nearly all of the work. */
+        if (one.hour_unix_ns + HOUR_NS <= filter->since_unix_ns ||
+            (filter->until_unix_ns && one.hour_unix_ns >= filter->until_unix_ns))
+            one.tags = NULL;
+        error = store_write(scratch, &one, now, UINT64_MAX, &usage, failure);
+    }
+    if (!error)
+        error = search_file(scratch, search, failure);
+    database_close(scratch);
+    return error;
+}
+
+int store_read(struct database *database, const struct digest *unwritten,
+               const struct store_filter *filter, uint64_t now_unix_s,
+               struct store_reading *reading, struct failure *failure)
+{
+    struct search search = {.filter = filter, .now_unix_s = now_unix_s, .reading = reading};
+
+    *reading = (struct store_reading){.sum = memory_zeroed(1, sizeof(struct digest))};
+    if (search_file(database, &search, failure) ||
+        (unwritten && search_unwritten(unwritten, &search, failure)))
+        return failure->code;
+    if (search.to_come)
         digest_remark(reading->sum, "", TO_COME);
     count_seconds(reading);
-    known = database_run(
-        database, database_query(database, "SELECT 1 FROM periods WHERE " NAME_FITS " LIMIT 1",
-                                 "tt", filter->unit, filter->comm));
-    if (database_end(database, failure))
-        return failure->code;
-    return reading->build_count ? 0 : say_nothing(filter, known, to_come, failure);
+    return reading->build_count ? 0 : say_nothing(filter, search.known, search.to_come, failure);
 }

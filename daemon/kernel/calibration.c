@@ -7,24 +7,24 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kernel/ghc_map.h"
 #include "kernel/probes.h"
 #include "kernel/ring.h"
-#include "support/clock.h"
-#include "support/memory.h"
+#include "lib/clock.h"
+#include "lib/file.h"
+#include "lib/memory.h"
 
 #define HITS 400 /* their records fit the smallest ring */
 #define REUSE_NS (600 * NS_PER_S)
 
-/* Takes the text, and GHC's register table and heap pointer. Only one of its sites is probed. */
-void calibration_marker(const char *text, const void *table, const void *heap);
+/* Takes the text, and a runtime's base register and heap pointer. Only one site is probed. */
+void calibration_sites(const char *text, const void *table, const void *heap);
 extern const char calibration_emulated[], calibration_stepped[];
 
 __asm__(".pushsection .text\n"
         ".balign 16\n"
-        ".globl calibration_marker, calibration_emulated, calibration_stepped\n"
-        ".hidden calibration_marker, calibration_emulated, calibration_stepped\n"
-        "calibration_marker:\n"
+        ".globl calibration_sites, calibration_emulated, calibration_stepped\n"
+        ".hidden calibration_sites, calibration_emulated, calibration_stepped\n"
+        "calibration_sites:\n"
 #ifdef __x86_64__
         "    push %r12; push %r13; mov %rsi, %r13; mov %rdx, %r12\n"
         "calibration_emulated: nop\n"
@@ -38,7 +38,7 @@ __asm__(".pushsection .text\n"
         ".popsection\n");
 
 struct measurement {
-    uint64_t cost_ns;
+    struct marker_cost cost;
     uint64_t taken_ns;
 };
 
@@ -46,16 +46,9 @@ struct calibration {
     struct kernel *kernel;
     pthread_mutex_t lock;
     struct ring *ring;
-    bool has_ghc_map;
-    struct measurement known[2][2][PROCESS_COUNTERS_MAX + 1]; /* by runtime, stepping, counters */
-};
-
-/* Enough of GHC's structures for a marker to read. */
-struct stand_in {
-    uint64_t table[512];
-    uint64_t tso[512];
-    uint64_t info[2];
-    uint64_t nursery;
+    bool has_stood_in[RUNTIME_COUNT];
+    struct measurement known[RUNTIME_COUNT][2]
+                            [PROCESS_COUNTERS_MAX + 1]; /* by runtime, stepping, counters */
 };
 
 struct calibration *calibration_new(struct kernel *kernel)
@@ -90,45 +83,32 @@ static int to_file_offset(struct dl_phdr_info *object, size_t size, void *contex
     return 1;
 }
 
-static bool install_maps(struct calibration *calibration, bool ghc)
+static bool install_ring(struct calibration *calibration)
 {
-    if (!calibration->ring) {
-        struct ring *ring;
+    struct ring *ring;
 
-        if (ring_open(ring_create_map(RING_BYTES_MIN), RING_BYTES_MIN, &ring))
-            return false;
-        if (kernel_set_map(calibration->kernel, CALIBRATION_SLOT, SLOT_RING, ring_fd(ring))) {
-            ring_free(ring);
-            return false;
-        }
-        calibration->ring = ring;
+    if (ring_open(ring_create_map(RING_BYTES_MIN), RING_BYTES_MIN, &ring))
+        return false;
+    if (kernel_set_map(calibration->kernel, CALIBRATION_SLOT, SLOT_RINGS, ring_fd(ring))) {
+        ring_free(ring);
+        return false;
     }
-    if (ghc && !calibration->has_ghc_map) {
-        int fd = ghc_map_create(2);
-
-        if (fd < 0)
-            return false;
-        calibration->has_ghc_map =
-            kernel_set_map(calibration->kernel, CALIBRATION_SLOT, SLOT_GHC_THREADS, fd) == 0;
-        close(fd);
-    }
-    return !ghc || calibration->has_ghc_map;
+    calibration->ring = ring;
+    return true;
 }
 
-static void send_markers(const struct ghc_layout *layout)
+static void send_markers(struct calibration *calibration, const struct process_state *like,
+                         unsigned runtime, calibration_stand_in *stand_in)
 {
-    struct stand_in *ghc = memory_zeroed(1, sizeof(*ghc));
-    uintptr_t descriptor = (uintptr_t)&ghc->nursery, within = descriptor & GHC_MEGABLOCK_MASK;
+    void *base =
+        stand_in ? stand_in(calibration->kernel, like, !calibration->has_stood_in[runtime]) : NULL;
 
-    ghc->nursery = (descriptor - within) | within << GHC_DESCRIPTOR_TO_BLOCK_SHIFT;
-    ghc->info[0] = GHC_TSO_CLOSURE;
-    ghc->tso[0] = (uintptr_t)&ghc->info[1];
-    ghc->table[layout->reg_current_tso / 8 % ARRAY_LENGTH(ghc->table)] = (uintptr_t)ghc->tso;
-    ghc->table[layout->reg_current_nursery / 8 % ARRAY_LENGTH(ghc->table)] =
-        (uintptr_t)&ghc->nursery;
+    if (stand_in && !base)
+        return;
+    calibration->has_stood_in[runtime] = true;
     for (int i = 0; i < HITS; i++)
-        calibration_marker("START:request", ghc->table, NULL);
-    free(ghc);
+        calibration_sites("START:request", base, NULL);
+    free(base);
 }
 
 static int compare_times(const void *a, const void *b)
@@ -138,35 +118,48 @@ static int compare_times(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static uint64_t median_interval_ns(struct ring *ring)
+static uint64_t median_ns(uint64_t *times_ns, size_t count)
 {
-    uint64_t intervals_ns[HITS], last_ns = 0, end = ring_end(ring);
+    qsort(times_ns, count, sizeof(*times_ns), compare_times);
+    return times_ns[count / 2];
+}
+
+/* Traps have no price here, so the probes' meter holds only the time in the program. */
+static struct marker_cost read_intervals(struct ring *ring)
+{
+    uint64_t whole_ns[HITS], trap_ns[HITS], last_ns = 0, last_probe_ns = 0, end = ring_end(ring);
     const struct record *record;
     size_t count = 0, bytes;
 
     while ((record = ring_next(ring, end, &bytes))) {
         const uint64_t *meters = (const uint64_t *)(record + 1);
 
-        if (record->kind > RECORD_GHC_MARKER)
+        if (record->kind >= RECORD_LABEL /* no marker */)
             continue;
-        if (last_ns && count < HITS)
-            intervals_ns[count++] = meters[METER_TIME] - last_ns;
+        if (last_ns && count < HITS) {
+            uint64_t program_ns = meters[METER_PROBE_CPU] - last_probe_ns;
+
+            whole_ns[count] = meters[METER_TIME] - last_ns;
+            trap_ns[count] = whole_ns[count] > program_ns ? whole_ns[count] - program_ns : 0;
+            count++;
+        }
         last_ns = meters[METER_TIME];
+        last_probe_ns = meters[METER_PROBE_CPU];
     }
     if (count < HITS / 2)
-        return 0;
-    qsort(intervals_ns, count, sizeof(*intervals_ns), compare_times);
-    return intervals_ns[count / 2];
+        return (struct marker_cost){0};
+    return (struct marker_cost){median_ns(whole_ns, count), median_ns(trap_ns, count)};
 }
 
-static uint64_t measure(struct calibration *calibration, const struct process_state *like,
-                        enum site_kind kind, bool stepped)
+static struct marker_cost measure(struct calibration *calibration, const struct process_state *like,
+                                  unsigned runtime, calibration_stand_in *stand_in, bool stepped)
 {
     struct process_state *state = kernel_state(calibration->kernel, CALIBRATION_SLOT);
     struct site site = {.offset = (uintptr_t)(stepped ? calibration_stepped : calibration_emulated),
-                        .kind = kind,
+                        .kind = runtime * RUNTIME_SITE_KINDS,
                         .operand = OPERAND_ARG1};
-    struct image image = {.sites = &site, .site_count = 1};
+    SCOPED_FD executable = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+    struct image image = {.fd = executable, .sites = &site, .site_count = 1};
     struct probe_plan plan = {.slot = CALIBRATION_SLOT,
                               .generation = kernel_next_generation(calibration->kernel),
                               .pid = getpid(),
@@ -175,43 +168,36 @@ static uint64_t measure(struct calibration *calibration, const struct process_st
                               .image_count = 1};
     struct failure failure;
     struct probes *probes;
-    int error;
 
     dl_iterate_phdr(to_file_offset, &site.offset);
-    if (!site.offset || !install_maps(calibration, kind != SITE_MARK_START))
-        return 0;
-    image.fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-    if (image.fd < 0)
-        return 0;
-    error = probes_attach(calibration->kernel, &plan, &probes, &failure);
-    close(image.fd);
-    if (error)
-        return 0;
+    if (!site.offset || executable < 0 || (!calibration->ring && !install_ring(calibration)) ||
+        probes_attach(calibration->kernel, &plan, &probes, &failure))
+        return (struct marker_cost){0};
 
     *state = (struct process_state){.pid = plan.pid,
                                     .epoch = plan.generation,
                                     .generation = plan.generation,
                                     .wake_bytes = UINT32_MAX,
-                                    .counter_count = like->counter_count,
-                                    .layout = like->layout};
+                                    .counter_count = like->counter_count};
     memcpy(state->counter_ids, like->counter_ids, sizeof(state->counter_ids));
-    send_markers(&like->layout);
+    send_markers(calibration, like, runtime, stand_in);
     state->epoch = 0;
     probes_close(probes);
-    return median_interval_ns(calibration->ring);
+    return read_intervals(calibration->ring);
 }
 
-uint64_t calibration_marker_ns(struct calibration *calibration, const struct process_state *like,
-                               enum site_kind kind, bool stepped)
+struct marker_cost calibration_marker(struct calibration *calibration,
+                                      const struct process_state *like, unsigned runtime,
+                                      calibration_stand_in *stand_in, bool stepped)
 {
-    struct measurement *known =
-        &calibration->known[kind != SITE_MARK_START][stepped][like->counter_count];
-    uint64_t cost_ns;
+    struct measurement *known = &calibration->known[runtime][stepped][like->counter_count];
+    struct marker_cost cost;
 
     pthread_mutex_lock(&calibration->lock);
-    if (!known->cost_ns || clock_now_ns() - known->taken_ns > REUSE_NS)
-        *known = (struct measurement){measure(calibration, like, kind, stepped), clock_now_ns()};
-    cost_ns = known->cost_ns;
+    if (!known->cost.whole_ns || clock_now_ns() - known->taken_ns > REUSE_NS)
+        *known = (struct measurement){measure(calibration, like, runtime, stand_in, stepped),
+                                      clock_now_ns()};
+    cost = known->cost;
     pthread_mutex_unlock(&calibration->lock);
-    return cost_ns;
+    return cost;
 }

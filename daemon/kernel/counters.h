@@ -8,7 +8,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 
 #include "kernel/events.h"
 
@@ -35,11 +34,11 @@ void counters_acquire(struct counters *counters, const struct event_list *list,
                       struct counter_set *set);
 void counters_release(struct counters *counters, struct counter_set *set);
 
-/* Tries `event` and closes it again. Returns whether it counts, else writes the reason. */
-bool counters_probe(const struct event *event, char reason[COUNTER_REASON_MAX]);
-
 /* Becomes readable when a CPU may have come or gone; -1 if that cannot be watched. */
 int counters_hotplug_fd(const struct counters *counters);
 
 /* Empties that descriptor, and reopens the counters of CPUs that have come back. */
 void counters_refresh(struct counters *counters);
+
+/* Tries `event` and closes it again. Returns whether it counts, else writes the reason. */
+bool counters_probe(const struct event *event, char reason[COUNTER_REASON_MAX]);

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define KERNEL_UEVENTS 1 /* the multicast group; udev repeats them on another */
 #define WORD(a, b, c, d) ((unsigned)(a) << 24 | (b) << 16 | (c) << 8 | (d))

@@ -4,8 +4,6 @@
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -13,9 +11,8 @@
 #include "causal.skel.h"
 #include "kernel/sampler.h"
 #include "kernel/uprobe_multi.h"
-#include "support/memory.h"
-
-#define ADDRESSES_PER_BATCH 1024
+#include "lib/budget.h"
+#include "lib/memory.h"
 
 struct delays {
     struct causal_bpf *bpf;
@@ -23,18 +20,12 @@ struct delays {
     unsigned cpu_slots;
     bool multi;
     uint32_t slot;
+    size_t budget_bytes;
 };
-
-#ifdef __clang_analyzer__
-/* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
-struct causal_bpf *open_causal(void);
-#else
-#define open_causal causal_bpf__open
-#endif
 
 static int load(struct delays *delays, struct kernel *kernel, pid_t pid, bool by_address)
 {
-    struct causal_bpf *bpf = delays->bpf = open_causal();
+    struct causal_bpf *bpf = delays->bpf = SKELETON_OPEN(causal_bpf);
 
     if (!bpf)
         return -errno;
@@ -47,34 +38,18 @@ static int load(struct delays *delays, struct kernel *kernel, pid_t pid, bool by
     bpf_program__set_autoload(bpf->progs.probe_perf, !delays->multi);
     bpf_program__set_autoload(bpf->progs.probe_multi, delays->multi);
     bpf_program__set_expected_attach_type(bpf->progs.probe_multi, UPROBE_MULTI_ATTACH_TYPE);
-    return sampler_load_verified(kernel, bpf->skeleton);
-}
-
-static int open_tick(struct delays *delays, unsigned cpu)
-{
-    struct perf_event_attr attr = {.size = sizeof(attr),
-                                   .type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_CPU_CLOCK,
-                                   .sample_period = DELAY_TICK_NS,
-                                   .disabled = true};
-    int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC), error = 0;
-
-    if (fd < 0)
-        return errno == ENODEV ? 0 : -errno;
-    /* The link takes the descriptor, and enables the event. */
-    delays->ticks[cpu] = bpf_program__attach_perf_event(delays->bpf->progs.on_tick, fd);
-    if (!delays->ticks[cpu]) {
-        error = -errno;
-        close(fd);
-    }
-    return error;
+    return sampler_load_verified(kernel, bpf->skeleton, &delays->budget_bytes);
 }
 
 static int start(struct delays *delays, struct kernel *kernel, pid_t pid, bool by_address,
                  struct failure *failure)
 {
+    const struct event clock = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+    struct pmu_request request = {.event = &clock, .group_fd = -1, .sample_period = DELAY_TICK_NS};
     int error = load(delays, kernel, pid, by_address);
 
+    if (error == -EDQUOT)
+        return budget_refuse(failure, "a causal profile");
     if (!error)
         error = causal_bpf__attach(delays->bpf);
     if (error)
@@ -82,8 +57,10 @@ static int start(struct delays *delays, struct kernel *kernel, pid_t pid, bool b
                            "the kernel refused the BPF programs that delay threads: %s",
                            strerror(-error));
     for (unsigned cpu = 0; cpu < delays->cpu_slots; cpu++) {
-        error = open_tick(delays, cpu);
-        if (error)
+        request.cpu = cpu;
+        error = sampler_attach_event(delays->bpf->progs.on_tick, &(struct pmus){0}, &request,
+                                     &delays->ticks[cpu]);
+        if (error < 0 && error != -ENODEV)
             return failure_set(failure, -EIO, "cannot start a timer on CPU %u: %s", cpu,
                                strerror(-error));
     }
@@ -100,7 +77,7 @@ int delays_open(struct kernel *kernel, int slot, pid_t pid, bool by_address, str
     delays = memory_zeroed(1, sizeof(*delays));
     delays->cpu_slots = kernel_cpu_slots(kernel);
     delays->ticks = memory_zeroed(delays->cpu_slots, sizeof(*delays->ticks));
-    delays->multi = kernel_program_fd(kernel, SITE_MARK_START, true) >= 0;
+    delays->multi = kernel_program_fd(kernel, RUNTIME_native, true) >= 0;
     delays->slot = slot;
     if (start(delays, kernel, pid, by_address, failure)) {
         delays_close(delays);
@@ -115,6 +92,7 @@ void delays_close(struct delays *delays)
     for (unsigned cpu = 0; cpu < delays->cpu_slots; cpu++)
         bpf_link__destroy(delays->ticks[cpu]);
     causal_bpf__destroy(delays->bpf);
+    budget_return(delays->budget_bytes);
     free(delays->ticks);
     free(delays);
 }
@@ -243,20 +221,8 @@ struct delays_health delays_health(const struct delays *delays)
                                   .realtime_marked = bss->realtime_marked};
 }
 
-void delays_visit_addresses(struct delays *delays,
-                            void (*visit)(void *context, uint64_t address, uint64_t ticks),
-                            void *context)
+void delays_visit_addresses(struct delays *delays, table_visit *visit, void *context)
 {
-    struct delay_address entries[ADDRESSES_PER_BATCH];
-    uint64_t addresses[ADDRESSES_PER_BATCH], place = 0;
-    int error = 0;
-
-    for (void *from = NULL; !error; from = &place) {
-        uint32_t count = ADDRESSES_PER_BATCH;
-
-        error = bpf_map_lookup_batch(bpf_map__fd(delays->bpf->maps.addresses), from, &place,
-                                     addresses, entries, &count, NULL);
-        for (uint32_t i = 0; (!error || error == -ENOENT) && i < count; i++)
-            visit(context, addresses[i], entries[i].ticks);
-    }
+    table_read(bpf_map__fd(delays->bpf->maps.addresses), sizeof(struct delay_address), visit,
+               context);
 }

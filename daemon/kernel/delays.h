@@ -4,6 +4,7 @@
 #include <perfd/delays.h>
 
 #include "kernel/kernel.h"
+#include "kernel/table.h"
 
 struct delays;
 
@@ -46,6 +47,6 @@ void delays_begin(struct delays *delays, const struct delay_plan *plan, const ui
 struct delay_outcome delays_outcome(const struct delays *delays);
 struct delay_tag delays_tag(const struct delays *delays, unsigned tag);
 struct delays_health delays_health(const struct delays *delays);
-void delays_visit_addresses(struct delays *delays,
-                            void (*visit)(void *context, uint64_t address, uint64_t ticks),
-                            void *context);
+
+/* Each entry is a struct delay_address. */
+void delays_visit_addresses(struct delays *delays, table_visit *visit, void *context);

@@ -1,25 +1,120 @@
 #include "kernel/doctor.h"
 
-#include <bpf/bpf.h>
+#include <errno.h>
 #include <glob.h>
 #include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+
 #include "kernel/counters.h"
 #include "kernel/pmu.h"
-#include "support/memory.h"
+#include "lib/file.h"
+#include "lib/memory.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN_PATH "/sys/kernel/security/lockdown"
 #define GOVERNOR_PATHS "/sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor"
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU /* its inode number, which the kernel fixes */
+
+/* Each shows as a member of a type in the kernel's interface to user space, which never changes. */
+static const struct {
+    const char *name;
+    const char *type;
+    const char *member;
+} required[] = {
+    {"ring buffers", "bpf_map_type", "BPF_MAP_TYPE_RINGBUF"},
+    {"task storage", "bpf_map_type", "BPF_MAP_TYPE_TASK_STORAGE"},
+    {"bpf_get_attach_cookie", "bpf_func_id", "BPF_FUNC_get_attach_cookie"},
+    {"bpf_task_pt_regs", "bpf_func_id", "BPF_FUNC_task_pt_regs"},
+    {"bpf_loop", "bpf_func_id", "BPF_FUNC_loop"},
+    {"bpf_copy_from_user_task", "bpf_func_id", "BPF_FUNC_copy_from_user_task"},
+    {"iterators over one process", "bpf_iter_link_info", "task"},
+};
+
+static bool has_member(const struct btf *btf, const char *type_name, const char *member)
+{
+    int id = btf__find_by_name(btf, type_name);
+    const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
+
+    if (!type || !(btf_is_enum(type) || btf_is_composite(type)))
+        return false;
+    for (unsigned i = 0; i < btf_vlen(type); i++) {
+        __u32 name = btf_is_enum(type) ? btf_enum(type)[i].name_off : btf_members(type)[i].name_off;
+
+        if (strcmp(btf__name_by_offset(btf, name), member) == 0)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Loads a program that names a hash map which is not preallocated. Without BPF's own allocator
+ * (Linux 6.1) the verifier WARNs about that in most tracing programs, and so panics some hosts. A
+ * perf_event program it refuses quietly instead, and both checks were removed together.
+ */
+static int try_growing_map(void)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
+    SCOPED_FD map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, sizeof(int), sizeof(int), 1, &options);
+    const struct bpf_insn code[] = {
+        {.code = BPF_LD | BPF_DW, .dst_reg = BPF_REG_1, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map},
+        {0},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    SCOPED_FD program = -1;
+
+    if (map < 0)
+        return map;
+    program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "Dual MIT/GPL", code,
+                            ARRAY_LENGTH(code), NULL);
+    return program < 0 ? program : 0;
+}
+
+static bool has_allocator(const struct btf *btf)
+{
+    int error = try_growing_map();
+
+    if (!error || error == -EINVAL)
+        return !error;
+    /* The trial was not permitted. This type is the kernel's own, so it is only the second best. */
+    return btf__find_by_name_kind(btf, "bpf_mem_alloc", BTF_KIND_STRUCT) > 0;
+}
+
+static void add_missing(struct kernel_features *features, const char *name)
+{
+    size_t length = strlen(features->missing);
+
+    snprintf(features->missing + length, sizeof(features->missing) - length, "%s%s",
+             length ? ", " : "", name);
+}
+
+bool features_examine(struct kernel_features *features)
+{
+    struct btf *btf = access(FEATURES_BTF_PATH, R_OK) == 0 ? btf__load_vmlinux_btf() : NULL;
+
+    *features = (struct kernel_features){0};
+    if (!btf)
+        return false;
+    for (size_t i = 0; i < ARRAY_LENGTH(required); i++) {
+        if (!has_member(btf, required[i].type, required[i].member))
+            add_missing(features, required[i].name);
+    }
+    if (!has_allocator(btf))
+        add_missing(features, "safe allocation in probes");
+    features->sched_exit =
+        btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
+    features->run_delay = has_member(btf, "sched_info", "run_delay");
+    btf__free(btf);
+    return true;
+}
 
 /* Appends to the detail. */
 __attribute__((format(printf, 2, 3))) static void say(struct check *check, const char *format, ...)
@@ -38,39 +133,30 @@ static void prescribe(struct check *check, enum check_state state, const char *c
     snprintf(check->cure, sizeof(check->cure), "%s", cure);
 }
 
-static bool read_line(const char *path, char *line, int size)
-{
-    FILE *file = fopen(path, "re");
-    bool found = file && fgets(line, size, file);
-
-    if (file)
-        fclose(file);
-    if (found)
-        line[strcspn(line, "\n")] = '\0';
-    return found;
-}
-
 static void check_kernel(struct check *check)
 {
+    struct kernel_features features;
     struct utsname host = {0};
-    unsigned long major, minor;
-    char *end;
 
     uname(&host);
-    major = strtoul(host.release, &end, 10);
-    minor = *end == '.' ? strtoul(end + 1, NULL, 10) : 0;
     say(check, "Linux %s on %s", host.release, host.machine);
-    if (major < 6 || (major == 6 && minor < 1))
-        prescribe(check, CHECK_FAILED, "boot Linux 6.1 or later");
+    if (!features_examine(&features)) {
+        say(check, ", whose features cannot be told without BTF");
+        prescribe(check, CHECK_WARNING, "mend what the other checks name");
+    } else if (features.missing[0]) {
+        say(check, ", whose BPF lacks %s", features.missing);
+        prescribe(check, CHECK_FAILED,
+                  "boot Linux 6.1 or later, or a kernel with these backported");
+    }
 }
 
 static void check_btf(struct check *check)
 {
-    if (access(BTF_PATH, R_OK) == 0) {
-        say(check, "the kernel describes its types in " BTF_PATH);
+    if (access(FEATURES_BTF_PATH, R_OK) == 0) {
+        say(check, "the kernel describes its types in " FEATURES_BTF_PATH);
         return;
     }
-    say(check, "cannot read " BTF_PATH);
+    say(check, "cannot read " FEATURES_BTF_PATH);
     prescribe(check, CHECK_FAILED,
               "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys");
 }
@@ -120,7 +206,7 @@ static void check_lockdown(struct check *check)
 {
     char modes[128];
 
-    if (!read_line(LOCKDOWN_PATH, modes, sizeof(modes))) {
+    if (!file_read_line(LOCKDOWN_PATH, modes, sizeof(modes))) {
         say(check, "the kernel reports none");
     } else if (strstr(modes, "[confidentiality]")) {
         say(check, "confidentiality mode forbids BPF to read the kernel's memory");
@@ -135,14 +221,12 @@ static void check_jit(struct check *check)
 {
     static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
                                               {.code = BPF_JMP | BPF_EXIT}};
-    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", nothing,
-                                ARRAY_LENGTH(nothing), NULL);
+    SCOPED_FD program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", nothing,
+                                      ARRAY_LENGTH(nothing), NULL);
     struct bpf_prog_info info = {0};
     __u32 bytes = sizeof(info);
     int error = program < 0 ? program : bpf_obj_get_info_by_fd(program, &info, &bytes);
 
-    if (program >= 0)
-        close(program);
     if (error) {
         say(check, "cannot load a BPF program to find out: %s", strerror(-error));
         prescribe(check, CHECK_WARNING, "mend what the other checks name");
@@ -191,7 +275,7 @@ static void check_governor(struct check *check)
 
     glob(GOVERNOR_PATHS, 0, NULL, &paths);
     for (size_t i = 0; i < paths.gl_pathc && check->state == CHECK_OK; i++) {
-        if (read_line(paths.gl_pathv[i], governor, sizeof(governor)) &&
+        if (file_read_line(paths.gl_pathv[i], governor, sizeof(governor)) &&
             strcmp(governor, "performance") != 0) {
             say(check, "%s varies the clock speed, and so the time that the same work takes",
                 governor);

@@ -1,6 +1,7 @@
 /* What this host offers perfd, and how to mend what it lacks. Needs no privileges. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct check {
@@ -10,7 +11,7 @@ struct check {
         CHECK_WARNING, /* perfd works, with fewer or noisier figures */
         CHECK_FAILED   /* perfd cannot trace */
     } state;
-    char detail[256];
+    char detail[384];
     char cure[256]; /* empty if there is nothing to mend */
 };
 
@@ -18,3 +19,15 @@ struct check {
 
 /* Returns the number of checks filled in. */
 size_t doctor_examine(struct check checks[DOCTOR_CHECKS_MAX]);
+
+#define FEATURES_BTF_PATH "/sys/kernel/btf/vmlinux"
+
+/* Distributions backport, so the version of a kernel does not tell these. */
+struct kernel_features {
+    char missing[224]; /* those that perfd cannot do without, as a list in words; empty if none */
+    bool sched_exit;   /* the tracepoint sched_exit_tp */
+    bool run_delay;    /* each task's wait for a CPU */
+};
+
+/* Harmless on any kernel, and needs no privileges. Returns false if the kernel has no BTF. */
+bool features_examine(struct kernel_features *features);

@@ -3,18 +3,275 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <linux/perf_event.h>
+#include <perfmon/pfmlib_perf_event.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "kernel/events_cpu.h"
-#include "kernel/events_named.h"
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define MODE_LENGTH 2 /* ":u" */
 #define RAW_DIGITS_MAX 16
 #define TYPO_EDITS_MAX 3
+
+struct nearest_name {
+    const char *typed;         /* shorter than EVENT_NAME_MAX */
+    char name[EVENT_NAME_MAX]; /* empty until something is offered */
+    size_t distance;
+};
+
+/* One that has the same name on every CPU. */
+struct named_event {
+    const char *name;
+    const char *alias;
+    uint32_t type;
+    uint64_t config;
+};
+
+#define HARDWARE(name, alias, id)                                                                  \
+    {                                                                                              \
+        name, alias, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id                                        \
+    }
+#define SOFTWARE(name, alias, id)                                                                  \
+    {                                                                                              \
+        name, alias, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id                                        \
+    }
+#define CACHE(name, cache, operation, result)                                                      \
+    {                                                                                              \
+        name, NULL, PERF_TYPE_HW_CACHE,                                                            \
+            PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 |                \
+                PERF_COUNT_HW_CACHE_RESULT_##result << 16                                          \
+    }
+#define LOADS(name, cache)                                                                         \
+    CACHE(name "-loads", cache, READ, ACCESS), CACHE(name "-load-misses", cache, READ, MISS)
+#define STORES(name, cache)                                                                        \
+    CACHE(name "-stores", cache, WRITE, ACCESS), CACHE(name "-store-misses", cache, WRITE, MISS)
+#define PREFETCHES(name, cache)                                                                    \
+    CACHE(name "-prefetches", cache, PREFETCH, ACCESS),                                            \
+        CACHE(name "-prefetch-misses", cache, PREFETCH, MISS)
+
+static const struct named_event named_events[] = {
+    HARDWARE("cycles", "cpu-cycles", CPU_CYCLES),
+    HARDWARE("instructions", NULL, INSTRUCTIONS),
+    HARDWARE("cache-references", NULL, CACHE_REFERENCES),
+    HARDWARE("cache-misses", NULL, CACHE_MISSES),
+    HARDWARE("branch-instructions", "branches", BRANCH_INSTRUCTIONS),
+    HARDWARE("branch-misses", NULL, BRANCH_MISSES),
+    HARDWARE("bus-cycles", NULL, BUS_CYCLES),
+    HARDWARE("stalled-cycles-frontend", "idle-cycles-frontend", STALLED_CYCLES_FRONTEND),
+    HARDWARE("stalled-cycles-backend", "idle-cycles-backend", STALLED_CYCLES_BACKEND),
+    HARDWARE("ref-cycles", NULL, REF_CPU_CYCLES),
+    SOFTWARE("cpu-clock", NULL, CPU_CLOCK),
+    SOFTWARE("task-clock", NULL, TASK_CLOCK),
+    SOFTWARE("page-faults", "faults", PAGE_FAULTS),
+    SOFTWARE("minor-faults", NULL, PAGE_FAULTS_MIN),
+    SOFTWARE("major-faults", NULL, PAGE_FAULTS_MAJ),
+    SOFTWARE("context-switches", "cs", CONTEXT_SWITCHES),
+    SOFTWARE("cpu-migrations", "migrations", CPU_MIGRATIONS),
+    SOFTWARE("alignment-faults", NULL, ALIGNMENT_FAULTS),
+    SOFTWARE("emulation-faults", NULL, EMULATION_FAULTS),
+    SOFTWARE("dummy", NULL, DUMMY),
+    LOADS("L1-dcache", L1D),
+    STORES("L1-dcache", L1D),
+    PREFETCHES("L1-dcache", L1D),
+    LOADS("L1-icache", L1I),
+    PREFETCHES("L1-icache", L1I),
+    LOADS("LLC", LL),
+    STORES("LLC", LL),
+    PREFETCHES("LLC", LL),
+    LOADS("dTLB", DTLB),
+    STORES("dTLB", DTLB),
+    PREFETCHES("dTLB", DTLB),
+    LOADS("iTLB", ITLB),
+    LOADS("branch", BPU),
+    LOADS("node", NODE),
+    STORES("node", NODE),
+    PREFETCHES("node", NODE),
+};
+
+const char *events_known_name(size_t index)
+{
+    return index < ARRAY_LENGTH(named_events) ? named_events[index].name : NULL;
+}
+
+static int fold(char letter)
+{
+    return letter == '_' ? '-' : tolower((unsigned char)letter);
+}
+
+static bool same_name(const char *one, const char *other)
+{
+    while (*one && fold(*one) == fold(*other)) {
+        one++;
+        other++;
+    }
+    return !*one && !*other;
+}
+
+/* Fills in the name, type and config of a generic event, a cache event or an alias of either. */
+static bool find_named(const char *name, struct event *event)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(named_events); i++) {
+        const struct named_event *known = &named_events[i];
+
+        if (same_name(name, known->name) || (known->alias && same_name(name, known->alias))) {
+            snprintf(event->name, sizeof(event->name), "%s", known->name);
+            event->type = known->type;
+            event->config = known->config;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Levenshtein's distance. */
+static size_t edit_distance(const char *typed, const char *name)
+{
+    size_t length = strnlen(typed, EVENT_NAME_MAX - 1);
+    size_t row[EVENT_NAME_MAX];
+
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *name; name++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t i = 1; i <= length; i++) {
+            size_t replaced = diagonal + (fold(typed[i - 1]) != fold(*name));
+
+            diagonal = row[i];
+            row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+/* Keeps `name` if it is nearer to what was typed than every name offered before. */
+static void offer(struct nearest_name *nearest, const char *name)
+{
+    size_t distance = edit_distance(nearest->typed, name);
+    size_t length = strlen(nearest->typed);
+
+    /* "instr" is many edits from "instructions", but nothing else can be meant. */
+    if (length >= 3 && strncasecmp(nearest->typed, name, length) == 0)
+        distance = MIN(distance, 2);
+    if (!nearest->name[0] || distance < nearest->distance) {
+        snprintf(nearest->name, sizeof(nearest->name), "%s", name);
+        nearest->distance = distance;
+    }
+}
+
+/* Offers every name and alias that find_named knows. */
+static void offer_named_events(struct nearest_name *nearest)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(named_events); i++) {
+        offer(nearest, named_events[i].name);
+        if (named_events[i].alias)
+            offer(nearest, named_events[i].alias);
+    }
+}
+
+/* libpfm4 knows the events that only this CPU model has. It makes no promise about threads. */
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* As `perf list` spells such names: lower case, with underscores. */
+static void respell(char *name)
+{
+    for (; *name; name++)
+        *name = *name == '-' ? '_' : tolower((unsigned char)*name);
+}
+
+static pfm_pmu_type_t pmu_type_of(int index)
+{
+    pfm_event_info_t event = {.size = sizeof(event)};
+    pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
+
+    if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS ||
+        pfm_get_pmu_info(event.pmu, &pmu) != PFM_SUCCESS)
+        return PFM_PMU_TYPE_UNKNOWN;
+    return pmu.type;
+}
+
+/* Needs the library's lock. Returns -ENOENT, with no failure set, if the CPU has no such name. */
+static int find_cpu_event(const char *name, struct event *event, struct failure *failure)
+{
+    struct perf_event_attr attr = {0};
+    pfm_perf_encode_arg_t request = {.attr = &attr, .size = sizeof(request)};
+    int result;
+
+    if (pfm_initialize() != PFM_SUCCESS)
+        return -ENOENT;
+    snprintf(event->name, sizeof(event->name), "%s", name);
+    respell(event->name);
+    result =
+        pfm_get_os_event_encoding(event->name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+    if (result == PFM_ERR_NOTFOUND || result == PFM_ERR_ATTR || result == PFM_ERR_UMASK)
+        return -ENOENT;
+    if (result != PFM_SUCCESS)
+        return failure_set(failure, -EINVAL, "event \"%s\": %s", name, pfm_strerror(result));
+    if (pmu_type_of(request.idx) == PFM_PMU_TYPE_UNCORE)
+        return failure_set(failure, -EINVAL,
+                           "event \"%s\" counts for a whole socket, not for a thread", name);
+    if (pmu_type_of(request.idx) != PFM_PMU_TYPE_CORE)
+        return -ENOENT;
+
+    event->type = attr.type;
+    event->config = attr.config;
+    event->config1 = attr.config1;
+    event->config2 = attr.config2;
+    event->exclude_user = attr.exclude_user;
+    event->exclude_kernel = attr.exclude_kernel;
+    event->cpu_specific = true;
+    return 0;
+}
+
+/* An event with unit masks is offered once with each, as it may be of no use without one. */
+static void offer_event(struct nearest_name *nearest, int index)
+{
+    pfm_event_info_t event = {.size = sizeof(event)};
+    char name[EVENT_NAME_MAX];
+    bool has_masks = false;
+
+    if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
+        return;
+    for (int i = 0; i < event.nattrs; i++) {
+        pfm_event_attr_info_t mask = {.size = sizeof(mask)};
+
+        if (pfm_get_event_attr_info(index, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+            mask.type != PFM_ATTR_UMASK)
+            continue;
+        has_masks = true;
+        snprintf(name, sizeof(name), "%s.%s", event.name, mask.name);
+        respell(name);
+        offer(nearest, name);
+    }
+    if (!has_masks) {
+        snprintf(name, sizeof(name), "%s", event.name);
+        respell(name);
+        offer(nearest, name);
+    }
+}
+
+/* Returns whether libpfm4 knows this CPU. */
+static bool offer_cpu_events(struct nearest_name *nearest)
+{
+    bool known = false;
+
+    pthread_mutex_lock(&library_lock);
+    for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX && pfm_initialize() == PFM_SUCCESS; id++) {
+        pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
+
+        if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
+            pmu.type != PFM_PMU_TYPE_CORE)
+            continue;
+        known = true;
+        for (int index = pmu.first_event; index >= 0; index = pfm_get_event_next(index))
+            offer_event(nearest, index);
+    }
+    pthread_mutex_unlock(&library_lock);
+    return known;
+}
 
 /* Cuts ":u", ":k" or ":uk" off `name`. Returns 'u' or 'k' if that restricts the event, else 0. */
 static char cut_mode(char *name)
@@ -59,15 +316,15 @@ static int refuse_unknown(char *name, struct failure *failure)
 
     if (colon) {
         *colon = '\0';
-        if (events_named_find(name, &base) || find_raw(name, &base))
+        if (find_named(name, &base) || find_raw(name, &base))
             return failure_set(failure, -EINVAL,
                                "event \"%s\" has the unknown modifier \":%s\"; use :u for user "
                                "mode or :k for kernel mode",
                                name, colon + 1);
         *colon = ':';
     }
-    events_named_offer_all(&nearest);
-    if (!events_cpu_offer_all(&nearest) && nearest.distance > TYPO_EDITS_MAX)
+    offer_named_events(&nearest);
+    if (!offer_cpu_events(&nearest) && nearest.distance > TYPO_EDITS_MAX)
         hint = "; libpfm4 does not know this CPU, so give its own events as raw codes, like r01c2";
     return failure_set(failure, -EINVAL,
                        "unknown event \"%s\"; the nearest name is \"%s\" (see `perfctl events`)%s",
@@ -112,10 +369,12 @@ static int parse_one(const char *text, size_t length, struct event *event, struc
                            "event \"%s\" holds a blank; put commas between event names", name);
     mode = cut_mode(name);
 
-    *event = (struct event){0};
-    if (!events_named_find(name, event) && !find_raw(name, event)) {
-        int result = events_cpu_find(name, event, failure);
+    if (!find_named(name, event) && !find_raw(name, event)) {
+        int result;
 
+        pthread_mutex_lock(&library_lock);
+        result = find_cpu_event(name, event, failure);
+        pthread_mutex_unlock(&library_lock);
         if (result < 0)
             return result == -ENOENT ? refuse_unknown(name, failure) : result;
     }
@@ -146,15 +405,11 @@ int events_parse(const char *text, struct event_list *list, struct failure *fail
     for (text += strspn(text, ", \t"); *text; text += strspn(text, ", \t")) {
         size_t length = strcspn(text, ",");
         struct event event = {0};
-        int result;
 
         while (isblank((unsigned char)text[length - 1]))
             length--;
-        result = parse_one(text, length, &event, failure);
-        if (result == 0)
-            result = append(list, &event, failure);
-        if (result < 0)
-            return result;
+        if (parse_one(text, length, &event, failure) || append(list, &event, failure))
+            return failure->code;
         text += length;
     }
     if (list->count == 0)

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "support/failure.h"
+#include "lib/failure.h"
 
 #define EVENTS_DEFAULT "page-faults,context-switches,cycles,instructions"
 #define EVENTS_MAX 12 /* per process */
@@ -19,6 +19,7 @@ enum event_source {
     EVENT_TASK_CLOCK,    /* task-clock */
 };
 
+/* One thing that a perf counter, or the kernel itself, can count. */
 struct event {
     char name[EVENT_NAME_MAX]; /* as `perf list` has it, with ":u" or ":k" if restricted */
     enum event_source source;
@@ -37,11 +38,11 @@ struct event_list {
 /* Parses a comma-separated list, dropping repeats. Fails with -EINVAL and the nearest name. */
 int events_parse(const char *text, struct event_list *list, struct failure *failure);
 
-/* The names that `perfctl events` lists, by index; null past the last. */
-const char *events_known_name(size_t index);
-
 /* Whether the two count the same thing, whatever their names. */
 bool events_equal(const struct event *one, const struct event *other);
 
 /* Whether one is divided by the other for IPC or a miss rate, so that they should count as one. */
 bool events_make_ratio(const struct event *one, const struct event *other);
+
+/* The names that `perfctl events` lists, by index; null past the last. */
+const char *events_known_name(size_t index);

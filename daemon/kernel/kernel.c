@@ -1,6 +1,7 @@
 #include "kernel/kernel.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,30 +10,30 @@
 #include <unistd.h>
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
-#include "kernel/ghc_map.h"
+#include "kernel/doctor.h"
 #include "kernel/ring.h"
 #include "kernel/uprobe_multi.h"
+#include "lib/budget.h"
+#include "lib/file.h"
+#include "lib/log.h"
+#include "lib/memory.h"
+#include "lib/test_switch.h"
 #include "perfd.skel.h"
-#include "support/log.h"
-#include "support/memory.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define STATES_BYTES (PROCESS_SLOTS * sizeof(struct process_state))
-#define SCHEDULER_PROGRAMS 3
-
-struct features {
-    bool counter_times;
-    bool uprobe_multi;
-    bool sched_exit;
-    bool run_delay;
-};
+#define SCHEDULER_PROGRAMS 4
+#define THREAD_TABLE_FEW 8192
+/* A hash map has a bucket for each entry that it could hold. */
+#define BUCKET_BYTES 16UL
 
 struct kernel {
     struct perfd_bpf *bpf;
-    struct features has;
+    struct kernel_features has;
+    bool has_counter_times;
+    bool has_uprobe_multi;
     int cpu_slots;
     struct process_state *states;
     struct ring *doorbell;
@@ -40,10 +41,9 @@ struct kernel {
     struct bpf_link *scheduler[SCHEDULER_PROGRAMS];
     struct bpf_link *switched;
     bool strict[PROCESS_SLOTS];
-    unsigned strict_count;
     uint32_t generation;
     bool claimed[PROCESS_SLOTS];
-    unsigned claimed_count;
+    size_t table_bytes[PROCESS_SLOTS];
 };
 
 /* libbpf's warnings are shown only for the last attempt to load, since others may fail. */
@@ -55,39 +55,37 @@ on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arg
     return show_libbpf && level == LIBBPF_WARN ? vfprintf(stderr, format, arguments) : 0;
 }
 
-static int examine_btf(struct features *has, struct failure *failure)
+static int require_features(struct kernel_features *has, struct failure *failure)
 {
-    struct btf *btf = access("/sys/kernel/btf/vmlinux", R_OK) == 0 ? btf__load_vmlinux_btf() : NULL;
-    int info;
-
-    if (!btf)
-        return failure_set(
-            failure, -ENOENT,
-            "this kernel has no BTF (cannot read /sys/kernel/btf/vmlinux); use one "
-            "built with CONFIG_DEBUG_INFO_BTF=y, as Debian's are, with /sys mounted");
-    has->sched_exit = btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
-    info = btf__find_by_name_kind(btf, "sched_info", BTF_KIND_STRUCT);
-    has->run_delay = info > 0 && btf_vlen(btf__type_by_id(btf, info)) > 0;
-    btf__free(btf);
+    if (!features_examine(has))
+        return failure_set(failure, -ENOENT,
+                           "this kernel has no BTF (cannot read %s); use one built with "
+                           "CONFIG_DEBUG_INFO_BTF=y, as Debian's are, with /sys mounted",
+                           FEATURES_BTF_PATH);
+    if (has->missing[0])
+        return failure_set(failure, -EOPNOTSUPP,
+                           "this kernel is too old: its BPF lacks %s; boot Linux 6.1 or later, or "
+                           "a kernel with these backported",
+                           has->missing);
     return 0;
 }
 
 /* CPU numbers can be sparse, so their count is not enough. */
-static int count_cpu_slots(void)
+static int count_cpu_slots(const char *list_path)
 {
-    FILE *file = fopen("/sys/devices/system/cpu/possible", "re");
-    char text[1024] = "", *last = text;
+    char text[1024], *last = text;
 
-    if (file) {
-        if (!fgets(text, sizeof(text), file))
-            text[0] = '\0';
-        fclose(file);
-    }
+    file_read_text(AT_FDCWD, list_path, text, sizeof(text));
     for (char *at = text; *at; at++) {
         if (*at == '-' || *at == ',')
             last = at + 1;
     }
     return *last ? (int)strtol(last, NULL, 10) + 1 : (int)sysconf(_SC_NPROCESSORS_CONF);
+}
+
+unsigned kernel_present_cpu_slots(void)
+{
+    return count_cpu_slots("/sys/devices/system/cpu/present");
 }
 
 uint32_t kernel_pid_namespace(void)
@@ -99,63 +97,48 @@ uint32_t kernel_pid_namespace(void)
     return status.st_ino;
 }
 
-#ifdef __clang_analyzer__
-/* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
-struct perfd_bpf *open_skeleton(void);
-#else
-#define open_skeleton perfd_bpf__open
-#endif
-
-static int load(struct kernel *kernel, int ring_template, int threads_template)
+static int load(struct kernel *kernel, int ring_template)
 {
-    struct perfd_bpf *bpf = open_skeleton();
+    struct perfd_bpf *bpf = SKELETON_OPEN(perfd_bpf);
     struct bpf_program *program;
-    int error;
 
     if (!bpf)
         return -errno;
+    perfd_bpf__destroy(kernel->bpf); /* of an attempt that failed */
+    kernel->bpf = bpf;
     bpf->rodata->cpu_slots = kernel->cpu_slots;
     bpf->rodata->pid_namespace = kernel_pid_namespace();
-    bpf->rodata->has_counter_times = kernel->has.counter_times;
+    bpf->rodata->has_counter_times = kernel->has_counter_times;
     bpf_map__set_max_entries(bpf->maps.counters, COUNTERS_MAX * kernel->cpu_slots);
     bpf_map__set_inner_map_fd(bpf->maps.rings, ring_template);
-    bpf_map__set_inner_map_fd(bpf->maps.ghc_threads, threads_template);
     bpf_program__set_autoload(bpf->progs.on_switched, kernel->has.sched_exit);
     bpf_object__for_each_program(program, bpf->obj) {
         if (strstr(bpf_program__name(program), "_multi")) {
-            bpf_program__set_autoload(program, kernel->has.uprobe_multi);
+            bpf_program__set_autoload(program, kernel->has_uprobe_multi);
             bpf_program__set_expected_attach_type(program, UPROBE_MULTI_ATTACH_TYPE);
         }
     }
-    error = perfd_bpf__load(bpf);
-    if (error)
-        perfd_bpf__destroy(bpf);
-    else
-        kernel->bpf = bpf;
-    return error;
+    return perfd_bpf__load(bpf);
 }
 
 static int load_with_fallback(struct kernel *kernel, struct failure *failure)
 {
-    int ring = ring_create_map(RING_BYTES_MIN), threads = ghc_map_create(1);
-    int error = ring < 0 ? ring : threads < 0 ? threads : -EINVAL;
+    SCOPED_FD ring = ring_create_map(RING_BYTES_MIN);
+    int error = ring < 0 ? ring : -EINVAL;
 
-    if (ring >= 0 && threads >= 0) {
+    kernel->has_uprobe_multi = !test_switch("PERFD_PERF_UPROBES") && uprobe_multi_works();
+    if (ring >= 0) {
         /* Some kernels refuse bpf_perf_event_read_value, and only a real load shows it. */
-        kernel->has.counter_times = !getenv("PERFD_OLD_COUNTER_HELPER");
-        if (kernel->has.counter_times)
-            error = load(kernel, ring, threads);
+        kernel->has_counter_times = !test_switch("PERFD_OLD_COUNTER_HELPER");
+        if (kernel->has_counter_times)
+            error = load(kernel, ring);
         if (error && error != -EPERM) {
-            kernel->has.counter_times = false;
+            kernel->has_counter_times = false;
             show_libbpf = true;
-            error = load(kernel, ring, threads);
+            error = load(kernel, ring);
             show_libbpf = false;
         }
     }
-    if (ring >= 0)
-        close(ring);
-    if (threads >= 0)
-        close(threads);
     if (error == -EPERM)
         return failure_set(
             failure, error,
@@ -163,8 +146,8 @@ static int load_with_fallback(struct kernel *kernel, struct failure *failure)
             "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
     if (error)
         return failure_set(failure, error,
-                           "the kernel refused the BPF programs (%s); perfd needs Linux 6.1 or "
-                           "later, and `perfctl doctor` checks the rest",
+                           "the kernel refused the BPF programs (%s); `perfctl doctor` checks "
+                           "this host",
                            strerror(-error));
     return 0;
 }
@@ -183,7 +166,7 @@ static int share_maps(struct kernel *kernel, struct failure *failure)
     if (error)
         return failure_set(failure, error, "cannot map BPF's memory: %s", strerror(-error));
     kernel->counters = counters_new(bpf_map__fd(kernel->bpf->maps.counters), kernel->cpu_slots,
-                                    kernel->has.counter_times);
+                                    kernel->has_counter_times);
     return 0;
 }
 
@@ -193,18 +176,13 @@ int kernel_open(struct kernel **result, struct failure *failure)
     int error;
 
     libbpf_set_print(on_libbpf_message);
-    kernel->cpu_slots = count_cpu_slots();
-    kernel->has.uprobe_multi = !getenv("PERFD_PERF_UPROBES") && uprobe_multi_works();
-    error = examine_btf(&kernel->has, failure);
-    if (!error)
-        error = load_with_fallback(kernel, failure);
-    if (!error)
-        error = share_maps(kernel, failure);
+    kernel->cpu_slots = count_cpu_slots("/sys/devices/system/cpu/possible");
+    error = require_features(&kernel->has, failure) ?: load_with_fallback(kernel, failure) ?: share_maps(kernel, failure);
     if (error) {
         kernel_close(kernel);
         return error;
     }
-    if (!kernel->has.counter_times)
+    if (!kernel->has_counter_times)
         log_info("reading counters with bpf_perf_event_read, which cannot scale multiplexed ones");
     *result = kernel;
     return 0;
@@ -221,7 +199,8 @@ static void detach_scheduler(struct kernel *kernel)
 static int attach_scheduler(struct kernel *kernel, struct failure *failure)
 {
     struct bpf_program *programs[SCHEDULER_PROGRAMS] = {
-        kernel->bpf->progs.on_switch, kernel->bpf->progs.on_exec, kernel->bpf->progs.on_exit};
+        kernel->bpf->progs.on_switch, kernel->bpf->progs.on_exec, kernel->bpf->progs.on_exit,
+        kernel->bpf->progs.on_fork};
 
     for (size_t i = 0; i < SCHEDULER_PROGRAMS; i++) {
         kernel->scheduler[i] = bpf_program__attach(programs[i]);
@@ -241,8 +220,7 @@ void kernel_close(struct kernel *kernel)
         return;
     detach_scheduler(kernel);
     bpf_link__destroy(kernel->switched);
-    if (kernel->counters)
-        counters_free(kernel->counters);
+    counters_free(kernel->counters);
     ring_free(kernel->doorbell);
     if (kernel->states)
         munmap(kernel->states, STATES_BYTES);
@@ -296,10 +274,9 @@ int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct fail
     if (slot == PROCESS_SLOTS)
         return failure_set(failure, -E2BIG, "perfd already traces %d processes, which is its limit",
                            PROCESS_SLOTS - 1);
-    if (!kernel->claimed_count && attach_scheduler(kernel, failure))
+    if (!kernel->scheduler[0] && attach_scheduler(kernel, failure))
         return failure->code;
     kernel->claimed[slot] = true;
-    kernel->claimed_count++;
     zero_hits(kernel, slot);
     kernel->states[slot] = (struct process_state){.pid = pid};
     error = bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.slots_by_pid), &pid, &slot, BPF_ANY);
@@ -314,7 +291,6 @@ int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct fail
 
 void kernel_watch_every_switch(struct kernel *kernel, int slot)
 {
-    kernel->strict_count += !kernel->strict[slot];
     kernel->strict[slot] = true;
     /* Should this fail, what is missed is flagged, as on kernels without the tracepoint. */
     if (!kernel->switched && kernel->has.sched_exit)
@@ -334,13 +310,14 @@ void kernel_stop_slot(struct kernel *kernel, int slot)
 void kernel_release_slot(struct kernel *kernel, int slot)
 {
     kernel->claimed[slot] = false;
-    kernel->strict_count -= kernel->strict[slot];
+    budget_return(kernel->table_bytes[slot]);
+    kernel->table_bytes[slot] = 0;
     kernel->strict[slot] = false;
-    if (!kernel->strict_count) {
+    if (!memchr(kernel->strict, true, sizeof(kernel->strict))) {
         bpf_link__destroy(kernel->switched);
         kernel->switched = NULL;
     }
-    if (!--kernel->claimed_count)
+    if (!memchr(kernel->claimed, true, sizeof(kernel->claimed)))
         detach_scheduler(kernel);
 }
 
@@ -372,13 +349,45 @@ uint32_t kernel_next_generation(struct kernel *kernel)
     return __atomic_add_fetch(&kernel->generation, 1, __ATOMIC_RELAXED);
 }
 
-int kernel_set_map(struct kernel *kernel, int slot, enum slot_map which, int fd)
+int kernel_set_map(struct kernel *kernel, int slot, const char *array, int fd)
 {
-    int outer =
-        bpf_map__fd(which == SLOT_RING ? kernel->bpf->maps.rings : kernel->bpf->maps.ghc_threads);
+    return bpf_map_update_elem(kernel_map_fd(kernel, array), &slot, &fd, BPF_ANY);
+}
 
-    return fd < 0 ? bpf_map_delete_elem(outer, &slot)
-                  : bpf_map_update_elem(outer, &slot, &fd, BPF_ANY);
+void kernel_clear_maps(struct kernel *kernel, int slot)
+{
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(kernel->bpf->obj, map));) {
+        if (bpf_map__type(map) == BPF_MAP_TYPE_ARRAY_OF_MAPS)
+            bpf_map_delete_elem(bpf_map__fd(map), &slot);
+    }
+}
+
+int kernel_add_thread_table(struct kernel *kernel, int slot, const char *array, size_t entry_bytes,
+                            unsigned *threads_max)
+{
+    /* Entries take memory only while they exist. */
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC);
+    unsigned threads = THREAD_TABLE_MAX;
+    int fd, error = budget_take(threads * BUCKET_BYTES, BUDGET_THREE_QUARTERS);
+
+    if (error) {
+        threads = THREAD_TABLE_FEW;
+        error = budget_take(threads * BUCKET_BYTES, BUDGET_WHOLE);
+    }
+    if (error)
+        return error;
+    fd = bpf_map_create(BPF_MAP_TYPE_HASH, "perfd_table", sizeof(uint64_t), entry_bytes, threads,
+                        &options);
+    error = fd < 0 ? fd : kernel_set_map(kernel, slot, array, fd);
+    if (error) {
+        file_close(&fd);
+        budget_return(threads * BUCKET_BYTES);
+        return error;
+    }
+    budget_return(kernel->table_bytes[slot]);
+    kernel->table_bytes[slot] = threads * BUCKET_BYTES;
+    *threads_max = threads;
+    return fd;
 }
 
 int kernel_map_fd(const struct kernel *kernel, const char *name)
@@ -386,13 +395,14 @@ int kernel_map_fd(const struct kernel *kernel, const char *name)
     return bpf_object__find_map_fd_by_name(kernel->bpf->obj, name);
 }
 
-int kernel_program_fd(const struct kernel *kernel, enum site_kind kind, bool multi)
+int kernel_program_fd(const struct kernel *kernel, unsigned runtime, bool multi)
 {
+#define NAME(name) #name,
+    static const char *const runtimes[] = {RUNTIMES(NAME)};
     const struct bpf_program *program;
     char name[32];
 
-    snprintf(name, sizeof(name), "%s_%s", kind <= SITE_LOADER ? "native" : "ghc",
-             multi ? "multi" : "perf");
+    snprintf(name, sizeof(name), "%s_%s", runtimes[runtime], multi ? "multi" : "perf");
     program = bpf_object__find_program_by_name(kernel->bpf->obj, name);
     return program && bpf_program__autoload(program) ? bpf_program__fd(program) : -1;
 }

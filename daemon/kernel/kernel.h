@@ -8,10 +8,18 @@
 #include <perfd/state.h>
 
 #include "kernel/counters.h"
-#include "support/failure.h"
+#include "lib/failure.h"
 
 /* perfd measures the cost of a marker on itself, in this slot. */
 #define CALIBRATION_SLOT 0
+
+#ifdef __clang_analyzer__
+/* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
+void *skeleton_open(void);
+#define SKELETON_OPEN(name) skeleton_open()
+#else
+#define SKELETON_OPEN(name) name##__open()
+#endif
 
 struct kernel;
 
@@ -23,6 +31,9 @@ struct counters *kernel_counters(struct kernel *kernel);
 
 /* The highest possible CPU number plus one. */
 unsigned kernel_cpu_slots(const struct kernel *kernel);
+
+/* Likewise of the CPUs that are plugged in now, which in a virtual machine can be far fewer. */
+unsigned kernel_present_cpu_slots(void);
 
 /* The hits of a slot's probes since it was claimed, on all CPUs. */
 struct hit_counts kernel_hits(struct kernel *kernel, int slot);
@@ -63,16 +74,24 @@ uint32_t kernel_pid_namespace(void);
 
 uint32_t kernel_next_generation(struct kernel *kernel);
 
-enum slot_map {
-    SLOT_RING,
-    SLOT_GHC_THREADS,
-};
+#define SLOT_RINGS "rings"
 
-/* Installs a map, or none for -1. Waits, for milliseconds, until no program uses the old one. */
-int kernel_set_map(struct kernel *kernel, int slot, enum slot_map which, int fd);
+/*
+ * Installs the slot's map in the array of that name. Waits, for milliseconds, until no program uses
+ * the old one. So does kernel_clear_maps, which empties the slot in every such array.
+ */
+int kernel_set_map(struct kernel *kernel, int slot, const char *array, int fd);
+void kernel_clear_maps(struct kernel *kernel, int slot);
+
+/*
+ * Installs a new table of threads, as large as the budget allows, which it stays counted in until
+ * it is replaced or the slot is released. Returns its descriptor or a negative errno.
+ */
+int kernel_add_thread_table(struct kernel *kernel, int slot, const char *array, size_t entry_bytes,
+                            unsigned *threads_max);
 
 /* A map of the programs, by its name in bpf/maps.h; or a negative errno. */
 int kernel_map_fd(const struct kernel *kernel, const char *name);
 
-/* The program for sites of that kind, or -1. `multi` asks for one that uprobe_multi links take. */
-int kernel_program_fd(const struct kernel *kernel, enum site_kind kind, bool multi);
+/* The program for a runtime's sites, or -1. `multi` asks for one that uprobe_multi links take. */
+int kernel_program_fd(const struct kernel *kernel, unsigned runtime, bool multi);

@@ -1,7 +1,7 @@
 #include "kernel/pmu.h"
 
 #include <dirent.h>
-#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,24 +9,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Returns the file's first line, to be freed, or null if there is no such file. */
-static char *read_attribute(const char *directory, const char *pmu, const char *attribute)
+#include "lib/file.h"
+
+static bool read_attribute(const char *directory, const char *pmu, const char *attribute,
+                           char *text, size_t size)
 {
     char path[PATH_MAX];
-    char *line = NULL;
-    size_t size = 0;
-    FILE *file;
 
     snprintf(path, sizeof(path), "%s/%s/%s", directory, pmu, attribute);
-    file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    if (getline(&line, &size, file) < 0) {
-        free(line);
-        line = NULL;
-    }
-    fclose(file);
-    return line;
+    return file_read_text(AT_FDCWD, path, text, size) == 0 && text[0];
 }
 
 /* `text` is like "0-3,8,10-11". */
@@ -46,21 +37,19 @@ static void parse_cpus(const char *text, struct pmu *pmu)
 /* A core PMU is called "cpu" or has a file `cpus`; those of a socket have `cpumask` instead. */
 static bool read_core_pmu(const char *directory, const char *name, struct pmu *pmu)
 {
-    char *type = read_attribute(directory, name, "type");
-    char *cpus = read_attribute(directory, name, "cpus");
-    bool is_core = type && (cpus || strcmp(name, "cpu") == 0);
+    char type[16], cpus[PMU_CPUS_MAX * sizeof("8191")];
+    bool lists_cpus = read_attribute(directory, name, "cpus", cpus, sizeof(cpus));
 
-    if (is_core) {
-        *pmu = (struct pmu){.type = strtoul(type, NULL, 10)};
-        snprintf(pmu->name, sizeof(pmu->name), "%s", name);
-        if (cpus)
-            parse_cpus(cpus, pmu);
-        else
-            memset(pmu->cpus, 0xff, sizeof(pmu->cpus));
-    }
-    free(type);
-    free(cpus);
-    return is_core;
+    if ((!lists_cpus && strcmp(name, "cpu") != 0) ||
+        !read_attribute(directory, name, "type", type, sizeof(type)))
+        return false;
+    *pmu = (struct pmu){.type = strtoul(type, NULL, 10)};
+    snprintf(pmu->name, sizeof(pmu->name), "%s", name);
+    if (lists_cpus)
+        parse_cpus(cpus, pmu);
+    else
+        memset(pmu->cpus, 0xff, sizeof(pmu->cpus));
+    return true;
 }
 
 static int compare_types(const void *one, const void *other)
@@ -93,9 +82,9 @@ static const struct pmu *pmu_of(const struct pmus *pmus, unsigned cpu)
     return NULL;
 }
 
-static bool is_generic(const struct event *event)
+bool pmu_serves(const struct pmus *pmus, unsigned cpu)
 {
-    return event->type == PERF_TYPE_HARDWARE || event->type == PERF_TYPE_HW_CACHE;
+    return pmus->count < 2 || pmu_of(pmus, cpu);
 }
 
 int pmu_describe(const struct pmus *pmus, const struct event *event, unsigned cpu,
@@ -118,7 +107,7 @@ int pmu_describe(const struct pmus *pmus, const struct event *event, unsigned cp
         return 0;
     if (!pmu || (event->cpu_specific && event->type != pmu->type))
         return -ENOENT;
-    if (is_generic(event))
+    if (event->type == PERF_TYPE_HARDWARE || event->type == PERF_TYPE_HW_CACHE)
         attr->config |= (uint64_t)pmu->type << PERF_PMU_TYPE_SHIFT;
     else
         attr->type = pmu->type;
@@ -142,6 +131,9 @@ int pmu_open(const struct pmus *pmus, const struct pmu_request *request)
     if (result < 0)
         return result;
     attr.pinned = request->pinned;
+    /* With PERF_SAMPLE_PERIOD, a software counter would be sampled at every event. */
+    attr.sample_period = request->sample_period;
+    attr.disabled = request->sample_period != 0;
     result = open_attr(&attr, request);
     /* Before Linux 6.6, arm64 takes no PMU type in `config`, and finds the PMU by the CPU. */
     if (result == -ENOENT && attr.config != request->event->config) {

@@ -1,8 +1,8 @@
 /* The CPUs' performance monitoring units, and how to ask each of them for an event. */
 #pragma once
 
+#include <errno.h>
 #include <linux/perf_event.h>
-#include <sys/types.h>
 
 #include "kernel/events.h"
 
@@ -32,18 +32,28 @@ struct pmu_request {
     unsigned cpu;
     bool own_thread; /* follow the calling thread, on cores of that CPU's type */
     bool pinned;
-    int group_fd; /* -1 for none */
+    int group_fd;           /* -1 for none */
+    uint64_t sample_period; /* 0 to count; an event that samples starts disabled */
 };
 
 /* Reads the core PMUs, sorted by type. A hybrid CPU's PMUs list only the CPUs that are online. */
 void pmu_scan(const char *directory, struct pmus *pmus);
 
+/* False for a CPU that is offline on a hybrid machine. */
+bool pmu_serves(const struct pmus *pmus, unsigned cpu);
+
 /* Fills in what to ask of `cpu`. Returns -ENOENT if the event is not for its core type. */
 int pmu_describe(const struct pmus *pmus, const struct event *event, unsigned cpu,
                  struct perf_event_attr *attr);
 
-/* Returns a counting descriptor, or a negative errno: -ENODEV for a CPU that is offline. */
+/* Returns a descriptor, or a negative errno: -ENODEV for a CPU that is offline. */
 int pmu_open(const struct pmus *pmus, const struct pmu_request *request);
+
+/* Whether that error says only that this CPU is offline, or of a type that lacks the event. */
+static inline bool pmu_error_concerns_one_cpu(int error)
+{
+    return error == -ENODEV || error == -ENOENT || error == -EINVAL || error == -EOPNOTSUPP;
+}
 
 /* Returns -EBUSY for a pinned counter that found no room. */
 int pmu_read(int fd, struct pmu_reading *reading);

@@ -1,25 +1,113 @@
 #include "kernel/probes.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
 
+#include "kernel/probe_record.h"
 #include "kernel/uprobe_multi.h"
-#include "support/memory.h"
+#include "lib/file.h"
+#include "lib/identity.h"
+#include "lib/memory.h"
+#include "lib/proc.h"
 
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define SEMAPHORE_SHIFT 32 /* of ref_ctr_offset in a perf uprobe's config */
 
+#define RECORD_VERSION 1
+
+/* The places follow. */
+struct record_header {
+    uint32_t version;
+    int32_t pid;
+    uint64_t start_ticks;
+};
+
+static void read_orphan(int fd, probe_record_reader *take, void *context)
+{
+    struct site_place *places = memory_zeroed(SITES_MAX, sizeof(*places));
+    struct identity identity;
+    struct record_header header;
+    ssize_t bytes;
+
+    if (read(fd, &header, sizeof(header)) == sizeof(header) && header.version == RECORD_VERSION &&
+        identity_read(header.pid, &identity) == 0 && identity.start_ticks == header.start_ticks &&
+        (bytes = read(fd, places, SITES_MAX * sizeof(*places))) > 0)
+        take(context, header.pid, places, bytes / sizeof(*places));
+    free(places);
+}
+
+void probe_record_take_orphans(const char *prefix, probe_record_reader *take, void *context)
+{
+    char pattern[PATH_MAX];
+    glob_t found;
+
+    snprintf(pattern, sizeof(pattern), "%s??????", prefix);
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        SCOPED_FD fd = open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+        size_t bytes;
+
+        /*
+         * Whoever could write the file could have probes put anywhere, so it must be perfd's own.
+         * An empty one may be about to be locked.
+         */
+        if (file_is_own(fd, &bytes) && bytes && flock(fd, LOCK_EX | LOCK_NB) == 0) {
+            read_orphan(fd, take, context);
+            unlink(found.gl_pathv[i]);
+        }
+    }
+    globfree(&found);
+}
+
 struct probes {
+    pid_t pid;
+    struct site_place *places;
+    size_t place_count; /* 0 once some are closed */
+    int record_fd;      /* or -1 */
+    char *record_path;
+    bool redundant;
     size_t count;
     int links[]; /* at most two per site */
 };
+
+static void remove_record(struct probes *probes)
+{
+    if (probes->record_fd >= 0)
+        unlink(probes->record_path);
+    file_close(&probes->record_fd);
+    probes->record_fd = -1;
+}
+
+/* Its name is `prefix` and six more characters. The probes do without if it cannot be written. */
+static void write_record(struct probes *probes, const char *prefix)
+{
+    struct record_header header = {RECORD_VERSION, probes->pid, 0};
+    struct iovec parts[] = {{&header, sizeof(header)},
+                            {probes->places, probes->place_count * sizeof(*probes->places)}};
+    struct identity identity;
+
+    if (identity_read(probes->pid, &identity))
+        return;
+    header.start_ticks = identity.start_ticks;
+    probes->record_path = memory_format("%sXXXXXX", prefix);
+    probes->record_fd = mkostemp(probes->record_path, O_CLOEXEC);
+    if (flock(probes->record_fd, LOCK_EX) < 0 ||
+        writev(probes->record_fd, parts, 2) != (ssize_t)(parts[0].iov_len + parts[1].iov_len))
+        remove_record(probes);
+}
 
 static uint64_t cookie_of(const struct probe_plan *plan, const struct site *site)
 {
@@ -27,20 +115,6 @@ static uint64_t cookie_of(const struct probe_plan *plan, const struct site *site
         COOKIE(plan->generation, plan->slot, site->kind, site->operand, site->stepped);
 
     return COOKIE_WITH_INDEX(cookie, site->index);
-}
-
-static int uprobe_pmu_type(void)
-{
-    FILE *file = fopen(UPROBE_PMU_TYPE, "re");
-    char text[16];
-    int type = -EOPNOTSUPP;
-
-    if (file) {
-        if (fgets(text, sizeof(text), file))
-            type = (int)strtol(text, NULL, 10);
-        fclose(file);
-    }
-    return type;
 }
 
 /* The link holds the event, so closing it removes the probe. */
@@ -53,13 +127,9 @@ static int attach_perf(int program_fd, int pmu_type, const char *path, pid_t tid
                                          .config1 = (uintptr_t)path,
                                          .config2 = site->offset};
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
-    int event = syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC), link;
+    SCOPED_FD event = syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
-    if (event < 0)
-        return -errno;
-    link = bpf_link_create(program_fd, event, BPF_PERF_EVENT, &options);
-    close(event);
-    return link;
+    return event < 0 ? -errno : bpf_link_create(program_fd, event, BPF_PERF_EVENT, &options);
 }
 
 static int add_link(struct probes *probes, int link)
@@ -72,43 +142,42 @@ static int add_link(struct probes *probes, int link)
 static int attach_singly(struct kernel *kernel, const struct probe_plan *plan,
                          const struct image *image, const char *path, struct probes *probes)
 {
-    int pmu_type = uprobe_pmu_type(), error = pmu_type < 0 ? pmu_type : 0;
+    char type[16];
+    int error = file_read_line(UPROBE_PMU_TYPE, type, sizeof(type)) ? 0 : -EOPNOTSUPP;
+    int pmu_type = (int)strtol(type, NULL, 10);
 
     for (size_t i = 0; !error && i < image->site_count; i++) {
         const struct site *site = &image->sites[i];
+        int program_fd = kernel_program_fd(kernel, RUNTIME_OF_KIND(site->kind), false);
 
-        error = add_link(probes, attach_perf(kernel_program_fd(kernel, site->kind, false), pmu_type,
-                                             path, plan->anchor_tid, site, cookie_of(plan, site)));
+        error = add_link(probes, attach_perf(program_fd, pmu_type, path, plan->anchor_tid, site,
+                                             cookie_of(plan, site)));
     }
     return error;
 }
 
-/* One link for each program that the image's sites need. */
+/* One link for each runtime that has sites in the image. */
 static int attach_together(struct kernel *kernel, const struct probe_plan *plan,
                            const struct image *image, const char *path, struct probes *probes)
 {
     uint64_t *offsets = memory_zeroed(3 * image->site_count, sizeof(*offsets));
     uint64_t *cookies = offsets + image->site_count, *semaphores = cookies + image->site_count;
-    int programs[SITE_KIND_COUNT], error = 0;
+    int error = 0;
 
-    for (unsigned kind = 0; kind < SITE_KIND_COUNT; kind++)
-        programs[kind] = kernel_program_fd(kernel, kind, true);
-    /* The kinds of one program are neighbours. */
-    for (unsigned kind = 0; !error && kind < SITE_KIND_COUNT; kind++) {
+    for (unsigned runtime = 0; !error && runtime < RUNTIME_COUNT; runtime++) {
         size_t count = 0;
 
-        if (kind && programs[kind] == programs[kind - 1])
-            continue;
         for (size_t i = 0; i < image->site_count; i++) {
-            if (programs[image->sites[i].kind] == programs[kind]) {
+            if (RUNTIME_OF_KIND(image->sites[i].kind) == runtime) {
                 offsets[count] = image->sites[i].offset;
                 semaphores[count] = image->sites[i].semaphore;
                 cookies[count++] = cookie_of(plan, &image->sites[i]);
             }
         }
         if (count)
-            error = add_link(probes, uprobe_multi_attach(programs[kind], path, plan->pid, offsets,
-                                                         semaphores, cookies, count));
+            error = add_link(probes,
+                             uprobe_multi_attach(kernel_program_fd(kernel, runtime, true), path,
+                                                 plan->pid, offsets, semaphores, cookies, count));
     }
     free(offsets);
     return error;
@@ -131,7 +200,7 @@ static int explain(int error, pid_t pid, struct failure *failure)
 
 bool probes_outlive_anchor(const struct kernel *kernel)
 {
-    return kernel_program_fd(kernel, SITE_MARK_START, true) >= 0;
+    return kernel_program_fd(kernel, RUNTIME_native, true) >= 0;
 }
 
 int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct probes **result,
@@ -140,12 +209,15 @@ int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct p
     bool together = probes_outlive_anchor(kernel);
     struct probe_plan single = *plan;
     struct probes *probes;
-    size_t site_count = 0;
+    size_t site_count;
+    struct site_place *places = site_places(plan->images, plan->image_count, &site_count);
     int error = 0;
 
-    for (size_t i = 0; i < plan->image_count; i++)
-        site_count += plan->images[i].site_count;
     probes = memory_zeroed(1, sizeof(*probes) + 2 * site_count * sizeof(*probes->links));
+    *probes = (struct probes){
+        .pid = plan->pid, .places = places, .place_count = site_count, .record_fd = -1};
+    if (plan->record_prefix && site_count)
+        write_record(probes, plan->record_prefix);
     /*
      * A link is bound to the main thread. Once that has ended the link still fires, but places no
      * breakpoints and protects none from removal. Silent perf uprobes on a live thread do that.
@@ -171,7 +243,48 @@ int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct p
 
 void probes_close(struct probes *probes)
 {
-    for (size_t i = 0; probes && i < probes->count; i++)
-        close(probes->links[i]);
+    if (!probes)
+        return;
+    while (probes->count)
+        close(probes->links[--probes->count]);
+    remove_record(probes);
+    free(probes->record_path);
+    free(probes->places);
     free(probes);
+}
+
+bool probes_close_unless_debugged(struct probes *probes)
+{
+    /* Each link takes tens of milliseconds, in which a debugger can come. */
+    while (probes_any(probes) && !probes->redundant) {
+        if (proc_debugger(probes->pid))
+            return false;
+        probes->place_count = 0;
+        close(probes->links[--probes->count]);
+    }
+    probes_close(probes);
+    return true;
+}
+
+void probes_yield_to(struct probes *probes, const struct probes *other)
+{
+    if (probes && other && probes->pid == other->pid && probes->place_count &&
+        probes->place_count == other->place_count)
+        probes->redundant |= memcmp(probes->places, other->places,
+                                    probes->place_count * sizeof(*probes->places)) == 0;
+}
+
+bool probes_are_redundant(const struct probes *probes)
+{
+    return probes->redundant;
+}
+
+bool probes_any(const struct probes *probes)
+{
+    return probes && probes->count;
+}
+
+pid_t probes_pid(const struct probes *probes)
+{
+    return probes->pid;
 }

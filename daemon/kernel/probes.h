@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/kernel.h"
-#include "target/target.h"
+#include "kernel/site.h"
 
 struct probe_plan {
     int slot;
@@ -12,6 +12,7 @@ struct probe_plan {
     pid_t anchor_tid;
     const struct image *images;
     size_t image_count;
+    const char *record_prefix; /* see probe_record.h; null for probes in perfd itself */
 };
 
 struct probes;
@@ -25,3 +26,18 @@ int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct p
 
 /* Returns once the process's code is as it was. */
 void probes_close(struct probes *probes);
+
+/* The same, unless a debugger is in the way: then it returns false, and the probes are not freed.
+ */
+bool probes_close_unless_debugged(struct probes *probes);
+
+/*
+ * If `other` is at the same places in the same process, and so keeps the breakpoints there, makes
+ * `probes` redundant. No debugger is in the way of those. Either may be null.
+ */
+void probes_yield_to(struct probes *probes, const struct probes *other);
+bool probes_are_redundant(const struct probes *probes);
+
+/* Whether there is at least one. It may be null. */
+bool probes_any(const struct probes *probes);
+pid_t probes_pid(const struct probes *probes);

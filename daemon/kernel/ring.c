@@ -7,7 +7,7 @@
 
 #include <bpf/bpf.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 /* Writers read the consumer's position, so it is published in steps, not per record. */
 #define PUBLISH_BYTES 16384

@@ -1,14 +1,13 @@
 #include "kernel/sampler.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -16,17 +15,20 @@
 #include <bpf/libbpf.h>
 
 #include "kernel/pacing.h"
-#include "kernel/pmu.h"
+#include "lib/budget.h"
+#include "lib/clock.h"
+#include "lib/file.h"
+#include "lib/log.h"
+#include "lib/memory.h"
 #include "sampler.skel.h"
-#include "support/clock.h"
-#include "support/log.h"
-#include "support/memory.h"
 
 #define FIRST_HARDWARE_PERIOD 10007
 #define STALL_NS (100 * NS_PER_MS)
 #define SHARED_INTERVAL_NS_MAX (100 * NS_PER_MS)
 #define VERIFIER_LOG_BYTES (8 << 20)
 #define VERIFIER_TAIL_BYTES 400
+/* Beside its key and value: the kernel's header, and a bucket. */
+#define HASH_ENTRY_BYTES 64
 
 /*
  * The kernel ends a sleep early to share an interrupt, which pulls a loop of work and sleep into
@@ -40,7 +42,7 @@ struct walk {
 };
 
 struct cpu_event {
-    struct bpf_link *link; /* null if the CPU is offline; it owns the descriptor */
+    struct bpf_link *link; /* null if the CPU is offline or lacks the event; it owns `fd` */
     int fd;
     uint64_t count;
 };
@@ -50,7 +52,10 @@ struct sampler {
     struct cpu_event *events; /* by turn, then by CPU */
     unsigned turns;           /* events on each CPU; a counter has one */
     struct pacing pacing;
-    unsigned cpu_slots;
+    unsigned cpu_slots; /* of those that are present */
+    size_t budget_bytes;
+    unsigned unsampled_cpus;
+    struct mappings *mappings;
 
     /* The look at blocked threads can wait for the process's pages, and pacing for other CPUs. */
     struct walk *walks;
@@ -62,30 +67,41 @@ struct sampler {
     bool has_thread;
 };
 
-#ifdef __clang_analyzer__
-/* The analyser takes libbpf, a system library, for one that frees nothing, and so sees a leak. */
-struct sampler_bpf *open_sampler(void);
-#else
-#define open_sampler sampler_bpf__open
-#endif
+static size_t map_bytes(const struct kernel *kernel, const struct bpf_map *map)
+{
+    enum bpf_map_type type = bpf_map__type(map);
+    size_t entry_bytes = bpf_map__value_size(map);
 
-static int share_maps(struct kernel *kernel, struct bpf_object *object)
+    if (type == BPF_MAP_TYPE_PERCPU_ARRAY)
+        entry_bytes *= kernel_cpu_slots(kernel);
+    else if (type != BPF_MAP_TYPE_ARRAY)
+        entry_bytes += bpf_map__key_size(map) + HASH_ENTRY_BYTES;
+    return bpf_map__autocreate(map) ? entry_bytes * bpf_map__max_entries(map) : 0;
+}
+
+static int prepare_maps(struct kernel *kernel, struct bpf_object *object, size_t *budget_bytes)
 {
     struct bpf_map *map;
+    size_t own_bytes = 0;
+    int error;
 
     bpf_object__for_each_map(map, object)
     {
         int shared = bpf_map__is_internal(map) ? -1 : kernel_map_fd(kernel, bpf_map__name(map));
-        int error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
 
+        error = shared < 0 ? 0 : bpf_map__reuse_fd(map, shared);
         if (error)
             return error;
+        own_bytes += shared < 0 ? map_bytes(kernel, map) : 0;
     }
-    return 0;
+    error = budget_take(own_bytes, BUDGET_WHOLE);
+    *budget_bytes += error ? 0 : own_bytes;
+    return error;
 }
 
 /* Only the end of the verifier's log says why it refuses. */
-int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *skeleton)
+int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *skeleton,
+                          size_t *budget_bytes)
 {
     char *log = memory_zeroed(1, VERIFIER_LOG_BYTES);
     struct bpf_program *program;
@@ -94,7 +110,7 @@ int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *ske
 
     bpf_object__for_each_program(program, *skeleton->obj)
         bpf_program__set_log_buf(program, log, VERIFIER_LOG_BYTES);
-    error = share_maps(kernel, *skeleton->obj);
+    error = prepare_maps(kernel, *skeleton->obj, budget_bytes);
     if (!error)
         error = bpf_object__load_skeleton(skeleton);
     bytes = strlen(log);
@@ -108,11 +124,12 @@ int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *ske
 static int load(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan,
                 bool reads_counter)
 {
-    struct sampler_bpf *bpf = sampler->bpf = open_sampler();
+    struct sampler_bpf *bpf = sampler->bpf = SKELETON_OPEN(sampler_bpf);
 
     if (!bpf)
         return -errno;
-    bpf->rodata->cpu_slots = sampler->cpu_slots;
+    bpf->rodata->cpu_slots = kernel_cpu_slots(kernel);
+    bpf->rodata->last_scratch = sampler->cpu_slots;
     bpf->rodata->pid_namespace = kernel_pid_namespace();
     bpf->rodata->counts_time = plan->event.in_nanoseconds;
     bpf->rodata->reads_counter = reads_counter;
@@ -120,18 +137,24 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
     bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
     bpf_program__set_autoload(bpf->progs.on_thread, plan->blocked_threads);
     bpf_map__set_autocreate(bpf->maps.blocked_seen, plan->blocked_threads);
-    return sampler_load_verified(kernel, bpf->skeleton);
+    return sampler_load_verified(kernel, bpf->skeleton, &sampler->budget_bytes);
+}
+
+static void unload(struct sampler *sampler)
+{
+    sampler_bpf__destroy(sampler->bpf);
+    budget_return(sampler->budget_bytes);
+    sampler->budget_bytes = 0;
 }
 
 /* Past this rate the kernel drops samples without a word. */
 int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct failure *failure)
 {
-    FILE *file = fopen("/proc/sys/kernel/perf_event_max_sample_rate", "re");
     char text[32];
-    uint64_t rate = file && fgets(text, sizeof(text), file) ? strtoull(text, NULL, 10) : 0;
+    uint64_t rate;
 
-    if (file)
-        fclose(file);
+    file_read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", text, sizeof(text));
+    rate = strtoull(text, NULL, 10);
     if (rate && NS_PER_S / interval_ns > rate)
         return failure_set(failure, -E2BIG,
                            "kernel.perf_event_max_sample_rate allows %d samples a second; raise "
@@ -140,31 +163,54 @@ int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct fai
     return 0;
 }
 
+int sampler_attach_event(const struct bpf_program *program, const struct pmus *pmus,
+                         const struct pmu_request *request, struct bpf_link **link)
+{
+    int fd = pmu_open(pmus, request);
+
+    /* The link enables the event. */
+    if (fd < 0 || (*link = bpf_program__attach_perf_event(program, fd)))
+        return fd;
+    file_close(&fd);
+    return -errno;
+}
+
 static int open_event(struct sampler *sampler, const struct sampler_plan *plan,
                       const struct pmus *pmus, unsigned turn, unsigned cpu)
 {
     struct cpu_event *event = &sampler->events[turn * sampler->cpu_slots + cpu];
-    struct perf_event_attr attr;
-    int fd, error = pmu_describe(pmus, &plan->event, cpu, &attr);
+    struct pmu_request request = {
+        .event = &plan->event, .cpu = cpu, .group_fd = -1, .sample_period = sampler->pacing.period};
 
-    if (error)
-        return error;
-    attr.disabled = true;
-    /* With PERF_SAMPLE_PERIOD, a software counter would be sampled at every event. */
-    attr.sample_period = sampler->pacing.period;
     if (sampler->turns > 1)
-        attr.sample_period = (uint64_t)((double)attr.sample_period / timer_shares[turn]);
-    fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    /* The link takes the descriptor, and enables the event. */
-    event->fd = fd;
-    event->link = bpf_program__attach_perf_event(sampler->bpf->progs.on_sample, fd);
-    if (!event->link) {
-        error = -errno;
-        close(fd);
+        request.sample_period = (uint64_t)((double)request.sample_period / timer_shares[turn]);
+    event->fd = sampler_attach_event(sampler->bpf->progs.on_sample, pmus, &request, &event->link);
+    return event->link ? 0 : event->fd;
+}
+
+static int open_on_each_cpu(struct sampler *sampler, const struct sampler_plan *plan,
+                            const struct pmus *pmus, unsigned turn, struct failure *failure)
+{
+    int refusal = -ENODEV;
+    bool any = false;
+
+    sampler->unsampled_cpus = 0;
+    for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
+        int error = open_event(sampler, plan, pmus, turn, cpu);
+
+        if (error && !pmu_error_concerns_one_cpu(error))
+            return failure_set(failure, -EIO, "cannot sample on %s on CPU %u: %s", plan->event.name,
+                               cpu, strerror(-error));
+        any |= !error;
+        if (error && error != -ENODEV && pmu_serves(pmus, cpu)) {
+            sampler->unsampled_cpus++;
+            refusal = error;
+        }
     }
-    return error;
+    if (!any)
+        return failure_set(failure, -EIO, "cannot sample on %s on any CPU: %s", plan->event.name,
+                           strerror(-refusal));
+    return 0;
 }
 
 static int open_events(struct sampler *sampler, const struct sampler_plan *plan,
@@ -184,13 +230,8 @@ static int open_events(struct sampler *sampler, const struct sampler_plan *plan,
         /* Started an interval apart, they give the full rate from when the last one starts. */
         if (turn)
             usleep(plan->interval_ns / 1000);
-        for (unsigned cpu = 0; cpu < sampler->cpu_slots; cpu++) {
-            int error = open_event(sampler, plan, &pmus, turn, cpu);
-
-            if (error && error != -ENODEV)
-                return failure_set(failure, -EIO, "cannot sample on %s on CPU %u: %s",
-                                   plan->event.name, cpu, strerror(-error));
-        }
+        if (open_on_each_cpu(sampler, plan, &pmus, turn, failure))
+            return failure->code;
     }
     return 0;
 }
@@ -301,11 +342,16 @@ static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
 {
     sampler->walks = memory_zeroed(plan->process_count, sizeof(*sampler->walks));
     for (size_t i = 0; i < plan->process_count; i++) {
-        union bpf_iter_link_info info = {0};
-        LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &info,
-                    .link_info_len = sizeof(info));
+        struct bpf_iter_attach_opts options;
+        union bpf_iter_link_info info;
         struct bpf_link *link;
 
+        /* Every other byte must be zero, padding too, which no initializer promises. */
+        memset(&options, 0, sizeof(options));
+        memset(&info, 0, sizeof(info));
+        options.sz = sizeof(options);
+        options.link_info = &info;
+        options.link_info_len = sizeof(info);
         info.task.pid = plan->processes[i].pid;
         link = bpf_program__attach_iter(sampler->bpf->progs.on_thread, &options);
         if (!link)
@@ -318,18 +364,29 @@ static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
 static int start(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan,
                  struct failure *failure)
 {
+    size_t notice_bytes = (size_t)sampler->cpu_slots * MAPPINGS_RING_BYTES;
     int error = load(sampler, kernel, plan, !plan->event.in_nanoseconds);
 
     /* Some kernels refuse the helpers that read a counter with its times. */
     if (error && !plan->event.in_nanoseconds) {
-        sampler_bpf__destroy(sampler->bpf);
+        unload(sampler);
         error = load(sampler, kernel, plan, false);
     }
+    if (!error)
+        error = budget_take(notice_bytes, BUDGET_WHOLE);
+    sampler->budget_bytes += error ? 0 : notice_bytes;
+    if (error == -EDQUOT)
+        return budget_refuse(failure, "a profile");
     if (error)
         return failure_set(failure, -EIO, "the kernel refused the BPF programs that sample: %s",
                            strerror(-error));
     if (open_events(sampler, plan, failure))
         return failure->code;
+    error =
+        mappings_open(plan->processes, plan->process_count, sampler->cpu_slots, &sampler->mappings);
+    if (error)
+        return failure_set(failure, -EIO, "cannot follow the code that processes map: %s",
+                           strerror(-error));
     error = plan->blocked_threads ? start_walks(sampler, plan) : 0;
     if (error)
         return failure_set(failure, -EIO, "cannot look at blocked threads: %s", strerror(-error));
@@ -350,7 +407,7 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
     if (sampler_check_rate(plan->interval_ns, ", or choose a longer interval", failure))
         return failure->code;
     sampler = memory_zeroed(1, sizeof(*sampler));
-    sampler->cpu_slots = kernel_cpu_slots(kernel);
+    sampler->cpu_slots = kernel_present_cpu_slots();
     sampler->turns = plan->event.in_nanoseconds && plan->interval_ns <= SHARED_INTERVAL_NS_MAX
                          ? ARRAY_LENGTH(timer_shares)
                          : 1;
@@ -371,15 +428,15 @@ void sampler_close(struct sampler *sampler)
         eventfd_write(sampler->stop_fd, 1);
         pthread_join(sampler->thread, NULL);
     }
-    if (sampler->timer_fd >= 0)
-        close(sampler->timer_fd);
-    if (sampler->stop_fd >= 0)
-        close(sampler->stop_fd);
+    file_close(&sampler->timer_fd);
+    file_close(&sampler->stop_fd);
     for (size_t i = 0; i < sampler->walk_count; i++)
         bpf_link__destroy(sampler->walks[i].link);
     for (unsigned i = 0; i < sampler->turns * sampler->cpu_slots; i++)
         bpf_link__destroy(sampler->events[i].link);
-    sampler_bpf__destroy(sampler->bpf);
+    if (sampler->mappings)
+        mappings_close(sampler->mappings);
+    unload(sampler);
     free(sampler->walks);
     free(sampler->events);
     free(sampler);
@@ -388,6 +445,16 @@ void sampler_close(struct sampler *sampler)
 void sampler_leave(struct sampler *sampler, int slot)
 {
     __atomic_store_n(&sampler->bpf->bss->sampled_pids[slot], 0, __ATOMIC_RELAXED);
+}
+
+unsigned sampler_unsampled_cpus(const struct sampler *sampler)
+{
+    return sampler->unsampled_cpus;
+}
+
+struct mapping_news sampler_take_mappings(struct sampler *sampler, pid_t pid)
+{
+    return mappings_take(sampler->mappings, pid);
 }
 
 uint64_t sampler_lost(const struct sampler *sampler, int slot)

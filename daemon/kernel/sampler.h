@@ -2,11 +2,8 @@
 #pragma once
 
 #include "kernel/kernel.h"
-
-struct sampled_process {
-    int slot;
-    pid_t pid;
-};
+#include "kernel/mappings.h"
+#include "kernel/pmu.h"
 
 struct sampler_plan {
     uint32_t id; /* that its records carry */
@@ -24,13 +21,28 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
                  struct failure *failure);
 void sampler_close(struct sampler *sampler);
 
-/* Loads a skeleton onto the kernel's maps of the same names, and logs why the verifier refuses. */
+/*
+ * Loads a skeleton onto the kernel's maps of the same names, and logs why the verifier refuses.
+ * Adds what its own maps take of the budget to `*budget_bytes`, or fails with -EDQUOT.
+ */
 struct bpf_object_skeleton;
-int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *skeleton);
+int sampler_load_verified(struct kernel *kernel, struct bpf_object_skeleton *skeleton,
+                          size_t *budget_bytes);
+
+/* Runs a program at an event's samples. Returns the descriptor, which the link owns, or an error.
+ */
+struct bpf_program;
+struct bpf_link;
+int sampler_attach_event(const struct bpf_program *program, const struct pmus *pmus,
+                         const struct pmu_request *request, struct bpf_link **link);
 
 /* Fails if the kernel allows no such rate. `alternative` ends the message. */
 int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct failure *failure);
 
-/* These two are quick. */
+/* These are quick. */
 void sampler_leave(struct sampler *sampler, int slot);
 uint64_t sampler_lost(const struct sampler *sampler, int slot);
+struct mapping_news sampler_take_mappings(struct sampler *sampler, pid_t pid);
+
+/* How many CPUs are online, but of a type that cannot sample on the event. */
+unsigned sampler_unsampled_cpus(const struct sampler *sampler);

@@ -2,18 +2,21 @@
 
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 /* A thread's totals go back by less, when an estimate is corrected. */
 #define TOTAL_SLACK_NS 50000000
+/* What a thread has run for before it is found to be the runtime's is the runtime's, up to this. */
+#define UNOWNED_NS_MAX 1000000
 #define TICKER_NAME "ghc_ticker"
 
 struct os_activity {
     uint64_t tid;
     bool running;
     bool in_slice;
+    enum thread_owner owner;
     bool is_ticker; /* which runs on through a collection, and takes no part in it */
-    uint64_t ghc_thread;
+    uint64_t runtime_thread;
     uint64_t known_ns; /* when its total was last known to be known_cpu_ns */
     uint64_t known_cpu_ns;
     uint64_t credited_cpu_ns;
@@ -27,7 +30,7 @@ struct os_activity {
 struct activity {
     struct os_activity *threads;
     struct os_activity *running;
-    bool haskell;
+    bool runtime_threads;
     bool collecting;
     struct process_usage usage;
     uint64_t log_end;
@@ -47,12 +50,14 @@ void activity_free(struct activity *activity)
     free(activity);
 }
 
-void activity_set_haskell(struct activity *activity, bool haskell)
+void activity_set_runtime_threads(struct activity *activity, bool runtime_threads)
 {
-    activity->haskell = haskell;
+    activity->runtime_threads = runtime_threads;
     activity->collecting = false;
-    for (struct os_activity *thread = activity->threads; thread; thread = thread->hh.next)
+    for (struct os_activity *thread = activity->threads; thread; thread = thread->hh.next) {
         thread->in_slice = false;
+        thread->owner = OWNER_UNKNOWN;
+    }
 }
 
 static void log_add(struct activity *activity, struct activity_entry entry)
@@ -77,11 +82,12 @@ static void credit(struct activity *activity, struct os_activity *thread, uint64
         return;
     thread->credited_cpu_ns = cpu_ns;
     activity->usage.cpu_ns += gain_ns;
-    if (!activity->haskell)
+    if (!activity->runtime_threads ||
+        !(thread->in_slice || thread->owner == OWNER_RUNTIME || thread->is_ticker))
         log_add(activity, (struct activity_entry){{thread->tid, THREAD_OS}, gain_ns, 0});
     else if (thread->in_slice)
         log_add(activity,
-                (struct activity_entry){{thread->ghc_thread, THREAD_HASKELL}, gain_ns, 0});
+                (struct activity_entry){{thread->runtime_thread, THREAD_HASKELL}, gain_ns, 0});
     else if (activity->collecting && !thread->is_ticker)
         activity->usage.gc_cpu_ns += gain_ns;
     else
@@ -147,6 +153,7 @@ void activity_record(struct activity *activity, enum record_kind kind, uint64_t 
                      const uint64_t usage[USAGE_MAX])
 {
     struct os_activity *thread = thread_entry(activity, tid, usage[USAGE_CPU]);
+    enum thread_owner owner = kind == RECORD_THREAD_END ? OWNER_UNKNOWN : usage[USAGE_OWNER];
 
     if (!thread)
         return;
@@ -155,7 +162,13 @@ void activity_record(struct activity *activity, enum record_kind kind, uint64_t 
         thread->credited_cpu_ns = usage[USAGE_CPU];
     if (kind == RECORD_CPU_OUT)
         thread->is_ticker = memcmp(&usage[USAGE_NAME], TICKER_NAME, sizeof(*usage)) == 0;
+    if (owner == OWNER_RUNTIME && thread->owner == OWNER_UNKNOWN &&
+        (kind == RECORD_CPU_OUT ||
+         metric_gain(thread->credited_cpu_ns, usage[USAGE_CPU]) < UNOWNED_NS_MAX))
+        thread->owner = owner;
     credit(activity, thread, usage[USAGE_CPU]);
+    if (owner != OWNER_UNKNOWN)
+        thread->owner = owner;
     credit_ticks(activity, thread, usage);
     thread->known_ns = usage[USAGE_TIME];
     thread->known_cpu_ns = usage[USAGE_CPU];
@@ -165,10 +178,10 @@ void activity_record(struct activity *activity, enum record_kind kind, uint64_t 
     case RECORD_GHC_IN:
     case RECORD_GHC_OUT:
         thread->in_slice = kind == RECORD_GHC_IN;
-        thread->ghc_thread = usage[USAGE_GHC_THREAD];
+        thread->runtime_thread = usage[USAGE_GHC_THREAD];
         if (usage[USAGE_ALLOC])
             log_add(activity, (struct activity_entry){
-                                  {thread->ghc_thread, THREAD_HASKELL}, 0, usage[USAGE_ALLOC]});
+                                  {thread->runtime_thread, THREAD_HASKELL}, 0, usage[USAGE_ALLOC]});
         break;
     case RECORD_GC_IN:
     case RECORD_GC_OUT:

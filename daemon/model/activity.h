@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/metrics.h"
+#include "model/measure.h"
 #include "model/thread.h"
 
 #define ACTIVITY_THREADS_MAX 65536
@@ -21,8 +21,8 @@ struct activity_entry {
 struct activity *activity_new(void);
 void activity_free(struct activity *activity);
 
-/* In a Haskell program, CPU time outside slices is the runtime's. Forgets all slices. */
-void activity_set_haskell(struct activity *activity, bool haskell);
+/* Where a runtime has threads, CPU time outside their slices is its own. Forgets all slices. */
+void activity_set_runtime_threads(struct activity *activity, bool runtime_threads);
 
 /* Introduces a thread that existed before the first record. */
 void activity_seed(struct activity *activity, uint64_t tid, bool running, uint64_t cpu_ns,

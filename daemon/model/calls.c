@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "lib/memory.h"
 #include "model/pairing.h"
-#include "support/memory.h"
 
 #define FIRST_CAPACITY 4
 
@@ -21,7 +21,6 @@ struct known_site {
 struct calls {
     struct known_table {
         uint32_t generation;
-        uint32_t stepped_weight;
         struct known_site *sites;
         size_t count;
     } tables[CALLS_GENERATIONS]; /* the newest first */
@@ -85,8 +84,7 @@ void calls_add_table(struct model *model, const struct call_table *table)
     }
     free(calls->tables[CALLS_GENERATIONS - 1].sites);
     memmove(calls->tables + 1, calls->tables, (CALLS_GENERATIONS - 1) * sizeof(*calls->tables));
-    calls->tables[0] =
-        (struct known_table){table->generation, table->stepped_weight, sites, table->site_count};
+    calls->tables[0] = (struct known_table){table->generation, sites, table->site_count};
 }
 
 /* Positive if `one` is the deeper. */
@@ -103,12 +101,12 @@ static struct marker marker_of(const struct call_name *name, struct depth depth)
         .tag = name->text, .tag_bytes = name->bytes, .instance = depth.stack_pointer};
 }
 
-static void abandon(const struct turn *turn, const struct open_call *call)
+static void abandon(const struct turn *turn, const struct open_call *call, enum window_fate fate)
 {
     if (call->name) {
         struct marker marker = marker_of(call->name, call->depth);
 
-        pairing_abandon(turn->model, turn->thread, &marker);
+        pairing_abandon(turn->model, turn->thread, &marker, fate);
     }
 }
 
@@ -139,7 +137,7 @@ static void make_room(const struct turn *turn, struct call_stack *stack)
         return;
     }
     for (size_t i = 0; i < stack->count / 2; i++)
-        abandon(turn, &stack->calls[i]);
+        abandon(turn, &stack->calls[i], FATE_EVICTED);
     remove_calls(stack, 0, stack->count / 2);
 }
 
@@ -168,7 +166,7 @@ static struct open_call *unwind_to(const struct turn *turn, struct depth depth)
 
         if (order <= 0)
             return order == 0 ? call : NULL;
-        abandon(turn, call);
+        abandon(turn, call, FATE_UNCLOSED);
     }
     return NULL;
 }
@@ -183,7 +181,7 @@ static void enter(const struct turn *turn, struct depth depth)
     if (call)
         call->went_by = CALL_NONE;
     for (; call && came_by == CALL_NONE; call = unwind_to(turn, depth)) {
-        abandon(turn, call);
+        abandon(turn, call, FATE_UNCLOSED);
         turn->thread->calls.count--;
     }
     if (turn->name && came_by != CALL_LOOP)
@@ -199,7 +197,7 @@ static void count_left(struct model *model, const struct call_name *name)
     struct tally *tally;
 
     DL_FOREACH(model->tallies, tally)
-        tally_tag_counts(tally, tag)->points++;
+        tally_tag_counts(tally, tag)->sums[TAG_POINTS]++;
 }
 
 static void finish(const struct turn *turn, enum call_role role)
@@ -239,7 +237,7 @@ static void unwind_pair(const struct turn *turn, int least)
             continue;
         if (compare_depths(stack->calls[i].depth, turn->depth) < least)
             break;
-        abandon(turn, &stack->calls[i]);
+        abandon(turn, &stack->calls[i], FATE_UNCLOSED);
         remove_calls(stack, i, 1);
     }
 }
@@ -307,9 +305,6 @@ bool calls_take(struct model *model, struct thread *thread, const struct call_hi
         enter(&turn, (struct depth){hit->stack_pointer + site->depth, hit->on_signal_stack});
     if (site->taken >> hit->flags % 32 & 1)
         act(&turn, site);
-    /* The step comes after the reading, so it falls in the windows that are open now. */
-    if (site->stepped && table->stepped_weight)
-        thread->markers += table->stepped_weight - 1;
     return true;
 }
 

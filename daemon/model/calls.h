@@ -6,7 +6,7 @@
 
 #include <perfd/sites.h>
 
-#include "model/model.h"
+#include "model/state.h"
 
 #define CALLS_GENERATIONS 8      /* of probes whose records can still be read */
 #define CALLS_THREAD_MAX 8192    /* open calls; past it the older half are given up on */
@@ -21,7 +21,6 @@ struct call_table {
     size_t site_count;
     char *const *names; /* a site's name 1 is the first */
     size_t name_count;
-    uint32_t stepped_weight; /* how many emulated hits cost as much as a single-stepped one */
 };
 
 /* Copies the table. Call it before that generation's first record. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 struct spelling {
     const char *prefix;
@@ -13,7 +13,7 @@ struct spelling {
 
 #define PREFIX(text) text, sizeof(text) - 1
 
-static const struct spelling spellings[] = {
+static const struct spelling built_in[] = {
     {PREFIX("START:"), MARKER_START, false},     {PREFIX("END:"), MARKER_END, false},
     {PREFIX("START "), MARKER_START, false},     {PREFIX("STOP "), MARKER_END, false},
     {PREFIX("END "), MARKER_END, false},         {PREFIX("GHC:started:"), MARKER_START, true},
@@ -80,20 +80,20 @@ static void find_longest(const struct prefixes *prefixes, enum marker_role role,
     }
 }
 
-void grammar_parse(const struct config *config, const char *text, size_t bytes,
+void grammar_parse(const struct spellings *spellings, const char *text, size_t bytes,
                    struct marker *marker)
 {
     struct spelling configured = {0};
 
     /* Unrolled, each comparison is one with a constant. */
 #pragma GCC unroll 8
-    for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
-        if (starts_with(&spellings[i], text, bytes) &&
-            try_spelling(&spellings[i], text, bytes, marker))
+    for (size_t i = 0; i < ARRAY_LENGTH(built_in); i++) {
+        if (starts_with(&built_in[i], text, bytes) &&
+            try_spelling(&built_in[i], text, bytes, marker))
             return;
     }
-    find_longest(&config->start_prefixes, MARKER_START, text, bytes, &configured);
-    find_longest(&config->end_prefixes, MARKER_END, text, bytes, &configured);
+    find_longest(&spellings->start_prefixes, MARKER_START, text, bytes, &configured);
+    find_longest(&spellings->end_prefixes, MARKER_END, text, bytes, &configured);
     if (!configured.bytes || !try_spelling(&configured, text, bytes, marker))
         *marker = (struct marker){.role = MARKER_POINT, .tag = text, .tag_bytes = bytes};
 }

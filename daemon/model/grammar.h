@@ -5,7 +5,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "support/config.h"
+#define PREFIXES_MAX 8
+#define PREFIX_MAX 32 /* bytes, with the NUL */
+
+struct prefixes {
+    size_t count;
+    char text[PREFIXES_MAX][PREFIX_MAX];
+};
+
+/* What opens and closes a window, beside the built-in spellings. */
+struct spellings {
+    struct prefixes start_prefixes;
+    struct prefixes end_prefixes;
+};
 
 enum marker_role {
     MARKER_START,
@@ -23,5 +35,5 @@ struct marker {
 };
 
 /* Every text means something: what opens or closes no window is a point. */
-void grammar_parse(const struct config *config, const char *text, size_t bytes,
+void grammar_parse(const struct spellings *spellings, const char *text, size_t bytes,
                    struct marker *marker);

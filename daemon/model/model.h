@@ -1,52 +1,9 @@
 /* From one process's records to its figures. No I/O and no clock, so it tests without root. */
 #pragma once
 
-#include "model/activity.h"
-#include "model/observer.h"
-#include "model/tally.h"
-#include "support/config.h"
+#include "model/state.h"
 
-#define MODEL_THREADS_MAX 200000 /* live ones; the markers of any more count as lost */
-#define MODEL_RECENTLY_ENDED 256
-#define MODEL_IDLE_KEPT 4096
-
-struct ended_thread {
-    struct thread_key key;
-    char *label;
-};
-
-struct model {
-    /* The owner sets these, and may change them between records. */
-    const struct config *config;
-    struct metric_plan plans[THREAD_KIND_COUNT];
-    struct activity *activity; /* owned; null unless the whole process is measured */
-
-    struct observer *observers; /* a list that is not owned */
-
-    struct tally *tallies;
-    struct tag_table window_tags;
-    struct tag_table point_tags;
-    uint64_t dropped_markers;
-
-    struct thread *threads;
-    struct thread *last_thread;
-    uint64_t last_serial;
-    struct ended_thread recently_ended[MODEL_RECENTLY_ENDED];
-    uint64_t ended_count;
-
-    struct calls *calls; /* which calls.c keeps; null without --func and --usdt */
-
-    /* The open windows, which pairing.c keeps. */
-    struct window *by_age;
-    struct window *numbered;
-    struct window *spare;
-    size_t window_count;
-    uint64_t last_window_serial;
-    uint64_t loss_era;
-    bool losing;
-};
-
-struct model *model_new(const struct config *config);
+struct model *model_new(const struct spellings *spellings);
 void model_free(struct model *model);
 
 /* A tally gets every window that closes from now until it is removed, which frees it. */
@@ -77,14 +34,16 @@ void model_open_windows(struct model *model, struct thread_key key,
                         void (*visit)(void *context, const struct window_view *window),
                         void *context);
 
-/* The label of a thread that lives or has just ended, or null. */
-char *model_label_of(struct model *model, struct thread_key key);
+/* The same for the windows of other threads that it works for. */
+void model_served_windows(struct model *model, struct thread_key key,
+                          void (*visit)(void *context, const struct window_view *window),
+                          void *context);
 
 /*
- * For a pause in the tracing. Open windows are cut, and Haskell threads' totals start again from 0.
- * Those that end unseen are forgotten once there are more than MODEL_IDLE_KEPT.
+ * For a pause in the tracing. Open windows are cut, and the totals of a runtime's threads start
+ * again from 0. Those that end unseen are forgotten once there are more than MODEL_IDLE_KEPT.
  */
 void model_pause(struct model *model);
 
-/* Gives up on every open window, and ends the Haskell threads. For exec and the process's end. */
+/* Gives up on every open window, and ends the runtime's threads. For exec and the process's end. */
 void model_end_program(struct model *model);

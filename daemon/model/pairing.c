@@ -1,42 +1,19 @@
 #include "model/pairing.h"
 
-#include "support/memory.h"
+#include "lib/memory.h"
+#include "model/forks.h"
+#include "model/threads.h"
 
 #define OLDEST_SEARCHED 32 /* for one of the same tag to give up on */
-
-struct window_name {
-    uint64_t identity; /* of the tag's text, since the overflow tag stands for many */
-    uint64_t instance;
-};
-
-struct window {
-    struct window_name name;
-    uint64_t serial;
-    bool numbered;
-    struct tag *tag;
-    struct thread *thread; /* null once that has ended */
-    struct thread_key opener;
-    char *opener_label; /* only then */
-    uint64_t loss_era;
-    uint64_t log_position;
-    struct cost in_windows; /* the thread's, less what windows inside this one added since */
-    struct cost shared;     /* with an older window that closed during this one */
-    struct slow_children *children; /* made for the first one, and kept when this is spare */
-    struct window *prev, *next;
-    struct window *older, *newer;
-    UT_hash_handle hh;
-    struct reading start;
-};
 
 static struct window_name name_of(const struct marker *marker)
 {
     return (struct window_name){tag_identity(marker->tag, marker->tag_bytes), marker->instance};
 }
 
-static uint64_t take_reading(struct model *model, const struct thread *thread,
-                             const uint64_t *meters, size_t meter_count, struct reading *reading)
+static uint64_t take_reading(struct model *model, const uint64_t *meters, size_t meter_count,
+                             struct reading *reading)
 {
-    reading->markers = thread->markers;
     memcpy(reading->meters, meters, meter_count * sizeof(*meters));
     memset(reading->meters + meter_count, 0, (METER_MAX - meter_count) * sizeof(*meters));
     if (model->activity)
@@ -49,27 +26,26 @@ static void leave_thread(struct window *window, struct thread *thread)
 {
     DL_DELETE(thread->windows, window);
     thread->window_count--;
+    thread->queue.state = QUEUE_CLOSE_MISSED; /* unless pairing_end goes on to mark it */
     window->thread = NULL;
     window->tag->open--;
 }
 
-static struct window_view view_of(const struct window *window)
+/* The nearest window around this one that counts, or null. */
+static struct window *outer_of(const struct window *window)
 {
-    return (struct window_view){window->serial, window->tag, window->opener,
-                                window->thread ? window->thread->label : window->opener_label,
-                                window->start.meters[METER_TIME]};
+    struct window *outer = window_before(window);
+
+    while (outer && outer->part)
+        outer = window_before(outer);
+    return outer;
 }
 
-/* The children of the window around this one, or null if it is the outermost. */
-static struct slow_children *siblings_of(struct window *window)
+static struct slow_children *children_of(struct window *window)
 {
-    struct window *parent = window->prev;
-
-    if (window == window->thread->windows)
-        return NULL;
-    if (!parent->children)
-        parent->children = memory_zeroed(1, sizeof(*parent->children));
-    return parent->children;
+    if (window && !window->children)
+        window->children = memory_zeroed(1, sizeof(*window->children));
+    return window ? window->children : NULL;
 }
 
 static void adopt_children(struct slow_children *into, const struct window *window)
@@ -79,41 +55,55 @@ static void adopt_children(struct slow_children *into, const struct window *wind
 }
 
 /* What closed inside a later window that is still open, perhaps for good, is this one's too. */
-__attribute__((noinline)) static void keep_slow(struct tally *tally, const struct row *row,
-                                                const struct window *window,
-                                                const struct sample *sample)
+__attribute__((noinline)) static void keep_slow(const struct model *model, struct tally *tally,
+                                                const struct row *row, const struct window *window,
+                                                const struct measurement *measured)
 {
-    struct window_view view = view_of(window);
+    struct window_view view = window_view_of(window);
     struct slow_children children = {0};
+    struct slow_forks forks;
+    struct slow_waits waits = {
+        .throttled_ns = throttles_between(&model->throttles, view.start_ns,
+                                          view.start_ns + measured->values[METRIC_WALL])};
 
+    if (metric_set_has(&measured->present, METRIC_BLOCKED))
+        waits.count = waits_longest(&window->waits, waits.longest, SLOW_WAITS_MAX);
+    if (window->waits.awaited && metric_set_has(&measured->present, METRIC_BLOCKED_FORKS))
+        waits.awaited = &window->waits.awaited->awaited;
+    forks.count = 0;
+    if (window->crew && metric_set_has(&measured->present, METRIC_FORKS))
+        forks_list(window, &forks);
     for (const struct window *each = window->thread ? window : NULL; each; each = each->next)
         adopt_children(&children, each);
-    slow_add(&tally->slow, row->slow, &view, sample, &children);
+    slow_add(&tally->slow, row->slow, &view, measured, &children, &forks, &waits);
 }
 
-static inline struct row *count_window(struct tally *tally, const struct thread *thread,
-                                       const struct window *window, const struct sample *sample)
+static inline struct row *count_window(const struct model *model, struct tally *tally,
+                                       const struct thread *thread, const struct window *window,
+                                       const struct measurement *measured)
 {
-    struct row *row = tally_add_window(tally, thread, window->tag, sample);
+    struct row *row = tally_add_window(tally, thread, window->tag, measured);
 
     if (slow_wants(&tally->slow, row->slow, window->start.meters[METER_TIME],
-                   sample->values[METRIC_WALL]))
-        keep_slow(tally, row, window, sample);
+                   measured->values[METRIC_WALL]))
+        keep_slow(model, tally, row, window, measured);
     return row;
 }
 
-/* `sample` is null unless the window has closed. */
-static void release(struct model *model, struct window *window, const struct sample *sample)
+/* `measured` is null unless the window has closed. */
+static void release(struct model *model, struct window *window, const struct measurement *measured)
 {
     for (struct observer *observer = model->observers; observer; observer = observer->next) {
-        struct window_view view = view_of(window);
+        struct window_view view = window_view_of(window);
 
-        if (observer->closed)
-            observer->closed(observer, &view, sample);
+        if (observer->closed && !window->part)
+            observer->closed(observer, &view, measured);
     }
+    if (window->crew)
+        forks_disband(model, window, measured && metric_set_has(&measured->present, METRIC_CPU));
     if (window->children) {
-        if (window->thread && (!sample || !(sample->present & METRIC_BIT(METRIC_CPU))))
-            adopt_children(siblings_of(window), window);
+        if (window->thread && (!measured || !metric_set_has(&measured->present, METRIC_CPU)))
+            adopt_children(children_of(outer_of(window)), window);
         window->children->count = 0;
     }
     if (window->thread)
@@ -122,24 +112,48 @@ static void release(struct model *model, struct window *window, const struct sam
         HASH_DELETE(hh, model->numbered, window);
     DL_DELETE2(model->by_age, window, older, newer);
     model->window_count--;
+    if (window->waits.total_ns)
+        waits_clear(&model->wait_bytes, &window->waits);
     free(window->opener_label);
     LL_PREPEND(model->spare, window);
 }
 
-static void count_unclosed(struct model *model, const struct window *window)
+static void count_unmeasured(struct model *model, const struct tag *tag, enum window_fate fate)
 {
     struct tally *tally;
 
     DL_FOREACH(model->tallies, tally)
-        tally_tag_counts(tally, window->tag)->unclosed++;
+        tally_tag_counts(tally, tag)->sums[TAG_UNCLOSED + fate]++;
 }
 
-static void give_up(struct model *model, struct window *window)
+/* A window whose thread has ended was counted as unclosed then. Returns whether it was here. */
+static bool take_back_unclosed(struct tally *tally, const struct window *window)
 {
-    /* One whose thread has ended was counted then. */
-    if (window->thread)
-        count_unclosed(model, window);
+    uint64_t *unclosed = &tally_tag_counts(tally, window->tag)->sums[TAG_UNCLOSED];
+
+    if (window->thread || !*unclosed)
+        return false;
+    --*unclosed;
+    return true;
+}
+
+static void give_up(struct model *model, struct window *window, enum window_fate fate)
+{
+    struct tally *tally;
+
+    DL_FOREACH(model->tallies, tally) {
+        if (window->thread || take_back_unclosed(tally, window))
+            tally_tag_counts(tally, window->tag)->sums[TAG_UNCLOSED + fate]++;
+    }
+    window->tag->ends_due += fate != FATE_UNCLOSED;
+    window->fate = fate;
     release(model, window, NULL);
+}
+
+/* Its end may be among the markers that were lost. */
+static void give_up_waiting(struct model *model, struct window *window)
+{
+    give_up(model, window, window_spans_loss(model, window) ? FATE_BROKEN : FATE_UNCLOSED);
 }
 
 static void make_room(struct model *model, struct thread *thread, uint64_t identity)
@@ -157,7 +171,7 @@ static void make_room(struct model *model, struct thread *thread, uint64_t ident
         }
     }
     if (victim)
-        give_up(model, victim);
+        give_up(model, victim, FATE_EVICTED);
 }
 
 void pairing_start(struct model *model, struct thread *thread, const struct marker *marker,
@@ -183,7 +197,12 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
     window->loss_era = model->loss_era;
     window->in_windows = thread->in_windows;
     window->shared = (struct cost){0};
-    window->log_position = take_reading(model, thread, meters, meter_count, &window->start);
+    window->queued_ns =
+        thread->windows ? QUEUE_UNKNOWN : queue_measure(&thread->queue, meters, model->gap_end_ns);
+    window->log_position = take_reading(model, meters, meter_count, &window->start);
+    window->outside = cost_minus(cost_of(window->start.meters), thread->accounted);
+    window->part = window->resumed = false;
+    window->parent.serial = 0;
 
     window->tag->open++;
     thread->window_count++;
@@ -192,6 +211,8 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
     DL_APPEND2(model->by_age, window, older, newer);
     if (window->numbered)
         HASH_ADD(hh, model->numbered, name, sizeof(name), window);
+    if (thread->serves)
+        forks_window_opened(window);
 }
 
 static struct window *find_innermost(const struct thread *thread, struct window_name name,
@@ -208,34 +229,16 @@ static struct window *find_innermost(const struct thread *thread, struct window_
     return NULL;
 }
 
-static struct cost cost_less(struct cost a, struct cost b)
-{
-    return (struct cost){metric_gain(b.wall_ns, a.wall_ns), metric_gain(b.cpu_ns, a.cpu_ns),
-                         metric_gain(b.alloc_bytes, a.alloc_bytes)};
-}
-
-static void cost_add(struct cost *into, struct cost more)
-{
-    into->wall_ns += more.wall_ns;
-    into->cpu_ns += more.cpu_ns;
-    into->alloc_bytes += more.alloc_bytes;
-}
-
-static struct cost cost_at(const struct reading *reading)
-{
-    return (struct cost){reading->meters[METER_TIME], reading->meters[METER_CPU],
-                         reading->meters[METER_ALLOC]};
-}
-
 /*
  * A window's own cost is what the windows that opened and closed inside it have not accounted
  * for. That needs no parent, so a window that never closes spoils nothing around it.
  */
-static void account_nesting(struct window *window, const struct reading *end, struct sample *sample)
+static void account_nesting(struct window *window, const struct reading *end,
+                            struct measurement *measured)
 {
     struct thread *thread = window->thread;
-    struct cost whole = {sample->values[METRIC_WALL], sample->values[METRIC_CPU],
-                         sample->values[METRIC_ALLOC]};
+    struct cost whole = {measured->values[METRIC_WALL], measured->values[METRIC_CPU],
+                         measured->values[METRIC_ALLOC]};
     struct cost own = cost_less(whole, cost_less(thread->in_windows, window->in_windows));
     struct cost added = cost_less(own, window->shared);
 
@@ -244,13 +247,12 @@ static void account_nesting(struct window *window, const struct reading *end, st
         /* It overlaps this one, which is therefore not inside it. */
         struct cost inside = cost_less(cost_less(thread->in_windows, added), later->in_windows);
 
-        later->shared = cost_less(cost_less(cost_at(end), cost_at(&later->start)), inside);
+        later->shared =
+            cost_less(cost_less(cost_of(end->meters), cost_of(later->start.meters)), inside);
         cost_add(&later->in_windows, added);
     }
-    sample->self_wall_ns = own.wall_ns;
-    sample->self_cpu_ns = own.cpu_ns;
-    sample->new_cpu_ns = added.cpu_ns;
-    sample->new_alloc_bytes = added.alloc_bytes;
+    measured->self_wall_ns = own.wall_ns;
+    measured->self_cpu_ns = own.cpu_ns;
 }
 
 static void list_others(struct model *model, struct row *row, const struct window *window,
@@ -273,53 +275,95 @@ static void list_others(struct model *model, struct row *row, const struct windo
                                                           entry->alloc_bytes, 0});
         if (other && other->labelled_at != log_end) {
             other->labelled_at = log_end;
-            other_relabel(other, model_label_of(model, entry->thread));
+            other_relabel(other, threads_label_of(model, entry->thread));
         }
     }
+}
+
+/* Where a resumed window begins, its thread sent no marker. The other meters are not known there.
+ */
+static void keep_costs_only(struct measurement *measured)
+{
+    static const enum metric kept[] = {METRIC_WALL,           METRIC_CPU,
+                                       METRIC_ALLOC,          METRIC_FORKS,
+                                       METRIC_CPU_WITH_FORKS, METRIC_ALLOC_WITH_FORKS};
+    struct metric_set present = {0};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(kept); i++) {
+        if (metric_set_has(&measured->present, kept[i]))
+            metric_set_add(&present, kept[i]);
+    }
+    measured->present = present;
+    measured->counter_count = 0;
+    measured->clamped_ns = measured->user_ticked_ns = measured->system_ticked_ns = 0;
 }
 
 static void close_window(struct model *model, struct window *window, const uint64_t *meters,
                          size_t meter_count)
 {
     struct thread *thread = window->thread;
-    struct slow_children *siblings = siblings_of(window);
-    struct sample sample;
+    struct window *outer = outer_of(window);
+    struct slow_child child;
+    struct measurement measured;
     struct reading end;
     struct tally *tally;
-    uint64_t log_end = take_reading(model, thread, meters, meter_count, &end);
+    uint64_t log_end = take_reading(model, meters, meter_count, &end);
 
-    metrics_subtract(&model->plans[thread->key.kind], &window->start, &end, &sample);
-    account_nesting(window, &end, &sample);
+    measure_window(&model->plans[thread->key.kind], &window->start, &end, &measured);
+    measured.values[METRIC_QUEUED] = window->queued_ns;
+    if (window->queued_ns == QUEUE_UNKNOWN)
+        metric_set_remove(&measured.present, METRIC_QUEUED);
+    if (window->resumed)
+        keep_costs_only(&measured);
+    account_nesting(window, &end, &measured);
+    forks_measure(model, window, &end, &measured);
     DL_FOREACH(model->tallies, tally) {
-        struct row *row = count_window(tally, thread, window, &sample);
+        struct row *row = count_window(model, tally, thread, window, &measured);
 
-        if (model->activity && !tally->by_tag)
+        if (model->activity && !tally->by_tag && !window->resumed)
             list_others(model, row, window, log_end);
     }
-    if (siblings)
-        slow_children_add(siblings, &(struct slow_child){window->tag, 1, sample.values[METRIC_WALL],
-                                                         sample.values[METRIC_CPU]});
-    release(model, window, &sample);
+    child = (struct slow_child){window->tag, 1, measured.values[METRIC_WALL],
+                                measured.values[METRIC_CPU]};
+    if (outer)
+        slow_children_add(children_of(outer), &child);
+    if (thread->serves)
+        forks_add_child(thread, outer, &child);
+    release(model, window, &measured);
 }
 
 /* Two threads' meters have only the time in common. The window goes to the one that opened it. */
 static void close_elsewhere(struct model *model, struct window *window, uint64_t now_ns)
 {
     struct thread ended = {.key = window->opener, .label = window->opener_label};
-    struct sample sample = {.present = METRIC_BIT(METRIC_WALL)};
+    struct measurement measured = {0};
     struct tally *tally;
 
-    sample.values[METRIC_WALL] = metric_gain(window->start.meters[METER_TIME], now_ns);
-    sample.self_wall_ns = sample.values[METRIC_WALL];
+    metric_set_add(&measured.present, METRIC_WALL);
+    measured.values[METRIC_WALL] = metric_gain(window->start.meters[METER_TIME], now_ns);
+    measured.self_wall_ns = measured.values[METRIC_WALL];
     DL_FOREACH(model->tallies, tally) {
-        struct tag_counts *counts = tally_tag_counts(tally, window->tag);
-
-        counts->crossed++;
-        if (!window->thread && counts->unclosed)
-            counts->unclosed--;
-        count_window(tally, window->thread ? window->thread : &ended, window, &sample);
+        tally_tag_counts(tally, window->tag)->sums[TAG_CROSSED]++;
+        take_back_unclosed(tally, window);
+        count_window(model, tally, window->thread ? window->thread : &ended, window, &measured);
     }
-    release(model, window, &sample);
+    release(model, window, &measured);
+}
+
+static void count_lone_end(struct model *model, struct tag *tag, uint64_t now_ns)
+{
+    struct tally *tally;
+
+    if (tag->ends_due) {
+        tag->ends_due--;
+        DL_FOREACH(model->tallies, tally)
+            tally_tag_counts(tally, tag)->sums[TAG_LATE_ENDS]++;
+    } else if (model->gap_end_ns && metric_gain(model->gap_end_ns, now_ns) < GAP_REACH_NS) {
+        count_unmeasured(model, tag, model->gap_fate);
+    } else {
+        DL_FOREACH(model->tallies, tally)
+            tally_tag_counts(tally, tag)->sums[TAG_UNMATCHED_END]++;
+    }
 }
 
 void pairing_end(struct model *model, struct thread *thread, const struct marker *marker,
@@ -327,50 +371,68 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
 {
     struct window_name name = name_of(marker);
     struct window *window = find_innermost(thread, name, marker->numbered);
-    struct tally *tally;
     struct tag *tag;
 
-    if (window) {
+    if (window && !window->part) {
         close_window(model, window, meters, meter_count);
+        thread->queue = queue_mark_close(meters);
         return;
     }
-    if (marker->numbered)
+    if (!window && marker->numbered)
         HASH_FIND(hh, model->numbered, &name, sizeof(name), window);
-    if (window && !model->losing && window->loss_era == model->loss_era) {
+    if (window && window->part) {
+        bool own = window->thread == thread;
+
+        release(model, window, NULL);
+        if (own)
+            thread->queue = queue_mark_close(meters);
+        return;
+    }
+    if (window && !window_spans_loss(model, window)) {
         close_elsewhere(model, window, meters[METER_TIME]);
         return;
     }
     if (window)
-        give_up(model, window);
+        give_up(model, window, FATE_BROKEN);
     tag = tag_intern(&model->window_tags, name.identity, marker->tag, marker->tag_bytes);
-    DL_FOREACH(model->tallies, tally)
-        tally_tag_counts(tally, tag)->unmatched_end++;
+    count_lone_end(model, tag, meters[METER_TIME]);
+    thread->queue = queue_mark_close(meters);
 }
 
-void pairing_abandon(struct model *model, struct thread *thread, const struct marker *marker)
+void pairing_abandon(struct model *model, struct thread *thread, const struct marker *marker,
+                     enum window_fate fate)
 {
     struct window *window = find_innermost(thread, name_of(marker), marker->numbered);
 
     if (window)
-        give_up(model, window);
+        give_up(model, window, fate);
 }
 
 void pairing_visit(const struct thread *thread,
                    void (*visit)(void *context, const struct window_view *window), void *context)
 {
     for (const struct window *window = thread->windows; window; window = window->next) {
-        struct window_view view = view_of(window);
+        struct window_view view = window_view_of(window);
 
-        visit(context, &view);
+        if (!window->part)
+            visit(context, &view);
     }
 }
 
-void pairing_give_up(struct model *model, struct thread *thread)
+void pairing_break(struct model *model, struct thread *thread)
 {
     struct window *window, *next;
 
+    if (thread->queue.state == QUEUE_CLOSED)
+        thread->queue.state = QUEUE_CLOSE_MISSED;
     DL_FOREACH_SAFE(thread->windows, window, next)
-        give_up(model, window);
+        give_up(model, window, FATE_BROKEN);
+}
+
+void pairing_note_gap(struct model *model, enum window_fate fate)
+{
+    model->gap_fate = fate;
+    model->gap_end_ns = MODEL_GAP_OPEN;
 }
 
 void pairing_end_thread(struct model *model, struct thread *thread)
@@ -378,11 +440,13 @@ void pairing_end_thread(struct model *model, struct thread *thread)
     struct window *window, *next;
 
     DL_FOREACH_SAFE(thread->windows, window, next) {
-        if (!window->numbered) {
-            give_up(model, window);
+        if (!window->numbered || window_spans_loss(model, window)) {
+            give_up_waiting(model, window);
             continue;
         }
-        count_unclosed(model, window);
+        count_unmeasured(model, window->tag, FATE_UNCLOSED);
+        if (window->crew)
+            forks_disband(model, window, false);
         window->opener_label = thread->label ? memory_copy_text(thread->label) : NULL;
         leave_thread(window, thread);
     }
@@ -390,23 +454,19 @@ void pairing_end_thread(struct model *model, struct thread *thread)
 
 void pairing_cut(struct model *model)
 {
-    struct tally *tally;
-
-    while (model->by_age) {
-        if (model->by_age->thread) {
-            DL_FOREACH(model->tallies, tally)
-                tally_tag_counts(tally, model->by_age->tag)->cut++;
-        }
-        release(model, model->by_age, NULL);
-    }
+    forks_clear(model);
+    while (model->by_age)
+        give_up(model, model->by_age, FATE_CUT);
+    pairing_note_gap(model, FATE_CUT);
 }
 
 void pairing_clear(struct model *model)
 {
     struct window *window, *next;
 
+    forks_clear(model);
     while (model->by_age)
-        give_up(model, model->by_age);
+        give_up_waiting(model, model->by_age);
     LL_FOREACH_SAFE(model->spare, window, next) {
         free(window->children);
         free(window);

@@ -1,10 +1,16 @@
 /* Takes each record apart, and hands it to the part of the model that it concerns. */
+#include <stdio.h>
+
 #include "model/calls.h"
+#include "model/forks.h"
+#include "model/jobs.h"
+#include "model/model.h"
 #include "model/pairing.h"
 #include "model/threads.h"
+#include "model/wakes.h"
 
 /* A record, taken apart. */
-struct parts {
+struct record_view {
     const struct record *head;
     const uint64_t *values;
     const char *text;
@@ -12,7 +18,8 @@ struct parts {
 };
 
 /* GHC sends some texts as an event and again as a marker. */
-static bool is_twin(struct thread *thread, const struct marker *marker, const struct parts *record)
+static bool is_twin(struct thread *thread, const struct marker *marker,
+                    const struct record_view *record)
 {
     uint64_t identity = marker->sent_twice ? tag_identity(record->text, record->text_bytes) : 0;
     bool twin = marker->sent_twice && thread->twin_awaited && thread->twin_identity == identity &&
@@ -31,33 +38,41 @@ static void count_point(struct model *model, const struct marker *marker)
     struct tally *tally;
 
     DL_FOREACH(model->tallies, tally)
-        tally_tag_counts(tally, tag)->points++;
+        tally_tag_counts(tally, tag)->sums[TAG_POINTS]++;
 }
 
 /* Returns its thread, or null if it is dropped. */
 static struct thread *count_marker(struct model *model, enum thread_kind kind,
-                                   const struct parts *record)
+                                   const struct record_view *record)
 {
-    struct thread *thread =
-        model_get_thread(model, (struct thread_key){record->head->thread, kind});
+    struct thread *thread = threads_get(model, (struct thread_key){record->head->thread, kind});
     struct tally *tally;
 
     if (!thread) {
         model->dropped_markers++;
         return NULL;
     }
+    /* A report reads names from /proc, and may have seen one that held only between markers. */
+    if (thread->label_is_name && thread->marker_name[0] &&
+        (!thread->label || strcmp(thread->label, thread->marker_name) != 0))
+        threads_set_label(model, thread, thread->marker_name, strlen(thread->marker_name), true);
     if (thread->losses != record->head->losses) {
         thread->losses = record->head->losses;
-        pairing_give_up(model, thread);
+        pairing_break(model, thread);
         calls_forget(model, thread);
     }
-    thread->markers++;
+    thread->totals =
+        (struct cost){record->values[METER_TIME], record->values[METER_CPU],
+                      record->head->value_count > METER_ALLOC ? record->values[METER_ALLOC] : 0};
+    thread->runs = true;
+    if (model->gap_end_ns == MODEL_GAP_OPEN && !model->losing)
+        model->gap_end_ns = record->values[METER_TIME];
     DL_FOREACH(model->tallies, tally)
         tally->markers++;
     return thread;
 }
 
-static void take_call(struct model *model, const struct parts *record)
+static void take_call(struct model *model, const struct record_view *record)
 {
     struct thread *thread = count_marker(model, THREAD_OS, record);
 
@@ -65,12 +80,13 @@ static void take_call(struct model *model, const struct parts *record)
                               record->head->value_count))
         return;
     model->dropped_markers++;
-    pairing_give_up(model, thread);
+    pairing_note_gap(model, FATE_BROKEN);
+    pairing_break(model, thread);
     calls_forget(model, thread);
 }
 
 static void take_marker(struct model *model, enum thread_kind kind, const struct marker *marker,
-                        const struct parts *record)
+                        const struct record_view *record)
 {
     struct thread *thread = count_marker(model, kind, record);
 
@@ -84,23 +100,102 @@ static void take_marker(struct model *model, enum thread_kind kind, const struct
         count_point(model, marker);
 }
 
-static void take_thread_end(struct model *model, enum thread_kind kind, const struct parts *record)
+static bool take_job(struct model *model, const struct record_view *record)
+{
+    const struct job_hit *hit = (const struct job_hit *)record->text;
+    struct thread *thread;
+
+    if (hit->kind >= THREAD_KIND_COUNT)
+        return false;
+    thread = count_marker(model, hit->kind, record);
+    if (thread)
+        jobs_take(model, thread, hit);
+    return true;
+}
+
+static void take_ghc_marker(struct model *model, const struct record_view *record)
+{
+    struct marker marker;
+
+    grammar_parse(model->spellings, record->text, record->text_bytes, &marker);
+    take_marker(model, THREAD_HASKELL, &marker, record);
+}
+
+static void take_unread(struct model *model, const struct record_view *record)
+{
+    const struct unread_text *unread = (const struct unread_text *)record->text;
+    struct record head = *record->head;
+    char text[RECORD_TEXT_MAX];
+    struct thread *thread;
+    struct tally *tally;
+
+    if (model->read_text && model->read_text(model->owner, unread->address, text, sizeof(text))) {
+        head.kind = unread->kind;
+        take_ghc_marker(model, &(struct record_view){&head, record->values, text, strlen(text)});
+        return;
+    }
+    model->dropped_markers++;
+    model->loss_era++;
+    DL_FOREACH(model->tallies, tally)
+        tally->unread_markers++;
+    pairing_note_gap(model, FATE_BROKEN);
+    thread = threads_get(model, (struct thread_key){head.thread, THREAD_HASKELL});
+    if (thread)
+        pairing_break(model, thread);
+}
+
+static void take_name(struct model *model, const struct record_view *record)
 {
     struct thread *thread =
-        model_get_thread(model, (struct thread_key){record->head->thread, kind});
+        threads_get(model, (struct thread_key){record->head->thread, THREAD_OS});
+
+    if (thread)
+        snprintf(thread->marker_name, sizeof(thread->marker_name), "%.*s", (int)record->text_bytes,
+                 record->text);
+    threads_set_label(model, thread, record->text, record->text_bytes, true);
+}
+
+static void take_thread_end(struct model *model, enum thread_kind kind,
+                            const struct record_view *record)
+{
+    struct thread *thread = threads_get(model, (struct thread_key){record->head->thread, kind});
     const uint64_t *usage = record->values;
 
     if (!thread)
         return;
     if (record->text_bytes)
-        model_set_label(model, thread, record->text, record->text_bytes, true);
-    model_set_usage(
+        threads_set_label(model, thread, record->text, record->text_bytes, true);
+    threads_set_usage(
         model, thread,
         &(struct thread_usage){usage[USAGE_SLICES], usage[USAGE_CPU], usage[USAGE_ALLOC]});
-    model_end_thread(model, thread);
+    thread->totals = (struct cost){usage[USAGE_TIME], usage[USAGE_CPU],
+                                   kind == THREAD_OS ? 0 : usage[USAGE_ALLOC]};
+    model_thread_ended(model, thread->key);
 }
 
-static bool take_apart(const void *data, size_t bytes, struct parts *record)
+static bool take_wait(struct model *model, const struct record_view *record)
+{
+    bool is_sleep = record->head->kind == RECORD_SLEEP;
+    size_t bytes = record->head->text_bytes;
+    struct wait_seen seen = {.values = record->values, .kind = THREAD_HASKELL};
+    struct thread *thread;
+
+    if (bytes > sizeof(seen.target) || record->values[WAITED_CAUSE] >= WAIT_CAUSES)
+        return false;
+    memcpy(&seen.target, record->text, bytes);
+    if (seen.target.kind >= TARGET_KINDS || seen.target.name_bytes > sizeof(seen.target.name))
+        return false;
+    if (is_sleep && record->values[WAITED_KIND] == THREAD_OS)
+        seen.kind = THREAD_OS;
+    thread = threads_find(model, (struct thread_key){record->head->thread, seen.kind});
+    if (thread)
+        wakes_take_wait(model, thread, &seen);
+    if (thread && !is_sleep)
+        threads_forget_wakes(model, thread);
+    return true;
+}
+
+static bool take_apart(const void *data, size_t bytes, struct record_view *record)
 {
     const struct record *head = data;
 
@@ -113,7 +208,21 @@ static bool take_apart(const void *data, size_t bytes, struct parts *record)
     record->text_bytes = strnlen(record->text, head->text_bytes);
     if (head->kind == RECORD_CALL && head->text_bytes != sizeof(struct call_hit))
         return false;
-    if (head->kind <= RECORD_GHC_MARKER || head->kind == RECORD_CALL)
+    if (head->kind == RECORD_GHC_UNREAD && head->text_bytes != sizeof(struct unread_text))
+        return false;
+    if (head->kind == RECORD_JOB && head->text_bytes != sizeof(struct job_hit))
+        return false;
+    if (head->kind == RECORD_FORK)
+        return head->value_count >= FORK_VALUES &&
+               record->values[FORK_CHILD_KIND] < THREAD_KIND_COUNT;
+    if (head->kind == RECORD_PROGRESS)
+        return head->value_count >= PROGRESS_VALUES;
+    if (head->kind == RECORD_WAIT || head->kind == RECORD_SLEEP)
+        return head->value_count >= WAITED_VALUES;
+    if (head->kind == RECORD_THROTTLE)
+        return head->value_count == 2 && record->values[0] < record->values[1];
+    if (head->kind <= RECORD_GHC_MARKER || head->kind == RECORD_CALL || head->kind == RECORD_JOB ||
+        head->kind == RECORD_GHC_UNREAD)
         return head->value_count >= METERS_OF_OS_THREAD;
     return head->kind < RECORD_THREAD_END || head->kind >= RECORD_FOR_OBSERVERS ||
            head->value_count >= USAGE_MAX;
@@ -124,7 +233,7 @@ bool model_record(struct model *model, const void *data, size_t bytes)
     static const enum marker_role roles[] = {
         [RECORD_START] = MARKER_START, [RECORD_END] = MARKER_END, [RECORD_POINT] = MARKER_POINT};
     struct marker marker;
-    struct parts record;
+    struct record_view record;
     enum record_kind kind;
 
     if (!take_apart(data, bytes, &record))
@@ -140,23 +249,27 @@ bool model_record(struct model *model, const void *data, size_t bytes)
         return true;
     case RECORD_GHC_EVENT:
     case RECORD_GHC_MARKER:
-        grammar_parse(model->config, record.text, record.text_bytes, &marker);
-        take_marker(model, THREAD_HASKELL, &marker, &record);
+        take_ghc_marker(model, &record);
+        return true;
+    case RECORD_GHC_UNREAD:
+        take_unread(model, &record);
         return true;
     case RECORD_CALL:
         take_call(model, &record);
         return true;
     case RECORD_LABEL:
+        threads_set_label(model,
+                          threads_get(model, (struct thread_key){record.head->thread, THREAD_OS}),
+                          record.text, record.text_bytes, false);
+        return true;
     case RECORD_THREAD_NAME:
-        model_set_label(
-            model, model_get_thread(model, (struct thread_key){record.head->thread, THREAD_OS}),
-            record.text, record.text_bytes, kind == RECORD_THREAD_NAME);
+        take_name(model, &record);
         return true;
     case RECORD_GHC_LABEL:
         /* Any thread may label another, even one that has ended. */
-        model_set_label(
+        threads_set_label(
             model,
-            model_get_live_thread(model, (struct thread_key){record.head->thread, THREAD_HASKELL}),
+            threads_get_live(model, (struct thread_key){record.head->thread, THREAD_HASKELL}),
             record.text, record.text_bytes, false);
         return true;
     case RECORD_GHC_THREAD_END:
@@ -174,6 +287,20 @@ bool model_record(struct model *model, const void *data, size_t bytes)
         if (model->activity)
             activity_record(model->activity, kind, record.head->thread, record.values);
         return true;
+    case RECORD_FORK:
+        forks_take_fork(model, record.head->thread, record.values);
+        return true;
+    case RECORD_PROGRESS:
+        wakes_take_progress(model, record.head->thread, record.values);
+        return true;
+    case RECORD_WAIT:
+    case RECORD_SLEEP:
+        return take_wait(model, &record);
+    case RECORD_THROTTLE:
+        throttles_add(&model->throttles, record.values[0], record.values[1]);
+        return true;
+    case RECORD_JOB:
+        return take_job(model, &record);
     case RECORD_GC_PAUSE:
     case RECORD_STACK:
     case RECORD_GHC_BLOCKED:

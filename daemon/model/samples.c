@@ -2,7 +2,9 @@
 
 #include <perfd/samples.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
+#include "model/forks.h"
+#include "model/threads.h"
 
 /* A window that some sample names. */
 struct named_window {
@@ -22,6 +24,7 @@ struct sleeper {
 struct block {
     uint64_t id;
     uint64_t values[BLOCK_VALUES];
+    uint64_t written_ns; /* how far its samples are in the queue */
     size_t bytes;
     UT_hash_handle hh;
     char stack[];
@@ -104,7 +107,7 @@ static void list_window(void *context, const struct window_view *window)
     listing->tags[listing->count++] = window->tag;
     write_open(&samples->queue, NULL, '{');
     write_count(&samples->queue, "id", window->serial);
-    write_text(&samples->queue, "tag", window->tag->text);
+    write_name(&samples->queue, "tag", window->tag->text);
     write_count(&samples->queue, "start_ns", window->start_ns);
     write_close(&samples->queue, '}');
     HASH_FIND(hh, samples->windows, &window->serial, sizeof(window->serial), named);
@@ -115,18 +118,27 @@ static void list_window(void *context, const struct window_view *window)
     }
 }
 
+/* The model's copy of an OS thread's name may be older or newer than the sample's. */
+static const char *label_of(struct model *model, struct thread_key key, const char *comm)
+{
+    const char *label = threads_label_of(model, key);
+    const struct thread *thread = label ? threads_get_live(model, key) : NULL;
+
+    return key.kind == THREAD_OS && (!label || (thread && thread->label_is_name)) ? comm : label;
+}
+
 /* `tid` is 0 for a Haskell thread that is on no OS thread. */
 static void write_thread(struct samples *samples, struct thread_key key, uint64_t tid,
                          const char *comm)
 {
     struct listing listing = {.samples = samples};
-    const char *label = model_label_of(samples->model, key);
     struct writer *out = &samples->queue;
 
-    write_text(out, "kind", key.kind == THREAD_HASKELL ? "haskell" : "os");
+    write_text(out, "kind", thread_kind_name(key.kind));
     write_count(out, "id", key.id);
-    write_text(out, "label", label ? label : key.kind == THREAD_OS ? comm : NULL);
+    write_name(out, "label", label_of(samples->model, key, comm));
     write_open(out, "windows", '[');
+    model_served_windows(samples->model, key, list_window, &listing);
     if (key.kind == THREAD_HASKELL)
         model_open_windows(samples->model, key, list_window, &listing);
     if (tid)
@@ -260,10 +272,8 @@ static void forget_block(struct samples *samples, struct block *block)
 static void write_block(struct samples *samples, const struct block *block, uint64_t end_ns,
                         uint64_t ticks)
 {
-    static const char *const reasons[] = {"mvar", "stm", "io", "delay", "foreign", "other"};
     struct stack_piece piece = {block->values[BLOCK_SP], block->bytes,
                                 block->values[BLOCK_CHUNK_END]};
-    uint64_t reason = block->values[BLOCK_METER] - METER_BLOCKED_MVAR;
     struct writer *out = &samples->queue;
 
     write_open(out, NULL, '{');
@@ -273,7 +283,7 @@ static void write_block(struct samples *samples, const struct block *block, uint
     write_count(out, "program", block->values[BLOCK_PROGRAM]);
     write_thread(samples, (struct thread_key){block->id, THREAD_HASKELL}, 0, NULL);
     write_bool(out, "blocked", true);
-    write_text(out, "reason", reason < ARRAY_LENGTH(reasons) ? reasons[reason] : "other");
+    write_text(out, "reason", metric_table[metric_of_wait(block->values[BLOCK_METER])].reason);
     write_open(out, "chunks", '[');
     if (piece.bytes)
         write_piece(out, NULL, &piece, block->stack);
@@ -281,9 +291,9 @@ static void write_block(struct samples *samples, const struct block *block, uint
     write_close(out, '}');
 }
 
-static void end_block(struct samples *samples, struct block *block, uint64_t end_ns)
+static void count_block(struct samples *samples, struct block *block, uint64_t end_ns)
 {
-    uint64_t start_ns = block->values[BLOCK_START_NS], ticks;
+    uint64_t start_ns = block->written_ns, ticks;
 
     start_ns = start_ns > samples->blocks_from_ns ? start_ns : samples->blocks_from_ns;
     end_ns = end_ns < samples->until_ns ? end_ns : samples->until_ns;
@@ -292,16 +302,25 @@ static void end_block(struct samples *samples, struct block *block, uint64_t end
         write_block(samples, block, end_ns, ticks);
     else if (samples->blocks_from_ns)
         samples->lost += ticks;
+    block->written_ns = end_ns > start_ns ? end_ns : start_ns;
+}
+
+static void end_block(struct samples *samples, struct block *block, uint64_t end_ns)
+{
+    count_block(samples, block, end_ns);
     forget_block(samples, block);
 }
 
-void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, uint64_t end_ns)
+void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, uint64_t end_ns,
+                       uint64_t meter)
 {
     struct block *block;
 
     HASH_FIND(hh, samples->blocks, &id, sizeof(id), block);
-    if (block && block->values[BLOCK_START_NS] == start_ns)
-        end_block(samples, block, end_ns);
+    if (!block || block->values[BLOCK_START_NS] != start_ns)
+        return;
+    block->values[BLOCK_METER] = meter ?: block->values[BLOCK_METER];
+    end_block(samples, block, end_ns);
 }
 
 void samples_end_blocks(struct samples *samples)
@@ -328,6 +347,7 @@ static void begin_block(struct samples *samples, const struct record *record)
     block = memory_zeroed(1, sizeof(*block) + bytes);
     block->id = record->thread;
     block->bytes = bytes;
+    block->written_ns = values[BLOCK_START_NS];
     memcpy(block->values, values, sizeof(block->values));
     memcpy(block->stack, values + BLOCK_VALUES, bytes);
     samples->block_bytes += bytes;
@@ -358,16 +378,54 @@ void samples_record(struct samples *samples, const struct record *record, size_t
     else if (record->kind == RECORD_GHC_BLOCKED && record->value_count == BLOCK_VALUES &&
              samples->blocks_from_ns)
         begin_block(samples, record);
-    else if (record->kind == RECORD_GHC_UNBLOCKED && record->value_count > BLOCK_END_NS)
-        samples_end_block(samples, record->thread, values[BLOCK_START_NS], values[BLOCK_END_NS]);
+    else if (record->kind == RECORD_GHC_UNBLOCKED && record->value_count >= UNBLOCK_VALUES)
+        samples_end_block(samples, record->thread, values[BLOCK_START_NS], values[BLOCK_END_NS],
+                          values[BLOCK_METER]);
+}
+
+struct closing {
+    struct samples *samples;
+    uint64_t serial;
+    uint64_t end_ns; /* 0 if the window was given up on */
+};
+
+/* A thread that waits as its window closes has waited for that window so far, and no further. */
+static void split_wait(void *context, struct thread_key thread)
+{
+    const struct closing *closing = context;
+    struct samples *samples = closing->samples;
+    struct writer *out = &samples->queue;
+    struct sleeper *sleeper = NULL;
+    struct block *block = NULL;
+
+    if (thread.kind == THREAD_OS)
+        HASH_FIND(hh, samples->sleepers, &thread.id, sizeof(thread.id), sleeper);
+    else
+        HASH_FIND(hh, samples->blocks, &thread.id, sizeof(thread.id), block);
+    if (block)
+        count_block(samples, block, closing->end_ns);
+    if (!sleeper)
+        return;
+    write_repeats(samples, sleeper);
+    write_open(out, NULL, '{');
+    write_count(out, "time_ns", closing->end_ns);
+    write_count(out, "count", 0);
+    write_count(out, "weight", samples->interval_ns);
+    write_count(out, "tid", sleeper->tid);
+    write_bool(out, "again", true);
+    write_count(out, "left", closing->serial);
+    write_close(out, '}');
 }
 
 /* Each follows from a sample in the queue or from an open window, so these are bounded too. */
 void samples_window_closed(struct samples *samples, const struct window_view *window,
-                           const struct sample *sample)
+                           const struct measurement *measured)
 {
+    struct closing closing = {samples, window->serial,
+                              measured ? window->start_ns + measured->values[METRIC_WALL] : 0};
     struct named_window *named;
 
+    forks_visit_workers(window->crew, split_wait, &closing);
     HASH_FIND(hh, samples->windows, &window->serial, sizeof(window->serial), named);
     if (!named)
         return;
@@ -375,8 +433,8 @@ void samples_window_closed(struct samples *samples, const struct window_view *wi
     free(named);
     write_open(&samples->closed, NULL, '{');
     write_count(&samples->closed, "id", window->serial);
-    if (sample)
-        write_count(&samples->closed, "wall_ns", sample->values[METRIC_WALL]);
+    if (measured)
+        write_count(&samples->closed, "wall_ns", measured->values[METRIC_WALL]);
     write_close(&samples->closed, '}');
 }
 

@@ -1,8 +1,8 @@
 /* Gives one process's stack samples their thread and windows, and queues them as JSON. */
 #pragma once
 
+#include "lib/writer.h"
 #include "model/model.h"
-#include "support/writer.h"
 
 /* What does not fit is counted as lost. */
 #define SAMPLES_QUEUE_BYTES (32 << 20) /* of all the processes of a profile */
@@ -24,7 +24,7 @@ void samples_withhold_private(struct samples *samples);
 /* An observer's two calls. */
 void samples_record(struct samples *samples, const struct record *record, size_t bytes);
 void samples_window_closed(struct samples *samples, const struct window_view *window,
-                           const struct sample *sample);
+                           const struct measurement *measured);
 
 /* A blocked Haskell thread gets a sample for each tick between these two times at which it waits.
  */
@@ -32,7 +32,8 @@ void samples_count_blocks(struct samples *samples, uint64_t from_ns);
 void samples_stop_at(struct samples *samples, uint64_t until_ns);
 
 /* Ends the wait of one Haskell thread, if that is the one that began at `start_ns`; or of all. */
-void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, uint64_t end_ns);
+void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, uint64_t end_ns,
+                       uint64_t meter /* 0 if as it began */);
 void samples_end_blocks(struct samples *samples);
 
 /* Writes the fields "samples" and "closed", and empties the queue. */

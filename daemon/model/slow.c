@@ -1,24 +1,38 @@
 #include "model/slow.h"
 
-#include "support/memory.h"
-
-#define NOT_KEPT (METRIC_BIT(METRIC_CORRECTED_WALL) | METRIC_BIT(METRIC_CORRECTED_CPU))
+#include "lib/memory.h"
 
 _Static_assert(METRIC_WALL == 0, "slow_wall_ns reads the first value");
+_Static_assert(PROCESS_COUNTERS_MAX <= 16, "`scaled` has a bit for each");
 
 uint64_t slow_value(const struct slow_window *window, enum metric metric)
 {
-    return window->values[__builtin_popcount(window->present & (METRIC_BIT(metric) - 1))];
+    return window->values[metric_set_rank(&window->present, metric)];
 }
 
 const struct slow_child *slow_children(const struct slow_window *window)
 {
-    return (const struct slow_child *)(window->values + __builtin_popcount(window->present));
+    return (const struct slow_child *)(window->values + metric_set_size(&window->present));
+}
+
+const struct slow_fork *slow_forks(const struct slow_window *window)
+{
+    return (const struct slow_fork *)(slow_children(window) + window->child_count);
+}
+
+const struct wait *slow_waits(const struct slow_window *window)
+{
+    return (const struct wait *)(slow_forks(window) + window->fork_count);
+}
+
+const struct awaited *slow_awaited(const struct slow_window *window)
+{
+    return (const struct awaited *)(slow_waits(window) + window->wait_count);
 }
 
 const char *slow_label(const struct slow_window *window)
 {
-    return (const char *)(slow_children(window) + window->child_count);
+    return (const char *)(slow_awaited(window) + window->has_awaited);
 }
 
 void slow_children_add(struct slow_children *children, const struct slow_child *child)
@@ -139,37 +153,59 @@ static void begin_period(struct slow_store *store, uint64_t period)
     }
 }
 
-static struct slow_window *window_new(const struct window_view *view, const struct sample *sample,
-                                      const struct slow_children *children)
+static struct metric_set kept_metrics(struct metric_set present)
 {
-    uint32_t present = (sample->present & ~NOT_KEPT) | METRIC_BIT(METRIC_WALL);
+    metric_set_add(&present, METRIC_WALL);
+    metric_set_remove(&present, METRIC_CORRECTED_WALL);
+    metric_set_remove(&present, METRIC_CORRECTED_CPU);
+    return present;
+}
+
+static struct slow_window *window_new(const struct window_view *view,
+                                      const struct measurement *measured,
+                                      const struct slow_children *children,
+                                      const struct slow_forks *forks,
+                                      const struct slow_waits *waits)
+{
+    struct metric_set present = kept_metrics(measured->present);
     size_t child_bytes = children->count * sizeof(*children->tags);
+    size_t fork_bytes = forks->count * sizeof(*forks->threads);
+    size_t wait_bytes = waits->count * sizeof(*waits->longest);
+    size_t awaited_bytes = waits->awaited ? sizeof(*waits->awaited) : 0;
     size_t label_bytes = view->label ? strlen(view->label) : 0;
-    size_t bytes = sizeof(struct slow_window) + __builtin_popcount(present) * sizeof(uint64_t) +
-                   child_bytes + label_bytes + 1;
+    size_t bytes = sizeof(struct slow_window) + metric_set_size(&present) * sizeof(uint64_t) +
+                   child_bytes + fork_bytes + wait_bytes + awaited_bytes + label_bytes + 1;
     struct slow_window *window = memory_zeroed(1, bytes);
-    uint64_t *value = window->values;
+    void *rest = metric_set_pack(&present, measured->values, window->values);
 
     window->start_ns = view->start_ns;
-    window->self_wall_ns = sample->self_wall_ns;
+    window->self_wall_ns = measured->self_wall_ns;
     window->thread = view->thread;
     window->present = present;
     window->bytes = bytes;
     window->child_count = children->count;
-    for (unsigned i = 0; i < sample->counter_count; i++)
-        window->scaled |= sample->uncounted_ns[i] ? METRIC_BIT(METRIC_COUNTERS + i) : 0;
-    for (uint32_t left = present; left; left &= left - 1)
-        *value++ = sample->values[__builtin_ctz(left)];
-    memcpy(value, children->tags, child_bytes);
+    window->fork_count = forks->count;
+    window->wait_count = waits->count;
+    window->has_awaited = waits->awaited;
+    window->throttled_ns = waits->throttled_ns;
+    for (unsigned i = 0; i < measured->counter_count; i++)
+        window->scaled |=
+            (measured->uncounted_ns[i] && metric_set_has(&present, METRIC_COUNTERS + i)) << i;
+    rest = mempcpy(rest, children->tags, child_bytes);
+    rest = mempcpy(rest, forks->threads, fork_bytes);
+    rest = mempcpy(rest, waits->longest, wait_bytes);
+    if (awaited_bytes)
+        rest = mempcpy(rest, waits->awaited, awaited_bytes);
     if (label_bytes)
-        memcpy((char *)value + child_bytes, view->label, label_bytes);
+        memcpy(rest, view->label, label_bytes);
     return window;
 }
 
 void slow_add(struct slow_store *store, struct slow_tag *tag, const struct window_view *view,
-              const struct sample *sample, const struct slow_children *children)
+              const struct measurement *measured, const struct slow_children *children,
+              const struct slow_forks *forks, const struct slow_waits *waits)
 {
-    uint64_t wall_ns = sample->values[METRIC_WALL], end_ns = view->start_ns + wall_ns;
+    uint64_t wall_ns = measured->values[METRIC_WALL], end_ns = view->start_ns + wall_ns;
     struct slow_window *window, **place;
     struct slow_period *period;
     bool full;
@@ -189,7 +225,7 @@ void slow_add(struct slow_store *store, struct slow_tag *tag, const struct windo
         drop_fastest(store, period);
     tag->dropped_ns = period->dropped_ns;
 
-    window = window_new(view, sample, children);
+    window = window_new(view, measured, children, forks, waits);
     for (place = &period->fastest; *place && slow_wall_ns(*place) < wall_ns;)
         place = &(*place)->slower;
     window->slower = *place;

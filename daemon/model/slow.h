@@ -5,6 +5,7 @@
 #pragma once
 
 #include "model/observer.h"
+#include "model/waits.h"
 
 #define SLOW_KEPT 20 /* of a tag in a period */
 /* An earlier period keeps so many, and those that the periods after it have not outdone. */
@@ -13,6 +14,8 @@
 #define SLOW_PERIODS 7           /* a whole hour before the present one */
 #define SLOW_BYTES_MAX (4 << 20) /* past this, a period of a tag grows to one window at most */
 #define SLOW_CHILD_TAGS_MAX 8
+#define SLOW_WAITS_MAX 4
+#define SLOW_FORKS_MAX 5 /* the one that finished last, and the costliest */
 
 /* The windows of one tag directly inside another window. */
 struct slow_child {
@@ -27,16 +30,46 @@ struct slow_children {
     struct slow_child tags[SLOW_CHILD_TAGS_MAX + 1];
 };
 
+/* A thread that worked for a window, and its part in that. */
+struct slow_fork {
+    struct thread_key thread;
+    uint64_t start_ns;
+    uint64_t end_ns; /* when it ended, ended its job or last woke the window's thread */
+    uint64_t cpu_ns;
+    uint64_t alloc_bytes;
+    bool last;           /* no other finished later */
+    bool unfinished;     /* it did none of those, and `end_ns` is the window's */
+    struct wait longest; /* its count is 0 if there was none */
+    struct slow_children children;
+    char label[WAIT_LABEL_BYTES];
+};
+
+struct slow_forks {
+    size_t count;
+    struct slow_fork threads[SLOW_FORKS_MAX]; /* by their CPU time, most first */
+};
+
+struct slow_waits {
+    uint64_t throttled_ns;
+    const struct awaited *awaited; /* or null */
+    size_t count;
+    struct wait longest[SLOW_WAITS_MAX];
+};
+
 struct slow_window {
     struct slow_window *slower;
     uint64_t start_ns;
     uint64_t self_wall_ns;
+    uint64_t throttled_ns;
     struct thread_key thread;
-    uint32_t present; /* these two are sets of metrics */
-    uint32_t scaled;
+    struct metric_set present;
     uint32_t bytes;
-    uint32_t child_count;
-    uint64_t values[]; /* of the present metrics; the children and the label follow */
+    uint16_t scaled; /* a bit for each counter that did not count all the time */
+    uint8_t child_count;
+    uint8_t fork_count;
+    uint8_t wait_count;
+    bool has_awaited;
+    uint64_t values[]; /* of the present metrics; what the functions below give follows, in order */
 };
 
 struct slow_period {
@@ -76,7 +109,8 @@ static inline bool slow_wants(const struct slow_store *store, const struct slow_
 }
 
 void slow_add(struct slow_store *store, struct slow_tag *tag, const struct window_view *view,
-              const struct sample *sample, const struct slow_children *children);
+              const struct measurement *measured, const struct slow_children *children,
+              const struct slow_forks *forks, const struct slow_waits *waits);
 
 void slow_children_add(struct slow_children *children, const struct slow_child *child);
 
@@ -101,4 +135,7 @@ static inline uint64_t slow_wall_ns(const struct slow_window *window)
 /* The metric must be present. */
 uint64_t slow_value(const struct slow_window *window, enum metric metric);
 const struct slow_child *slow_children(const struct slow_window *window);
-const char *slow_label(const struct slow_window *window); /* empty if there is none */
+const struct slow_fork *slow_forks(const struct slow_window *window);
+const struct wait *slow_waits(const struct slow_window *window);
+const struct awaited *slow_awaited(const struct slow_window *window); /* if it has one */
+const char *slow_label(const struct slow_window *window);             /* empty if there is none */

@@ -5,41 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
-#define STEP_BITS 6
-#define STEPS (1U << STEP_BITS)
 #define BUCKET_BITS 12
 #define BUCKET_MASK ((1U << BUCKET_BITS) - 1)
 #define FIRST_CAPACITY 8
 #define CAPACITY_MAX 128
-
-static uint32_t bucket_of(uint64_t value)
-{
-    unsigned shift = 63 - __builtin_clzll(value | STEPS) - STEP_BITS;
-
-    return shift * STEPS + (value >> shift);
-}
-
-static uint64_t middle_of(uint32_t bucket)
-{
-    unsigned shift;
-
-    if (bucket < 2 * STEPS)
-        return bucket;
-    shift = bucket / STEPS - 1;
-    return ((uint64_t)(bucket % STEPS + STEPS) << shift) + (1ULL << (shift - 1));
-}
-
-uint32_t stat_bucket_number(uint64_t value)
-{
-    return bucket_of(value);
-}
-
-uint64_t stat_bucket_middle(uint32_t number)
-{
-    return middle_of(number);
-}
 
 static uint64_t *cell_of(const struct stat_summary *stat, uint32_t bucket)
 {
@@ -58,12 +29,12 @@ static bool has_histogram(const struct stat_summary *stat)
 /* The digits cover whole steps of buckets, and never that of zero. */
 static uint32_t step_start(uint32_t bucket)
 {
-    return (bucket - 1) / STEPS * STEPS + 1;
+    return (bucket - 1) / HISTOGRAM_STEPS * HISTOGRAM_STEPS + 1;
 }
 
 static uint32_t width_for(uint32_t lowest, uint32_t highest)
 {
-    return step_start(highest) + STEPS - step_start(lowest);
+    return step_start(highest) + HISTOGRAM_STEPS - step_start(lowest);
 }
 
 /* Makes the digits reach from the one bucket to the other. It must have no cells. */
@@ -165,7 +136,7 @@ static void need_histogram(struct stat_summary *stat)
     stat->capacity = FIRST_CAPACITY;
     stat->cells = memory_zeroed(FIRST_CAPACITY, sizeof(*stat->cells));
     if (stat->min)
-        count_in_bucket(stat, bucket_of(stat->min), stat->count);
+        count_in_bucket(stat, histogram_bucket_number(stat->min), stat->count);
 }
 
 __attribute__((noinline)) static size_t count_rare(struct stat_summary *stat, uint64_t value)
@@ -178,13 +149,13 @@ __attribute__((noinline)) static size_t count_rare(struct stat_summary *stat, ui
         return 0;
     need_histogram(stat);
     if (value)
-        count_in_bucket(stat, bucket_of(value), 1);
+        count_in_bucket(stat, histogram_bucket_number(value), 1);
     return stat_bytes(stat) - bytes;
 }
 
-static inline size_t add(struct stat_summary *stat, uint64_t value)
+/* `index` is that of the value's bucket among the digits, if they reach so far. */
+static inline size_t add(struct stat_summary *stat, uint64_t value, uint32_t index)
 {
-    uint32_t index = bucket_of(value) - stat->first;
     size_t grown = 0;
 
     if (__builtin_expect(index < stat->width && stat->digits[index] < UINT8_MAX, true))
@@ -199,32 +170,32 @@ static inline size_t add(struct stat_summary *stat, uint64_t value)
     return grown;
 }
 
-size_t stat_add(struct stat_summary *stat, uint64_t value)
+size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint64_t which)
 {
-    return add(stat, value);
-}
-
-size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint32_t which)
-{
-    uint32_t busy = 0;
+    uint32_t indexes[64];
+    uint64_t busy = 0;
     size_t grown = 0;
 
     /*
      * Which values are yet another zero is hard to predict, and histograms outgrow the cache. A
      * first pass with no branch counts those zeroes, and overlaps the misses of the rest.
      */
-    for (uint32_t left = which; left; left &= left - 1) {
-        struct stat_summary *stat = &stats[__builtin_ctz(left)];
-        uint64_t value = values[__builtin_ctz(left)];
-        uint32_t is_busy = (value | stat->min) != 0;
-        uint32_t index = (bucket_of(value) - stat->first) & -is_busy;
+    for (uint64_t left = which; left; left &= left - 1) {
+        size_t i = (unsigned)__builtin_ctzll(left);
+        struct stat_summary *stat = &stats[i];
+        uint64_t value = values[i];
+        uint64_t is_busy = (value | stat->min) != 0;
+        uint32_t index = indexes[i] = (histogram_bucket_number(value) - stat->first) & -is_busy;
 
         stat->count += !is_busy;
         busy |= left & -left & -is_busy;
         __builtin_prefetch((const void *)((uintptr_t)stat->digits + index), 1);
     }
-    for (; busy; busy &= busy - 1)
-        grown += add(&stats[__builtin_ctz(busy)], values[__builtin_ctz(busy)]);
+    for (; busy; busy &= busy - 1) {
+        size_t i = (unsigned)__builtin_ctzll(busy);
+
+        grown += add(&stats[i], values[i], indexes[i]);
+    }
     return grown;
 }
 
@@ -258,18 +229,18 @@ void stat_merge(struct stat_summary *into, const struct stat_summary *from)
     } else if (has_histogram(into) || (into->count && into->min != from->min)) {
         need_histogram(into);
         if (from->min)
-            count_in_bucket(into, bucket_of(from->min), from->count);
+            count_in_bucket(into, histogram_bucket_number(from->min), from->count);
     }
     merge_moments(into, from);
 }
 
 void stat_merge_buckets(struct stat_summary *into, const struct stat_summary *moments,
-                        const struct stat_bucket *buckets, size_t bucket_count)
+                        const struct histogram_bucket *buckets, size_t bucket_count)
 {
     need_histogram(into);
     for (size_t i = 0; i < bucket_count; i++) {
         if (buckets[i].value)
-            count_in_bucket(into, bucket_of(buckets[i].value), buckets[i].count);
+            count_in_bucket(into, histogram_bucket_number(buckets[i].value), buckets[i].count);
     }
     merge_moments(into, moments);
 }
@@ -303,7 +274,8 @@ double stat_stddev(const struct stat_summary *stat)
 }
 
 /* These two write ascending, and return the end. */
-static struct stat_bucket *list_cells(const struct stat_summary *stat, struct stat_bucket *next)
+static struct histogram_bucket *list_cells(const struct stat_summary *stat,
+                                           struct histogram_bucket *next)
 {
     uint64_t in_use[(BUCKET_MASK + 1) / 64] = {0};
 
@@ -316,53 +288,40 @@ static struct stat_bucket *list_cells(const struct stat_summary *stat, struct st
         for (uint64_t bits = in_use[word]; bits; bits &= bits - 1) {
             uint32_t bucket = word * 64 + __builtin_ctzll(bits);
 
-            *next++ =
-                (struct stat_bucket){middle_of(bucket), *cell_of(stat, bucket) >> BUCKET_BITS};
+            *next++ = (struct histogram_bucket){histogram_bucket_middle(bucket),
+                                                *cell_of(stat, bucket) >> BUCKET_BITS};
         }
     }
     return next;
 }
 
-static struct stat_bucket *list_digits(const struct stat_summary *stat, struct stat_bucket *next)
+static struct histogram_bucket *list_digits(const struct stat_summary *stat,
+                                            struct histogram_bucket *next)
 {
     for (uint32_t i = 0; i < stat->width; i++) {
         uint64_t count = count_at(stat, i);
 
         if (count)
-            *next++ = (struct stat_bucket){middle_of(stat->first + i), count};
+            *next++ = (struct histogram_bucket){histogram_bucket_middle(stat->first + i), count};
     }
     return next;
 }
 
-size_t stat_buckets(const struct stat_summary *stat, struct stat_bucket buckets[STAT_BUCKETS_MAX])
+size_t stat_buckets(const struct stat_summary *stat,
+                    struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX])
 {
-    struct stat_bucket *first = buckets + (stat->min == 0), *end;
+    struct histogram_bucket *first = buckets + (stat->min == 0), *end;
 
     if (!has_histogram(stat)) {
-        buckets[0] = (struct stat_bucket){middle_of(bucket_of(stat->min)), stat->count};
+        buckets[0] = (struct histogram_bucket){
+            histogram_bucket_middle(histogram_bucket_number(stat->min)), stat->count};
         return stat->count != 0;
     }
     end = stat->width ? list_digits(stat, first) : list_cells(stat, first);
     if (stat->min == 0) {
-        buckets[0] = (struct stat_bucket){0, stat->count};
-        for (const struct stat_bucket *bucket = first; bucket < end; bucket++)
+        buckets[0] = (struct histogram_bucket){0, stat->count};
+        for (const struct histogram_bucket *bucket = first; bucket < end; bucket++)
             buckets[0].count -= bucket->count;
     }
     return end - buckets;
-}
-
-uint64_t stat_percentile(const struct stat_summary *stat, const struct stat_bucket *buckets,
-                         size_t bucket_count, unsigned per_mille)
-{
-    uint64_t rank = (stat->count * per_mille + 999) / 1000, seen = 0;
-
-    for (size_t i = 0; i < bucket_count; i++) {
-        seen += buckets[i].count;
-        if (seen >= rank) {
-            uint64_t value = buckets[i].value;
-
-            return value < stat->min ? stat->min : value > stat->max ? stat->max : value;
-        }
-    }
-    return stat->max;
 }

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define CUT_MARK "...[cut %08x]"
 

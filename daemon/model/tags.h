@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "model/hash.h"
+#include "lib/hash.h"
 
 #define TAGS_MAX 4096         /* of windows, and as many again of points */
 #define TAG_SHOWN_MAX 200     /* bytes; also of labels */
@@ -13,7 +13,8 @@
 
 struct tag {
     uint64_t identity;
-    uint64_t open; /* windows */
+    uint64_t open;     /* windows */
+    uint64_t ends_due; /* of windows that perfd gave up on, and that the program may yet close */
     char *text;
     UT_hash_handle hh;
 };

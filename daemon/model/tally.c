@@ -1,6 +1,6 @@
 #include "model/tally.h"
 
-#include "support/memory.h"
+#include "lib/memory.h"
 
 #define RECENT_ROWS 1024
 
@@ -11,8 +11,7 @@ struct tally *tally_new(void)
 
 static void row_free(struct row *row)
 {
-    for (unsigned metric = 0; metric < METRIC_MAX; metric++)
-        stat_clear(&row->stats[metric]);
+    figures_clear(&row->figures);
     for (size_t i = 0; row->others && i < row->others->count; i++)
         free(row->others->threads[i].label);
     free(row->others);
@@ -200,15 +199,7 @@ struct other_thread *others_add(struct others *others, const struct other_thread
 
 static void row_merge(struct row *into, const struct row *from)
 {
-    into->count += from->count;
-    into->self_wall_ns += from->self_wall_ns;
-    into->self_cpu_ns += from->self_cpu_ns;
-    into->user_ticked_ns += from->user_ticked_ns;
-    into->system_ticked_ns += from->system_ticked_ns;
-    for (unsigned i = 0; i < PROCESS_COUNTERS_MAX; i++)
-        into->uncounted_ns[i] += from->uncounted_ns[i];
-    for (unsigned metric = 0; metric < METRIC_MAX; metric++)
-        stat_merge(&into->stats[metric], &from->stats[metric]);
+    figures_merge(&into->figures, NULL, &from->figures, NULL);
     if (from->others) {
         struct others *others = row_others(into);
 
@@ -222,11 +213,7 @@ static void row_merge(struct row *into, const struct row *from)
 
 static size_t row_bytes(const struct row *row)
 {
-    size_t bytes = sizeof(*row);
-
-    for (unsigned metric = 0; metric < METRIC_MAX; metric++)
-        bytes += stat_bytes(&row->stats[metric]);
-    return bytes;
+    return sizeof(*row) + figures_bytes(&row->figures);
 }
 
 /* Moves a single thread's row into that of its label, and returns that. */
@@ -274,23 +261,52 @@ static struct row *row_for_window(struct tally *tally, const struct thread *thre
     return row;
 }
 
+/* Returns by how much the figures have grown. */
+static size_t add_measurement(struct figures *figures, const struct measurement *measured)
+{
+    size_t slot_count = METRIC_COUNTERS + measured->counter_count;
+    size_t grown = figures->slot_count < slot_count ? figures_reserve(figures, slot_count) : 0;
+    struct metric_set present = measured->present;
+    uint64_t *sums = figures->sums;
+
+    /* Most rows never have forks, and are spared two histograms. */
+    if ((figures->mirrored || !sums[TAG_WINDOWS]) && metric_set_has(&present, METRIC_FORKS) &&
+        !measured->values[METRIC_FORKS]) {
+        figures->mirrored = true;
+        metric_set_remove(&present, METRIC_CPU_WITH_FORKS);
+        metric_set_remove(&present, METRIC_ALLOC_WITH_FORKS);
+    } else {
+        grown += figures_unmirror(figures);
+    }
+    for (size_t word = 0; word < METRIC_SET_WORDS && 64 * word < slot_count; word++)
+        grown += stat_add_each(figures->stats + 64 * word, measured->values + 64 * word,
+                               present.words[word]);
+    for (unsigned i = 0; i < measured->counter_count; i++) {
+        if (measured->uncounted_ns[i])
+            grown += figures_add_uncounted(figures, METRIC_COUNTERS + i, measured->uncounted_ns[i]);
+    }
+    sums[TAG_WINDOWS]++;
+    sums[TAG_SELF_WALL_NS] += measured->self_wall_ns;
+    sums[TAG_SELF_CPU_NS] += measured->self_cpu_ns;
+    sums[TAG_USER_TICKED_NS] += measured->user_ticked_ns;
+    sums[TAG_SYSTEM_TICKED_NS] += measured->system_ticked_ns;
+    if (measured->clamped_ns) {
+        sums[TAG_CLAMPED]++;
+        sums[TAG_CLAMPED_NS] += measured->clamped_ns;
+    }
+    return grown;
+}
+
 struct row *tally_add_window(struct tally *tally, const struct thread *thread,
-                             const struct tag *tag, const struct sample *sample)
+                             const struct tag *tag, const struct measurement *measured)
 {
     static const struct thread all = {.serial = UINT64_MAX};
     struct row *row = row_for_window(tally, tally->by_tag ? &all : thread, tag);
 
-    row->count++;
-    tally->bytes[row->key.thread->folded] +=
-        stat_add_each(row->stats, sample->values, sample->present);
-    for (unsigned i = 0; i < sample->counter_count; i++)
-        row->uncounted_ns[i] += sample->uncounted_ns[i];
-    row->self_wall_ns += sample->self_wall_ns;
-    row->self_cpu_ns += sample->self_cpu_ns;
-    row->user_ticked_ns += sample->user_ticked_ns;
-    row->system_ticked_ns += sample->system_ticked_ns;
-    tally->cpu_in_windows_ns += sample->new_cpu_ns;
-    tally->alloc_in_windows_bytes += sample->new_alloc_bytes;
+    tally->bytes[row->key.thread->folded] += add_measurement(&row->figures, measured);
+    tally->forks_unknown += measured->forks_unknown;
+    tally->cpu_in_windows_ns += measured->new_cpu_ns;
+    tally->alloc_in_windows_bytes += measured->new_alloc_bytes;
     return row;
 }
 

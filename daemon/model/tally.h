@@ -1,9 +1,9 @@
 /* The figures of one process over one span of time: rows by thread and tag, in bounded memory. */
 #pragma once
 
-#include "model/metrics.h"
+#include "model/figures.h"
+#include "model/measure.h"
 #include "model/slow.h"
-#include "model/stat.h"
 #include "model/tags.h"
 #include "model/thread.h"
 
@@ -40,16 +40,10 @@ struct row {
         const struct tag *tag;
     } key;
     struct slow_tag *slow; /* shared by the rows of a tag */
-    uint64_t count;
-    uint64_t self_wall_ns;
-    uint64_t self_cpu_ns;
-    uint64_t user_ticked_ns;
-    uint64_t system_ticked_ns;
-    uint64_t uncounted_ns[PROCESS_COUNTERS_MAX];
+    struct figures figures;
     struct others *others;
     struct row *next; /* of the same thread */
     UT_hash_handle hh;
-    struct stat_summary stats[METRIC_MAX];
 };
 
 struct tally_thread {
@@ -66,13 +60,11 @@ struct tally_thread {
 /* What happened to a tag's markers, other than making windows. */
 struct tag_counts {
     const struct tag *tag;
-    uint64_t points;
-    uint64_t unmatched_end;
-    uint64_t unclosed;
-    uint64_t cut; /* by a pause in the tracing */
-    uint64_t crossed;
+    uint64_t sums[TAG_MARKER_SUMS];
     UT_hash_handle hh;
 };
+
+_Static_assert(TAG_UNCLOSED + FATE_COUNT == TAG_LATE_ENDS, "each fate has a sum");
 
 struct tally {
     struct row **recent; /* of single threads; spares most windows the two look-ups */
@@ -85,6 +77,8 @@ struct tally {
     size_t bytes[2]; /* in the rows of single threads, and of folded ones */
     size_t ended[2]; /* without and with windows */
     uint64_t markers;
+    uint64_t unread_markers; /* lost, since their text was not to be had */
+    uint64_t forks_unknown;  /* windows */
     uint64_t cpu_in_windows_ns;
     uint64_t alloc_in_windows_bytes;
     bool by_tag;    /* its owner may set it while it is empty: all threads count as one */
@@ -98,7 +92,7 @@ void tally_free(struct tally *tally);
 
 /* The row lives until the next call that changes the tally. */
 struct row *tally_add_window(struct tally *tally, const struct thread *thread,
-                             const struct tag *tag, const struct sample *sample);
+                             const struct tag *tag, const struct measurement *measured);
 void tally_add_usage(struct tally *tally, const struct thread *thread,
                      const struct thread_usage *gain);
 struct tag_counts *tally_tag_counts(struct tally *tally, const struct tag *tag);

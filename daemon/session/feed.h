@@ -1,37 +1,39 @@
-/* Feeding a session's model from its ring. */
+/* Feeds a session's model from its ring, and replaces a ring that is too small. */
 #pragma once
 
-#include "session/session.h"
+#include "kernel/ring.h"
+#include "session/tracee.h"
 
 #define RING_BYTES_FIRST (2 * 1024 * 1024)
 #define RING_BYTES_GROWN (16 * 1024 * 1024)
-/* Past this, rings do not grow and new ones have RING_BYTES_MIN. */
-#define RING_BYTES_TOTAL (256 * 1024 * 1024)
 
-size_t feed_first_ring_bytes(const struct manager *manager);
+struct feed {
+    struct job growing;
+    struct tracee *tracee;
+    struct ring *ring;       /* null until there is something to measure */
+    struct ring *grown_ring; /* the job's until `grown`; takes over once the old one is read */
+    bool grown;
+    sd_event_source *turn_timer; /* fires when it is time to read on */
+    uint64_t last_fill_ns;
+    uint64_t lost_seen;
+};
 
-/* On a worker thread: makes a ring and has BPF write to it from now on. */
-int feed_install_ring(const struct session *session, size_t bytes, struct ring **result);
+/* On a worker thread: makes a ring, as large as the budget allows, and has BPF write to it. */
+int feed_install_first_ring(const struct tracee *tracee, struct ring **result);
 
 /* Reads from `ring`, or from none, and frees the one before. */
-void feed_use_ring(struct session *session, struct ring *ring);
+void feed_use_ring(struct feed *feed, struct ring *ring);
 
-/* Tells the model what can be measured in the present program. */
-void feed_plan(struct session *session, const uint64_t marker_cost_ns[THREAD_KIND_COUNT]);
+/* The position after the records so far, and the one up to which they have been read. */
+uint64_t feed_end(const struct feed *feed);
+uint64_t feed_position(const struct feed *feed);
 
-void feed_ring_filled(struct session *session);
-void feed_grow(struct session *session);
-void feed_while_growing(struct session *session);
+/* Reads for a short turn. If records remain, returns false, and another turn will come. */
+bool feed_read(struct feed *feed);
 
-/* Reads for a short turn. If records remain, the event loop comes back for them. */
-void feed_catch_up(struct session *session);
+/* BPF has said that the ring fills up. */
+void feed_note_fill(struct feed *feed);
 
-/* That, and every thread's totals. A waiter's records have been read before it is ready. */
-void feed_settle(struct session *session);
-
-/* These read all that has been written, however long it takes. */
-void feed_drain_all(struct session *session);
-void feed_finish(struct session *session); /* with every thread's totals */
-
-/* The same for a program that has gone, whose open windows will never close. */
-void feed_end_program(struct session *session);
+/* JOB_GROW. It goes on with feed_finish_growing, which returns whether the job is done. */
+void feed_grow(struct feed *feed);
+bool feed_finish_growing(struct feed *feed);

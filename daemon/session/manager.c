@@ -1,29 +1,33 @@
 #include "session/manager.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
 
-#include <systemd/sd-daemon.h>
-
-#include "session/discovery.h"
-#include "session/history.h"
-#include "session/session.h"
-#include "support/clock.h"
-#include "support/memory.h"
-#include "target/proc.h"
+#include "kernel/probe_record.h"
+#include "lib/clock.h"
+#include "lib/log.h"
+#include "lib/memory.h"
+#include "lib/proc.h"
+#include "runtime/breakpoints.h"
+#include "session/changes.h"
+#include "session/debuggers.h"
+#include "session/driver.h"
+#include "session/parts.h"
 
 #define WORKER_THREADS 4
+/* Where a private perfd records its probes, since its socket has no lasting place. */
+#define PRIVATE_RECORD_PREFIX "/run/perfd.probes."
 
 static void on_rung(void *context, int slot)
 {
     struct manager *manager = context;
 
     if (manager->by_slot[slot])
-        session_advance(manager->by_slot[slot]);
+        tracee_wake(&manager->by_slot[slot]->tracee);
 }
 
 static int on_doorbell(sd_event_source *source, int fd, uint32_t events, void *context)
@@ -41,19 +45,36 @@ static int on_hotplug(sd_event_source *source, int fd, uint32_t events, void *co
 
     (void)source, (void)fd, (void)events;
     counters_refresh(kernel_counters(manager->kernel));
-    discovery_rewatch(manager->discovery);
+    listeners_tell(manager->listeners, SESSION_CPUS_CHANGED, NULL);
+    changes_rewatch(manager->changes);
+    return 0;
+}
+
+/* Once perfd is stopping, it follows every turn of the loop. */
+static int exit_if_done(sd_event_source *source, void *context)
+{
+    struct manager *manager = context;
+
+    (void)source;
+    if (!manager->sessions && !manager->work && !pool_pending(manager->workers) &&
+        !pool_pending(manager->queries) && !pool_pending(manager->closers))
+        sd_event_exit(manager->loop, 0);
     return 0;
 }
 
 static int join_loop(struct manager *manager)
 {
     struct counters *counters = kernel_counters(manager->kernel);
-    int error = pool_new(manager->loop, WORKER_THREADS, &manager->workers);
+    int error = pool_new(manager->loop, WORKER_THREADS, &manager->workers)
+        ?: pool_new(manager->loop, 1, &manager->queries)
+        ?: pool_new(manager->loop, POOL_THREADS_MAX, &manager->closers)
+        ?: changes_new(manager, &manager->changes)
+        ?: debuggers_new(manager->loop, manager->closers, &manager->debuggers);
 
     if (error >= 0)
-        error = pool_new(manager->loop, 1, &manager->inquirers);
+        error = sd_event_add_post(manager->loop, &manager->exit_check, exit_if_done, manager);
     if (error >= 0)
-        error = pool_new(manager->loop, POOL_THREADS_MAX, &manager->closers);
+        error = sd_event_source_set_enabled(manager->exit_check, SD_EVENT_OFF);
     if (error >= 0)
         error = sd_event_add_io(manager->loop, &manager->doorbell,
                                 kernel_doorbell_fd(manager->kernel), EPOLLIN, on_doorbell, manager);
@@ -66,114 +87,100 @@ static int join_loop(struct manager *manager)
 int manager_new(sd_event *loop, const struct settings *settings, struct manager **result,
                 struct failure *failure)
 {
-    struct manager *manager = memory_zeroed(1, sizeof(*manager));
+    struct manager *manager = *result = memory_zeroed(1, sizeof(*manager));
     int error;
 
     manager->loop = loop;
     manager->settings = settings;
-    manager->discovery = discovery_new(manager);
     manager->started_ns = clock_now_ns();
     manager->target_cache = target_cache_new();
-    error = kernel_open(&manager->kernel, failure);
-    if (!error) {
-        manager->calibration = calibration_new(manager->kernel);
-        error = join_loop(manager);
-        if (error < 0)
-            failure_set(failure, error, "cannot set up the event loop: %s", strerror(-error));
-    }
-    if (error < 0) {
-        manager_free(manager);
-        return error;
-    }
-    *result = manager;
+    if (kernel_open(&manager->kernel, failure))
+        return failure->code;
+    manager->calibration = calibration_new(manager->kernel);
+    error = join_loop(manager);
+    if (error < 0)
+        return failure_set(failure, error, "cannot set up the event loop: %s", strerror(-error));
     return 0;
 }
 
-static void exit_if_done(struct manager *manager)
+/*
+ * A process dies when it reaches a breakpoint that a killed perfd has left. Adding and removing a
+ * probe at the recorded site clears it.
+ */
+static void clear_process(void *context, pid_t pid, const struct site_place *places, size_t count)
 {
-    if (manager->stopping && !manager->sessions && !manager->errands)
-        sd_event_exit(manager->loop, 0);
+    struct manager *manager = context;
+    struct target *found = breakpoints_find(pid, places, count);
+    struct probe_plan silent = {.pid = pid,
+                                .anchor_tid = proc_live_thread(pid),
+                                .images = found->images,
+                                .image_count = found->image_count,
+                                .record_prefix = manager->record_prefix};
+    struct failure failure;
+    struct probes *probes;
+
+    if (found->image_count && probes_attach(manager->kernel, &silent, &probes, &failure)) {
+        log_error("cannot clear what the last perfd left: %s", failure.message);
+    } else if (found->image_count) {
+        log_info("process %d: clearing breakpoints that the last perfd left", pid);
+        if (!probes_close_unless_debugged(probes))
+            debuggers_keep(manager->debuggers, probes);
+    }
+    target_free(found);
 }
 
-void manager_finish_errand(struct manager *manager)
+void manager_take_over(struct manager *manager, const char *socket_path)
 {
-    manager->errands--;
-    exit_if_done(manager);
+    if (socket_path)
+        snprintf(manager->record_prefix, sizeof(manager->record_prefix), "%s.probes.", socket_path);
+    else
+        strcpy(manager->record_prefix, PRIVATE_RECORD_PREFIX);
+    probe_record_take_orphans(manager->record_prefix, clear_process, manager);
+    probe_record_take_orphans(PRIVATE_RECORD_PREFIX, clear_process, manager);
 }
 
 void manager_stop(struct manager *manager)
 {
-    struct session *session, *next;
-
     manager->stopping = true;
-    discovery_stop(manager->discovery);
-    history_hurry(manager->history);
-    exit_if_done(manager);
-    DL_FOREACH_SAFE(manager->sessions, session, next)
-        session_advance(session);
+    for (struct session *session = manager->sessions; session; session = session->next)
+        tracee_wake(&session->tracee);
+    sd_event_source_set_enabled(manager->exit_check, SD_EVENT_ON);
+    exit_if_done(manager->exit_check, manager);
 }
 
 void manager_free(struct manager *manager)
 {
-    if (!manager)
-        return;
     sd_event_source_disable_unref(manager->doorbell);
     sd_event_source_disable_unref(manager->hotplug);
+    sd_event_source_disable_unref(manager->exit_check);
     pool_free(manager->workers);
-    pool_free(manager->inquirers);
+    pool_free(manager->queries);
     pool_free(manager->closers);
-    discovery_free(manager->discovery);
-    ledger_clear(&manager->ledger);
+    changes_free(manager->changes);
     calibration_free(manager->calibration);
     kernel_close(manager->kernel);
     target_cache_free(manager->target_cache);
+    debuggers_free(manager->debuggers);
     free(manager);
-}
-
-static bool same_events(const struct event_list *one, const struct event_list *other)
-{
-    size_t matches = 0;
-
-    for (size_t i = 0; i < one->count; i++) {
-        for (size_t j = 0; j < other->count; j++)
-            matches += strcmp(one->events[i].name, other->events[j].name) == 0;
-    }
-    return matches == one->count && matches == other->count;
-}
-
-const char *manager_difference(const struct session *session, const struct trace_options *options)
-{
-    if (options->has_events && !same_events(&options->events, &session->options.events))
-        return "with other events";
-    if (options->wanted.count && !wanted_same(&options->wanted, &session->options.wanted))
-        return session->options.wanted.count ? "with other functions or probes"
-                                             : "without --func and --usdt";
-    if (options->whole_process && !session->options.whole_process)
-        return "without --whole-process";
-    return NULL;
 }
 
 static int join(struct session *session, const struct trace_options *options,
                 struct failure *failure)
 {
-    const char *difference = manager_difference(session, options);
+    struct tracee *tracee = &session->tracee;
+    struct failure difference;
 
-    if (difference)
+    if (trace_options_join(&tracee->options, options, &difference))
         return failure_set(failure, -EBUSY,
                            "process %d is already traced %s; `perfctl detach --pid %d` first, or "
                            "leave the option out",
-                           session->pid, difference, session->pid);
-    session->options.enable_ghc_events |= options->enable_ghc_events;
-    session->replace_wanted |= options->any_program && !session->traceable;
-    session->options.any_program |= options->any_program;
-    session->scan_wanted |= options->held || !session->traceable;
-    session->options.privileged |= options->privileged;
+                           tracee->pid, difference.message, tracee->pid);
+    tracee->options.any_program |= options->any_program;
+    if (!session_has_figures(session) && options->any_program)
+        tracee_report(tracee, LIFE_PROBES_STALE);
+    else if (!session_has_figures(session) || options->held)
+        tracee_report(tracee, LIFE_CODE_CHANGED);
     return 0;
-}
-
-int manager_no_process(pid_t pid, struct failure *failure)
-{
-    return failure_set(failure, -ESRCH, "no such process: %d; check the pid with ps or pgrep", pid);
 }
 
 static int open_process(pid_t pid, struct failure *failure)
@@ -189,18 +196,7 @@ static int open_process(pid_t pid, struct failure *failure)
     pidfd = pidfd_open(pid, 0);
     if (pidfd < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return failure_set(failure, -errno, "cannot open process %d: %s", pid, strerror(errno));
-    return pidfd < 0 ? manager_no_process(pid, failure) : pidfd;
-}
-
-struct session *manager_find_live(struct manager *manager, pid_t pid)
-{
-    struct session *session;
-
-    DL_FOREACH(manager->sessions, session) {
-        if (session->pid == pid && session->phase == PHASE_TRACING && !session_exited(session))
-            return session;
-    }
-    return NULL;
+    return pidfd < 0 ? session_no_process(pid, failure) : pidfd;
 }
 
 int manager_trace(struct manager *manager, pid_t pid, const struct trace_options *options,
@@ -209,7 +205,7 @@ int manager_trace(struct manager *manager, pid_t pid, const struct trace_options
     struct trace_options complete = *options;
     int pidfd;
 
-    *result = manager_find_live(manager, pid);
+    *result = session_find(manager, pid);
     if (*result)
         return join(*result, options, failure);
     if (manager->stopping)
@@ -217,55 +213,12 @@ int manager_trace(struct manager *manager, pid_t pid, const struct trace_options
     pidfd = open_process(pid, failure);
     if (pidfd < 0)
         return pidfd;
-    if (!options->has_events)
+    if (!options->events.count)
         complete.events = manager->settings->events;
-    if (session_new(manager, pid, pidfd, &complete, result, failure))
-        return failure->code;
-    DL_APPEND(manager->sessions, *result);
-    return 0;
+    return driver_start(manager, pid, pidfd, &complete, result, failure);
 }
 
-static bool pid_reused(const struct session *session)
+void manager_listen(struct manager *manager, struct session_listener *listener)
 {
-    return pidfd_send_signal(session->pidfd, 0, NULL, 0) < 0 && errno == ESRCH &&
-           (kill(session->pid, 0) == 0 || errno != ESRCH);
-}
-
-struct session *manager_find_attached(struct manager *manager, pid_t pid)
-{
-    struct session *session, *newest = NULL;
-
-    DL_FOREACH(manager->sessions, session) {
-        if (session->pid == pid && session->attached)
-            newest = session;
-    }
-    return newest && !pid_reused(newest) ? newest : NULL;
-}
-
-void manager_limit_ended(struct manager *manager)
-{
-    struct session *session, *oldest = NULL;
-    size_t count = 0;
-
-    DL_FOREACH(manager->sessions, session) {
-        if (!session->attached || session->phase == PHASE_TRACING || session->expiring)
-            continue;
-        count++;
-        if (!oldest || session->ended_ns < oldest->ended_ns)
-            oldest = session;
-    }
-    /* By its timer, since the caller may be walking the list. */
-    if (count > ENDED_KEPT_MAX) {
-        oldest->expiring = true;
-        sd_event_source_set_time(oldest->expiry_source, 0);
-    }
-}
-
-void manager_forget(struct manager *manager, struct session *session)
-{
-    DL_DELETE(manager->sessions, session);
-    /* The kernel can need minutes for many processes of one file, and a kill would not hurry it. */
-    if (manager->stopping)
-        sd_notify(false, "EXTEND_TIMEOUT_USEC=30000000");
-    exit_if_done(manager);
+    LL_APPEND(manager->listeners, listener);
 }

@@ -1,157 +1,130 @@
 /*
- * One traced process. It lives while a span or a waiter holds it. Everything here runs on the
- * event loop; slow steps are jobs, one at a time, and session_advance decides what comes next.
+ * One traced process, as the layers above see it. It lives while something holds it or waits for
+ * it. Nothing here frees a session or calls a waiter: that happens in a later turn of the loop.
  */
 #pragma once
 
-#include "kernel/probes.h"
-#include "kernel/ring.h"
+#include "kernel/counters.h"
+#include "lib/identity.h"
 #include "model/model.h"
-#include "session/manager.h"
-#include "session/span.h"
+#include "runtime/target.h"
+#include "session/coverage.h"
+#include "session/demand.h"
+#include "session/guard.h"
+#include "session/shared.h"
+#include "session/trace_options.h"
 
-#define ENDED_KEPT_S 600
+struct attachment;
 
-enum phase {
-    PHASE_TRACING,
-    PHASE_STOPPED, /* the figures are final */
-    PHASE_CLOSED,  /* and the probes are gone */
+/* What is counted for the process as a whole, and not by the model. */
+struct process_totals {
+    uint64_t time_ns;
+    uint64_t blind_ns;
+    uint64_t cpu_ns;   /* but for pauses in the tracing */
+    uint64_t probe_ns; /* the estimated cost of the probes */
+    uint64_t pauses;
+    uint64_t paused_cpu_ns;
+    uint64_t lost_markers;
+    uint64_t lost_records;
+    uint64_t layout_errors;
+    uint64_t gc_count;
+    uint64_t gc_ns;
 };
 
-enum task {
-    TASK_NONE,
-    TASK_ARM,
-    TASK_GROW,
-    TASK_CLOSE,
-};
-
-enum wait_for {
-    WAIT_FIGURES, /* the records so far have been read */
-    WAIT_PROBES,  /* and every scan wanted so far is done */
-    WAIT_RELEASE, /* the probes are gone, or something else holds them */
-};
-
-struct waiter {
-    /* `failure` is null unless a scan that was waited for failed. */
-    void (*ready)(struct waiter *waiter, struct session *session, const struct failure *failure);
-    enum wait_for reason;
-    bool holds; /* its owner is the process's tracer */
-    uint64_t scans;
-    uint64_t ring_end;
-    struct waiter *prev, *next;
-};
-
-struct guard {
-    uint64_t hit_ns[2]; /* the cost of an emulated and of a single-stepped hit */
-    struct hit_counts final_hits;
-    bool review_due;
-    double savings_ns;
-    uint64_t time_ns; /* these three as of the last review */
-    uint64_t cpu_ns;
-    uint64_t probe_ns;
-    bool pausing;          /* until the timer ends */
-    bool lifted;           /* until the probes are back */
-    double lifted_percent; /* the limit at the last lift */
-    uint64_t lifts;
-    uint64_t lifted_cpu_ns;
-    uint64_t unseen_cpu_ns;
-    sd_event_source *timer;
-};
-
-struct session {
-    struct manager *manager;
-    pid_t pid;
-    int pidfd;
-    struct identity identity;
-    bool changed_hands; /* its user or its privileges have changed since the session began */
-    struct trace_options options;
-    enum phase phase;
-    enum task task;
-    unsigned retiring; /* old generations of probes that are still closing */
-    bool advancing;
-    bool advance_again;
-    struct waiter *waiters;
-    struct span *spans;
-    struct span *attached;  /* one of them, or null */
-    struct span *recording; /* for the history; not one of them */
-    uid_t attached_by;
-    char rule[RULE_NAME_MAX]; /* that attached it; empty if someone did */
-    char service[RULE_TEXT_MAX];
-    sd_event_source *exit_source;
-    sd_event_source *expiry_source;
-    bool expiring;
-
-    /* What arm.c sets up. */
+struct session_status {
+    const struct target *target;        /* the present program, or null */
+    const struct counter_set *counters; /* or null */
+    const struct failure *scan_failure; /* of the last scan; its code is 0 if there was none */
+    bool probed;                        /* a generation of probes is live, even if empty */
+    bool has_probes;                    /* and it has the sites of `target` */
+    bool met_debugger;                  /* that kept the probes out */
+    bool changed_hands;                 /* its user or its privileges, since the session began */
     int slot;
-    struct process_state *state; /* shared with BPF until the session stops, then final_state */
-    struct target *target;       /* the present program, once scanned */
-    struct target *subject;      /* the last one with markers or a runtime, else the same */
-    bool traceable;              /* there are figures: of such a program, or of any on request */
-    struct probes *probes;
-    struct ring *ring;
-    int ghc_map_fd;
-    bool has_counters;
-    struct counter_set counters;
-    bool scan_wanted;
-    bool replace_wanted; /* the probes, even if the scan finds the same files */
-    bool restart_wanted; /* markers went unseen, so threads start afresh */
-    bool scan_outdated;  /* by an exec since it began */
-    uint64_t scans_begun;
-    uint64_t scans_done;
-    struct failure scan_failure;
-
-    /* Time without probes. */
-    uint64_t blind_since_ns;
-    uint64_t blind_total_ns;
-    uint64_t blind_until_ns; /* what came before is in that total */
-    uint64_t libraries_since_ns;
-    uint64_t unscanned_since_ns; /* the loader has changed libraries that no scan has seen */
-
-    /* What feed.c and totals.c keep. */
-    sd_event_source *turn_source;
-    uint64_t reaped_ends;
-    uint64_t reaped_ns;
-    struct model *model;
-    bool grow_wanted;
-    uint64_t last_fill_ns;
-    uint64_t lost_seen;
-    uint64_t final_cpu_ns;
-    int64_t unthreaded_cpu_ns; /* of the process, less that of the threads whose end BPF sees */
-
-    /* GHC's flag for traceEventIO. */
-    int memory_fd;
-    bool ghc_events_on;
-    bool ghc_events_written;
-    uint64_t ghc_events_address; /* where */
-
-    struct guard guard;
-
+    const struct thread_table *threads;
+    size_t ring_bytes;
     uint64_t started_ns;
-    uint64_t ended_ns;
-    struct session *prev, *next;
-    struct process_state final_state;
 };
 
-/* Takes `pidfd`, even on failure. */
-int session_new(struct manager *manager, pid_t pid, int pidfd, const struct trace_options *options,
-                struct session **result, struct failure *failure);
+/* The session that traces that pid now, or null. */
+struct session *session_find(const struct manager *manager, pid_t pid);
+struct session *session_next(const struct session *session);
 
-/* Does whatever is due. It may free the session, so it is the last thing that a caller does. */
-void session_advance(struct session *session);
+/* Returns -ESRCH. */
+int session_no_process(pid_t pid, struct failure *failure);
 
-/* Calls `waiter->ready` exactly once, perhaps before it returns. Ends with session_advance. */
+/* `waiter->ready` is called exactly once, unless the wait is cancelled. */
 void session_wait(struct session *session, enum wait_for reason, struct waiter *waiter);
+void session_cancel_wait(struct session *session, struct waiter *waiter);
 
-/* All the time without probes, up to `now_ns`. */
-uint64_t session_blind_ns(const struct session *session, uint64_t now_ns);
+void session_hold(struct session *session, struct hold *hold);
+void session_release(struct session *session, struct hold *hold);
+struct hold *session_holds(const struct session *session);
 
-bool session_exited(const struct session *session);
+/* Whether anything holds it, or waits for its probes. */
+bool session_is_wanted(const struct session *session);
+
+/* Takes up a change to a hold. With no limit on the overhead left, a pause ends. */
+void session_review_limit(struct session *session);
+
+/* Reads records for a short turn. If some remain, returns false, and the loop comes back. */
+bool session_catch_up(struct session *session);
+
+/* That, and every thread's totals. A waiter's records have been read before it is ready. */
+void session_settle(struct session *session);
+
+/* Either may be null. */
+void session_swap_observer(struct session *session, struct observer *old, struct observer *new);
+
+void session_tell(struct session *session, enum session_event event);
 
 /* Keeps the last identity if the process has ended. */
 void session_refresh_identity(struct session *session);
 
-/* These three leave session_advance to the caller. `rule` is null for a manual attach. */
-void session_attach(struct session *session, uid_t owner, const struct rule *rule,
-                    double max_overhead_percent);
-void session_reset(struct session *session);
-void session_detach(struct session *session);
+void session_set_changed_hands(struct session *session);
+
+/* A user's trace ends when the process stops being theirs, as by running a setuid program. */
+bool session_is_forfeit(const struct session *session);
+
+bool session_is_tracing(const struct session *session);
+bool session_exited(const struct session *session);
+bool session_pid_is_reused(const struct session *session);
+
+/* The last program with markers or a runtime, else the present one. Null before the first scan. */
+const struct target *session_program(const struct session *session);
+
+/* Whether it is such a program, and whether there are figures: of one, or of any on request. */
+bool session_has_markers(const struct session *session);
+bool session_has_figures(const struct session *session);
+
+struct manager *session_manager(const struct session *session);
+pid_t session_pid(const struct session *session);
+const struct identity *session_identity(const struct session *session);
+struct model *session_model(const struct session *session);
+const struct process_state *session_state(const struct session *session);
+const struct guard *session_guard(const struct session *session);
+const struct coverage *session_coverage(const struct session *session);
+struct session_status session_status(const struct session *session);
+
+/* Their limit on the overhead is the one in force. */
+const struct trace_options *session_options(const struct session *session);
+
+/* The time, or that of its end. */
+uint64_t session_now_ns(const struct session *session);
+
+/* These count from the start of the process or of the session, so only differences have a use. */
+struct process_totals session_totals(const struct session *session);
+struct guard_reading session_read_cost(const struct session *session);
+
+/* For time before the session began in which markers should have been seen. */
+void session_add_blind_time(struct session *session, uint64_t blind_ns);
+
+/* A place for observe/attachment.c to keep its own. It starts as null. */
+struct attachment *session_attachment(const struct session *session);
+void session_set_attachment(struct session *session, struct attachment *attachment);
+
+struct runtime_status session_runtime_status(const struct session *session);
+
+/* The address of the marker switch that perfd has set, or 0; and of one that an earlier perfd has.
+ */
+uint64_t session_written_switch(const struct session *session);
+void session_inherit_switch(struct session *session, uint64_t address);

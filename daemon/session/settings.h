@@ -1,22 +1,10 @@
-/* The configuration together with perfd's own options, checked as a whole. */
+/* What the configuration says for every session. A reload changes it in place. */
 #pragma once
 
 #include "kernel/events.h"
-#include "support/config.h"
-
-struct settings_source {
-    const char *config_path; /* null for the default, which need not exist */
-    const char *events;      /* replaces the configuration's, unless null */
-    bool all;                /* adds a last rule that matches every process */
-    bool ignore_rules;
-};
+#include "model/grammar.h"
 
 struct settings {
-    struct config config;
-    struct event_list events;
+    struct event_list events; /* of a process for which none are named */
+    struct spellings spellings;
 };
-
-/* Leaves `settings` as they are on failure. The code is -ENOEXEC if `source->events` is at fault.
- */
-int settings_load(const struct settings_source *source, struct settings *settings,
-                  struct failure *failure);

@@ -46,13 +46,14 @@ struct stack_record {
 
 /*
  * The values of RECORD_GHC_BLOCKED, whose text is the top of the Haskell thread's stack, and the
- * first two of them those of RECORD_GHC_UNBLOCKED.
+ * first three of them those of RECORD_GHC_UNBLOCKED. The end of a wait can correct its meter.
  */
 enum block_value {
     BLOCK_START_NS,
     BLOCK_END_NS,
-    BLOCK_PROGRAM,
     BLOCK_METER,
+    UNBLOCK_VALUES,
+    BLOCK_PROGRAM = UNBLOCK_VALUES,
     BLOCK_SP,
     BLOCK_CHUNK_END,
     BLOCK_PRIVATE, /* as STACK_PRIVATE */

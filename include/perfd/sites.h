@@ -3,6 +3,9 @@
 
 #include <linux/types.h>
 
+#include <perfd/runtimes.h>
+
+/* Those of the native runtime. Each other runtime numbers its own from RUNTIME_FIRST_KIND. */
 enum site_kind {
     /* perfmark.h. The operand is the text. */
     SITE_MARK_START,
@@ -13,22 +16,10 @@ enum site_kind {
     SITE_CALL,
     /* The dynamic loader's _dl_debug_state: the set of libraries is changing. */
     SITE_LOADER,
-    /* traceEvent# and traceMarker#. The operand is the text; r13 and r12 are BaseReg and Hp. */
-    SITE_GHC_EVENT,
-    SITE_GHC_MARKER,
-    /* StgRun and StgReturn. The operand is the register table, or see OPERAND_SAVED. */
-    SITE_GHC_RUN,
-    SITE_GHC_RETURN,
-    /* labelThread#. The operand is the TSO; r14 is the label. */
-    SITE_GHC_LABEL,
-    /* tryWakeupThread. The operand is the TSO. */
-    SITE_GHC_WAKE,
-    /* setThreadAllocationCounter#. The operand is the new value; r13 and r12 as above. */
-    SITE_GHC_SET_COUNTER,
-    /* stat_startGC and stat_endGC, once each per collection. No operand. */
-    SITE_GHC_GC_START,
-    SITE_GHC_GC_END,
-    SITE_KIND_COUNT,
+    /* perfmark.h, in the order of enum job_action. The operand is the handle. */
+    SITE_JOB_OFFER,
+    SITE_JOB_BEGIN,
+    SITE_JOB_END,
 };
 
 enum call_role {
@@ -63,43 +54,9 @@ struct call_site {
     __u8 stepped;
 };
 
-#define SAVED_REGISTERS 6
-
 /* The register that holds a site's operand. */
 enum site_operand {
-    OPERAND_ARG1, /* first C argument: rdi, x0 */
-    OPERAND_ARG2, /* second C argument: rsi, x1 */
-    OPERAND_R1,   /* GHC's R1: rbx */
-    /*
-     * For SITE_GHC_RETURN in the scheduler, just after StgRun has returned to it. The TSO and the
-     * reason are then in two of rbx, rbp and r12 to r15, which are numbered in that order.
-     */
-    OPERAND_SAVED,
-    OPERAND_LAST = OPERAND_SAVED + SAVED_REGISTERS * SAVED_REGISTERS - 1,
-};
-
-#define OPERAND_OF_SAVED(tso, reason) (OPERAND_SAVED + (tso)*SAVED_REGISTERS + (reason))
-#define OPERAND_SAVED_TSO(operand) (((operand)-OPERAND_SAVED) / SAVED_REGISTERS)
-#define OPERAND_SAVED_REASON(operand) (((operand)-OPERAND_SAVED) % SAVED_REGISTERS)
-
-/* The same in every GHC; BPF checks both against the running program. */
-#define GHC_TSO_CLOSURE 52
-#define GHC_MEGABLOCK_MASK 0xfffffULL
-#define GHC_DESCRIPTOR_TO_BLOCK_SHIFT 6
-
-/* BPF reads the words that end with alloc_limit, and with rRet. The other fields must be there. */
-#define GHC_TSO_WORDS 14
-#define GHC_TABLE_WORDS 8
-
-/* Byte offsets into GHC's runtime structures. */
-struct ghc_layout {
-    __u16 reg_current_tso;
-    __u16 reg_current_nursery;
-    __u16 reg_ret;
-    __u16 tso_why_blocked; /* its low 16 bits are read */
-    __u16 tso_id;
-    __u16 tso_alloc_limit;
-    __u16 tso_label;    /* 0 where the TSO holds no label: labelThread# then takes a C string */
-    __u16 array_length; /* in a byte array; the bytes follow this word */
-    __u8 tso_id_bytes;  /* 4 or 8 */
+    OPERAND_ARG1,       /* first C argument: rdi, x0 */
+    OPERAND_ARG2,       /* second C argument: rsi, x1 */
+    OPERAND_OF_RUNTIME, /* from here on, each runtime numbers its own */
 };

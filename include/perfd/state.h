@@ -3,12 +3,14 @@
 
 #include <linux/types.h>
 
+#include <perfd/ghc.h>
 #include <perfd/records.h>
-#include <perfd/sites.h>
 
 #define PROCESS_SLOTS 1024
-#define GHC_THREADS_MAX 131072 /* that have run and not ended, per process */
+#define THREAD_TABLE_MAX 131072 /* a runtime's threads that have run and not ended, per process */
 #define GC_HISTORY 8
+#define GHC_TRANSACTIONS 32
+#define GHC_NEWCOMERS 16
 #define DOORBELL_BYTES (128 * 1024) /* holds every attention bit of every slot */
 
 /* A probe's cookie. Generations only grow, so the probes of a slot's past owner are ignored. */
@@ -54,6 +56,17 @@ struct hit_counts {
     __u64 hits[2]; /* on emulated and on single-stepped instructions */
 };
 
+struct pause_mark {
+    __u64 time_ns;
+    __u64 gc_ns; /* the process's then, with the pause that was under way */
+};
+
+/* An OS thread that has hit no probe yet, as it last woke from polling. */
+struct ghc_newcomer {
+    struct pause_mark awake;
+    __u64 tid;
+};
+
 /* One per slot. Markers only read it, so that it is not a point of contention. */
 struct process_state {
     /* Written by perfd. Ids are those of perfd's PID namespace. */
@@ -62,8 +75,12 @@ struct process_state {
     /* The first generation of probes in this program. 0 turns tracing off, as exec does. */
     __u32 epoch;
     __u32 generation; /* the newest complete set of probes */
+    __u64 epoch_ns;   /* when the epoch began */
     __u32 flags;
     __u32 wake_bytes;
+    /* From the end of one hit's program to the start of the next; by whether the first is
+     * single-stepped. 0 if unknown. */
+    __u32 trap_ns[2];
     __u32 counter_count;
     __u8 counter_ids[PROCESS_COUNTERS_MAX];
     struct ghc_layout layout;
@@ -77,20 +94,67 @@ struct process_state {
     __u64 exited_cpu_ns;
     __u64 lost_markers;
     __u64 lost_records;
-    __u64 lost_ghc_ends;
+    __u64 lost_thread_ends; /* of threads that are `finished` in their table */
+    __u64 lost_forks;       /* METER_LOST_FORKS */
     __u64 lost_pauses;
     __u64 lost_blocks;
     __u64 layout_errors;
     __u64 missed_switches;
-    __u64 unseen_children; /* forked, and ended with neither an exec nor probes of their own */
+    __u64 unseen_children;    /* forked, and ended with neither an exec nor probes of their own */
+    __u64 stopped_ns;         /* see bpf/stops.h */
+    __u64 stop_begun_ns;      /* 0 while it runs */
+    __u32 task_pointer_below; /* see bpf/ghc/owner.h; it holds in that epoch */
+    __u32 task_pointer_epoch;
+    __u64 transactions[GHC_TRANSACTIONS]; /* for these two, see bpf/ghc/waits.h */
+    struct ghc_newcomer newcomers[GHC_NEWCOMERS];
 
     /* Written by the collecting thread, while the world is stopped. */
-    __u64 gc_ns;
+    __u64 gc_ns; /* without stops */
     __u64 gc_count;
     __u64 gc_begun_ns; /* 0 between collections */
     __u64 gc_ended_ns;
-    __u64 gc_starts_ns[GC_HISTORY]; /* by gc_count */
+    __u64 gc_stopped_ns;            /* stopped_ns at the later of those two */
+    __u64 gc_starts_ns[GC_HISTORY]; /* by gc_count; each less stopped_ns at the time */
     __u64 padding[8]; /* keeps the next slot out of the cache line that a collection writes */
+};
+
+/* What a Haskell thread's lag was at three moments, the oldest first. See bpf/ghc/lag.h. */
+enum {
+    LAG_BUSY, /* the end of its last idle wait */
+    LAG_READY,
+    LAG_RUNNING,
+    LAG_MARKS,
+};
+
+struct ghc_lag {
+    struct lag_mark {
+        __u64 time_ns;
+        __u64 lag_ns;
+    } marks[LAG_MARKS];
+    __u64 first_ns;      /* when it was first seen */
+    __u64 ready_cost_ns; /* the probes' total on ready_tid, the OS thread that made it ready */
+    __u64 waker;         /* that thread's id plus one, or 0 */
+    __u64 waker_lag_ns;
+    __u64 woken; /* the last thread that it has woken since its own last wait, plus one; or 0 */
+    struct lag_mark woken_mark; /* that thread's, then */
+    __u32 ready_tid;
+};
+
+/* Why a thread is followed; records.h says what follows from that. */
+struct following {
+    __u8 marked; /* it has hit a marker */
+    __u8 forked;
+    __u8 in_job;
+};
+
+/* What is known of a Haskell thread's wait. It is all 0 while the thread runs. */
+struct ghc_wait {
+    __u64 waker;
+    __u64 held_ns;     /* by how much pauses have prolonged it */
+    __u64 gc_ns;       /* the process's, as it began */
+    __u64 transaction; /* the address of its code */
+    __u32 descriptor;  /* plus 1 */
+    __u32 in_library;  /* on an MVar or in STM, so that a manager may end it */
 };
 
 /* A Haskell thread, in its process's own hash map, by id. */
@@ -100,11 +164,18 @@ struct ghc_thread {
     __s64 alloc_counter; /* the runtime's, when last seen; it counts down */
     __u64 left_ns;       /* when its last slice ended; 0 while it runs */
     __u64 ready_ns;      /* since when it could run; 0 while it is blocked */
-    __u64 ready_gc_ns;   /* the process's gc_ns and gc_count at ready_ns */
+    __u64 ready_gc_ns;   /* the process's gc_ns, gc_count and stopped_ns then, or at left_ns */
     __u64 ready_gc_count;
+    __u64 ready_stopped_ns;
     __u64 worker_cpu_ns; /* the kernel's total for worker_tid when the meters were last advanced */
     __u32 worker_tid;    /* the OS thread of its present or last slice */
     __u32 finished;      /* and the record that says so was lost */
     __u32 blocked_meter;
     __u32 losses;
+    struct following following;
+    __u8 role;               /* an enum ghc_role */
+    struct pause_mark awake; /* for its next slice, should it be a manager */
+    struct ghc_wait wait;
+    struct wait_target target; /* of that */
+    struct ghc_lag lag;
 };

@@ -5,3 +5,4 @@
 #define PERFD_INTERFACE "io.perfd"
 #define PERFD_DEFAULT_SOCKET "/run/perfd/perfd.sock"
 #define PERFD_REPORT_SCHEMA 1
+#define PERFD_DEFAULT_OVERHEAD_PERCENT 5

@@ -1,0 +1,15 @@
+/* What makes a causal profile impossible, or its predictions doubtful. */
+#pragma once
+
+#include "causal/run.h"
+
+/* Why some of the windows that the process is traced with are missing; or NULL. */
+const char *caveats_unseen_windows(const struct causal_run *run);
+
+/* Refuses the candidates if the last reply shows that collections would spoil their gains. */
+void caveats_judge_collections(struct causal_run *run);
+
+/* If not, it says what is wrong with what the survey has found. */
+bool caveats_can_experiment(const struct causal_run *run);
+
+void caveats_add_notes(const struct causal_run *run);

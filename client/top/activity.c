@@ -1,0 +1,220 @@
+#include "top/activity.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "lib/memory.h"
+#include "report/forks.h"
+
+#define GAIN(before, after, member) MAX((after)->member - ((before) ? (before)->member : 0), 0)
+
+/* Among the windows that the histogram has gained. */
+static void set_percentiles(struct activity_row *row, const struct buckets *before,
+                            const struct buckets *after)
+{
+    static const unsigned per_mille[] = {500, 900, 990, 1000};
+    struct histogram_bucket *gained = memory_zeroed(after->count, sizeof(*gained));
+    size_t old = 0;
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < after->count; i++) {
+        struct histogram_bucket bucket = after->items[i];
+
+        while (old < before->count && before->items[old].value < bucket.value)
+            old++;
+        if (old < before->count && before->items[old].value == bucket.value)
+            bucket.count -= MIN(bucket.count, before->items[old].count);
+        count += bucket.count;
+        gained[i] = bucket;
+    }
+    for (size_t i = 0; count > 0 && i < ARRAY_LENGTH(per_mille); i++)
+        row->figures[ACTIVITY_P50_NS + i] = (double)histogram_value_at(
+            gained, after->count, histogram_rank(count, per_mille[i]), 0, UINT64_MAX);
+    free(gained);
+}
+
+static double ratio(double part, int64_t whole)
+{
+    return whole > 0 ? part / (double)whole : NAN;
+}
+
+static struct activity_row *add_row(struct activity *activity,
+                                    const struct activity_process *process)
+{
+    struct activity_row *row =
+        REGION_NEW(&activity->region, struct activity_row, .process = process);
+
+    for (size_t i = 0; i < ACTIVITY_FIGURES; i++)
+        row->figures[i] = NAN;
+    list_add(&activity->region, &activity->rows, row);
+    return row;
+}
+
+/* Where forks were missed in some windows, either total is a lower bound. */
+static double with_forks(const struct activity_row *row, const char *own)
+{
+    return fmax(activity_total(row, own), activity_total(row, forks_leader(own)));
+}
+
+static int64_t windows_with(const struct tag_totals *before, const struct tag_totals *after,
+                            const char *metric)
+{
+    const struct metric_sum *old = list_find(&before->metrics, metric),
+                            *new = list_find(&after->metrics, metric);
+
+    return new ? GAIN(old, new, count) : 0;
+}
+
+static void add_tag(struct activity *activity, const struct activity_process *process,
+                    const struct tag_totals *before, const struct tag_totals *after,
+                    int64_t live_ns)
+{
+    const struct metric_sum *wall = list_find(&after->metrics, "wall_ns"),
+                            *old_wall = list_find(&before->metrics, "wall_ns");
+    struct region *region = &activity->region;
+    struct activity_row *row;
+
+    if (!wall || !GAIN(old_wall, wall, count))
+        return;
+    row = add_row(activity, process);
+    row->tag = region_format(region, "%s", after->tag);
+    row->count = GAIN(old_wall, wall, count);
+    list_each(sum, &after->metrics) {
+        const struct metric_sum *old = list_find(&before->metrics, sum->name);
+
+        if (GAIN(old, sum, count))
+            LIST_ADD_NEW(region, &row->totals, region_format(region, "%s", sum->name),
+                         number_whole(GAIN(old, sum, total)));
+    }
+    set_percentiles(row, &before->histogram, &after->histogram);
+    row->figures[ACTIVITY_RATE] = ratio((double)row->count * 1e9, live_ns);
+    row->figures[ACTIVITY_CPU_SHARE] = ratio(with_forks(row, "cpu_ns"), live_ns);
+    row->figures[ACTIVITY_ALLOC_RATE] = ratio(with_forks(row, "alloc_bytes") * 1e9, live_ns);
+    row->without_forks =
+        windows_with(before, after, "cpu_ns") - windows_with(before, after, "cpu_with_forks_ns");
+}
+
+/* The time with live probes, less the share of it that lost markers stand for. */
+static int64_t covered_ns(const struct totals *before, const struct totals *after)
+{
+    int64_t live_ns = MAX(GAIN(before, after, traced_ns) - GAIN(before, after, blind_ns), 0);
+    double seen = (double)GAIN(before, after, markers), lost = (double)GAIN(before, after, lost);
+
+    return lost > 0 ? llround((double)live_ns * seen / (seen + lost)) : live_ns;
+}
+
+static void add_figures(struct activity *activity, struct activity_process *process,
+                        const struct totals *before, const struct totals *after)
+{
+    static const struct tag_totals nothing;
+    int64_t live_ns = covered_ns(before, after);
+    size_t next_old = 0;
+
+    process->measured = true;
+    process->partial = !before;
+    process->duration_ns = GAIN(before, after, traced_ns);
+    process->coverage = ratio((double)live_ns, process->duration_ns);
+    process->cpu_share = ratio((double)GAIN(before, after, cpu_ns), process->duration_ns);
+    process->lost = GAIN(before, after, lost);
+    /* Tags come in the order of their ids, and none ever goes. */
+    list_each(tag, &after->tags) {
+        bool known =
+            before && next_old < before->tags.count && before->tags.items[next_old]->id == tag->id;
+
+        add_tag(activity, process, known ? before->tags.items[next_old++] : &nothing, tag, live_ns);
+    }
+}
+
+void activity_add(struct activity *activity, const struct process *status,
+                  const struct totals *before, const struct totals *after)
+{
+    struct activity_process *process = REGION_NEW(&activity->region, struct activity_process,
+                                                  status, .coverage = NAN, .cpu_share = NAN);
+    size_t rows = activity->rows.count;
+
+    list_add(&activity->region, &activity->processes, process);
+    if (after)
+        add_figures(activity, process, before, after);
+    if (activity->rows.count == rows)
+        add_row(activity, process);
+}
+
+const struct activity_process *activity_find(const struct activity *activity, int64_t pid)
+{
+    list_each(process, &activity->processes)
+        if (process->status->pid == pid)
+            return process;
+    return NULL;
+}
+
+double activity_total(const struct activity_row *row, const char *metric)
+{
+    const struct named_number *total = list_find(&row->totals, metric);
+
+    return total ? number_get(total->value) : NAN;
+}
+
+/* json_real is NULL for NAN, which "o?" packs as null. */
+static json_t *encode_process(const struct activity_process *process)
+{
+    const struct process *status = process->status;
+    json_t *json =
+        json_pack("{s:I,s:s,s:s?,s:s,s:s,s:O,s:b,s:b}", "pid", (json_int_t)status->pid, "comm",
+                  status->comm, "unit", status->unit, "runtime", status->runtime, "state",
+                  status->state, "notes", json_object_get(status->source, "notes"), "measured",
+                  process->measured, "partial", process->partial);
+
+    if (process->measured)
+        json_object_update_new(
+            json, json_pack("{s:I,s:o?,s:o?,s:I}", "duration_ns", (json_int_t)process->duration_ns,
+                            "coverage", json_real(process->coverage), "cpu_share",
+                            json_real(process->cpu_share), "lost", (json_int_t)process->lost));
+    return json;
+}
+
+static json_t *encode_row(const struct activity_row *row)
+{
+    static const char *const keys[ACTIVITY_FIGURES] = {"rate",   "p50_ns",    "p90_ns",    "p99_ns",
+                                                       "max_ns", "cpu_share", "alloc_rate"};
+    const struct process *status = row->process->status;
+    json_t *json = json_pack("{s:I,s:s,s:s,s:I,s:I}", "pid", (json_int_t)status->pid, "comm",
+                             status->comm, "tag", row->tag, "count", (json_int_t)row->count,
+                             "without_forks", (json_int_t)row->without_forks);
+    json_t *totals = json_object();
+
+    for (size_t i = 0; i < ACTIVITY_FIGURES; i++) {
+        double figure = row->figures[i];
+        bool whole = i >= ACTIVITY_P50_NS && i <= ACTIVITY_MAX_NS;
+
+        json_object_set_new(json, keys[i],
+                            isnan(figure) ? json_null()
+                            : whole       ? json_integer(llround(figure))
+                                          : json_real(figure));
+    }
+    list_each(total, &row->totals)
+        json_object_set_new(totals, total->name, json_integer(number_or_zero(total->value)));
+    json_object_set_new(json, "totals", totals);
+    return json;
+}
+
+json_t *activity_encode(const struct activity *activity, const struct activity_rows *rows)
+{
+    json_t *processes = json_array(), *windows = json_array();
+
+    list_each(process, &activity->processes)
+        json_array_append_new(processes, encode_process(process));
+    list_each(row, rows)
+        json_array_append_new(windows, encode_row(row));
+    return json_pack("{s:i,s:I,s:I,s:o,s:o}", "schema", 1, "end_unix_ns",
+                     (json_int_t)activity->end_unix_ns, "duration_ns",
+                     (json_int_t)activity->duration_ns, "processes", processes, "windows", windows);
+}
+
+void activity_free(struct activity *activity)
+{
+    if (!activity)
+        return;
+    reply_free(activity->status);
+    region_free(&activity->region);
+    free(activity);
+}

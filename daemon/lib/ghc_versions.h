@@ -1,0 +1,46 @@
+/*
+ * How the versions of GHC differ, where a program's code does not show it. The offsets in the
+ * runtime's structures are not here: perfd reads those from the code.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The closure types that perfctl tells apart, which are the same in every version. */
+enum ghc_closure {
+    GHC_FUN = 8,
+    GHC_FUN_STATIC = 14,
+    GHC_RET_SMALL = 30,
+    GHC_RET_BIG = 31,
+    GHC_RET_FUN = 32,
+    GHC_UPDATE_FRAME = 33,
+    GHC_CATCH_FRAME = 34,
+    GHC_UNDERFLOW_FRAME = 35,
+    GHC_STOP_FRAME = 36,
+    GHC_ATOMICALLY_FRAME = 55,
+    GHC_CATCH_RETRY_FRAME = 56,
+    GHC_CATCH_STM_FRAME = 57,
+    GHC_LAST_CLOSURE = 64,
+};
+
+/* An entry of an info table map, in 32-bit fields that are offsets into the module's strings. */
+struct ghc_ipe_layout {
+    size_t fields;                        /* 0 if the version writes no such map */
+    int table, label, module, file, span; /* module: negative if the map's head has it */
+    bool is_inline;                       /* the entries follow the head, each with its address */
+};
+
+struct ghc_version {
+    const char *name;
+    bool drops_primops; /* the linker leaves out those that the program does not call */
+    bool gates_events;  /* traceEventIO does nothing while a flag of the runtime is 0 */
+    struct ghc_ipe_layout ipe;
+};
+
+/* The oldest first. */
+extern const struct ghc_version ghc_versions[];
+extern const size_t ghc_version_count;
+
+/* The newest row that is not newer than a version such as "9.6.7"; failing that, the oldest. */
+const struct ghc_version *ghc_version_find(const char *text);

@@ -1,0 +1,10 @@
+/* Where a process has a breakpoint now: a probe, a debugger's, or one that was left behind. */
+#pragma once
+
+#include "runtime/target.h"
+
+/*
+ * Returns a target that has only those of the places at which the process's code differs from its
+ * file. Their kinds mean nothing. The caller frees it.
+ */
+struct target *breakpoints_find(pid_t pid, const struct site_place *places, size_t count);

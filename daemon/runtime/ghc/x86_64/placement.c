@@ -1,0 +1,205 @@
+/* Chooses the instructions to probe for each routine: emulated ones, wherever that is proven. */
+#include "lib/memory.h"
+#include "runtime/ghc/senders.h"
+#include "runtime/ghc/x86_64/steps.h"
+#include "runtime/ghc/x86_64/transfers.h"
+
+struct role {
+    enum routine routine;
+    unsigned kind;
+    unsigned operand; /* at the entry */
+    enum {
+        STYLE_ASSEMBLY,
+        STYLE_PRIMOP,
+        STYLE_C,
+    } style;
+};
+
+static const struct role roles[] = {
+    {ROUTINE_RUN, SITE_GHC_RUN, OPERAND_ARG2, STYLE_ASSEMBLY},
+    {ROUTINE_RETURN, SITE_GHC_RETURN, OPERAND_R1, STYLE_ASSEMBLY},
+    {ROUTINE_TRACE_EVENT, SITE_GHC_EVENT, OPERAND_R1, STYLE_PRIMOP},
+    {ROUTINE_TRACE_MARKER, SITE_GHC_MARKER, OPERAND_R1, STYLE_PRIMOP},
+    {ROUTINE_LABEL, SITE_GHC_LABEL, OPERAND_R1, STYLE_PRIMOP},
+    {ROUTINE_SET_COUNTER, SITE_GHC_SET_COUNTER, OPERAND_R1, STYLE_PRIMOP},
+    {ROUTINE_WAKE, SITE_GHC_WAKE, OPERAND_ARG2, STYLE_C},
+    {ROUTINE_GC_START, SITE_GHC_GC_START, OPERAND_ARG1, STYLE_C},
+    {ROUTINE_GC_END, SITE_GHC_GC_END, OPERAND_ARG1, STYLE_C},
+    {ROUTINE_SYNC_START, SITE_GHC_SYNC_START, OPERAND_ARG1, STYLE_C},
+    {ROUTINE_SYNC_END, SITE_GHC_SYNC_END, OPERAND_ARG1, STYLE_C},
+    {ROUTINE_START_WORKER, SITE_GHC_START_WORKER, OPERAND_ARG1, STYLE_C},
+};
+
+static void add_site(const struct analysis *analysis, struct findings *findings, uint64_t address,
+                     unsigned kind, unsigned operand)
+{
+    struct instruction instruction;
+
+    if (code_decode(analysis->code, address, &instruction))
+        findings_add_site(
+            findings, analysis->binary, address,
+            (struct site){.kind = kind, .operand = operand, .stepped = !instruction.emulated});
+}
+
+/* An emulated instruction that runs once per call, before any other path joins. Else 0. */
+static uint64_t early_in_function(const struct analysis *analysis, const struct role *role)
+{
+    SCOPED_FLOW flow = flow_function(analysis->code, analysis->entries[role->routine]);
+
+    for (const struct flow_step *step = flow.steps; step < flow.steps + flow.count; step++) {
+        enum operation operation = step->instruction.operation;
+
+        if (step->is_target || (role->operand == OPERAND_ARG2 &&
+                                !(step_keeps(step, X86_RSI) && step_keeps(step, X86_RDI))))
+            break;
+        if (step->instruction.emulated)
+            return step->instruction.address;
+        if (step_calls(step) || operation == OP_BRANCH || operation == OP_STOP)
+            break;
+    }
+    return 0;
+}
+
+/* Probes inside the routine itself, which no caller can get around. */
+static bool add_inner_site(const struct analysis *analysis, const struct role *role,
+                           struct findings *findings)
+{
+    struct wrapper wrapper;
+
+    if (role->style == STYLE_PRIMOP &&
+        primops_wrapper(analysis, analysis->entries[role->routine], &wrapper) &&
+        wrapper.call_is_site) {
+        add_site(analysis, findings, wrapper.call, role->kind, OPERAND_ARG2);
+        return true;
+    }
+
+    uint64_t address = role->style == STYLE_C ? early_in_function(analysis, role) : 0;
+
+    if (address)
+        add_site(analysis, findings, address, role->kind, role->operand);
+    return address != 0;
+}
+
+/* Some kernels refuse a probe on endbr64, which does nothing that matters here. */
+static void add_entry_site(const struct analysis *analysis, const struct role *role,
+                           struct findings *findings)
+{
+    uint64_t entry = analysis->entries[role->routine];
+
+    if (binary_holds(analysis->binary, entry, &processor_x86_64.landing))
+        entry += processor_x86_64.landing.size;
+    add_site(analysis, findings, entry, role->kind, role->operand);
+}
+
+static void add_outer_sites(struct analysis *analysis, const struct role *role,
+                            const struct referent *referent, struct findings *findings)
+{
+    if (referent->escapes || (!referent->transfer_count && role->style != STYLE_PRIMOP)) {
+        add_entry_site(analysis, role, findings);
+        return;
+    }
+    for (size_t i = 0; i < referent->transfer_count; i++)
+        add_site(analysis, findings, referent->transfers[i], role->kind, role->operand);
+    if (!referent->transfer_count) {
+        analysis->entries[role->routine] = 0;
+        analysis->absent[role->routine] = true;
+    }
+}
+
+/*
+ * With one call of StgRun and no other way in, every slice also ends just after that call. Returns
+ * that site's address, or 0.
+ */
+static uint64_t add_return_site(const struct analysis *analysis, const struct referent *run,
+                                struct findings *findings)
+{
+    unsigned operand;
+    uint64_t address = run && !run->escapes && run->transfer_count == 1
+                           ? slices_after_call(analysis, run->transfers[0], &operand)
+                           : 0;
+
+    if (address)
+        add_site(analysis, findings, address, SITE_GHC_RETURN, operand);
+    return address;
+}
+
+static void add_interpreter_sites(const struct analysis *analysis, uint64_t return_site,
+                                  struct findings *findings)
+{
+    uint64_t entry, exit;
+
+    if (!interpreter_find(analysis, return_site, &entry, &exit))
+        return;
+    add_site(analysis, findings, entry, SITE_GHC_RUN, OPERAND_CAPABILITY_ARG1);
+    if (exit)
+        add_site(analysis, findings, exit, SITE_GHC_RETURN, OPERAND_CAPABILITY_RESULT);
+}
+
+static bool is_marker(const struct role *role)
+{
+    return role->kind == SITE_GHC_EVENT || role->kind == SITE_GHC_MARKER;
+}
+
+static bool markers_have_callers(const struct analysis *analysis, struct referent *referents,
+                                 size_t count)
+{
+    for (enum routine i = ROUTINE_TRACE_EVENT; i <= ROUTINE_TRACE_MARKER; i++) {
+        const struct referent *primop = references_to(referents, count, analysis->entries[i]);
+
+        if (primop && primop->transfer_count)
+            return true;
+    }
+    return false;
+}
+
+void placement_add_sites(struct analysis *analysis, bool slow_sites, struct findings *findings)
+{
+    const struct role *pending[ARRAY_LENGTH(roles)];
+    struct referent referents[ARRAY_LENGTH(roles)];
+    size_t count = 0, pending_count = 0;
+    uint64_t return_site = 0;
+
+    for (const struct role *role = roles; role < roles + ARRAY_LENGTH(roles); role++) {
+        uint64_t entry = analysis->entries[role->routine];
+
+        if (!entry)
+            continue;
+
+        bool is_inside = !slow_sites && add_inner_site(analysis, role, findings);
+        bool is_pending = !is_inside && !slow_sites && role->style != STYLE_C;
+
+        if (is_pending)
+            pending[pending_count++] = role;
+        else if (!is_inside)
+            add_entry_site(analysis, role, findings);
+        if (is_pending || is_marker(role))
+            referents[count++] = (struct referent){.address = entry};
+    }
+
+    bool complete = references_find(analysis->binary, referents, count);
+
+    for (size_t i = 0; i < count; i++)
+        referents[i].escapes |= !complete;
+    analysis->result->marker_use =
+        senders_judge(analysis, markers_have_callers(analysis, referents, count));
+    transfers_prove(analysis->code, referents, count);
+    for (size_t i = 0; i < pending_count; i++) {
+        uint64_t entry = analysis->entries[pending[i]->routine];
+
+        if (pending[i]->routine == ROUTINE_RETURN) {
+            return_site = add_return_site(
+                analysis, references_to(referents, count, analysis->entries[ROUTINE_RUN]),
+                findings);
+            if (return_site)
+                continue;
+        }
+        add_outer_sites(analysis, pending[i], references_to(referents, count, entry), findings);
+    }
+    references_clear(referents, count);
+    add_interpreter_sites(analysis, return_site, findings);
+    for (enum routine i = ROUTINE_FORK; i <= ROUTINE_FORK_ON; i++) {
+        if (analysis->entries[i])
+            add_site(analysis, findings, analysis->entries[i], SITE_GHC_FORK,
+                     i == ROUTINE_FORK ? OPERAND_ARG2 : OPERAND_ARG3);
+    }
+}

@@ -1,0 +1,26 @@
+/*
+ * Everything in a file that could lead to some addresses in its code. The search tries every byte
+ * and decodes nothing, so it misses no reference, but now and then finds one that is none.
+ */
+#pragma once
+
+#include "binary/binary.h"
+
+#define REFERENCES_TRANSFERS_MAX 64
+
+struct referent {
+    uint64_t address;
+    /* Where direct calls, jumps and branches with a 32-bit distance would start. */
+    uint64_t *transfers;
+    size_t transfer_count;
+    /* Its address is taken, stored or exported, or the transfers are over the limit. */
+    bool escapes;
+};
+
+/* Sorts the referents, whose addresses must differ. Returns whether it read the whole file. */
+bool references_find(const struct binary *binary, struct referent *referents, size_t count);
+
+/* Among referents that references_find has sorted. Null if there is none. */
+struct referent *references_to(struct referent *referents, size_t count, uint64_t address);
+
+void references_clear(struct referent *referents, size_t count);

@@ -1,0 +1,72 @@
+/* The steps that analyse_x86_64 runs, in this order. Each finds in the code what symbols left open.
+ */
+#pragma once
+
+#include "runtime/ghc/analysis.h"
+#include "runtime/ghc/strings.h"
+#include "runtime/ghc/x86_64/flow.h"
+
+/* GHC's registers. */
+#define GHC_BASE X86_R13
+#define GHC_SP X86_RBP
+#define GHC_HP X86_R12
+#define GHC_R1 X86_RBX
+#define GHC_R2 X86_R14
+
+/* The native code generator and LLVM align every procedure at least so. */
+#define GHC_PROCEDURE_ALIGNMENT 8
+
+/* A primop that only passes its capability and arguments to a C function, and has no result. */
+struct wrapper {
+    uint64_t call; /* the address of that call */
+    uint64_t callee;
+    bool takes_r2;     /* as the third argument */
+    bool call_is_site; /* it is emulated; R1 is its second argument; Hp, BaseReg, R2 are intact */
+};
+
+/* slices.c. Each returns null, or the reason to refuse the runtime. */
+const char *slices_locate(const struct binary *binary, struct analysis *analysis);
+const char *slices_prove(struct analysis *analysis);
+
+/*
+ * The first emulated instruction after this call of StgRun, if the thread and its reason to return
+ * are then in saved registers, which `operand` names. Else 0. The scheduler's paths for killed and
+ * interpreted threads may join before it, with the same two variables in the same registers.
+ */
+uint64_t slices_after_call(const struct analysis *analysis, uint64_t call, unsigned *operand);
+
+/* layout.c. Returns null, or the name of the field that it cannot prove. */
+const char *layout_find(struct analysis *analysis);
+
+/* version.c */
+void version_find(struct analysis *analysis);
+
+/* primops.c */
+void primops_find(struct analysis *analysis);
+bool primops_wrapper(const struct analysis *analysis, uint64_t entry, struct wrapper *wrapper);
+
+/* labelling.c. Whether the C function keeps a thread's label; if so, it notes where. */
+bool labels_recognise(struct analysis *analysis, uint64_t function);
+bool labels_are_understood(const struct analysis *analysis);
+
+/* scheduler.c */
+void scheduler_find_gc(struct analysis *analysis);
+void scheduler_find_sync(struct analysis *analysis);
+void scheduler_find_wake(struct analysis *analysis);
+void scheduler_find_worker_start(struct analysis *analysis);
+
+/* forks.c */
+void forks_find(struct analysis *analysis);
+
+/*
+ * interpreter.c. Finds the scheduler's call of the interpreter. `exit` is the instruction after it,
+ * or 0 if that leads to `return_site`, which is from slices_after_call or 0.
+ */
+bool interpreter_find(const struct analysis *analysis, uint64_t return_site, uint64_t *entry,
+                      uint64_t *exit);
+
+/* gate.c */
+void gate_find(struct analysis *analysis);
+
+/* placement.c. Adds the sites, and marks as absent the primops that nothing refers to. */
+void placement_add_sites(struct analysis *analysis, bool slow_sites, struct findings *findings);

@@ -1,0 +1,42 @@
+#include "session/demand.h"
+
+#include <perfd/version.h>
+
+#include "session/trace_options.h"
+
+bool demand_is_below_default(double percent)
+{
+    return percent > 0 && percent < PERFD_DEFAULT_OVERHEAD_PERCENT;
+}
+
+static void lower_to(double *lowest, double percent)
+{
+    if (percent != OVERHEAD_DEFAULT && (*lowest <= 0 || (percent > 0 && percent < *lowest)))
+        *lowest = percent;
+}
+
+struct demand demand_of(const struct hold *holds, const struct waiter *waiters)
+{
+    double roots = OVERHEAD_DEFAULT, users = OVERHEAD_DEFAULT;
+    struct demand demand = {0};
+
+    for (const struct waiter *waiter = waiters; waiter; waiter = waiter->next) {
+        demand.has_tracer |= waiter->is_tracer;
+        demand.root_asks |= waiter->reason == WAIT_PROBES && !waiter->by_user;
+        if (waiter->reason == WAIT_PROBES && waiter->unlimited)
+            lower_to(waiter->by_user ? &users : &roots, OVERHEAD_UNLIMITED);
+    }
+    for (const struct hold *hold = holds; hold; hold = hold->next) {
+        demand.has_tracer |= hold->is_tracer;
+        demand.root_asks |= !hold->by_user;
+        lower_to(hold->by_user ? &users : &roots, hold->max_overhead_percent);
+    }
+    /* A user cannot thin out what root measures. */
+    if (demand.root_asks && demand_is_below_default(users))
+        users = OVERHEAD_DEFAULT;
+    demand.max_overhead_percent = roots != OVERHEAD_DEFAULT   ? roots
+                                  : users != OVERHEAD_DEFAULT ? users
+                                  : holds                     ? PERFD_DEFAULT_OVERHEAD_PERCENT
+                                                              : OVERHEAD_UNLIMITED;
+    return demand;
+}
