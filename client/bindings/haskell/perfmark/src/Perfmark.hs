@@ -25,6 +25,11 @@ module Perfmark
   , forkInWindow
   , carryWindow
 
+    -- * Jobs for threads that exist already
+  , JobHandle (..)
+  , offerJob
+  , withJob
+
     -- * Single markers
   , startWindow
   , endWindow
@@ -39,6 +44,7 @@ import Data.Version (versionBranch)
 import GHC.Conc (labelThread)
 import GHC.Exts
 import GHC.IO (IO (..), unIO)
+import Perfmark.Job
 import Perfmark.Tag
 import System.Info (compilerVersion)
 
@@ -73,13 +79,14 @@ withWindowForced :: NFData a => Tag -> IO a -> IO a
 withWindowForced tag action = withWindow tag (action >>= evaluate . force)
 {-# INLINE withWindowForced #-}
 
--- | 'forkIO' whose thread runs under 'carryWindow'.
+-- | 'forkIO' whose thread runs under 'carryWindow'. A plain 'forkIO' is billed to the window too.
 forkInWindow :: Tag -> IO () -> IO ThreadId
 forkInWindow tag = forkIO . carryWindow tag
 
--- | Wraps the body of a new thread, for any way of forking: @async (carryWindow tag work)@. The
--- body runs in a window of its own under the parent's tag, and the thread takes the tag as its
--- label. @--by tag@ then sums parent and children, and @--by label@ keeps them apart.
+-- | Wraps the body of a new thread, for any way of forking: @async (carryWindow tag work)@. A
+-- thread works for its parent's windows without this. While the parent's window of that tag is
+-- open, the body is part of it and adds nothing to the count; what outlives it is a window of its
+-- own. The thread takes the tag as its label.
 --
 -- GHC 9.2 and 9.4 get no label, because their runtimes keep it after the thread has ended.
 carryWindow :: Tag -> IO a -> IO a
