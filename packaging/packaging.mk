@@ -18,7 +18,7 @@ DATA := $(BUILD)/libperfmark.so:$(LIBDIR)/libperfmark.so \
 		$(file):$(SHARE)/bash-completion/completions/$(basename $(notdir $(file)))) \
 	$(call into,$(ZSHDIR),$(wildcard packaging/completions/_*)) \
 	$(call into,$(SHARE)/perfd,$(wildcard packaging/monitoring/perfd-*)) \
-	$(call into,$(SHARE)/doc/perfd,README.md) \
+	$(call into,$(SHARE)/doc/perfd,README.md packaging/debian/copyright) \
 	$(call into,$(SHARE)/doc/perfd/docs,$(wildcard docs/*.md)) \
 	$(call into,$(SHARE)/doc/perfd/examples,packaging/perfd.conf)
 

@@ -47,7 +47,7 @@ and on *PATH*.
 	Samples the stacks of a Haskell or native program, which needs no markers, until *--duration*,
 	SIGINT, SIGTERM or its end. Prints the top functions, or writes a file for a viewer. It needs the
 	right to ptrace the process. Takes *-n*, *-o*, *--json*, *--func*, *--usdt*,
-	*--enable-ghc-events* and the options of profile. See _docs/profile.md_.
+	*--enable-ghc-events*, *--max-overhead* and the options of profile. See _docs/profile.md_.
 
 *causal* *--pid* _N_ *--progress* _TAG_ *--duration* _T_
 	Predicts what making each window faster would gain, by delaying the other threads while it runs.
@@ -66,7 +66,8 @@ and on *PATH*.
 	Shows the slowest windows of each tag beside its median, and what made each one slow: 3 of them,
 	or as many as *-n* says. For an attached process they are those of the last hour; otherwise it
 	measures as *windows* does. Takes *--duration*, *--tag*, *--json*, and the tracing and history
-	options. See _docs/slow.md_.
+	options. It names the peer, system call or thread that a window waited for, and follows a wait
+	for forks to its cause. See _docs/slow.md_.
 
 *run* *--* _COMMAND_ [_ARGUMENT_]...
 	Traces a command and its descendants from their first instruction, and reports when the command
@@ -81,9 +82,9 @@ and on *PATH*.
 	Compares saved reports: for each tag and metric, the change per window with a confidence interval.
 	A side is a file, *-*, or a directory of up to 256 _.json_ files, one for each run. Exits with 3 if a
 	gated metric is worse by more than the threshold and beyond noise. Exits with 1 if nothing is
-	comparable, windows are too few, or a tag or gated metric has gone. The gated metrics are those
-	of *--metric*, or else *wall*, *cpu*, *alloc* and *instructions*. Takes *--tag*, *--metric*,
-	*--corrected*, *--json*, *-o* and the options of diff. _docs/compare.md_ gives the method.
+	comparable, windows are too few, or a tag or gated metric has gone. Takes *--tag*, *--metric*,
+	*--corrected*, *--json*, *-o* and the options of diff. _docs/compare.md_ says what is gated,
+	and gives the method.
 
 *attach* *--pid* _N_
 	Starts tracing, and returns once the probes are live. They stay until *detach* or the end of the
@@ -178,11 +179,16 @@ A process that is already traced keeps its options. Asking it for other events, 
 	From GHC 9.12, *traceEventIO* does nothing without *+RTS -l*. This sets the runtime's flag in
 	the live process, and restores it when the trace ends. It needs the right to ptrace the process.
 
-*--max-overhead* _PERCENT_
+*--max-overhead* _PERCENT_|*off*
 	From 0.01 to 100. When the estimated cost of the probes passes this share of the process's CPU
-	time, or of the time if that is more, *perfd* lifts them and traces in bursts. There is no limit
-	unless this or a rule sets one. *attach* replaces the limit of an earlier attach. A measurement's
-	limit ends with it, and the lowest of those in force applies.
+	time, or of the time if that is more, *perfd* lifts them and traces in bursts, and the report says
+	so. The default is 5, except that *run* and *causal* ask for *off*, which sees every window at any
+	cost. *run* says when its probes cost more than 5%.
+
+	Of the limits that a rule, an attach and the measurements of one process name, the lowest applies,
+	and those of root and the rules go before a user's. The default applies only while none of them
+	names a limit or *off*, so it never tightens a trace. Given this option, *attach* replaces the
+	limit of an earlier attach. A measurement's limit ends with it.
 
 ## Report options
 
@@ -202,7 +208,7 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 *--sort* _METRIC_[*:*_STAT_]
 	Largest first. _STAT_ is *total*, which is the default, *count*, *mean*, *min*, *max*, *stddev*,
 	*p50*, *p90*, *p99* or *p999*. *--sort count* sorts by the number of windows. The default is
-	*cpu:total*.
+	*cpu_with_forks:total*, or *cpu:total* where that is larger because forks were not measured.
 
 *-n* _K_
 	Only the first _K_ rows.
@@ -218,8 +224,8 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	*--whole-process*, and does not go with *--csv*.
 
 *--corrected*
-	Subtract the measured cost of the markers, nested ones included, from wall and CPU time. Self time
-	is then left out.
+	Subtract the cost of every probe hit in a window from its wall and CPU time. Self time is then left
+	out. A time of which the probes were over half is marked *~*, since its correction cannot be trusted.
 
 *--histogram*
 	Draw the distribution of each row's wall time, or of the metrics of *--metric*. There is colour only
@@ -237,7 +243,7 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	Add the time for which threads were blocked, under the stack where they blocked.
 
 *--window* _GLOB_
-	Only samples inside a window whose tag matches.
+	Only samples inside a window whose tag matches, and of the threads that work for it.
 
 *--slower-than* _T_
 	Only samples inside a window that took longer than this.
@@ -247,6 +253,10 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 
 *--rts-threads*
 	Keep the threads of GHC's runtime, such as "TimerManager" and "IOManager on cap 0".
+
+*--rts-frames*
+	Show the stubs of GHC's runtime, such as stg_BLACKHOLE_info, as functions. Without it, their
+	time is their caller's.
 
 *--format* *top*|*folded*|*svg*|*speedscope*|*pprof*
 	Without it, the extension of the file of *-o* decides: _.txt_, _.folded_, _.svg_, _.json_, or
@@ -322,8 +332,11 @@ others, and exits with 1; a report is still printed, with a note.
 
 # READING THE TABLES
 
-The first table of *windows* gives the CPU time, wall time and allocation per window. The second
-splits the wall time:
+The first table of *windows* gives the CPU time, wall time and allocation per window. If other
+threads worked for some window, it gives *cpu_with_forks* and *alloc_with_forks*, which include them, and
+the third table also gives the *own* figures of the window's thread and the number of *forks*. Where the
+probes are over 10% of a row's wall or CPU time, *probes* gives their share. The second table splits
+the wall time as it was measured:
 
 *on cpu*
 	The thread ran.
@@ -332,18 +345,22 @@ splits the wall time:
 	It could run, and waited for a CPU or, in Haskell, for a capability.
 
 *blocked*
-	It could not run. For Haskell, *blocked on* names the one or two largest causes.
+	It could not run, or the process was stopped. For Haskell, *blocked on* names the one or two largest causes.
 
 *gc*
 	It could run, and the garbage collector had stopped the world.
 
-The third gives the mean of each counter, with IPC and the cache and branch miss rates if their inputs
-are counted. With *--whole-process*, a fourth gives what the whole process used meanwhile.
+If the process is overloaded, a table gives the time for which threads were *queued*: able to run before
+their outermost windows opened. That is no part of the wall time.
+
+The third table gives the mean of each counter, with IPC and the cache and branch miss rates if their inputs
+are counted. With *--whole-process*, the last gives what the whole process used meanwhile.
 
 *-* is a figure that was not measured. *~* marks a figure that is scaled, because the counter was
 shared, or estimated; a line under the tables says which. Those lines also give what is unavailable
 and why, lost and unpaired markers, the cost of a marker, and the share of the process's CPU time and
-allocation that fell outside every window.
+allocation that fell outside every window. A window that perfd could not measure is counted once: as
+*broken* if a marker was lost, and as *evicted* if too many were open. Lost markers lower the coverage.
 
 If *--max-overhead* has paused the probes, a \* follows the title of each percentile. Windows that were
 open at a pause are dropped and counted as *cut*, and long ones are cut more often than short ones.

@@ -14,9 +14,12 @@ perfd - measure marked windows of running programs
 keeps statistics per thread and tag, and serves them to *perfctl*(1). It stays in
 the foreground, logs to stderr, and accepts connections once it is ready.
 
-It needs Linux 6.1 or later with BTF, and root or CAP_SYS_ADMIN, CAP_SYS_PTRACE
-and CAP_DAC_READ_SEARCH. Its probes end with it, however it ends, and the traced
-programs run on.
+It needs BTF and the BPF features of Linux 6.1, which it checks before it loads
+its programs; an older kernel with backports will do. It also needs root, or
+CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH. Its probes end with it,
+however it ends, and the traced programs run on.
+With the first flag that *--enable-ghc-events* sets, it starts a
+second process, *perfd-undo*, which clears those flags if *perfd* is killed.
 
 # OPTIONS
 
@@ -91,6 +94,10 @@ _/var/lib/perfd/history.db_
 	Eight days of the figures of the processes that rules attach, in SQLite.
 	_docs/history.md_ has its limits and its format.
 
+_SOCKET_*.probes.*_XXXXXX_, _/run/perfd.probes.XXXXXX_
+	Where each set of probes is, for as long as it exists; the second is a private *perfd*'s.
+	The next *perfd* clears any breakpoint that a killed one left at those places.
+
 _SOCKET_*.state*
 	The manual attaches, which the next *perfd* on that socket takes up with
 	zeroed figures, however this one ended. It is a JSON object with *version* 1,
@@ -114,7 +121,7 @@ _SOCKET_*.state*
 :  refused
 |  open calls and pairs of probes
 :  8,192 per thread, 262,144 per process
-:  the older half count as unclosed
+:  the older half count as evicted
 |  window tags, and point tags, per process
 :  4,096 each
 :  counted under "(other tags)"
@@ -123,7 +130,7 @@ _SOCKET_*.state*
 :  cut, and marked with a hash
 |  open windows
 :  4,096 per thread, 65,536 per process
-:  the oldest counts as unclosed
+:  the oldest counts as evicted
 |  rows, and threads, listed singly
 :  8,192 each, in 32 MiB
 :  folded by label
@@ -134,7 +141,7 @@ _SOCKET_*.state*
 :  1,024
 :  counted under "(other threads)"
 |  live Haskell threads per process
-:  131,072
+:  131,072, or 8,192 past three quarters of *kernel-memory*
 :  their markers count as lost
 |  other threads listed per row
 :  32
@@ -142,9 +149,9 @@ _SOCKET_*.state*
 |  ring per process
 :  2 MiB, then 16 MiB
 :  markers count as lost
-|  all rings
-:  256 MiB
-:  none grows, and new ones have 256 KiB: under 512 MiB in all
+|  all rings, tables of Haskell threads and profiles
+:  *kernel-memory*, 512 MiB by default
+:  refused; past half, no ring grows and new ones have 256 KiB
 |  ended processes
 :  256, for ten minutes each
 :  the oldest is dropped
@@ -180,13 +187,16 @@ _SOCKET_*.state*
 :  refused
 |  replies not yet read
 :  64 MiB
-:  only root gets reports
+:  reports wait, and one left unread for 2 s ends its connection; past 128 MiB, at once
 |  a request
 :  64 KiB
 :  refused
 |  a pause before the first request, or within a request or reply
 :  30 s
 :  disconnected
+
+A call that waits for its report is sent blanks, which JSON allows before a
+value, and gets its turn only if it reads them. No user displaces root.
 
 Folding keeps totals exact. Root is not held to the limits of one user.
 
@@ -197,18 +207,6 @@ Folding keeps totals exact. Root is not held to the limits of one user.
 
 *STATE_DIRECTORY*
 	See *--state-dir*.
-
-The tests set these to 1, to reach on any host what some hosts need.
-
-*PERFD_PERF_UPROBES*
-	Attach as on kernels without uprobe_multi links.
-
-*PERFD_OLD_COUNTER_HELPER*
-	Read counters as on kernels that refuse bpf_perf_event_read_value.
-
-*PERFD_SLOW_SITES*
-	Probe GHC's and functions' own entry points, not the cheaper instructions that lead to them, to
-	check that both give the same counts.
 
 # SIGNALS
 

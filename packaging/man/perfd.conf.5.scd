@@ -38,7 +38,7 @@ and hold up to 4,095 bytes before their comment.
 
 *events* = _LIST_
 	The counters of a process that is attached without *--events*: up to 12
-	names, separated by commas, in up to 1,023 bytes. *perfd --events* overrides
+	names, separated by commas. *perfd --events* overrides
 	it. The default is *page-faults,context-switches,cycles,instructions*.
 
 	The names are those of *perf-list*(1), which *perfctl events* lists, raw codes
@@ -51,6 +51,13 @@ and hold up to 4,095 bytes before their comment.
 	The most that the history of the rules' services may take, from *1M* to *1T*
 	in powers of 1024. Past it the oldest hours go. *off* keeps none, and leaves
 	the file as it is. The default is *256M*.
+
+*kernel-memory* = _SIZE_
+	The most that perfd takes of the kernel's memory for processes and profiles,
+	from *1M* to *1T*. The default is *512M*. A process takes 2 MiB for its ring,
+	or 16 MiB when it is very busy, and a Haskell process 2 MiB more. A profile
+	takes 324 KiB for each CPU. *perfd*(8) says what happens as it fills. It
+	counts against the unit's *MemoryMax*, so raise both together.
 
 # [markers]
 
@@ -111,6 +118,7 @@ These say how to trace:
 
 *max-overhead* = _PERCENT_ | *off*
 	Past this estimated cost, the process is traced in bursts. The default is 5.
+	A measurement can lower this limit but cannot raise it.
 
 *service* = _NAME_
 	The name of its figures in *perfctl metrics*. The default is the process's
