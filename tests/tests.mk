@@ -14,32 +14,39 @@ PYTEST_FLAGS ?=
 E2E_JOBS ?= 4
 
 E2E = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest tests/e2e -n $(E2E_JOBS) \
-	-m "not (service or tools or bindings or alone)" $(PYTEST_FLAGS)
+	-m "not (service or long or tools or bindings or alone)" $(PYTEST_FLAGS)
 IN_PARALLEL = --no-print-directory --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: test test-e2e test-service test-tools test-bindings test-causal soak install-ghc test-ghc
+# perfd as the tests need it at times: it obeys the switches of daemon/lib/test_switch.h.
+$(BUILD)/test/perfd: tests/switches.c $(filter-out %/test_switch.o,$(DAEMON_OBJECTS))
+	$(call say,LD) $(CC) $(DAEMON_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+test-build: all $(BUILD)/test/perfd
+
+.PHONY: test test-build test-e2e test-service test-long test-tools test-bindings test-causal soak \
+	install-ghc test-ghc
 
 test:
 	@packaging/install-deps build test
-	@$(MAKE) $(IN_PARALLEL) --keep-going all man test-unit
+	@$(MAKE) $(IN_PARALLEL) --keep-going test-build man test-unit
 	@$(MAKE) --no-print-directory test-e2e
 
-test-e2e: all
+test-e2e: test-build
 	$(E2E)
 
-test-service:
+test-service test-long: test-%:
 	@packaging/install-deps build test
-	@$(MAKE) $(IN_PARALLEL) all
-	$(E2E) -m service
+	@$(MAKE) $(IN_PARALLEL) test-build
+	$(E2E) -m "$* and not alone"
 
 test-tools test-bindings: test-%:
 	@packaging/install-deps build $*
-	@$(MAKE) $(IN_PARALLEL) all
+	@$(MAKE) $(IN_PARALLEL) test-build
 	$(E2E) -m $*
 
 test-causal:
 	@packaging/install-deps build test
-	@$(MAKE) $(IN_PARALLEL) all
+	@$(MAKE) $(IN_PARALLEL) test-build
 	$(E2E) -n 0 -m alone
 
 soak:
@@ -55,7 +62,7 @@ install-ghc:
 	@packaging/install-ghc $(GHC_VERSIONS)
 
 test-ghc: install-ghc
-	@$(MAKE) $(IN_PARALLEL) all
+	@$(MAKE) $(IN_PARALLEL) test-build
 	$(E2E) -m matrix --ghc=$(shell echo debian $(GHC_VERSIONS) | tr ' ' ,) \
 		$(if $(BRIEF),-k '$(BRIEF_TESTS)')
 
@@ -66,7 +73,8 @@ TOOL_PYTHON = $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_SCRIPTS = $(shell grep -lIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh' \
 	$(filter-out %.py %.md,$(SOURCE_FILES)))
 TIDY_STAMPS := $(patsubst %,$(TIDY)/%.ok,$(filter-out %.h,$(C_FILES)))
-LINTERS := lint-bindings lint-format lint-python lint-shell lint-haskell lint-javascript lint-tidy
+LINTERS := lint-bindings lint-format lint-layers lint-python lint-shell lint-haskell \
+	lint-javascript lint-tidy
 
 .PHONY: lint $(LINTERS)
 
@@ -76,6 +84,9 @@ lint:
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-layers: $(DAEMON_OBJECTS) $(CLIENT_OBJECTS)
+	@python3 .ci/layers.py $(BUILD)/obj
 
 lint-python:
 	@flake8 $(filter %.py,$(SOURCE_FILES))
@@ -97,6 +108,7 @@ $(TIDY)/%: TIDY_FLAGS = $(DAEMON_FLAGS) -Itests/unit -Itests/workloads
 $(TIDY)/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 $(TIDY)/client/%: TIDY_FLAGS = $(CLIENT_FLAGS)
 $(TIDY)/tests/unit/client/%: TIDY_FLAGS = $(CLIENT_FLAGS) -Itests/unit
+$(TIDY)/tests/workloads/guarded.c.ok: TIDY_FLAGS = -Wall -isystem $(shell ghc --print-libdir)/include
 $(TIDY)/%.cpp.ok: TIDY_FLAGS = -Wall -Wextra -Iinclude
 
 # With BRIEF=1 the analyser gives up on a function's paths sooner, and takes a third of the time.

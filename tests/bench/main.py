@@ -14,13 +14,13 @@ import time
 import traceback
 
 import table
-from cases import capacity, causal, host, markers, profiles, programs
+from cases import capacity, causal, host, markers, profiles, programs, spawns
 from rig import CannotRun, Rig
 
 CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.c_marker, markers.haskell_marker, markers.haskell_window,
-    programs.warp, programs.allocator, programs.mvar, profiles.profile,
-    markers.untraced_marker, host.bystander, host.idle,
+    programs.warp, programs.allocator, programs.mvar, spawns.run_spawns, profiles.profile,
+    markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
     causal.causal_barrier, causal.causal_pipeline, causal.causal_lock]}
 

@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.build import Ghc  # noqa: E402
 from harness.daemon import Daemon, Perfctl  # noqa: E402
+from harness.history import clock, deploy, keeper, state  # noqa: E402, F401
 from harness.isolation import PidNamespace, Stage  # noqa: E402
 from harness.sharing import SharedDaemon  # noqa: E402
 from harness.workload import Workload  # noqa: E402

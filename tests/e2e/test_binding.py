@@ -157,14 +157,36 @@ def test_forced_window_pays_for_its_result(traced, perfctl):
 @pytest.mark.matrix
 def test_tag_is_carried_into_forked_threads(ghc, traced, perfctl):
     truth = traced.ask("family", 200_000)
-    report = settled(perfctl, traced.pid, 3)
-    assert report.counts() == {"job": 3}
-    assert report.row("job", id=truth["parent"]).total("alloc_bytes") < 8192
+    report = perfctl.windows(traced.pid)
+    parent = report.row("job", id=truth["parent"])
+    allocated = sum(child["alloc_bytes"] for child in truth["children"])
+    assert (parent["count"], parent.total("forks")) == (1, 2)
+    assert parent.total("alloc_bytes") < 8192 and allocated > 3 * 200_000 * 24
+    assert parent.total("alloc_with_forks_bytes") == pytest.approx(allocated, rel=0.01)
+    # A child signals inside its window, so its last steps may outlive the parent's.
+    assert all(row.total("alloc_bytes") < 8192 for row in report.rows("job"))
+    labels = {thread["id"]: thread["label"] for thread in perfctl.threads(traced.pid)["threads"]}
     for child in truth["children"]:
-        row = report.row("job", id=child["id"])
-        assert child["alloc_bytes"] > 200_000 * 24
-        assert row.total("alloc_bytes") == pytest.approx(child["alloc_bytes"], abs=4096)
-        assert row["thread"]["label"] == (None if ghc.version[:2] in [(9, 2), (9, 4)] else "job")
+        assert labels[child["id"]] == (None if ghc.version[:2] in [(9, 2), (9, 4)] else "job")
+
+
+@pytest.mark.matrix
+def test_a_worker_works_for_the_window_of_its_job_however_that_ends(traced, perfctl):
+    truth = traced.ask("pool", 200_000)
+    report = perfctl.windows(traced.pid)
+    assert (report.counts(), report["tags"]) == ({"returns": 1, "throws": 1}, [])
+    for tag, allocated in truth.items():
+        row = report.row(tag)
+        assert row.total("forks") == 1
+        assert row.total("alloc_with_forks_bytes") == pytest.approx(allocated, rel=0.01)
+
+
+def test_a_job_s_wait_for_a_worker_is_a_cause(traced, perfctl):
+    traced.ask("backlog")
+    window = perfctl.json("slow", "--pid", traced.pid)["slow"][0]["windows"][0]
+    assert window["awaited"]["cause"] == "queued_ns"
+    assert 0.19e9 < window["awaited"]["queued_ns"] < window["metrics"]["wall_ns"]
+    assert re.search(r"; its job waited \S+ for a worker$", window["difference"])
 
 
 AWKWARD_TAGS = {

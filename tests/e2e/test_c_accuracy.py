@@ -36,6 +36,7 @@ def test_four_threads_contend_for_two_cores(perfctl, traced):
         inside, outside = worker["inside"], worker["outside"]
         assert row["count"] == row.stat("cpu_ns", "count") == 8
         assert row.total("cpu_ns") == approx(inside["cpu_ns"], rel=0.02)
+        assert row.clamped_ns() <= 0.001 * row.total("wall_ns"), row["clamped"]
         assert row.total("page-faults") == approx(inside["page-faults"], abs=5)
         for metric in ("wall_ns", "context-switches"):
             assert inside[metric] <= row.total(metric) <= outside[metric], metric

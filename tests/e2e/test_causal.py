@@ -9,11 +9,13 @@ import pytest
 
 from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
-from harness.causal import arguments, begin, outcome, until_noted
+from harness.causal import arguments, begin, outcome, noted
 from harness.daemon import either_kind_of_uprobe
 from harness.isolation import ALICE, BOB, as_user, connect_as
 from harness.terminal import Terminal
 from harness.varlink import VarlinkError
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture
@@ -178,7 +180,7 @@ def test_windows_of_func_are_said_to_be_unseen(perfctl, running):
     assert "on purpose" in process.stderr.readline()
     process.send_signal(signal.SIGINT)
     assert reason in process.stderr.read() and process.wait(TIMEOUT) == 1
-    assert reason in " ".join(until_noted(perfctl, workload, reason)[0]["notes"])
+    assert reason in " ".join(noted(perfctl, workload, reason)[0]["notes"])
 
 
 def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
@@ -203,7 +205,7 @@ def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
 
 
 def test_a_window_that_sometimes_has_no_end_is_refused_and_recursion_is_not(perfctl, running):
-    ranking, _ = until_noted(perfctl, running("careless", units=(100, 100)), "skips the end")
+    ranking, _ = noted(perfctl, running("careless", units=(100, 100)), "skips the end")
     assert "skips the end" in ranking["unavailable"]["leaky"]
     assert ranking["unavailable"].get("nested", "too little data") == "too little data"
 
@@ -275,7 +277,7 @@ def test_haskell_threads_on_one_capability_are_refused(perfctl, launch, ghc, fla
     assert "is Haskell" in perfctl(*arguments(workload, "--lines"), status=1).stderr
 
 
-def test_frequent_collections_are_noted_if_they_stop_several_capabilities(perfctl, launch, ghc):
+def test_frequent_collections_are_refused_if_they_stop_several_capabilities(perfctl, launch, ghc):
     def started(capabilities):
         workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-A32k",
                           capabilities)
@@ -283,7 +285,9 @@ def test_frequent_collections_are_noted_if_they_stop_several_capabilities(perfct
         return workload
 
     workload = started("-N2")
-    until_noted(perfctl, workload, "collections take")
+    ranking, status = noted(perfctl, workload, "collections take")
+    assert (ranking["candidates"], status) == ([], 1)
+    assert "collections are too frequent" in ranking["unavailable"]["long"]
     workload.kill()
-    ranking, _ = until_noted(perfctl, started("-N1"), "cannot be delayed apart")
+    ranking, _ = noted(perfctl, started("-N1"), "cannot be delayed apart")
     assert "collections take" not in " ".join(ranking["notes"])

@@ -3,6 +3,7 @@ Predicted gains beside those of really doing less work. They need two idle CPUs.
 the candidates are wide, and `make bench` measures the error more finely.
 """
 
+import json
 import os
 import statistics
 
@@ -10,16 +11,17 @@ import pytest
 
 from harness import causal
 from harness.build import WORKLOADS, build_c
-from harness.lengths import longer_if_missed
 
 pytestmark = [pytest.mark.alone,
               pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")]
 
+SECONDS = 10  # of a profile, at which its noise is well under the tolerance
 TOLERANCE = 0.12
+RARE_COLLECTIONS = ["+RTS", "-N2", "-A16m"]
 
 
-def profile(perfd, seconds, workload, *more, measure=("--progress", "round")):
-    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", seconds,
+def profile(perfd, workload, *more, measure=("--progress", "round")):
+    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", SECONDS,
                               *more)
 
 
@@ -41,48 +43,43 @@ def check(ranking, workload, shape, names=None, **options):
 
 @pytest.mark.parametrize("shape", ["barrier", "pipeline", "lock", "crowd", "spawn", "pool",
                                    "ticking"])
-@longer_if_missed
-def test_windows(perfd, launch, seconds, shape):
+def test_windows(perfd, launch, shape):
     workload = causal.start(launch(build_c("causal.c")), shape)
-    check(profile(perfd, seconds, workload), workload, shape)
+    check(profile(perfd, workload), workload, shape)
     assert workload.ask("time", 0)["surprises"] == 0
 
 
-@longer_if_missed
-def test_a_long_queue_lends_no_progress(perfd, launch, seconds):
+def test_a_long_queue_lends_no_progress(perfd, launch):
     """It holds more than one experiment takes, and would make all of the slow stage seem a gain."""
     workload = causal.start(launch(build_c("causal.c", "-DQUEUE_SLOTS=100")), "pipeline")
-    ranking = profile(perfd, seconds, workload)
+    ranking = profile(perfd, workload)
     assert causal.curves(ranking)["slow"][1.0] == pytest.approx(0.5, abs=0.15), ranking
 
 
-@longer_if_missed
-def test_a_sleep_is_delayed_too(perfd, launch, seconds):
+def test_a_sleep_is_delayed_too(perfd, launch):
     """Otherwise the reader would seem to keep up with any speed."""
     workload = causal.start(launch(build_c("causal.c")), "reading")
-    ranking = profile(perfd, seconds, workload)
+    ranking = profile(perfd, workload)
     assert causal.curves(ranking)["slow"][1.0] == pytest.approx(
         real_gain(ranking, workload, "reading", "slow"), abs=0.2)
 
 
-@longer_if_missed
-def test_latency(perfd, launch, seconds, tmp_path):
+def test_latency(perfd, launch, tmp_path):
     workload = causal.start(launch(build_c("causal.c")), "request")
-    ranking = profile(perfd, seconds, workload, "-o", tmp_path / "profile.coz",
+    ranking = profile(perfd, workload, "-o", tmp_path / "profile.coz",
                       measure=("--latency", "request"))
     check(ranking, workload, "request", measure="latency_ns")
-    own = workload.ask("time", 75 * seconds)
+    own = workload.ask("time", 75 * SECONDS)
     assert ranking["baseline_ns"] == pytest.approx(own["latency_ns"] / own["rounds"], rel=0.25)
     viewed = causal.coz_curves((tmp_path / "profile.coz").read_text())
     assert viewed["serve:0"] == pytest.approx(causal.curves(ranking)["serve"], abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("shape, dwarf", [("pipeline", 4), ("lock", 5)])
-@longer_if_missed
-def test_lines(perfd, launch, seconds, tmp_path, shape, dwarf):
+def test_lines(perfd, launch, tmp_path, shape, dwarf):
     workload = causal.start(launch(build_c("causal.c", "-DWITHOUT_WINDOWS", f"-gdwarf-{dwarf}")),
                             shape)
-    ranking = profile(perfd, seconds, workload, "--lines", "-o", tmp_path / "profile.coz")
+    ranking = profile(perfd, workload, "--lines", "-o", tmp_path / "profile.coz")
     lines = [f"{WORKLOADS / 'causal.c'}:{line}" for line in causal.work_lines()]
     check(ranking, workload, shape, dict(zip(causal.SHAPES[shape], lines)))
 
@@ -93,28 +90,43 @@ def test_lines(perfd, launch, seconds, tmp_path, shape, dwarf):
                                                               abs=TOLERANCE)
 
 
-@longer_if_missed
-def test_haskell_on_two_capabilities(perfd, launch, seconds, ghc):
-    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
-    check(profile(perfd, seconds, causal.start(workload, "barrier")), workload, "barrier")
+def test_haskell_on_two_capabilities(perfd, launch, ghc):
+    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, *RARE_COLLECTIONS)
+    check(profile(perfd, causal.start(workload, "barrier")), workload, "barrier")
 
 
-@longer_if_missed
-def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch, seconds):
+@pytest.mark.parametrize("collector", [[], ["-qg"]], ids=["parallel", "sequential"])
+def test_frequent_collections_give_the_real_gain_or_none(perfd, launch, ghc, collector):
+    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2",
+                      "-A128k", *collector)
+    causal.start(workload, "barrier")
+    ranking = json.loads(perfd.perfctl(*causal.arguments(workload, "--json", duration=8),
+                                       status=None).stdout)
+    curves = causal.curves(ranking)
+
+    for part in causal.SHAPES["barrier"]:
+        if part in curves:
+            assert curves[part][1.0] == pytest.approx(
+                real_gain(ranking, workload, "barrier", part), abs=0.05), ranking
+        else:
+            assert "collections are too frequent" in ranking["unavailable"][part]
+            assert "+RTS -A" in " ".join(ranking["notes"])
+
+
+def test_the_table_and_a_thread_that_cannot_be_delayed(lone_perfctl, launch):
     workload = launch(build_c("causal.c"))
     workload.ask("start", "loner", 900, 100)
     text = lone_perfctl("causal", "--pid", workload.pid, "--progress", "round", "--duration",
-                        seconds).stdout
+                        SECONDS).stdout
     rows = [line.split() for line in text.splitlines() if line.startswith(("large", "small"))]
     assert [row[0] for row in rows] == ["large", "small"] and "+-" in "".join(rows[0])
     assert "a busy thread could not be delayed" in text
 
 
-@longer_if_missed
-def test_the_latency_of_a_window_that_ends_on_another_thread(perfd, launch, seconds, ghc):
-    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, "+RTS", "-N2")
+def test_the_latency_of_a_window_that_ends_on_another_thread(perfd, launch, ghc):
+    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags, *RARE_COLLECTIONS)
     workload.ask("start", "handover", 3000, 1000)
-    ranking = profile(perfd, seconds, workload, measure=("--latency", "job"))
+    ranking = profile(perfd, workload, measure=("--latency", "job"))
     assert "ends on another thread" in ranking["unavailable"]["job"]
     curves = causal.curves(ranking)
     assert list(curves) == ["long", "short"]

@@ -12,7 +12,9 @@ import pytest
 
 from harness import MS, wait_until
 from harness.build import build_c
-from harness.causal import begin, until_noted
+from harness.causal import begin, noted
+
+pytestmark = pytest.mark.long
 
 CPUS = sorted(os.sched_getaffinity(0))
 ENDLESS = 10**9
@@ -100,13 +102,13 @@ def test_a_real_time_thread_is_not_spun_into_its_limit(real_time, second_cpu_idl
 def test_a_real_time_thread_without_markers_is_noted(real_time, perfctl, launch):
     workload, (_, _, sleeper) = start(launch, "ticking", 300, 200)
     os.sched_setscheduler(sleeper, *FIFO)
-    assert until_noted(perfctl, workload, "real-time threads are never delayed")[1] == 0
+    assert noted(perfctl, workload, "real-time threads are never delayed")[1] == 0
 
 
 def test_a_real_time_thread_with_markers_leaves_no_prediction(real_time, perfctl, launch):
     workload, (reader, _) = start(launch, "reading", 300, 200)
     os.sched_setscheduler(reader, *FIFO)
-    ranking, status = until_noted(perfctl, workload, "a real-time thread passes markers")
+    ranking, status = noted(perfctl, workload, "a real-time thread passes markers")
     assert (status, ranking["candidates"]) == (1, [])
     assert "never delayed" in ranking["unavailable"]["slow"]
 
@@ -159,7 +161,7 @@ def test_a_killed_process_pays_no_debts(second_cpu_idle, perfd, launch):
 def test_a_cpu_quota_is_noted(half_a_cpu, perfctl, launch):
     workload, _ = start(launch, "barrier", 300, 200)
     half_a_cpu.write_text(str(workload.pid))
-    until_noted(perfctl, workload, "CPU quota")
+    noted(perfctl, workload, "CPU quota")
 
 
 def test_other_processes_on_its_cpu_are_noted(perfctl, launch):
@@ -167,4 +169,4 @@ def test_other_processes_on_its_cpu_are_noted(perfctl, launch):
         workload, threads = start(launch, "barrier", 300, 200)
         for tid in threads:
             os.sched_setaffinity(tid, CPUS[:1])
-    until_noted(perfctl, workload, "other processes compete")
+    noted(perfctl, workload, "other processes compete")

@@ -1,20 +1,16 @@
-"""perfctl's command line, its views of a report, and its private daemon."""
+"""perfctl's command line, and the commands that describe the host."""
 
 import csv
 import io
-import json
 import re
-import secrets
 import shutil
-import signal
 import subprocess
-import unicodedata
 
 import pytest
 
-from harness import PERFCTL, PERFD, ROOT, TIMEOUT, wait_until
+from harness import BUILD, PERFCTL, PERFD, ROOT, TIMEOUT
 from harness.build import build_c
-from harness.host import files_with_changed_code
+from harness.tables import assert_presentable
 
 COMMANDS = ["windows", "threads", "slow", "top", "profile", "causal", "trace", "run", "report",
             "diff", "attach", "detach", "reset", "ps", "status", "metrics", "events", "doctor"]
@@ -23,28 +19,9 @@ COMPLETIONS = ROOT / "packaging/completions"
 
 @pytest.fixture
 def workload(traced):
-    """Attached, with three tags whose order differs by count, CPU time and wall time."""
     started = traced(build_c("basic.c"))
-    started.ask("spin", "busy", 2, 20000)
-    started.ask("sleep", "idle", 1, 400000)
-    started.ask("spin", "brief", 9, 1000)
+    started.ask("spin", "busy", 12, 1000)
     return started
-
-
-def width(line):
-    return sum(0 if unicodedata.combining(letter)
-               else 2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
-
-
-def assert_presentable(text):
-    assert text
-    for line in text.split("\n"):
-        assert width(line) <= 100 and line == line.rstrip(), line
-        assert not any(unicodedata.category(letter) in ("Cc", "Cf") for letter in line), repr(line)
-
-
-def tags(report):
-    return [row["tag"] for row in report["windows"]]
 
 
 def test_help_and_the_man_page_cover_every_command_and_option(lone_perfctl):
@@ -64,8 +41,8 @@ def test_help_and_the_man_page_cover_every_command_and_option(lone_perfctl):
 def complete_bash(program, *words):
     script = f"""source {COMPLETIONS / program}.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _{program}; printf '%s\\n' "${{COMPREPLY[@]}}" """
-    return set(subprocess.check_output(["bash", "-c", script, "-", program, *words], text=True,
-                                       timeout=TIMEOUT).split())
+    return set(subprocess.check_output(["bash", "-c", script, "-", BUILD / program, *words],
+                                       text=True, timeout=TIMEOUT).split())
 
 
 def complete_zsh(program, *words):
@@ -76,7 +53,7 @@ def complete_zsh(program, *words):
         }}
         _describe() {{ print -rl -- "${{(@P)argv[-1]}}" }}
         words=("$@"); complete() {{ source {COMPLETIONS}/_{program} }}; complete; true"""
-    text = subprocess.check_output(["zsh", "-fc", script, "-", program, *words], text=True,
+    text = subprocess.check_output(["zsh", "-fc", script, "-", BUILD / program, *words], text=True,
                                    timeout=TIMEOUT)
     return set(re.findall(r"^(?:\(.*?\)|\*)?(--?[a-z][a-z-]*(?=[=+]?\[)|[a-z]+(?=:))", text, re.M))
 
@@ -97,6 +74,7 @@ def test_completions_offer_what_help_lists(lone_perfctl):
         assert complete_zsh("perfctl", command) == options, command
     assert complete_bash("perfctl", "windows", "--by", "t") == {"thread", "tag"}
     assert complete_bash("perfctl", "windows", "--by", "=", "l") == {"label"}
+    assert complete_bash("perfctl", "top", "--sort", "p") == {"p50", "p99", "pid"}
     assert "--json" not in complete_bash("perfctl", "run", "--", "ls", "--")
 
     options = options_in(subprocess.check_output([PERFD, "--help"], text=True, timeout=TIMEOUT))
@@ -141,145 +119,6 @@ def test_the_socket_option_wins_on_either_side_of_the_command(perfd, lone_perfct
     assert "no daemon" in lone_perfctl("status", status=1).stderr
 
 
-def test_sort_limit_tag_and_metric(perfctl, workload):
-    assert tags(perfctl.windows(workload.pid)) == ["busy", "brief", "idle"]
-    assert tags(perfctl.windows(workload.pid, "--sort", "count")) == ["brief", "busy", "idle"]
-    assert tags(perfctl.windows(workload.pid, "--sort", "blocked:max", "-n", 1)) == ["idle"]
-    assert tags(perfctl.windows(workload.pid, "--tag", "b*")) == ["busy", "brief"]
-    report = perfctl.windows(workload.pid, "--metric", "Page_Faults,wall,cs")
-    assert list(report.row("busy")["metrics"]) == ["page-faults", "wall_ns", "context-switches"]
-    assert "matches 'x*'" in perfctl("windows", "--pid", workload.pid, "--tag", "x*").stdout
-    assert "page-faults" in perfctl("windows", "--pid", workload.pid, "--metric", "x",
-                                    status=2).stderr
-
-
-def test_the_table_shows_the_figures_and_where_the_time_went(perfctl, workload):
-    text = perfctl("windows", "--pid", workload.pid).stdout
-    total_ns = perfctl.windows(workload.pid).row("busy").total("cpu_ns")
-
-    assert_presentable(text)
-    assert re.search(rf"^busy +{workload.pid} basic +2 +{total_ns / 1e6:.1f}ms ", text, re.M)
-    shares = re.search(r"^idle .* \W?([\d.]+)% +\W?([\d.]+)% +\W?([\d.]+)%$", text, re.M).groups()
-    assert max(shares, key=float) == shares[2]
-
-
-def test_csv_holds_the_figures_of_json(perfctl, workload):
-    report = perfctl.windows(workload.pid)
-    text = perfctl("windows", "--pid", workload.pid, "--csv").stdout
-    lines = [line for line in csv.DictReader(io.StringIO(text)) if line["unit"] != "ratio"]
-
-    assert len(lines) == sum(len(row["metrics"]) for row in report.rows())
-    for line in lines:
-        row = report.row(line["tag"], id=int(line["thread_id"]))
-        assert (int(line["pid"]), int(line["windows"])) == (workload.pid, row["count"])
-        for stat in ("count", "total", "min", "max", "mean", "stddev", "p50", "p999"):
-            assert float(line[stat]) == pytest.approx(row.stat(line["metric"], stat))
-
-
-def test_many_threads_fold_in_a_table_and_merge_exactly(perfctl, traced):
-    workload = traced(build_c("accuracy.c"))
-    for _ in range(6):
-        workload.ask("contend", 4, 3, 200)
-    rows = perfctl.windows(workload.pid).rows()
-    merged, = perfctl.windows(workload.pid, "--by", "tag").rows()
-    text = perfctl("windows", "--pid", workload.pid).stdout
-
-    assert len(rows) == 24 and "folded by label" in text
-    assert merged["thread"] is None and merged["count"] == 72
-    assert merged.total("cpu_ns") == sum(row.total("cpu_ns") for row in rows)
-    assert merged.stat("cpu_ns", "max") == max(row.stat("cpu_ns", "max") for row in rows)
-    labels = perfctl.windows(workload.pid, "--by", "label").rows()
-    assert sorted(row["thread"]["label"] for row in labels) \
-        == sorted({row["thread"]["label"] for row in rows})
-
-
-@pytest.mark.parametrize("options", [
-    [], ["--by=tag"], ["--by=label"], ["--corrected"], ["--metric=cpu,page-faults"],
-    ["--sort=cpu:p99"], ["--sort=wall:stddev", "-n2"], ["--tag=s*"], ["--csv", "--by=tag"]],
-    ids=" ".join)
-def test_a_table_is_the_same_whoever_merges_its_rows(perfctl, traced, tmp_path, options):
-    """With --comm, perfctl merges from the histograms. With --pid, it asks perfd."""
-    name = f"own-{secrets.token_hex(4)}"
-    workload = traced(shutil.copy(build_c("accuracy.c"), tmp_path / name))
-    for _ in range(6):
-        workload.ask("contend", 4, 3, 200)
-    workload.ask("samples", 30)
-    workload.finish()
-    wait_until(lambda: perfctl.windows(workload.pid)["ended"], "the end")
-    by_pid = perfctl("windows", "--pid", workload.pid, *options).stdout
-    by_comm = perfctl("windows", "--comm", name, *options).stdout
-
-    if "--csv" in options:
-        for left, right in zip(*(csv.DictReader(io.StringIO(text)) for text in (by_pid, by_comm)),
-                               strict=True):
-            for name in ("mean", "stddev"):
-                assert float(left.pop(name)) == pytest.approx(float(right.pop(name)))
-            assert {**left, "pid": ""} == right
-    else:
-        assert by_pid == by_comm
-
-
-def test_the_guard_shows_in_tables_and_status(perfd, perfctl, traced):
-    workload = traced(build_c("basic.c"), attach=["--max-overhead", "0.01%"])
-    workload.ask("start", "long")
-    workload.ask("spin", "short", 20000, 0)
-    perfd.wait_state(workload.pid, "paused")
-    status = perfctl("status").stdout
-    text = perfctl("windows", "--pid", workload.pid).stdout
-
-    assert_presentable(status + text)
-    assert re.search(rf"^{workload.pid} +basic +native +paused .*% +\S+%$", status, re.M)
-    assert "limited to 0.01%" in status
-    assert " p99* " in text and text.count("biased") == 1 and "\n* Note: " in text
-    assert re.search(r"^tag .* cut\n(.*\n)?long .* 1$", text, re.M) and "cut by a pause" in text
-    assert "cannot change" in perfctl("threads", "-p", workload.pid, "--max-overhead", 50).stderr
-    assert perfd.traced(workload.pid)["max_overhead"] == 0.01
-
-
-def test_run_takes_a_limit_on_the_overhead(perfctl):
-    done = perfctl("run", "--json", "--max-overhead", 0.01, "--", build_c("basic.c"),
-                   "spin short 20000 0", "sleep wait 1 500000")
-    report = json.loads(done.stdout.splitlines()[-1])
-    assert report["biased"] and report["coverage"] < 1 and report["overhead"] > 0
-
-
-def test_detail_flags_an_uneven_window_and_gives_self_time(perfctl, traced):
-    workload = traced(build_c("basic.c"))
-    workload.ask("start", "outer")
-    workload.ask("spin", "inner", 20, 1000)
-    workload.ask("spin", "inner", 1, 60000)
-    workload.ask("end", "outer")
-    stats = perfctl.windows(workload.pid, "--detail").row("inner")["metrics"]["cpu_ns"]
-    text = perfctl("windows", "--pid", workload.pid, "--detail", "--metric", "cpu").stdout
-
-    assert stats["uneven"] and stats["outliers"] >= 1
-    assert stats["mean_without_outliers"] == pytest.approx(stats["p50"], rel=0.1)
-    assert_presentable(text)
-    assert re.search(r"outer: cpu\n.* self ", text) and re.search(r"! .* median .* outlier", text)
-
-
-def test_tags_and_labels_stay_text(perfctl, traced):
-    names = ["\x1b[2Jclear", "=1+1", "@a,\"b\"", "\u202eback", "\u6f22\u5b57" * 19, "\x9b1m\x07"]
-    workload = traced(build_c("basic.c"), attach=["--whole-process"])
-    workload.ask("label", "-\x1b]0;title\x07")
-    for name in names:
-        workload.ask("spin", name, 1, 0)
-        workload.ask("point", name)
-        workload.ask("end", name)
-
-    for options in ([], ["--detail"], ["--others"]):
-        assert_presentable(perfctl("windows", "--pid", workload.pid, *options).stdout)
-    assert_presentable(perfctl("threads", "--pid", workload.pid).stdout)
-    text = perfctl("windows", "--pid", workload.pid, "--json").stdout
-    assert text.isascii() and set(tags(json.loads(text))) == set(names)
-    for command in ("windows", "threads"):
-        text = perfctl(command, "--pid", workload.pid, "--csv").stdout
-        header, *lines = csv.reader(io.StringIO(text))
-        assert lines and all(len(line) == len(header) for line in lines)
-        assert all(cell.isprintable() and not cell.startswith(tuple("=+-@"))
-                   for line in lines for cell in line)
-
-
 @pytest.mark.parametrize("options", ["--events=minor-faults", "--whole-process", "--others"])
 @pytest.mark.parametrize("span", [[], ["--duration", "10ms"]], ids=["at-once", "duration"])
 def test_options_that_the_attach_lacks_are_refused(perfctl, workload, options, span):
@@ -294,24 +133,6 @@ def test_the_options_of_the_attach_may_be_repeated(perfctl, traced):
     assert "cannot change" in perfctl("windows", "-p", workload.pid, "--enable-ghc-events").stderr
 
 
-@pytest.mark.parametrize("command", ["windows", "threads"])
-def test_a_private_daemon_lasts_as_long_as_the_measurement(lone_perfctl, launch, command):
-    directory = lone_perfctl.socket.parent
-    workload = launch(build_c("basic.c"))
-    client = lone_perfctl.start(command, "--pid", workload.pid, "--json",
-                                env={"TMPDIR": str(directory)})
-    assert "measuring" in client.stderr.readline()
-    private, = directory.iterdir()
-    assert private.stat().st_mode & 0o777 == 0o700
-    own = workload.ask("spin", "a", 3, 10000)
-    client.send_signal(signal.SIGINT)
-    report = json.loads(client.communicate(timeout=TIMEOUT)[0])
-
-    assert client.returncode == 0
-    assert report["process"]["cpu_ns"] == pytest.approx(own["cpu_ns"], rel=0.2)
-    assert not files_with_changed_code(workload.pid) and not list(directory.iterdir())
-
-
 def test_threads_of_a_program_with_no_markers(perfctl, traced, ghc):
     workload = traced(ghc.build("Unmarked.hs", "-threaded"), "+RTS", "-T", "-I0")
     workload.ask("work", 20, 80)
@@ -324,28 +145,6 @@ def test_threads_of_a_program_with_no_markers(perfctl, traced, ghc):
     assert int(next(lines)["alloc_bytes"]) == thread["alloc_bytes"]
     assert_presentable(text)
     assert re.search(r"worker-80 .*\n.* worker-20 (.*\n)+total .*\n\nGC: ", text)
-
-
-def test_a_measurement_ends_with_the_daemon(perfd, perfctl, launch):
-    client = perfctl.start("windows", "--pid", launch(build_c("basic.c")).pid)
-    assert "measuring" in client.stderr.readline()
-    perfd.kill()
-
-    assert client.wait(TIMEOUT) == 1 and "closed the connection" in client.stderr.read()
-
-
-def test_perfd_is_found_in_sbin_or_said_to_be_missing(lone_perfctl, tmp_path):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "sbin").mkdir()
-    command = [shutil.copy(PERFCTL, tmp_path / "bin"), "--socket", lone_perfctl.socket, "events"]
-
-    def events():
-        return subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True,
-                              timeout=TIMEOUT)
-
-    assert events().returncode == 1 and "no perfd" in events().stderr
-    shutil.copy(PERFD, tmp_path / "sbin/perfd")
-    assert events().returncode == 0 and "page-faults" in events().stdout
 
 
 def test_status(perfctl, workload):

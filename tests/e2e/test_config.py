@@ -22,7 +22,7 @@ def counters_of(perfctl, workload, *options):
     report = perfctl.windows(workload.pid)
     perfctl.detach(workload.pid)
     return {name for name in [*report.row("work")["metrics"], *report["unavailable"]]
-            if not name.endswith(("_ns", "_bytes"))}
+            if not name.endswith(("_ns", "_bytes")) and name != "forks"}
 
 
 def test_the_nearest_choice_of_events_wins(start_perfd, launch):

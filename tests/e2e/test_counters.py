@@ -95,13 +95,15 @@ def test_processes_have_their_own_sets_and_share_counters(perfd, perfctl, launch
     first, second = launch(program), launch(program)
     cpus = os.sysconf("SC_NPROCESSORS_ONLN")
     idle = open_counters(perfd)
-    perfctl.attach(first.pid, "--events", "page-faults")
-    probes = open_counters(perfd) - idle
-    perfctl.detach(first.pid)
+    for workload in first, second:
+        perfctl.attach(workload.pid, "--events", "page-faults")
+    without_counters = open_counters(perfd)
+    for workload in first, second:
+        perfctl.detach(workload.pid)
 
     perfctl.attach(first.pid, "--events", "cpu-clock,minor-faults")
     perfctl.attach(second.pid, "--events", "minor-faults,major-faults")
-    assert open_counters(perfd) == idle + 2 * probes + 3 * cpus
+    assert open_counters(perfd) == without_counters + 3 * cpus
     first.send("touch", "touch", 1000)
     second.send("touch", "touch", 2000)
     truths = first.receive(), second.receive()
@@ -204,8 +206,15 @@ def test_doctor_on_a_host_that_can_trace(perfctl):
     assert (NO_PMU in checks["PMU"]["detail"]) != HAS_PMU
 
 
+@pytest.mark.parametrize("capabilities", ["+all", "-all"])
+def test_doctor_goes_by_features_and_not_by_the_version(capabilities):
+    check = examine("setarch", "--uname-2.6", "setpriv", f"--bounding-set={capabilities}",
+                    "--inh-caps=-all")["kernel"]
+    assert check["state"] == "ok" and "Linux 2.6" in check["detail"]
+
+
 @pytest.mark.parametrize("name, wrapper, state, detail, cure", [
-    ("kernel", ["setarch", "--uname-2.6"], "failed", "2.6", "6.1 or later"),
+    ("kernel", covering("/sys/kernel/btf"), "warning", "without BTF", "other checks"),
     ("BTF", covering("/sys/kernel/btf"), "failed", "vmlinux", "CONFIG_DEBUG_INFO_BTF"),
     ("uprobes", covering(PMUS), "failed", "uprobe", "CONFIG_UPROBE_EVENTS"),
     ("PMU", covering(PMUS), "warning", NO_PMU, "virtual PMU"),

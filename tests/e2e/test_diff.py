@@ -136,6 +136,34 @@ def test_what_cannot_be_compared_fails_with_1(lone_perfctl, save, times):
     lone_perfctl("diff", old, uncounted, "--metric", "wall")
 
 
+@pytest.mark.parametrize("windows, seconds, outside_mb, cpu_s, status", [
+    pytest.param(200, 10, 300, 1, 3, id="three times as much"),
+    pytest.param(200, 30, 300, 21, 3, id="the same, and the run takes longer for it"),
+    pytest.param(600, 30, 300, 3, 0, id="a longer run"),
+    pytest.param(200, 30, 300, 1, 0, id="a timer, in a longer run with as many requests"),
+    pytest.param(100, 10, 100, 1, 0, id="a timer, with fewer requests"),
+    pytest.param(50, 2, 100, 1, 0, id="start-up, in a shorter run"),
+    pytest.param(200, 10, 115, 1, 0, id="within the error of the totals")])
+def test_allocation_outside_every_window(lone_perfctl, save, windows, seconds, outside_mb, cpu_s,
+                                         status):
+    def run(windows, seconds, outside_mb, cpu_s, **fields):
+        inside = windows * 5 * 10**6
+        return save({"a": {"wall_ns": [MS] * windows}}, span={"duration_ns": seconds * 10**9},
+                    process={"alloc_bytes": inside + outside_mb * 10**6, "cpu_ns": cpu_s * 10**9,
+                             "alloc_in_windows_bytes": inside, "cpu_in_windows_ns": 0}, **fields)
+
+    old, new = run(200, 10, 100, 1), run(windows, seconds, outside_mb, cpu_s)
+    entry, = (entry for entry in lone_perfctl.json("diff", old, new, status=status)["changes"]
+              if entry.get("outside") and entry["gated"])
+    assert entry["new"]["value"] == approx(outside_mb * 10**6 / windows)
+    if status:
+        assert re.search(r"^\(outside every window\) +cpu .*\n +alloc .* WORSE$",
+                         lone_perfctl("diff", old, new, status=3).stdout, re.M)
+        lone_perfctl("diff", old, new, "--tag", "a")
+        biased = run(windows, seconds, outside_mb, cpu_s, biased=True)
+        assert "is not compared" in lone_perfctl("diff", old, biased).stderr
+
+
 def test_tags_that_came_or_went(lone_perfctl, save, times):
     old = save({"kept": {"wall_ns": times()}, "went": {"wall_ns": times(1, 30)}})
     new = save({"kept": {"wall_ns": times(2)}, "came\x1b": {"wall_ns": times(1, 40)}})

@@ -11,7 +11,7 @@ import pytest
 
 from harness import PERFD, TIMEOUT, wait_until
 from harness.build import build_c
-from harness.host import files_with_changed_code, main_thread_state
+from harness.host import children_of, files_with_changed_code, main_thread_state
 from harness.isolation import ALICE
 from harness.report import NO_ANOMALIES
 
@@ -78,6 +78,8 @@ def test_the_next_perfd_puts_the_ghc_flag_back(perfd, launch, ghc, method):
     workload = launch(ghc.build("Basic.hs", "-threaded", strip=True))
     with perfd.connect() as connection:
         connection.call(method, pid=workload.pid, options={"enable_ghc_events": True})
+        for undo in children_of(perfd.pid):
+            os.kill(undo, signal.SIGKILL)
         perfd.kill()
     assert workload.ask("events-flag") == (ghc.version >= (9, 12))
     perfd.start_again()
@@ -165,7 +167,8 @@ def test_a_second_perfd_refuses_a_live_socket(perfd, traced):
 
 def assert_all_accounted_for(report, markers):
     anomalies = report["anomalies"]
-    assert 2 * sum(report.counts().values()) + sum(anomalies.values()) == markers, anomalies
+    assert 2 * sum(report.counts().values()) + sum(anomalies.values()) \
+        + sum(tag.get("late_ends", 0) for tag in report["tags"]) == markers, anomalies
 
 
 def cheapest_ns(batches):

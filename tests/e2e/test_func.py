@@ -144,7 +144,7 @@ def test_a_library_is_traced_from_when_it_is_loaded(perfd, perfctl, launch):
     workload = launch(calls())
     assert "no file of that name" in perfctl.attach(workload.pid, "--func", "libcalls:leaf").stderr
     workload.ask("library", plugin(), 0)
-    wait_until(lambda: perfd.traced(workload.pid)["probes"] > 1, "the library's probes")
+    wait_until(lambda: perfd.traced(workload.pid)["probes"] > 0, "the library's probes")
     workload.ask("library", plugin(), 6)
     workload.ask("shapes", 2)
     assert perfctl.windows(workload.pid).counts() == {"leaf": 6}

@@ -1,102 +1,22 @@
-"""The history. Tests put figures into earlier hours by editing the rows of its file."""
+"""What the history keeps, and how it is asked."""
 
 import contextlib
 import json
-import os
-import shutil
 import socket
-import sqlite3
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness import MS, PERFD, ROOT, TIMEOUT, wait_until
+from harness import MS, PERFD, TIMEOUT, wait_until
 from harness.build import build_c
+from harness.history import HOUR, age, history, refusal, sql
 from harness.isolation import ALICE, READERS, Cgroups, with_mounts
 from harness.report import Report
 from harness.varlink import VarlinkError
 
 pytestmark = pytest.mark.service
-
-HOUR = 3600
-DAY = 24 * HOUR
-STORED = ROOT / "tests/stored/history-1"
-
-
-@pytest.fixture
-def state(tmp_path):
-    (tmp_path / "state").mkdir()
-    return tmp_path / "state"
-
-
-@pytest.fixture
-def keeper(start_perfd, stage, state):
-    """Starts a perfd that keeps the history of the stage's programs, as the service shop."""
-    return lambda config="", **options: start_perfd(
-        "--state-dir", state, config=config + stage.rule(service="shop"), **options)
-
-
-@pytest.fixture
-def deploy(launch, stage):
-    def start(perfd, source="outliers.c", *flags, **options):
-        workload = launch(stage.put("app", build_c(source, *flags)), **options)
-        perfd.wait_attached(workload.pid)
-        return workload
-
-    return start
-
-
-@pytest.fixture
-def clock(tmp_path):
-    return StoppedClock(tmp_path / "clock")
-
-
-class StoppedClock:
-    """The time of day of a perfd that has `env`. It is the host's until it is set."""
-
-    def __init__(self, path):
-        self._path = path
-        self.env = {"LD_PRELOAD": str(build_c("stopped_clock.c", "-shared", "-fPIC")),
-                    "STOPPED_CLOCK": str(path), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-
-    def set(self, unix_s):
-        partial = self._path.with_suffix(".new")
-        partial.touch()
-        os.utime(partial, (0, unix_s))
-        partial.rename(self._path)
-
-    def correct(self):
-        self._path.unlink()
-
-
-def sql(state, statement, *values):
-    with contextlib.closing(sqlite3.connect(state / "history.db", timeout=60)) as file, file:
-        file.execute("PRAGMA foreign_keys = ON")
-        return file.execute(statement, values).fetchall()
-
-
-def age(perfd, state, hours):
-    """Makes all that has been measured so much older."""
-    history(perfd)
-    sql(state, "UPDATE periods SET hour = hour - ?", hours * HOUR)
-
-
-def history(perfd, *arguments, command="windows"):
-    return Report(perfd.perfctl.json(command, "--unit", "shop", *(arguments or ("--since", "9d"))))
-
-
-def refusal(perfd, *arguments):
-    return perfd.perfctl("windows", *(arguments or ("--unit", "shop", "--since", "9d")),
-                         status=1).stderr
-
-
-def assert_traces(perfd, workload):
-    before = perfd.report(workload.pid).counts().get("still", 0)
-    workload.ask("requests", "still", 2, 0, 0)
-    assert perfd.report(workload.pid).counts()["still"] == before + 2
 
 
 def test_it_has_the_figures_of_the_attach_however_often_it_is_cut(keeper, deploy):
@@ -108,7 +28,7 @@ def test_it_has_the_figures_of_the_attach_however_often_it_is_cut(keeper, deploy
         assert history(perfd).counts()["get"] == len(truths)
     live, kept = perfd.perfctl.windows(workload.pid, "--by", "tag"), history(perfd)
 
-    assert kept["windows"] == live["windows"]
+    assert kept["windows"] == live.rows_for_history()
     assert sum(t["inner_ns"] for t in truths) * 0.99 <= kept.row("get").total("wall_ns") \
         <= sum(t["outer_ns"] for t in truths) * 1.01
     for field in ("schema", "pid", "exe", "build_id", "units", "unavailable", "markers",
@@ -274,262 +194,6 @@ def test_a_stop_writes_it_whole_before_the_probes_close(keeper, deploy, state, c
         assert [notices.recv(100).partition(b"=")[0] for _ in range(3)] \
             == [b"READY", b"STOPPING", b"EXTEND_TIMEOUT_USEC"]
     assert sql(state, "SELECT sum(windows) FROM tags") == [(1400,)]
-
-
-def record(perfd, workload, tag):
-    """Returns the tags that the file then has, whatever their time."""
-    workload.ask("windows", tag, 3)
-    return set(history(perfd, "--until", "2200-01-01").counts())
-
-
-def run_for(state, seconds):
-    """As if perfd had run so much longer with its clock's present setting."""
-    sql(state, "UPDATE clocks SET ran_s = ran_s - ?1, unix_s = unix_s - ?1 "
-        "WHERE rowid < (SELECT max(rowid) FROM clocks)", seconds)
-
-
-@pytest.mark.parametrize("days", [3, 400, -400])
-def test_a_wrong_clock_expires_nothing(keeper, deploy, state, clock, days):
-    perfd = keeper(env=clock.env)
-    workload = deploy(perfd, "service.c")
-    record(perfd, workload, "week")
-    age(perfd, state, 7 * 24)
-    clock.set(time.time() + days * DAY)
-    assert record(perfd, workload, "wrong") == {"week", "wrong"}
-    perfd.stop()
-    perfd.start_again()
-    assert record(perfd, workload, "wrong") == {"week", "wrong"}
-    clock.correct()
-    assert record(perfd, workload, "right") == {"week", "wrong", "right"}
-
-    assert history(perfd, "--since", "2h").counts() == {"right": 3}
-    assert history(perfd, "--until", "6d", "--since", "8d").counts() == {"week": 3}
-
-
-@pytest.mark.parametrize("days", [400, -400])
-def test_a_clock_is_believed_after_eight_days_of_running(keeper, deploy, state, clock, days):
-    perfd = keeper(env=clock.env)
-    workload = deploy(perfd, "service.c")
-    record(perfd, workload, "before")
-    clock.set(time.time() + days * DAY)
-    record(perfd, workload, "after")
-    run_for(state, 8 * DAY - HOUR)
-    assert record(perfd, workload, "after") == {"before", "after"}
-    run_for(state, 2 * HOUR)
-    assert record(perfd, workload, "after") == {"after"}
-
-
-def test_the_time_of_running_is_counted_once_across_restarts(keeper, deploy, state):
-    started = time.monotonic()
-    perfd = keeper()
-    deploy(perfd)
-
-    def ran_s():
-        history(perfd)
-        return sql(state, "SELECT max(ran_s) FROM clocks")[0][0]
-
-    before_s = wait_until(ran_s, "a second of running")
-    perfd.stop()
-    perfd.start_again()
-    assert before_s <= ran_s() <= ran_s() <= int(time.monotonic()) - int(started)
-
-
-def test_figures_dated_in_the_future_are_left_out_with_a_note(keeper, deploy, clock):
-    clock.set(time.time() + 30 * DAY)
-    perfd = keeper(env=clock.env)
-    workload = deploy(perfd, "service.c")
-    record(perfd, workload, "wrong")
-    perfd.stop()
-    clock.correct()
-    workload.finish()
-    perfd.start_again()
-    assert "dated after the present" in refusal(perfd)
-
-    started_ns = time.time_ns()
-    assert record(perfd, deploy(perfd, "service.c"), "right") == {"wrong", "right"}
-    report = history(perfd)
-    assert report.counts() == {"right": 3} and "dated after the present" in str(report["notes"])
-    assert report["span"]["duration_ns"] <= time.time_ns() - started_ns
-    assert "dated after" not in str(history(perfd, "--until", "now")["notes"])
-
-
-def test_an_hour_that_is_recorded_twice_says_so(keeper, deploy, clock):
-    hour = int(time.time() // HOUR - 1) * HOUR
-    clock.set(hour + 50 * 60)
-    perfd = keeper(env=clock.env)
-    workload = deploy(perfd, "service.c")
-    record(perfd, workload, "get")
-    assert "set back" not in str(history(perfd)["notes"])
-    clock.set(hour + 20 * 60)
-    record(perfd, workload, "get")
-
-    report = history(perfd)
-    assert report.counts() == {"get": 6} and "set back" in str(report["notes"])
-
-
-def test_figures_dated_in_the_future_do_not_crowd_out_new_ones(keeper, deploy, clock):
-    perfd = keeper("[daemon]\nhistory-size = 1M\n", env=clock.env)
-    workload = deploy(perfd, "service.c")
-    for days in range(30, 35):
-        clock.set(time.time() + days * DAY)
-        workload.ask("distinct", 0, 500)
-        history(perfd, "--until", "2200-01-01")
-    assert "reached history-size" in perfd.log()
-    clock.correct()
-    workload.ask("distinct", 0, 500)
-    assert history(perfd).counts() == {f"tag-{i}": 1 for i in range(500)}
-
-
-def test_a_locked_file_delays_it_and_loses_nothing(keeper, deploy, state):
-    perfd = keeper()
-    workload = deploy(perfd)
-    history(perfd)
-    workload.ask("requests", "get", 3, 0, 0)
-    with contextlib.closing(sqlite3.connect(state / "history.db", timeout=60)) as file:
-        file.execute("BEGIN EXCLUSIVE")
-        assert "another program has locked" in refusal(perfd)
-        assert_traces(perfd, workload)
-    assert history(perfd).counts()["get"] == 3
-
-
-def test_a_query_behind_one_that_met_a_lock_lacks_nothing(keeper, deploy, state):
-    perfd = keeper()
-    workload = deploy(perfd)
-    workload.ask("requests", "get", 1, 0, 0)
-    history(perfd)
-    workload.ask("requests", "get", 2, 0, 0)
-    with contextlib.closing(sqlite3.connect(state / "history.db", timeout=60)) as file:
-        file.execute("BEGIN EXCLUSIVE")
-        queries = [perfd.perfctl.start("windows", "--unit", "shop", "--since", "1h", "--json")
-                   for _ in range(2)]
-        wait_until(lambda: any(query.poll() for query in queries), "a query to fail")
-    for query in queries:
-        text, errors = query.communicate()
-        assert "has locked" in errors or Report(json.loads(text)).counts()["get"] == 3
-    assert history(perfd).counts()["get"] == 3
-
-
-def test_the_size_limit_costs_the_oldest_hours(keeper, deploy, state):
-    perfd = keeper("[daemon]\nhistory-size = 1M\n")
-    workload = deploy(perfd, "service.c")
-    for first in range(0, 4000, 500):
-        workload.ask("distinct", first, 500)
-        age(perfd, state, 2)
-        assert (state / "history.db").stat().st_size <= 1 << 20
-
-    counts = history(perfd).counts()
-    assert "tag-3999" in counts and "tag-0" not in counts
-    assert perfd.log().count("reached history-size") == 1
-
-
-def test_tags_past_the_limit_are_still_counted(keeper, deploy):
-    perfd = keeper()
-    deploy(perfd, "service.c").ask("distinct", 0, 600)
-    report = history(perfd)
-    assert sum(report.counts().values()) == 600 and "too many tags" in str(report["notes"])
-
-
-def test_a_full_disk_stops_it_and_not_the_tracing(keeper, deploy, state):
-    perfd = keeper(command=[*with_mounts(f"mount -t tmpfs -o size=1m none {state}"), PERFD])
-    workload = deploy(perfd)
-    workload.ask("requests", "before", 3, 0, 0)
-    history(perfd)
-    ballast = Path(f"/proc/{perfd.pid}/root{state}/ballast")
-    with pytest.raises(OSError, match="No space"):
-        ballast.write_bytes(bytes(2 << 20))
-    workload.ask("requests", "during", 3, 0, 0)
-
-    report = history(perfd)
-    assert report.counts()["before"] == 3 and "during" not in report.counts()
-    assert "is full" in str(report["notes"]) and perfd.log().count("is full") == 1
-    assert perfd.call("Status")["history"]["state"] == "stopped"
-    assert "is full" in " ".join(perfd.perfctl("status").stdout.split())
-    assert_traces(perfd, workload)
-
-    ballast.unlink()
-    perfd.reload()
-    wait_until(lambda: "the history goes on" in perfd.log(), "the history")
-    workload.ask("requests", "after", 4, 0, 0)
-    report = history(perfd)
-    assert (report.counts()["before"], report.counts()["after"]) == (3, 4)
-    assert "is full" not in str(report["notes"])
-    assert "The history goes back to" in perfd.perfctl("status").stdout
-
-
-def stored(state):
-    """Copies the file of version 1, moved to the hour before this one. Returns by how much."""
-    shutil.copy(STORED.with_suffix(".db"), state / "history.db")
-    hour = int(time.time() // HOUR - 1) * HOUR
-    [(shift,)] = sql(state, "SELECT ? - max(hour) FROM periods", hour)
-    sql(state, "UPDATE periods SET hour = hour + ?", shift)
-    return shift * 10**9
-
-
-def spoil(state, how):
-    path = state / "history.db"
-    if how == "foreign":
-        sql(state, "CREATE TABLE accounts (name)")
-        return
-    stored(state)
-    whole = path.read_bytes()
-    if how.startswith(("PRAGMA", "DROP", "UPDATE")):
-        sql(state, how)
-    else:
-        path.write_bytes({"text": b"x", "truncated": whole[:len(whole) // 2],
-                          "overwritten": whole[:8192] + b"\xff" * (len(whole) - 8192)}[how])
-
-
-@pytest.mark.parametrize("how, message", [
-    ("text", "is no SQLite database"), ("foreign", "another program's database"),
-    ("PRAGMA user_version = 2", "has version 2"), ("truncated", "is damaged"),
-    ("overwritten", "is damaged"), ("DROP TABLE periods", "is damaged")])
-def test_a_file_that_it_cannot_use_is_left_alone(keeper, deploy, state, how, message):
-    spoil(state, how)
-    before = (state / "history.db").read_bytes()
-    perfd = keeper()
-    workload = deploy(perfd)
-
-    assert_traces(perfd, workload)
-    assert message in refusal(perfd) and message in perfd.log()
-    perfd.stop()
-    assert {path.name: path.read_bytes() for path in state.iterdir()} == {"history.db": before}
-
-
-def test_rows_that_make_no_sense_give_no_figures(keeper, state):
-    perfd = keeper("[daemon]\nhistory-size = off\n")
-    config = perfd.config.read_text().replace("history-size = off", "")
-    for change in ("UPDATE metrics SET count = count + 1", "UPDATE tags SET windows = 'many'",
-                   "UPDATE metrics SET distribution = x'ff'", "UPDATE slowest SET fields = '{'",
-                   "UPDATE periods SET seconds = NULL"):
-        spoil(state, change)
-        perfd.reload(config)
-        assert "is damaged" in perfd.perfctl("slow", "--unit", "shop", "--since", "9d",
-                                             status=1).stderr, change
-
-
-def test_version_1_is_read_for_good(keeper, state):
-    """The expected figures are those that perfctl gave of the live process."""
-    expected = json.loads(STORED.with_suffix(".json").read_text())
-    shift_ns = stored(state)
-    sql(state, "ALTER TABLE tags ADD COLUMN of_a_later_release")
-    sql(state, "CREATE TABLE of_a_later_release (anything)")
-    perfd = keeper()
-
-    report = history(perfd)
-    assert report["windows"] == expected["windows"] and report["build_id"] == expected["build_id"]
-    [entry] = history(perfd, "--since", "9d", "--tag", "get", "-n", 1, command="slow")["slow"]
-    [window], slowest = entry["windows"], expected["slowest"]
-    assert window.pop("start_unix_ns") - shift_ns \
-        == approx(slowest.pop("start_unix_ns"), abs=MS, rel=0)
-    assert window == slowest
-
-
-def test_version_1_outlives_a_first_start_with_a_wrong_clock(keeper, state, clock):
-    stored(state)
-    assert sql(state, "SELECT * FROM sqlite_master WHERE name = 'clocks'") == []
-    clock.set(time.time() + 400 * DAY)
-    assert history(keeper(env=clock.env))["windows"] \
-        == json.loads(STORED.with_suffix(".json").read_text())["windows"]
 
 
 def test_a_report_from_it_can_be_saved_and_compared(keeper, deploy, state, tmp_path):

@@ -36,7 +36,7 @@ def test_install_and_uninstall(lone_perfctl, tmp_path):
         "share/bash-completion/completions/perfctl", "share/bash-completion/completions/perfd",
         "share/zsh/vendor-completions/_perfctl", "share/zsh/vendor-completions/_perfd",
         "share/perfd/perfd-dashboard.json", "share/perfd/perfd-alerts.yml",
-        "share/doc/perfd/docs/service.md"}
+        "share/doc/perfd/docs/service.md", "share/doc/perfd/copyright"}
     assert (destination / "etc/perfd/conf.d").is_dir()
 
     subprocess.run(["gcc", "-xc", "-", f"-I{destination}/usr/include", "-o", tmp_path / "program"],

@@ -75,11 +75,12 @@ def test_20000_starts_with_no_end(perfd, traced):
         workload.ask("starts", first, count)
     report = perfd.report(workload.pid)
 
-    assert report["anomalies"] == {**NO_ANOMALIES, "unclosed": 20_000 - 4096}
+    assert report["anomalies"] == {**NO_ANOMALIES, "evicted": 20_000 - 4096}
     assert sum(tag["open"] for tag in report["tags"]) == 4096
     workload.finish()
     perfd.wait_state(workload.pid, "ended")
-    assert perfd.report(workload.pid)["anomalies"]["unclosed"] == 20_000
+    assert perfd.report(workload.pid)["anomalies"] \
+        == {**NO_ANOMALIES, "evicted": 20_000 - 4096, "unclosed": 4096}
     assert_small(perfd, workload)
 
 
@@ -135,6 +136,10 @@ def test_rounds_of_attach_and_detach_leak_nothing(perfd, launch, ghc, rounds, ru
 def test_rounds_of_exits_in_mid_attach_leak_nothing(perfd, launch, rounds):
     program = build_c("basic.c")
     outcomes = []
+    # The first attach makes the ring for measuring a probe's cost, which stays.
+    first = launch(program)
+    perfd.call("Attach", pid=first.pid)
+    perfd.call("Detach", pid=first.pid)
 
     def one_round(number):
         workload = launch(program)

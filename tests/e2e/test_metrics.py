@@ -20,6 +20,7 @@ from harness.daemon import Daemon
 
 MONITORING = ROOT / "packaging/monitoring"
 WALL = "perfd_window_wall_seconds"
+CPU = "perfd_window_cpu_with_forks_seconds"
 
 
 @pytest.fixture(scope="session")
@@ -121,7 +122,7 @@ def test_no_series_falls_when_a_process_restarts(perfd, perfctl, traced):
 
 def test_tags_stay_text_and_apart(tools, perfd, perfctl, traced):
     spelt = {b'a"},b="\\': 'a"},b="\\', b"\x1b[2J": "\\x1b[2J", b"\\x1b[2J": "\\x1b[2J (2)",
-             b"\xff": "\\xff", b"\\xff": "\\xff (2)", "\u202e\u6f22".encode(): "\\u202e\u6f22"}
+             b"\xff": "\\xff", b"\\xff": "\\x5cxff", "\u202e\u6f22".encode(): "\\u202e\u6f22"}
     workload = traced(build_c("basic.c"))
     for count, tag in enumerate(spelt, 1):
         workload.process.stdin.write(b"spin %s %d 0\n" % (tag, count))
@@ -235,28 +236,37 @@ def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch
 
 
 def test_the_alerts_fire_only_for_the_service_in_trouble(tools, tmp_path):
-    """Both close 60 windows a minute. At 130 minutes those of `bad` go from 1 ms to 8 ms."""
+    """
+    All close 60 windows a minute. At 130 minutes those of `bad` go from 1 ms to 8 ms, and its
+    coverage to 95%. Those of `freed` seem to do the same, as its bursts end.
+    """
     def series(name, service, values, more=""):
         return {"series": f'{name}{{service="{service}"{more}}}', "values": values}
 
     steady, stalled = "0+60x160", "0+60x130 7800+0x29"
     inputs = []
-    for service, fast in (("good", steady), ("bad", stalled)):
+    for service, fast, covered in (("good", steady, steady),
+                                   ("bad", stalled, "0+60x130 7857+57x29"),
+                                   ("freed", stalled, "0+30x100 3060+60x59")):
         inputs += [series(f"{WALL}_bucket", service, values, f',tag="job",le="{bound}"')
                    for bound, values in (("0.001", fast), ("0.0064", fast), ("0.008", steady),
                                          ("+Inf", steady))]
         inputs += [series(f"{WALL}_count", service, steady, ',tag="job"'),
+                   series(f"{CPU}_count", service, steady, ',tag="job"'),
+                   series(f"{CPU}_sum", service, "0+1x160" if service == "good"
+                          else "0+1x130 138+8x29", ',tag="job"'),
                    series("perfd_markers_total", service, fast),
                    series("perfd_traced_seconds_total", service, steady),
-                   series("perfd_covered_seconds_total", service, fast),
-                   series("perfd_lost_markers_total", service,
-                          "0+0x130 1+1x29" if service == "bad" else "0+0x160")]
+                   series("perfd_covered_seconds_total", service, covered)]
+        inputs += [series(name, service, "0+0x130 1+1x29" if service == "bad" else "0+0x160")
+                   for name in ("perfd_lost_markers_total", "perfd_evicted_windows_total")]
     checks = [{"expr": 'count by (alertname, service) (ALERTS{alertstate="firing"})',
                "eval_time": time, "exp_samples": [
                    {"labels": f'{{alertname="Perfd{name}",service="bad"}}', "value": 1}
                    for name in names]}
               for time, names in (("130m", []), ("135m", []),
-                                  ("158m", ["WindowSlower", "MarkersLost", "CoverageLow"]))]
+                                  ("158m", ["WindowSlower", "MarkersLost", "CoverageLow",
+                                            "WindowsEvicted", "WindowCostlier"]))]
     (tmp_path / "test.yml").write_text(json.dumps({
         "rule_files": [str(MONITORING / "perfd-alerts.yml")],
         "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": checks}]}))

@@ -12,6 +12,8 @@ from harness import TIMEOUT, wait_until
 from harness.stacks import Stacks, profiling
 from test_real_programs import SCRIPT, installed
 
+pytestmark = pytest.mark.long
+
 UNKNOWN = "[unknown Haskell code]"
 
 

@@ -12,6 +12,8 @@ from harness.build import WORKLOADS, build_c
 from harness.isolation import ALICE, BOB, inner_pid, with_mounts
 from harness.stacks import profiling
 
+pytestmark = pytest.mark.long
+
 WORK_US = 100_000
 ROUNDS = 100_000_000
 THROUGH_LIBRARY = "_start", "main", "call_library", "library_entry", "library_inner", "burn"
@@ -69,6 +71,14 @@ def test_stacks_cross_libraries_signals_and_the_vdso(perfctl, launch, staged):
 def test_code_with_only_debug_frame_is_unwound(perfctl, launch, stage, staged):
     stage.put("libnames.so", library("-fno-asynchronous-unwind-tables", "-fno-unwind-tables"))
     assert stacks_of(perfctl, launch(staged), "library", WORK_US).share(*THROUGH_LIBRARY) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["zlib", "zstd"])
+def test_compressed_dwarf_is_read(perfctl, launch, staged, kind):
+    run("objcopy", f"--compress-debug-sections={kind}", staged)
+    assert kind.upper() in run("readelf", "-t", staged)
+    assert stacks_of(perfctl, launch(staged), "signal", WORK_US).share(
+        "handler", "inlined", "burn") > 0.9
 
 
 def test_cpp_is_demangled(perfctl, launch):
@@ -180,3 +190,23 @@ def test_haskell_names_from_info_table_maps_survive_stripping(perfctl, launch, g
 def test_haskell_names_from_internal_symbols(perfctl, launch, ghc):
     stacks = haskell_stacks(perfctl, launch, ghc, needs(ghc, (9, 2), "-fexpose-internal-symbols"))
     assert stacks.share("Main.<+>", "Main.churn'") > 0.9
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("flag", ["-g", "-finfo-table-map"])
+def test_stubs_are_billed_to_their_caller_unless_asked_for(perfctl, launch, ghc, flag):
+    workload = launch(ghc.build("names/Stubs.hs", flag if flag == "-g"
+                                else needs(ghc, (9, 6), flag)))
+    with profiling(perfctl, workload.pid, "--json") as plain, \
+            profiling(perfctl, workload.pid, "--json", "--rts-frames") as whole:
+        workload.ask(30_000)
+
+    def own_share(profile, pattern):
+        return sum(row["self"]["share"] for row in profile.table["functions"]
+                   if re.fullmatch(pattern, row["name"]))
+
+    assert own_share(whole, "stg_.*") > 0.2
+    assert own_share(plain, "stg_.*") < 0.02
+    assert own_share(plain, "Main.applyAll.*") > own_share(whole, "Main.applyAll.*") + 0.15
+    assert not [row for row in whole.table["functions"] if "$w" in row["name"]]
+    assert not [note for note in whole.table["notes"] if re.search(rf"\s{flag}\b", note)]

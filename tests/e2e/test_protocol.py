@@ -58,11 +58,13 @@ def test_a_request_has_at_most_64_kib(perfd):
 def test_a_wrong_call_is_named_and_the_connection_goes_on(perfd, launch):
     pid = launch(build_c("service.c")).pid
     wrong_options = [("whole_process", 1), ("enable_ghc_events", "yes"), ("events", []),
+                     ("unlimited", 1),
                      ("colour", True), *(("max_overhead", value) for value in (0, -1, 101, "5"))]
     calls = [
         ("Attach", {}, "pid"), ("Status", {'\x1b"': 1}, '\x1b"'), ("Release", {"span": 1}, "span"),
         ("Windows", {"pid": pid, "span": 1}, "span"),
         ("Attach", {"pid": pid, "options": 1}, "options"),
+        ("Attach", {"pid": pid, "options": {"max_overhead": 5, "unlimited": True}}, "max_overhead"),
         *(("Attach", {"pid": value}, "pid")
           for value in (0, -pid, pid + (1 << 32), pid + 0.5, str(pid), [pid], None)),
         *(("Attach", {"pid": pid, "options": {name: value}}, name)

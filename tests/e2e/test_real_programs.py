@@ -14,6 +14,8 @@ from harness import TIMEOUT
 from harness.build import Ghc
 from harness.report import NO_ANOMALIES
 
+pytestmark = pytest.mark.long
+
 SCRIPT = "#!/bin/sh\n" + "".join(f"f{n}() {{ for x in $(ls); do echo $x $1; done; }}\n"
                                  for n in range(60))
 MARKDOWN = "".join(f"# Part {n}\n\nSome *text* with `code`.\n\n- one\n- two\n\n"

@@ -65,6 +65,19 @@ def test_version_1_stays_readable(lone_perfctl):
     assert f"{stored('threads')['gc']['count']:,} collections" in table("threads")
 
 
+def test_merged_rows_add_up_what_was_clamped(lone_perfctl):
+    report = stored("windows")
+    rows = report["windows"][:3]
+    for i, row in enumerate(rows):
+        row["tag"] = "same"
+        if i:
+            row["clamped"] = {"count": i, "excess_ns": 1000 * i}
+    done = lone_perfctl("report", "-", "--by", "tag", "--json", input=json.dumps(report))
+
+    assert {row["tag"]: row["clamped"] for row in json.loads(done.stdout)["windows"]
+            if "clamped" in row} == {"same": {"count": 3, "excess_ns": 3000}}
+
+
 def test_unknown_fields_are_ignored(lone_perfctl):
     report = stored("run")
     row = report["windows"][0]
@@ -79,7 +92,7 @@ def test_unknown_fields_are_ignored(lone_perfctl):
 
 @pytest.mark.parametrize("encoding, mark", [
     ("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff"),
-    ("utf-16-le", ""), ("utf-16-be", ""), ("utf-32-le", "\ufeff"), ("utf-32-be", "\ufeff")])
+    ("utf-32-le", "\ufeff"), ("utf-32-be", "\ufeff")])
 def test_a_report_that_passed_through_other_programs(lone_perfctl, tmp_path, encoding, mark):
     report = stored("run")
     report["windows"][0]["tag"] = "größe 日本 🙂"
@@ -93,6 +106,8 @@ def test_files_that_are_no_report(lone_perfctl, tmp_path):
     for content, words in [
             (b"", "empty"), (b"\xef\xbb\xbf\r\n", "empty"),
             (whole[:3000], "truncated"), (whole.decode().encode("utf-16")[:3001], "truncated"),
+            *((whole.decode().encode(wide), "need a byte order mark")
+              for wide in ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]),
             (whole + whole, "one report"), (b"hello\n" + whole, "-o FILE"),
             (gzip.compress(whole), "zcat"), (b"\x7fELF\2\1\1\0\0", "not a perfctl report"),
             (lone_perfctl("report", STORED["run"], "--csv").stdout.encode(), "CSV"),
@@ -108,6 +123,28 @@ def test_files_that_are_no_report(lone_perfctl, tmp_path):
     assert "256 MiB" in lone_perfctl("report", path, status=1).stderr
     assert "No such file" in lone_perfctl("report", tmp_path / "absent", status=1).stderr
     assert "directory" in lone_perfctl("report", tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("item", [b"{}", b"[]", b'{"":{}}'])
+def test_a_file_of_tiny_values_is_refused_early(lone_perfctl, tmp_path, item):
+    size, path = 29 << 20, tmp_path / "saved.json"
+    path.write_bytes(b'{"schema":1,"windows":[' + (item + b",") * (size // (len(item) + 1)) +
+                     b"{}]}")
+
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (4 * size, 4 * size))
+
+    for command in ["report", path], ["diff", path, path]:
+        done = lone_perfctl(*command, status=None, preexec_fn=limit_memory)
+        assert done.returncode > 0 and "32 times their size" in done.stderr
+
+
+def test_the_densest_histograms_are_read(lone_perfctl):
+    """Far more of them than the allowance for small files covers."""
+    histogram = [[value, 1] for value in range(100)]
+    report = {**stored("by-tag"), "later": [{"histogram": histogram}] * 4000}
+    assert lone_perfctl("report", "-", input=json.dumps(report, separators=(",", ":"))).stdout == \
+        lone_perfctl("report", STORED["by-tag"]).stdout
 
 
 def test_a_damaged_field_is_named(lone_perfctl):

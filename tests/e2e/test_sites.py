@@ -16,15 +16,25 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TIMEOUT
+from harness import BUILD, ROOT, TIMEOUT
 from harness.build import CC, WORKLOADS, Ghc, build_c
+
+pytestmark = pytest.mark.long
 
 ROUTINES = {
     "ghc_run": "StgRun", "ghc_return": "StgReturn", "ghc_event": "stg_traceEventzh",
     "ghc_marker": "stg_traceMarkerzh", "ghc_label": "stg_labelThreadzh",
     "ghc_set_counter": "stg_setThreadAllocationCounterzh", "ghc_wake": "tryWakeupThread",
     "ghc_gc_start": "stat_startGC", "ghc_gc_end": "stat_endGC",
+    "ghc_start_worker": "startWorkerTask",
+    "ghc_sync_start": "stat_startNonmovingGcSync", "ghc_sync_end": "stat_endNonmovingGcSync",
 }
+THREADED_ONLY = {"ghc_start_worker", "ghc_sync_start", "ghc_sync_end"}
+# Each is the call, in a primop, of a function of the scheduler's.
+FORKS = {"ghc_fork": ("stg_forkzh", "scheduleThread"),
+         "ghc_fork_on": ("stg_forkOnzh", "scheduleThreadOn")}
+# The scheduler's call of interpretBCO, and the next instruction unless a ghc_return follows anyway.
+INTERPRETER = ("ghc_interpret", "ghc_interpreted")
 WAYS = ["", "-threaded", "-threaded -eventlog", "-threaded -prof", "-threaded -debug",
         "-dynamic", "-threaded -dynamic"]
 
@@ -46,16 +56,18 @@ def output(*command, **options):
 
 @functools.cache
 def scanner():
-    target, support = ROOT / "daemon/target", ROOT / "daemon/support"
-    headers = b"".join(file.read_bytes() for file in sorted(
-        [*target.rglob("*.h"), *support.glob("*.h"), ROOT / "include/perfd/sites.h"]))
-    sources = ["sites.c", *sorted(target.rglob("*.c")),
-               *(support / f"{name}.c"
-                 for name in ("failure", "log", "memory", "wanted", "writer"))]
+    files = sorted(file for part in ("runtime", "binary", "lib")
+                   for file in (ROOT / "daemon" / part).rglob("*.[ch]"))
+    headers = b"".join(file.read_bytes() for file in [*files, *sorted(ROOT.glob("include/*/*.h"))])
+    # The runtimes' other operations need these, which a scan never enters.
+    kernel = [BUILD / f"obj/daemon/kernel/{file.stem}.o"
+              for file in sorted(ROOT.glob("daemon/kernel/*.c"))]
+    sources = ["sites.c", ROOT / "tests/switches.c",
+               *(file for file in files if file.suffix == ".c" and file.stem != "test_switch")]
     return build_c(sources, "-Idaemon", "-Wno-format-truncation", "-O1",
                    "-fsanitize=address,undefined", "-fno-sanitize-recover=all",
-                   f"-DHEADERS={hashlib.sha256(headers).hexdigest()}",
-                   "-lelf", "-lz", "-lZydis", "-liberty", "-ljansson", "-lm")
+                   f"-DHEADERS={hashlib.sha256(headers).hexdigest()}", *kernel, "-lbpf", "-lpfm",
+                   "-lelf", "-lz", "-lZydis", "-liberty", "-ljansson", "-linih", "-lsystemd", "-lm")
 
 
 def scan(what, subject, slow=False):
@@ -69,6 +81,14 @@ def reasons(found):
 
 def kinds(process):
     return sorted(site["kind"] for image in process["images"] for site in image["sites"])
+
+
+def routine_sites(found):
+    return [site for site in found["sites"] if site["kind"] not in (*INTERPRETER, *FORKS)]
+
+
+def kinds_of_way(way):
+    return {*ROUTINES, *FORKS} - (set() if "-threaded" in way else THREADED_ONLY)
 
 
 def symbols(file):
@@ -127,13 +147,28 @@ def test_a_stripped_runtime_gives_what_its_symbols_and_headers_say(ghc, way, tmp
     # Before 9.4 the debug runtime's Cmm code calls C through a register.
     unfound = {"ghc_wake"} if "-debug" in way and ghc.version < (9, 4) else set()
     assert set(reasons(found)) == ({"no_wakeups"} if unfound else set())
-    assert sorted(site["kind"] for site in found["sites"]) == sorted(set(ROUTINES) - unfound)
-    for site in found["sites"]:
+    assert sorted(site["kind"] for site in found["sites"]) == \
+        sorted({*kinds_of_way(way), *INTERPRETER} - unfound)
+    for site in routine_sites(found):
         # Debian's shared runtime has only its exported symbols.
         if ROUTINES[site["kind"]] in named or "stat_endGC" in named:
             entry = named[ROUTINES[site["kind"]]]
             skipped = 4 if disassemble(file, entry, 4)[entry] == ["endbr64"] else 0
             assert site["offset"] + shift == entry + skipped, site
+
+    for site in (site for site in found["sites"] if site["kind"] in FORKS):
+        primop, scheduler = FORKS[site["kind"]]
+        call = site["offset"] + shift
+        mnemonic, callee, *_ = disassemble(file, call, 8)[call]
+        assert max(address for address in named.values() if address <= call) == named[primop]
+        assert mnemonic == "call" and site["stepped"] == callee.startswith("*") == bool(unfound)
+        assert unfound or "stat_endGC" not in named or int(callee, 16) == named[scheduler]
+
+    call, after = (site["offset"] + shift for kind in INTERPRETER for site in found["sites"]
+                   if site["kind"] == kind)
+    mnemonic, callee, *_ = disassemble(file, call, 5)[call]
+    assert (mnemonic, after) == ("call", call + 5)
+    assert "stat_endGC" not in named or int(callee, 16) == named["interpretBCO"]
 
     gated = ghc.version >= (9, 12)
     assert found["ghc"]["version"] == ".".join(map(str, ghc.version))
@@ -153,11 +188,12 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
     bare = scan("file", strip_copy(file, tmp_path))
 
     assert reasons(found) == {}
-    assert {site["kind"] for site in found["sites"]} == set(ROUTINES)
+    assert {site["kind"] for site in found["sites"]} == \
+        {*kinds_of_way(way), *(INTERPRETER if "-debug" in way else ["ghc_interpret"])}
     assert bare["sites"] == [site for site in found["sites"]
                              if site["kind"] != "ghc_wake" or "no_wakeups" not in reasons(bare)]
     run_call, = (site["offset"] + shift for site in found["sites"] if site["kind"] == "ghc_run")
-    for site in found["sites"]:
+    for site in routine_sites(found):
         address, entry = site["offset"] + shift, named.get(ROUTINES[site["kind"]])
         inside = entry and address in disassemble(file, entry, 64)
         mnemonic, *operands = disassemble(file, address, 16)[address]
@@ -168,7 +204,7 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
             address in disassemble(file, run_call, 160)
         assert not entry or inside or after_run or (direct and int(operands[0], 16) == entry), site
 
-    stepped = {site["kind"] for site in found["sites"] if site["stepped"]}
+    stepped = {site["kind"] for site in routine_sites(found) if site["stepped"]}
     exposed = "-dynamic" in way or "rtsSyms" in named
     # The -debug runtime is not optimised, so its scheduler keeps the thread on the stack.
     assert stepped <= ({"ghc_set_counter", "ghc_event", "ghc_marker", "ghc_label",
@@ -211,6 +247,8 @@ def test_cheap_sites_are_hit_as_often_as_their_routines(ghc, flags, tmp_path):
     assert cheap["ghc_return"] > cheap["ghc_wake"] >= 100
     assert cheap["ghc_event"] == cheap["ghc_marker"] == cheap["ghc_set_counter"] == 100
     assert cheap["ghc_label"] >= 100
+    # The threaded runtime forks a timer manager, and an I/O manager on each capability.
+    assert (cheap["ghc_fork"], cheap["ghc_fork_on"]) == ((101, 102) if flags else (100, 100))
     assert cheap["ghc_gc_start"] == cheap["ghc_gc_end"] == \
         sum(map(int, re.findall(r"(\d+) colls", statistics)))
 
@@ -250,8 +288,20 @@ def test_debians_stripped_programs(name):
     found = scan("file", shutil.which(name, path="/usr/bin") or pytest.skip(f"no {name}"))
 
     assert set(reasons(found)) <= {"no_markers"}
-    assert {"ghc_run", "ghc_return", "ghc_wake", "ghc_gc_start", "ghc_gc_end"} <= \
+    assert {"ghc_run", "ghc_return", "ghc_wake", "ghc_gc_start", "ghc_gc_end", *FORKS} <= \
         {site["kind"] for site in found["sites"]}
+
+
+def test_a_runtime_without_section_headers_gives_the_same_sites(tmp_path):
+    program = Ghc("debian").build("Primops.hs", "-threaded", strip=True)
+    contents = bytearray(program.read_bytes())
+    struct.pack_into("<Q", contents, 0x28, 0)  # e_shoff
+    struct.pack_into("<HH", contents, 0x3c, 0, 0)  # e_shnum, e_shstrndx
+    (tmp_path / "bare").write_bytes(contents)
+    sites = scan("file", program)["sites"]
+
+    assert "ghc_run" in {site["kind"] for site in sites}
+    assert scan("file", tmp_path / "bare")["sites"] == sites
 
 
 def test_a_runtime_that_works_otherwise_is_refused(tmp_path):
@@ -264,6 +314,19 @@ def test_a_runtime_that_works_otherwise_is_refused(tmp_path):
 
     assert found["sites"] == []
     assert "does not show where it keeps the current thread" in reasons(found)["refused"]
+
+
+def test_a_fork_that_works_otherwise_is_not_probed(tmp_path):
+    program = Ghc("debian").build("Primops.hs")
+    contents = bytearray(program.read_bytes())
+    call, = (site["offset"] for site in scan("file", program)["sites"]
+             if site["kind"] == "ghc_fork")
+    contents[call - 2:call] = b"\x31\xf6"  # xor %esi, %esi: the new thread is not passed on
+    (tmp_path / "changed").write_bytes(contents)
+    found = scan("file", tmp_path / "changed")
+
+    assert "ghc_fork" not in {site["kind"] for site in found["sites"]}
+    assert set(reasons(found)) == {"no_forks"}
 
 
 def test_damage_to_a_runtime_never_crashes_the_scanner(tmp_path):
@@ -294,7 +357,7 @@ def test_a_file_mapped_twice_is_one_image_and_a_damaged_one_a_note(launch, tmp_p
 
     assert [image["sites"] for image in process["images"]
             if image["inode"] == library.stat().st_ino] == [scan("file", library)["sites"]]
-    assert {"start", "end", "loader"} <= set(kinds(process))
+    assert set(kinds(process)) == {"start", "end"}
     assert process["notes"] == ["cut.so is a damaged ELF file, so it is not traced"]
 
 
@@ -305,7 +368,7 @@ def test_two_runtimes_in_one_process_are_refused(launch, second):
                                             ghc.build("Primops.hs", *second)).pid)
 
     assert "more than one GHC runtime" in reasons(process)["refused"]
-    assert kinds(process) == ["loader"]
+    assert kinds(process) == []
 
 
 def test_a_program_that_a_deploy_replaced(launch, tmp_path):

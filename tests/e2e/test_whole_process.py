@@ -82,20 +82,21 @@ def test_c_share_outside_windows(perfctl, traced):
         == approx([100 * outside / (inside + outside)], abs=2)
 
 
-def test_a_forked_threads_work_falls_outside_its_parents_window(perfctl, traced, haskell):
+def test_a_forked_threads_work_is_not_outside_every_window(perfctl, traced, haskell):
     workload = traced(*haskell("Waits.hs", "-threaded"))
     threads = workload.ask("delegate", 0)
     parent, child = threads["parent"], threads["child"]
     report = perfctl.windows(workload.pid)
 
-    process = report["process"]
+    process, both_ns = report["process"], parent["cpu_ns"] + child["cpu_ns"]
     assert report.row("parent").total("cpu_ns") == approx(parent["cpu_ns"], rel=0.03)
-    assert process["cpu_in_windows_ns"] == approx(parent["cpu_ns"], rel=0.03)
+    assert process["cpu_in_windows_ns"] == approx(both_ns, rel=0.03)
     assert process["cpu_ns"] == approx(parent["process_cpu_ns"], rel=0.03)
-    assert process["alloc_in_windows_bytes"] == approx(parent["alloc_bytes"], abs=4096)
+    assert process["alloc_in_windows_bytes"] == approx(
+        parent["alloc_bytes"] + child["alloc_bytes"], rel=0.01)
     assert printed_share_outside(perfctl, workload.pid) == approx([
-        100 * (1 - parent["cpu_ns"] / parent["process_cpu_ns"]),
-        100 * child["alloc_bytes"] / (child["alloc_bytes"] + parent["alloc_bytes"])], abs=3)
+        100 * (1 - both_ns / parent["process_cpu_ns"]),
+        100 * (1 - process["alloc_in_windows_bytes"] / process["alloc_bytes"])], abs=3)
 
 
 def test_threads_includes_a_foreign_call_that_has_not_returned(perfctl, traced, haskell):

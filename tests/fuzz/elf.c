@@ -1,6 +1,6 @@
 /* An ELF file, through every finder and the code scanner. Each site lies inside the file. */
 #include "fuzz.h"
-#include "target/matches.h"
+#include "runtime/native/search.h"
 
 #define PATCH_BYTES 32
 #define HEADERS_BYTES 2048
@@ -33,11 +33,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     wanted_add(&wanted, WANTED_FUNCTION, "*", &failure);
     wanted_add(&wanted, WANTED_PAIR, "perfmark:start,perfmark:end", &failure);
-    for (int asks = 0; asks < 2; asks++) {
+
+#define QUESTION(name) {.find = name##_runtime.find},
+    const struct question questions[] = {{&wanted, 3, search_find}, RUNTIMES(QUESTION)};
+
+    for (size_t asked = 0; asked <= RUNTIME_COUNT; asked++) {
         struct findings findings;
 
-        findings_ask(fd, -1, false, asks ? &(struct question){&wanted, 3} : NULL, &findings);
-        REQUIRE(findings.site_count <= TARGET_SITES_MAX);
+        if (!questions[asked].find)
+            continue;
+        findings_ask(fd, -1, &questions[asked], &findings);
+        REQUIRE(findings.site_count <= SITES_MAX);
         for (size_t i = 0; i < findings.site_count; i++)
             REQUIRE(findings.sites[i].offset < size);
         findings_clear(&findings);

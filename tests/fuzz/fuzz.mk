@@ -4,15 +4,12 @@ FUZZ_SECONDS ?= 5
 FUZZ_PROGRAMS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_TARGETS := $(FUZZ_PROGRAMS) code
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := $(wildcard daemon/model/*.c daemon/support/*.c daemon/target/*.c \
-	daemon/target/*/*.c daemon/kernel/events*.c) daemon/kernel/pmu.c \
-	$(addprefix daemon/,api/parameters.c api/server.c api/service.c session/rules.c \
-	session/settings.c)
+FUZZ_SOURCES := $(filter-out daemon/main.c,$(DAEMON_SOURCES))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/%.o)
 FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/report
 FUZZ_DAEMON_PROGRAMS := $(filter-out $(FUZZ_CLIENT_PROGRAMS),$(FUZZ_PROGRAMS:%=$(BUILD)/fuzz/%))
 FUZZ_CLIENT_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard \
-	$(patsubst %,client/%/*.c,compare html render report saved support)))
+	$(patsubst %,client/%/*.c,compare html render report saved support)) $(LIB_SOURCES))
 
 $(BUILD)/fuzz/daemon/%.o: daemon/%.c
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
@@ -22,6 +19,7 @@ $(BUILD)/fuzz/client/%.o: client/%.c
 	$(call say,FUZZ) $(CLANG) $(CLIENT_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 
+$(filter $(BUILD)/fuzz/daemon/kernel/%,$(FUZZ_OBJECTS)): | $(SKELETON)
 $(BUILD)/fuzz/daemon/api/service.o: $(INTERFACE)
 
 $(BUILD)/fuzz/daemon.a: $(FUZZ_OBJECTS)

@@ -5,11 +5,11 @@
 #include <jansson.h>
 
 #include "fuzz.h"
+#include "lib/writer.h"
 #include "model/model.h"
-#include "support/writer.h"
 
-static const struct config config = {.start_prefixes = {2, {">> ", "S"}},
-                                     .end_prefixes = {1, {"<< "}}};
+static const struct spellings spellings = {.start_prefixes = {2, {">> ", "S"}},
+                                           .end_prefixes = {1, {"<< "}}};
 
 static void send_line(struct model *model, const uint8_t *line, size_t bytes, uint64_t time_ns)
 {
@@ -47,7 +47,7 @@ static void check_tag(const struct tag *tag)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct model *model = model_new(&config);
+    struct model *model = model_new(&spellings);
     const struct tally *tally = model_add_tally(model);
     uint64_t markers = 0;
 
@@ -64,11 +64,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     model_end_program(model);
     for (const struct row *row = tally->rows; row; row = row->hh.next) {
         check_tag(row->key.tag);
-        markers += 2 * row->count;
+        markers += 2 * row->figures.sums[TAG_WINDOWS];
     }
     for (const struct tag_counts *counts = tally->tags; counts; counts = counts->hh.next) {
         check_tag(counts->tag);
-        markers += counts->points + counts->unmatched_end + counts->unclosed + counts->cut;
+        markers += counts->sums[TAG_POINTS] + counts->sums[TAG_UNMATCHED_END] +
+                   counts->sums[TAG_LATE_ENDS];
+        for (enum window_fate fate = 0; fate < FATE_COUNT; fate++)
+            markers += counts->sums[TAG_UNCLOSED + fate];
     }
     REQUIRE(markers == tally->markers);
     model_free(model);

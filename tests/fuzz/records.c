@@ -2,18 +2,18 @@
 #include "fuzz.h"
 #include "model/model.h"
 
-static const struct config config;
+static const struct spellings spellings;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct model *model = model_new(&config);
+    struct model *model = model_new(&spellings);
 
     model_add_tally(model);
     model->activity = activity_new();
-    activity_set_haskell(model->activity, size % 2);
+    activity_set_runtime_threads(model->activity, size % 2);
     for (unsigned kind = 0; kind < THREAD_KIND_COUNT; kind++)
         model->plans[kind] = (struct metric_plan){
-            .wanted = metrics_possible(~0U), .counter_count = 2, .marker_cost_ns = 300};
+            .wanted = metric_set_possible(~0U), .counter_count = 2, .marker_cost_ns = 300};
     for (size_t at = 0; at < size && data[at] < size - at; at += data[at] + 1) {
         /* A block of its own, so that a read past its end shows. */
         void *record = memcpy(malloc(data[at]), data + at + 1, data[at]);

@@ -3,42 +3,51 @@
 #include "fuzz.h"
 
 #include "compare/compare.h"
+#include "compare/print.h"
 #include "html/page.h"
-#include "render/comparison.h"
 #include "render/render.h"
+#include "report/json.h"
+#include "report/report.h"
 #include "saved/file.h"
 #include "saved/fit.h"
-#include "support/field.h"
 #include "support/text.h"
 
-static void show(FILE *out, const json_t *original, struct view view, int format)
+static struct report *copy(const struct report *original)
 {
-    json_t *report = json_deep_copy(original);
-    bool threads = saved_shows_threads(report);
-    char *obstacle = threads ? NULL : saved_fit_view(&view, false, report);
+    json_t *json = report_encode(original);
+    const char *problem;
+    struct report *report = report_decode_saved(original->region, json, &problem);
 
-    if (obstacle)
-        free(obstacle);
-    else if (format > RENDER_CSV)
+    REQUIRE(report);
+    json_decref(json);
+    return report;
+}
+
+static void show(FILE *out, struct report *report, struct view view, int format)
+{
+    bool threads = report_shows_threads(report);
+
+    if (!threads && saved_fit_view(&view, false, report))
+        return;
+    if (format > RENDER_CSV)
         page_print(out, report, &view, threads);
     else
         (threads ? render_threads : render_windows)(out, report, &view, format);
-    json_decref(report);
 }
 
-static void compare_with_itself(FILE *out, json_t *report, enum change_stat stat)
+static void compare_with_itself(FILE *out, const struct report *report, enum stat_id stat)
 {
-    struct side side;
+    struct side side = {0};
 
-    side_init(&side, NULL, false);
-    if (side_add(&side, "a", report) == 0 && side_add(&side, "b", report) == 0) {
-        json_t *result = compare_sides(&side, &side, &(struct gate){.stat = stat});
+    if (side_add(&side, "a", copy(report)) == 0 && side_add(&side, "b", copy(report)) == 0) {
+        struct comparison *result =
+            compare_sides(&side.region, &side, &side, &(struct gate){.stat = stat});
 
-        REQUIRE(strcmp(field_text(result, "result"), "regression") != 0);
+        REQUIRE(result->outcome != OUTCOME_REGRESSION);
         comparison_print(out, result);
-        json_decref(result);
+        comparison_print_json(out, result);
     }
-    side_free(&side);
+    region_free(&side.region);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -48,8 +57,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {.by = ROWS_BY_TAG, .detail = true, .others = true},
         {.by = ROWS_BY_LABEL, .corrected = true, .limit = 2, .metrics = "wall"}};
     static FILE *out;
-    char *text = calloc(size + 1, 1), *problem;
-    json_t *report = saved_parse(memcpy(text, data, size), size, &problem);
+    static const enum stat_id stats[] = {STAT_MEAN, STAT_P50, STAT_P99};
+    struct region region = {0};
+    char *text = calloc(size + 1, 1);
+    const char *problem;
+    struct report *report = saved_parse(&region, memcpy(text, data, size), size, &problem);
 
     if (!out) {
         text_setup();
@@ -58,11 +70,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(!report != !problem);
     if (report) {
         for (int format = RENDER_TABLE; format <= RENDER_CSV + 1; format++)
-            show(out, report, views[size % 3], format);
-        compare_with_itself(out, report, size / 3 % 3);
+            show(out, copy(report), views[size % 3], format);
+        compare_with_itself(out, report, stats[size / 3 % 3]);
     }
-    json_decref(report);
-    free(problem);
+    region_free(&region);
     free(text);
     return 0;
 }

@@ -26,7 +26,8 @@ static void on_call(void *context, struct call *call)
                parameters_id(call, "span", false, INT64_MAX, &span) &&
                parameters_options(call, &options)) {
         REQUIRE(pid <= INT32_MAX && options.events.count <= EVENTS_MAX);
-        REQUIRE(options.max_overhead_percent >= 0 && options.max_overhead_percent <= 100);
+        REQUIRE(options.max_overhead_percent == OVERHEAD_DEFAULT ||
+                (options.max_overhead_percent >= 0 && options.max_overhead_percent <= 100));
         call_reply(call);
     }
 }

@@ -42,6 +42,9 @@ class Host(Guest):
         return {name: value.split() for name, value in re.findall(r"(\w+):(.*)", text)}
 
     def perfctl(self, *words, user=None, status=0):
+        """An emulated guest's probes are slow, and the tests need every marker."""
+        if words[0] in ("attach", "profile"):
+            words += "--max-overhead", "off"
         become = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"] if user else []
         return self.run(*become, "perfctl", *words, status=status)
 

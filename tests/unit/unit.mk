@@ -17,7 +17,7 @@ $(filter $(BUILD)/asan/daemon/kernel/%,$(UNIT_DAEMON)): | $(SKELETON)
 $(BUILD)/asan/daemon/api/service.o: $(INTERFACE)
 
 $(BUILD)/asan/daemon.a: $(UNIT_DAEMON)
-$(BUILD)/asan/client.a: $(UNIT_CLIENT)
+$(BUILD)/asan/client.a: $(UNIT_CLIENT) $(LIB_SOURCES:%.c=$(BUILD)/asan/%.o)
 $(BUILD)/asan/daemon.a $(BUILD)/asan/client.a:
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
 

@@ -34,11 +34,11 @@ def image(archive):
     system = archive.tree([*libraries, "uthash-dev", "busybox-static", "hscolour"])
     build = WORK / "arm64/build"
     subprocess.run(["make", "-j2", f"CC={CC}", f"BUILD={build}", f"CPPFLAGS=--sysroot={system}",
-                    f"LDFLAGS=--sysroot={system}", "all"], cwd=ROOT, check=True)
+                    f"LDFLAGS=--sysroot={system}", "test-build"], cwd=ROOT, check=True)
     subprocess.run([CC, *C_FLAGS, "-o", build / "events", "tests/vm/workloads/events.c"],
                    cwd=ROOT, check=True)
     image = Image("aarch64", system)
-    for program in (build / "perfd", build / "perfctl", build / "events",
+    for program in (build / "test/perfd", build / "perfctl", build / "events",
                     system / "usr/bin/HsColour"):
         image.add(program, f"/usr/local/bin/{program.name}")
     return image.pack()
@@ -174,7 +174,8 @@ def test_stacks_are_sampled_on_a_hardware_counter_and_when_blocked(guest):
         blocked = session.perfctl("profile", "--wall", "--duration", "100ms", "--format", "folded")
         guest.shell(f"perfctl profile --pid {session.pid} --event instructions:u --interval 1ms "
                     "--window loop --json >/run/profile 2>/run/said & profiler=$!; "
-                    "until grep -q profiling /run/said; do sleep 0.1; done")
+                    "until grep -q profiling /run/said; do kill -0 $profiler || break; sleep 0.1; "
+                    "done; cat /run/said; kill -0 $profiler")
         session.ask("loops", "loop", 4, 50 * MILLION, 50 * MILLION)
         table = json.loads(guest.shell("kill $profiler; wait $profiler; cat /run/profile").stdout)
     assert all(";main;" in line and ";[blocked] " in line for line in blocked.stdout.splitlines())

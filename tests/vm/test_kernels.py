@@ -24,7 +24,8 @@ KERNELS = {
 # The kernel patches the scheduler's code for a tracepoint's first and second user, and for a
 # software counter's first. Each patch risks an EmulatorFault, so these stay for the guest's life.
 TRACEPOINTS = ["sched_switch", "sched_waking", "sched_wakeup_new", "sched_process_exec",
-               "sched_process_exit", "hrtimer_expire_entry", "hrtimer_expire_exit"]
+               "sched_process_fork", "sched_process_exit", "hrtimer_expire_entry",
+               "hrtimer_expire_exit"]
 HOLD_HOOKS = [
     "mkdir /run/tracing && mount -t tracefs none /run/tracing",
     *(f"(cd /run/tracing/instances && mkdir {user} && echo 0 >{user}/tracing_on && "
@@ -152,6 +153,26 @@ def test_a_cpu_that_is_offline_at_the_attach(guest):
             wait_until_counted(session, "after")
     finally:
         set_online(guest, True)
+
+
+@again_after_emulator_fault
+def test_a_profile_goes_on_while_a_cpu_comes_and_goes(guest):
+    set_online(guest, False)
+    try:
+        with Session(guest, "events") as session:
+            session.ask("pin", 0)
+            guest.shell(f"perfctl profile --pid {session.pid} --max-overhead off --event "
+                        "page-faults --json >/run/profile 2>/run/said & profiler=$!; "
+                        "until grep -q . /run/said; do sleep 0.1; done; grep profiling /run/said")
+            for online in True, False:
+                set_online(guest, online)
+                session.ask("touch", "faults", 2000)
+            table = json.loads(
+                guest.shell("kill $profiler; wait $profiler; cat /run/profile").stdout)
+    finally:
+        set_online(guest, True)
+    assert "run_touch" in [row["name"] for row in table["functions"]]
+    assert not [note for note in table["notes"] if "cannot sample" in note]
 
 
 @again_after_emulator_fault

@@ -4,7 +4,7 @@
 .PHONY: test-vm
 test-vm:
 	@packaging/install-deps build vm
-	@$(MAKE) $(IN_PARALLEL) all
+	@$(MAKE) $(IN_PARALLEL) test-build
 	@BUILD=$(BUILD) LIBRARIES="$(DAEMON_LIBS) $(CLIENT_LIBS)" PYTHONPATH=tests/e2e \
 		/usr/bin/python3 -B -m pytest $(if $(BRIEF),-k 'test_core or not 6.12') \
 		$(PYTEST_FLAGS) tests/vm \

@@ -2,16 +2,22 @@
 module Main (main) where
 
 import Control.Concurrent
-import Control.Exception (evaluate)
-import Control.Monad (replicateM, replicateM_, unless, void)
+import Control.Exception (AsyncException (ThreadKilled), catch, evaluate, mask_, onException)
+import Control.Monad (forever, replicateM, replicateM_, unless, void, when)
 import Data.IORef (modifyIORef', newIORef, readIORef)
+import Data.List (stripPrefix)
 import Debug.Trace (traceEventIO)
-import Foreign (allocaArray, peekElemOff)
-import GHC.Conc (atomically, newTVarIO, readTVar, retry, writeTVar)
+import Foreign (Ptr, allocaArray, newStablePtr, nullPtr, peekElemOff, withArray)
+import Foreign.C (CInt (..))
+import GHC.Conc
+  (ThreadStatus (..), atomically, newTVarIO, readTVar, registerDelay, retry, threadStatus, writeTVar)
 import GHC.Stats
 import Measure
+import System.IO.Unsafe (unsafePerformIO)
+import System.Mem (performMajorGC)
 import System.Posix.Internals (c_close, c_pipe)
 import System.Posix.Types (Fd (..))
+import System.Timeout (timeout)
 import Workload
 
 -- | Blocks in that way until another thread, or the clock, ends it after that many microseconds.
@@ -26,14 +32,64 @@ blockOn "stm" duration = do
   flag <- newTVarIO False
   later duration (atomically (writeTVar flag True))
   atomically (readTVar flag >>= (`unless` retry))
-blockOn "io" duration = allocaArray 2 $ \ends -> do
-  0 <- c_pipe ends
-  later duration (peekElemOff ends 1 >>= void . c_close)
-  peekElemOff ends 0 >>= threadWaitRead . Fd
-blockOn other _ = fail ("cannot block on " ++ other)
+blockOn "io" duration = closedAfter duration >>= threadWaitRead
+blockOn "stm-io" duration = closedAfter duration >>= threadWaitReadSTM >>= atomically . fst
+blockOn "stm-delay" duration = do
+  flag <- registerDelay duration
+  atomically (readTVar flag >>= \rung -> if rung then pure (Just flag) else retry) >>= void . evaluate
+blockOn "fed" duration = do
+  clock <- timerfdCreate 1 0
+  0 <- withArray [0, 0, 0, 1000 * duration] (\times -> timerfdSet clock 0 times nullPtr)
+  threadWaitRead (Fd clock)
+blockOn "guarded-mvar" duration = do
+  box <- newEmptyMVar
+  later duration (putMVar box ())
+  mask_ (takeMVar box `onException` print (duration + 1))
+blockOn "masked-timeout-mvar" duration = do
+  box <- newEmptyMVar
+  later (1000 * duration) (putMVar box ())
+  void (mask_ (timeout duration (takeMVar box)))
+blockOn other duration
+  | Just how <- stripPrefix "timeout-" other = void (timeout duration (blockOn how (1000 * duration)))
+  | Just how <- stripPrefix "kill-" other = do
+      me <- myThreadId
+      later duration (killThread me)
+      blockOn how (1000 * duration) `catch` \ThreadKilled -> pure ()
+  | otherwise = fail ("cannot block on " ++ other)
 
+foreign import ccall unsafe "timerfd_create" timerfdCreate :: CInt -> CInt -> IO CInt
+foreign import ccall unsafe "timerfd_settime" timerfdSet :: CInt -> CInt -> Ptr Int -> Ptr Int -> IO CInt
+
+closedAfter :: Int -> IO Fd
+closedAfter duration = allocaArray 2 $ \ends -> do
+  0 <- c_pipe ends
+  peekElemOff ends 1 >>= later duration . void . c_close
+  Fd <$> peekElemOff ends 0
+
+-- | A window that blocks, and a major collection that begins after a short wait of another thread's.
+collectDuring :: String -> String -> Int -> IO Json
+collectDuring lead how duration = do
+  waiter <- myThreadId
+  opened <- newEmptyMVar
+  collector <- spawn "collector" $ do
+    start <- takeMVar opened
+    let await = threadStatus waiter >>= \status -> when (status == ThreadRunning) (yield >> await)
+    await >> blockOn lead 1000
+    withTotals $ do
+      before <- wallNs
+      performMajorGC
+      after <- wallNs
+      pure ["due_ns" .= start + 1000 * duration, "collecting_ns" .= before, "collected_ns" .= after]
+  _ <- window "wait" (0 <$ (wallNs >>= putMVar opened >> blockOn how duration))
+  Object <$> collector
+
+-- | The thread that does it is no fork of the caller's.
 later :: Int -> IO () -> IO ()
-later duration action = void (forkIO (threadDelay duration >> action))
+later duration action = writeChan errands (threadDelay duration >> action)
+
+errands :: Chan (IO ())
+errands = unsafePerformIO newChan
+{-# NOINLINE errands #-}
 
 -- | Keeps all that it allocates. Every major collection copies it again.
 hoard :: Int -> IO ()
@@ -75,6 +131,23 @@ empty outer inner = do
     traceEventIO "END:outer"
   pure (Object [])
 
+foreign import ccall unsafe "measure_spin" unsafeSpin :: Int -> IO Int
+
+-- | A window that keeps yielding, while an unsafe call draws out the pause that ends a concurrent marking.
+workThroughSync :: IO Json
+workThroughSync = do
+  before <- getRTSStats
+  [opened, spun, closed] <- replicateM 3 newEmptyMVar
+  let idle = work 1 >> yield >> tryTakeMVar spun >>= maybe idle pure
+  _ <- forkOn 1 (window "wait" (0 <$ (putMVar opened () >> idle)) >> putMVar closed ())
+  _ <- forkOn 0 $ do
+    takeMVar opened >> performMajorGC
+    unsafeSpin 200000 >> threadDelay 20000 >> putMVar spun ()
+  takeMVar closed
+  after <- getRTSStats
+  let gained field = fromIntegral (field after - field before)
+  pure (Object ["sync_ns" .= gained nonmoving_gc_sync_elapsed_ns, "gc_ns" .= gained gc_elapsed_ns])
+
 command :: Command
 command ["work", threads, milliseconds] = Just . together $
   [("worker-" ++ show n, window "wait" (work (read milliseconds))) | n <- [1 .. read threads :: Int]]
@@ -91,10 +164,16 @@ command ["sleep-through-gc", cells] = Just $ do
     [ ("sleeper", window "wait" (putMVar opened () >> takeMVar box))
     , ("hoarder", takeMVar opened >> withTotals ([] <$ hoard (read cells)) <* putMVar box 0)
     ]
+command ["keep", cells] = Just $ do
+  let kept = [1 .. read cells :: Int]
+  _ <- evaluate (sum kept) >> newStablePtr kept
+  Object [] <$ performMajorGC
+command ["collect-during", lead, how, us] = Just (collectDuring lead how (read us))
+command ["work-through-sync"] = Just workThroughSync
 command ["spin-aside"] = Just (Object [] <$ spawn "spinner" (safeSpin 600000000))
 command ["delegate", cells] = Just (delegate (hoard (read cells)))
 command ["empty", outer, inner] = Just (empty (read outer) (read inner))
 command _ = Nothing
 
 main :: IO ()
-main = allocate 8192 >> workloadMain command
+main = allocate 8192 >> forkIO (forever (readChan errands >>= forkIO)) >> workloadMain command

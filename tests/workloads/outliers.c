@@ -29,9 +29,21 @@ static void run_requests(char **arguments)
     putchar(']');
 }
 
+/* receive FROM: a window that reads a byte. */
+static void run_receive(char **arguments)
+{
+    char byte;
+
+    perfmark_start("wait");
+    CHECK(read(number(arguments[0]), &byte, 1) == 1);
+    perfmark_end("wait");
+    printf("{}");
+}
+
 int main(int argc, char **argv)
 {
-    static const struct command commands[] = {{"requests", 4, run_requests}, {0}};
+    static const struct command commands[] = {
+        {"requests", 4, run_requests}, {"receive", 1, run_receive}, {0}};
 
     return workload_main(argc, argv, commands);
 }

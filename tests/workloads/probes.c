@@ -1,5 +1,6 @@
 /* USDT probes of another provider than perfmark, which fire only while their semaphores are raised.
  */
+#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include "workload.h"
@@ -81,12 +82,34 @@ static void hand_over(char **arguments)
     printf("{\"pid\": %d}", getpid());
 }
 
+/* It begins anew, and says "ready" again. */
+static void again(char **arguments)
+{
+    (void)arguments;
+    CHECK(execl("/proc/self/exe", "probes", NULL) == 0);
+}
+
+#ifndef STATIC
+/* library PATH: this program, built as a library, says "ready" and answers from now on. */
+static void library(char **arguments)
+{
+    void *handle = dlopen(arguments[0], RTLD_NOW);
+
+    CHECK(handle);
+    exit(((int (*)(int, char **))dlsym(handle, "main"))(1, NULL));
+}
+#endif
+
 int main(int argc, char **argv)
 {
     static const struct command commands[] = {{"orders", 4, orders},
                                               {"semaphores", 0, semaphores},
                                               {"child", 0, child},
                                               {"fork", 0, hand_over},
+                                              {"exec", 0, again},
+#ifndef STATIC
+                                              {"library", 1, library},
+#endif
                                               {0}};
 
     return workload_main(argc, argv, commands);

@@ -1,7 +1,9 @@
 """What perfd costs the processes that it does not trace."""
 
 import contextlib
+import os
 import re
+import select
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +13,8 @@ from table import Line, count, percent_more
 
 TRIPS = 5000
 WATCH_SECONDS = 2
+CROWD = 1000
+FORKING_MS = 1500
 
 
 def tracepoint_links(pid):
@@ -70,6 +74,49 @@ def bystander(rig):
     yield Line("perfd, nothing attached", resting, baseline=plain, ratio=percent_more)
     yield Line("perfd traces another process", tracing, baseline=plain, ratio=percent_more,
                target=("≤", 3))
+
+
+def bystander_fork(rig):
+    """
+    The longest fork of an untraced process, among 1,000 others
+
+    All of them map the loader and libc. The bystander forks for 1.5 s on the last CPU, with a rest
+    of 0.2 ms after each, and times each call. Meanwhile perfd, on the first CPU, either rests or
+    attaches to another process and detaches, again and again. No one else runs that one's file.
+    """
+    perfd, program = rig.perfd(), c_program("forker.c")
+    crowd, forker = rig.launch(program, pinned=False), rig.launch(program)
+    traced = rig.launch(rig.private_copy(c_program("markers.c")), pinned=False)
+    crowd.ask("crowd", CROWD)
+    os.setpriority(os.PRIO_PROCESS, forker.pid, -20)  # so that it waits for locks, not for a CPU
+    cycles = []
+
+    def cycle():
+        process = perfd.call("Attach", pid=traced.pid, options={"max_overhead": None})["process"]
+        assert process["probes"], process
+        perfd.call("Detach", pid=traced.pid)
+
+    def while_resting():
+        return forker.ask("forks", FORKING_MS)["longest_ns"]
+
+    def while_attaching():
+        forker.send("forks", FORKING_MS)
+        cycles.append(0)
+        while not select.select([forker.process.stdout], [], [], 0)[0]:
+            cycle()
+            cycles[-1] += 1
+        assert cycles[-1] > 1, "no attach and detach fell wholly within the forks"
+        return forker.receive()["longest_ns"]
+
+    cycle()  # the first also measures the cost of a marker, and starts perfd's threads
+    for task in os.listdir(f"/proc/{perfd.pid}/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(task), [min(os.sched_getaffinity(0))])
+    resting, attaching = rig.alternate(while_resting, while_attaching)
+    crowd.finish()
+    yield Line("no attach", resting)
+    yield Line("perfd attaches and detaches", attaching, baseline=resting)
+    yield Line("attaches in a round", cycles, count)
 
 
 def idle(rig):

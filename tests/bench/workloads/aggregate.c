@@ -88,18 +88,18 @@ static const uint64_t *fill_buffer(bool haskell)
 /* Takes "c" or "haskell", and how often to go through the buffer. */
 static void aggregate(char **arguments)
 {
-    static const struct config config;
+    static const struct spellings spellings;
     bool haskell = strcmp(arguments[0], "haskell") == 0;
-    unsigned met = NEEDS_RUN_DELAY | (haskell ? NEEDS_HASKELL | NEEDS_GC | NEEDS_ALLOC : 0);
+    unsigned met = NEEDS_RUN_DELAY | NEEDS_GC | NEEDS_FORKS |
+                   (haskell ? NEEDS_HASKELL | NEEDS_ALLOC | NEEDS_WAKEUPS : 0);
     const uint64_t *end = fill_buffer(haskell);
-    struct model *model = model_new(&config);
+    struct model *model = model_new(&spellings);
     const struct tally *tally = model_add_tally(model);
+    struct metric_plan *plan = &model->plans[haskell ? THREAD_HASKELL : THREAD_OS];
     long records = 0, windows = 0, before_ns, cpu_ns;
 
-    model->plans[haskell ? THREAD_HASKELL : THREAD_OS] = (struct metric_plan){
-        .wanted = metrics_possible(met) | METRIC_BIT(METRIC_FAULTS) | METRIC_BIT(METRIC_SWITCHES) |
-                  METRIC_BIT(METRIC_CORRECTED_WALL) | METRIC_BIT(METRIC_CORRECTED_CPU),
-        .marker_cost_ns = 1500};
+    *plan = (struct metric_plan){.wanted = metric_set_possible(met), .marker_cost_ns = 1500};
+    measure_plan_corrected(plan);
     before_ns = thread_cpu_ns();
     for (long pass = number(arguments[1]); pass > 0; pass--) {
         for (const uint64_t *at = buffer; at < end; at += 1 + (*at + 7) / 8, records++)
@@ -107,7 +107,7 @@ static void aggregate(char **arguments)
     }
     cpu_ns = thread_cpu_ns() - before_ns;
     for (const struct row *row = tally->rows; row; row = row->hh.next)
-        windows += (long)row->count;
+        windows += (long)row->figures.sums[TAG_WINDOWS];
     CHECK(HASH_COUNT(tally->rows) == THREADS * TAGS);
     printf("{\"records\":%ld,\"windows\":%ld,\"cpu_ns\":%ld}", records, windows, cpu_ns);
     model_free(model);

@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 PERFD = ROOT / os.environ.get("PERFD", BUILD / "perfd")
+TEST_PERFD = BUILD / "test/perfd"
 PERFCTL = BUILD / "perfctl"
 
 # Seconds after which something counts as hung. No test passes or fails on speed.

@@ -50,13 +50,11 @@ def outcome(connection, span, **experiment):
                       and reply, "the experiment's end")
 
 
-def until_noted(perfctl, workload, words):
-    """The first ranking with those words, and the exit status. A busy machine needs longer."""
-    for seconds in (1, 2, 4, 8, 16):
-        done = perfctl(*arguments(workload, "--json", duration=seconds), status=None)
-        if words in done.stdout:
-            return json.loads(done.stdout), done.returncode
-    raise AssertionError(f"no '{words}' in {done.stdout}{done.stderr}")
+def noted(perfctl, workload, words):
+    """A ranking, which must have those words, and the exit status."""
+    done = perfctl(*arguments(workload, "--json", duration=5), status=None)
+    assert words in done.stdout, done.stdout + done.stderr
+    return json.loads(done.stdout), done.returncode
 
 
 def work_lines():

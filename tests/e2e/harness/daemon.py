@@ -8,9 +8,11 @@ import subprocess
 
 import pytest
 
-from . import PERFCTL, PERFD, TIMEOUT, wait_until
+from . import PERFCTL, PERFD, TEST_PERFD, TIMEOUT, wait_until
 from .report import Report
 from .varlink import Connection
+
+SWITCHES = {"PERFD_PERF_UPROBES", "PERFD_OLD_COUNTER_HELPER", "PERFD_SLOW_SITES"}
 
 
 def either_kind_of_uprobe(test):
@@ -21,7 +23,12 @@ def either_kind_of_uprobe(test):
 
 
 class Perfctl:
-    """Runs perfctl. Arguments may be numbers and paths; other keywords go to subprocess."""
+    """
+    Runs perfctl. Arguments may be numbers and paths; other keywords go to subprocess.
+
+    Most tests need every marker, so a command that starts a trace and names no limit is given
+    `--max-overhead off`. With `as_typed=True` it is not.
+    """
 
     def __init__(self, socket, program=PERFCTL, **defaults):
         self.socket = socket
@@ -35,9 +42,21 @@ class Perfctl:
                 **self._defaults,
                 **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options}
 
-    def __call__(self, *arguments, status=0, env=None, **options):
+    def _command(self, arguments, as_typed, waits):
+        """A report of an attach takes no limit. One that `waits` for a signal is no such report."""
+        words = [*map(str, arguments)]
+        names = {word.partition("=")[0] for word in words}
+        command = words[0] if words else None
+        measures = "--duration" in names or (waits and not names & {"--since", "--until"})
+        if not as_typed and "--max-overhead" not in names and (
+                command in ("attach", "trace", "profile")
+                or (command in ("windows", "threads", "slow") and measures)):
+            words[1:1] = "--max-overhead", "off"
+        return [self._program, *words]
+
+    def __call__(self, *arguments, status=0, env=None, as_typed=False, **options):
         """Returns the CompletedProcess, after checking its exit status unless that is None."""
-        done = subprocess.run([self._program, *map(str, arguments)], timeout=TIMEOUT,
+        done = subprocess.run(self._command(arguments, as_typed, False), timeout=TIMEOUT,
                               **self._options(env, options))
         assert status in (None, done.returncode), \
             f"perfctl {arguments} exited with {done.returncode}, not {status}:\n{done.stderr}"
@@ -46,9 +65,9 @@ class Perfctl:
     def json(self, command, *arguments, **options):
         return json.loads(self(command, "--json", *arguments, **options).stdout)
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, as_typed=False, **options):
         """Returns a Popen, which is killed at the end of the test if it still runs."""
-        process = subprocess.Popen([self._program, *map(str, arguments)],
+        process = subprocess.Popen(self._command(arguments, as_typed, True),
                                    **self._options(env, options))
         self._started.append(process)
         return process
@@ -74,19 +93,21 @@ class Perfctl:
 class Daemon:
     """
     `config` is the text of its configuration file; the host's file is never read. `command` may
-    name another perfd, or put before it a prefix that keeps the pid.
+    name another perfd, or put before it a prefix that keeps the pid. With one of SWITCHES in
+    the environment, the default is the test build.
     """
 
-    def __init__(self, directory, *arguments, config="", env=None, command=(PERFD,)):
+    def __init__(self, directory, *arguments, config="", env=None, command=None):
         directory.chmod(0o755)
         self.socket = directory / "perfd.sock"
         self.config = directory / "perfd.conf"
         self.config.write_bytes(config if isinstance(config, bytes) else config.encode())
         self.perfctl = Perfctl(self.socket)
         self._log = directory / "perfd.log"
+        self._env = {**os.environ, **(env or {})}
+        command = command or [TEST_PERFD if SWITCHES & set(self._env) else PERFD]
         self.command = [*command, "--socket", self.socket, "--config", self.config,
                         *map(str, arguments)]
-        self._env = {**os.environ, **(env or {})}
         self._spawn()
 
     def _spawn(self):

@@ -41,3 +41,8 @@ def files_with_changed_code(task):
             if os.pread(memory.fileno(), len(code), start) != code:
                 changed.add(name[0])
     return changed
+
+
+def children_of(pid):
+    return [int(child) for listing in Path(f"/proc/{pid}/task").glob("*/children")
+            for child in listing.read_text().split()]

@@ -13,8 +13,13 @@ class Row(dict):
     def total(self, metric):
         return self.stat(metric, "total")
 
+    def clamped_ns(self):
+        """What perfd cut from the parts of the wall time to make them add up."""
+        return self.get("clamped", {}).get("excess_ns", 0)
+
     def wall_parts(self):
         """The totals that make up the wall time, after checking that they do within 2%."""
+        assert self.clamped_ns() <= 0.01 * self.total("wall_ns"), self["clamped"]
         names = ["cpu_ns", "runqueue_ns", "blocked_ns", *({"gc_ns"} & set(self["metrics"]))]
         parts = {name: self.total(name) for name in names}
         assert sum(parts.values()) == approx(self.total("wall_ns"), rel=0.02), parts
@@ -26,6 +31,11 @@ class Row(dict):
 
 
 class Report(dict):
+    def rows_for_history(self):
+        """The rows without the one field that the history does not keep."""
+        return [{key: value for key, value in row.items() if key != "clamped"}
+                for row in self["windows"]]
+
     def rows(self, tag=None, **thread):
         """The rows with that tag whose thread has those fields, such as id= or label=."""
         return [Row(row) for row in self["windows"] if tag in (None, row["tag"])

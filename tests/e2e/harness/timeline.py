@@ -25,7 +25,12 @@ class Timeline:
             name=e["name"], category=e["cat"], pid=e["pid"], tid=e["tid"], args=e.get("args", {}),
             track=names[e["pid"], e["tid"]], start=int(e["ts"] * 1000),
             end=int((e["ts"] + (e["dur"] if e["ph"] == "X" else 0)) * 1000), parent=None)
-            for e in events if e["ph"] != "M"), key=lambda s: (s.start, -s.end))
+            for e in events if e["ph"] in "Xi"), key=lambda s: (s.start, -s.end))
+        starts = {(s.tid, s.start): s for s in self.slices}
+        tails, heads = ({e["id"]: starts[e["tid"], int(e["ts"] * 1000) - 1] for e in events
+                         if e["ph"] == phase} for phase in "sf")
+        assert tails.keys() == heads.keys()
+        self.links = [(tails[key], heads[key]) for key in tails]
         stacks = collections.defaultdict(list)
         for each in self.slices:
             stack = stacks[each.tid]

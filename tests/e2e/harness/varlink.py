@@ -34,7 +34,14 @@ class Connection:
         self.socket.close()
 
     def send(self, method, **parameters):
-        """A method with no dot in its name is one of io.perfd."""
+        """
+        A method with no dot in its name is one of io.perfd. Most tests need every marker, so a
+        trace is unlimited unless its options have `max_overhead`; None there gets the default.
+        """
+        options = parameters.get("options", {})
+        if method in ("Attach", "Measure") and isinstance(options, dict) \
+                and "max_overhead" not in options:
+            parameters["options"] = {"unlimited": True, **options}
         name = method if "." in method else f"io.perfd.{method}"
         self.socket.sendall(json.dumps({"method": name, "parameters": parameters}).encode() + b"\0")
 

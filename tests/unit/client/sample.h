@@ -8,7 +8,8 @@
 
 #include "unit.h"
 
-#include "support/field.h"
+#include "client/field.h"
+#include "report/json.h"
 
 #define assert_near(actual, expected, tolerance)                                                   \
     assert_true(fabs((double)(actual) - (double)(expected)) <= (tolerance))
@@ -109,4 +110,55 @@ static inline json_t *sample_row(json_t *report, const char *tag, int id, const 
 static inline json_t *sample_window(const json_t *report, size_t index)
 {
     return json_array_get(json_object_get(report, "windows"), index);
+}
+
+/* Holds all that a test decodes. */
+static inline struct region *sample_region(void)
+{
+    static struct region region;
+
+    return &region;
+}
+
+static inline void sample_release(void *json)
+{
+    json_decref(json);
+}
+
+/* Frees it with the region. */
+static inline json_t *sample_keep(json_t *json)
+{
+    region_adopt(sample_region(), json, sample_release);
+    return json;
+}
+
+static inline struct report *sample_decode(struct region *region, json_t *json)
+{
+    const char *problem;
+    struct report *report = report_decode(region, json, &problem);
+
+    if (problem)
+        fail_msg("%s", problem);
+    return report;
+}
+
+/* Consumes the JSON. */
+static inline struct stats *sample_decode_stats(json_t *json)
+{
+    struct stats *stats = region_allocate(sample_region(), sizeof(*stats));
+
+    assert_null(codec_decode(sample_region(), sample_keep(json), &stats_shape, false, stats));
+    return stats;
+}
+
+/* Consumes the array. */
+static inline struct stats_list *sample_decode_parts(json_t *array)
+{
+    struct stats_list *parts = region_allocate(sample_region(), sizeof(*parts));
+
+    for (size_t i = 0; i < json_array_size(array); i++)
+        list_add(sample_region(), parts,
+                 sample_decode_stats(json_incref(json_array_get(array, i))));
+    json_decref(array);
+    return parts;
 }

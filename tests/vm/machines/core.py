@@ -37,7 +37,7 @@ def _build_workloads():
     build = WORK / "core"
     build.mkdir(parents=True, exist_ok=True)
     (BUILD / "workload-objects").mkdir(exist_ok=True)
-    for name in ("perfd", "perfctl", "libperfmark.so", "workload-objects"):
+    for name in ("perfd", "perfctl", "libperfmark.so", "test", "workload-objects"):
         (build / name).unlink(missing_ok=True)
         (build / name).symlink_to(BUILD / name)
     # A test that launches nothing fails here once it has built its workload. One whose workload
@@ -57,7 +57,7 @@ def add_to(image):
 
     for name in (".pytest.ini", "include", "tests/e2e", "tests/workloads", "tests/vm/workloads"):
         image.add(ROOT / name, f"/perfd/{name}", leave_out=["__pycache__"])
-    for name in ("perfd", "perfctl", "libperfmark.so"):
+    for name in ("perfd", "perfctl", "libperfmark.so", "test/perfd"):
         image.add(BUILD / name, f"/perfd/build/{name}")
     image.add(_build_workloads(), "/perfd/build/workloads")
 

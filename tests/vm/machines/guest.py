@@ -153,7 +153,10 @@ class Session:
             f'echo {line} >&7; read -r answer <&8; echo "$answer"').stdout)
 
     def perfctl(self, command, *arguments, status=0):
-        return self.guest.run("perfctl", command, "--pid", self.pid, *arguments, status=status)
+        """An emulated guest's probes are slow, and the tests need every marker."""
+        exact = ["--max-overhead", "off"] if command in ("attach", "profile") else []
+        return self.guest.run("perfctl", command, "--pid", self.pid, *exact, *arguments,
+                              status=status)
 
     def windows(self):
         return Report(json.loads(self.perfctl("windows", "--json").stdout))

@@ -1,6 +1,7 @@
 """Debian packages, fetched through an apt state of our own and unpacked, never installed."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -15,11 +16,24 @@ def _run(*command, **options):
     return done.stdout
 
 
-class Archive:
-    """The host's package sources, as an empty machine of that architecture sees them."""
+def _mirror():
+    """Where the host gets its own release of Debian."""
+    uris = _run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)",
+                f"Release: {platform.freedesktop_os_release()['VERSION_CODENAME']}",
+                "Component: main").split()
+    assert uris, "the host's apt sources name no mirror of its release"
+    return uris[0]
 
-    def __init__(self, architecture):
-        self.directory = WORK / architecture
+
+class Archive:
+    """
+    The host's package sources, as an empty machine of that architecture sees them. With a `suite`,
+    that release of Debian instead, from the host's mirror.
+    """
+
+    def __init__(self, architecture, suite=None):
+        self.directory = WORK / (f"{architecture}-{suite}" if suite else architecture)
+        self._suite = suite
         self._state = self.directory / "apt"
         self._updated = False
         settings = {
@@ -29,6 +43,9 @@ class Archive:
             "Dir::Cache": self._state, "Dir::Cache::pkgcache": "pkgcache.bin",
             "Debug::NoLocking": "true",
         }
+        if suite:
+            settings |= {"Dir::Etc::SourceList": self._state / "sources.list",
+                         "Dir::Etc::SourceParts": "-"}
         self._options = [f"-o{name}={value}" for name, value in settings.items()]
 
     def _apt(self, tool, *arguments, **options):
@@ -36,6 +53,8 @@ class Archive:
             for name in ("lists", "archives"):
                 (self._state / name / "partial").mkdir(parents=True, exist_ok=True)
             (self._state / "status").touch()
+            if self._suite:
+                (self._state / "sources.list").write_text(f"deb {_mirror()} {self._suite} main\n")
             # A source that is not Debian's may fail. If Debian's does, the next step says so.
             subprocess.run(["apt-get", *self._options, "-qq", "update"])
             self._updated = True

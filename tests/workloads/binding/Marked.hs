@@ -144,6 +144,30 @@ family size = do
   parent <- myThreadId
   pure (Object ["parent" .= threadNumber parent, ("children", List children)])
 
+-- | An unmarked worker gets a job that returns and one that throws, and has other work before and
+-- after each.
+pool :: Int -> IO Json
+pool size = do
+  (jobs, done) <- (,) <$> newEmptyMVar <*> newEmptyMVar
+  let churn scale = allocated (numbers (scale * size) >>= evaluate . sum)
+  _ <- forkIO $ forM_ [(1, pure ()), (2, throwIO Overflow)] $ \(scale, ending) -> do
+    (job, bytes) <- (,) <$> takeMVar jobs <*> newIORef 0
+    _ <- churn (scale + 2)
+    handle (\problem -> when (problem /= Overflow) (throwIO problem)) $
+      withJob job (churn scale >>= writeIORef bytes >> ending)
+    _ <- churn (scale + 4)
+    readIORef bytes >>= putMVar done
+  Object <$> forM ["returns", "throws"] (\name ->
+    withWindow (stringTag name) ((name .=) <$> (offerJob >>= putMVar jobs >> takeMVar done)))
+
+-- | Two empty windows, and one whose job the worker begins 200 ms late.
+backlog :: IO Json
+backlog = do
+  (jobs, done) <- (,) <$> newEmptyMVar <*> newEmptyMVar
+  _ <- forkIO $ takeMVar jobs >>= \job -> threadDelay 200000 >> withJob job (putMVar done ())
+  replicateM_ 2 (withWindow "backlog" (pure ()))
+  Object [] <$ withWindow "backlog" (offerJob >>= putMVar jobs >> takeMVar done)
+
 -- | "GET:/users/7" is a method and a path.
 route :: String -> Tag
 route request = routeTag method (drop 1 (Bytes.split '/' path))
@@ -165,6 +189,8 @@ command ["empties", count] = Just (empties (read count))
 command ["cold"] = Just (List [] <$ cold)
 command ["laziness", size] = Just (laziness (read size))
 command ["family", size] = Just (family (read size))
+command ["backlog"] = Just backlog
+command ["pool", size] = Just (pool (read size))
 command ("string" : text) = Just (named (stringTag (read (unwords text))))
 command ("bytes" : text) = Just (named (bytesTag (Bytes.pack (read (unwords text)))))
 command ("mark" : text) = Just (List [] <$ mark (read (unwords text)))

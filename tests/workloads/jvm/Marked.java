@@ -12,12 +12,19 @@ import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.FutureTask;
 
 /** The commands of tests/e2e/test_jvm.py, in the line protocol of tests/e2e/harness/workload.py. */
 @SuppressWarnings("try")
 final class Marked {
     private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
+    private static final ExecutorService OTHER = Executors.newSingleThreadExecutor(work -> {
+        Thread thread = new Thread(work);
+        thread.setDaemon(true);
+        return thread;
+    });
     private static volatile long sink;
 
     private Marked() {
@@ -83,9 +90,11 @@ final class Marked {
     }
 
     /** The other thread has a window of the same tag open, and works in it after the stray end. */
+    /** The other thread is older than any window, since a fork's window would be a part of one. */
     private static long cross(int durationUs) throws Exception {
+        OTHER.submit(() -> 0).get();
         Window stray = Perfmark.window("crossing");
-        return fork(() -> {
+        return OTHER.submit(() -> {
             try (Window own = Perfmark.window("crossing")) {
                 stray.close();
                 return burn(durationUs);

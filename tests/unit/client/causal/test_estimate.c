@@ -86,10 +86,10 @@ static void test_a_score_fills_in_missing_levels(void **state)
         estimate.gains[0][level] = (struct gain){1, level_speedup(level), 0, 0.1};
     estimate.gains[1][3] = estimate.gains[0][3];
     estimate.gains[2][1] = estimate.gains[0][1];
-    assert_float_equal(estimate_score(&estimate, 0), 0.625, 1e-6);
-    assert_float_equal(estimate_score(&estimate, 1), 0.625, 1e-6);
-    assert_float_equal(estimate_score(&estimate, 2), (0.25 + 0.5 + 0.5 + 0.5) / 4, 1e-6);
-    assert_float_equal(estimate_score_margin(&estimate, 0), 0.05, 1e-6);
+    assert_float_equal(estimate_score(&estimate, 0).mean, 0.625, 1e-6);
+    assert_float_equal(estimate_score(&estimate, 1).mean, 0.625, 1e-6);
+    assert_float_equal(estimate_score(&estimate, 2).mean, (0.25 + 0.5 + 0.5 + 0.5) / 4, 1e-6);
+    assert_float_equal(estimate_score(&estimate, 0).margin, 0.05, 1e-6);
 }
 
 static void test_a_drift_is_no_gain(void **state)
@@ -136,9 +136,9 @@ static void test_the_ranking_is_right_amid_noise(void **state)
     (void)state;
     for (int number = 0; number < 30; number++) {
         simulate(&run, &program, 120, number);
-        assert_true(estimate_score(&run.estimate, 1) > estimate_score(&run.estimate, 3));
-        assert_true(estimate_score(&run.estimate, 3) > estimate_score(&run.estimate, 0));
-        assert_true(estimate_score(&run.estimate, 0) > estimate_score(&run.estimate, 2));
+        assert_true(estimate_score(&run.estimate, 1).mean > estimate_score(&run.estimate, 3).mean);
+        assert_true(estimate_score(&run.estimate, 3).mean > estimate_score(&run.estimate, 0).mean);
+        assert_true(estimate_score(&run.estimate, 0).mean > estimate_score(&run.estimate, 2).mean);
     }
 }
 

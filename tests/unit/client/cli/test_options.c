@@ -1,6 +1,12 @@
 #include "client/sample.h"
 
-#include "cli/command.h"
+#include "cli/parse.h"
+
+static const struct command windows = {.name = "windows",
+                                       .options = OPTIONS_PROCESS | OPTIONS_TRACING | OPTIONS_VIEW |
+                                                  OPTIONS_FORMAT};
+static const struct command run = {.name = "run", .options = OPTIONS_FORMAT, .operands = "COMMAND"};
+static const struct command *const commands[] = {&windows, &run, NULL};
 
 #define WORDS(...) ((char *[]){__VA_ARGS__, NULL})
 
@@ -30,10 +36,11 @@ static void values_follow_in_any_usual_way(void **state)
     json_t *request;
 
     (void)state;
-    assert_int_equal(options_parse(&options, WORDS("--socket", "a", "windows", "--pid=42", "-n3",
-                                                   "--tag", "--json", "--socket=b", "--others")),
+    assert_int_equal(parse_command_line(&options, commands,
+                                        WORDS("--socket", "a", "windows", "--pid=42", "-n3",
+                                              "--tag", "--json", "--socket=b", "--others")),
                      0);
-    assert_ptr_equal(options.command, &command_windows);
+    assert_ptr_equal(options.command, &windows);
     assert_int_equal(options.view.limit, 3);
     assert_string_equal(options.view.tag, "--json");
     assert_string_equal(options.socket, "b");
@@ -43,15 +50,32 @@ static void values_follow_in_any_usual_way(void **state)
     json_decref(request);
 }
 
+static void options_of_an_attach_go_by_their_names_on_the_wire(void **state)
+{
+    struct options options;
+    json_t *request;
+
+    (void)state;
+    assert_int_equal(parse_command_line(&options, commands,
+                                        WORDS("windows", "-p1", "--func=a", "--usdt=p:a,p:b",
+                                              "--func=b", "--events=cs", "--max-overhead=2.5%")),
+                     0);
+    request = options_trace_request(&options, 1);
+    assert_json(request, "{'pid': 1, 'options': {'events': 'cs', 'max_overhead': 2.5, 'functions': "
+                         "['a', 'b'], 'usdt': ['p:a,p:b']}}");
+    json_decref(request);
+}
+
 static void the_options_of_a_command_to_run_are_its_own(void **state)
 {
     struct options options;
 
     (void)state;
-    assert_int_equal(options_parse(&options, WORDS("run", "--csv", "ls", "--json")), 0);
+    assert_int_equal(parse_command_line(&options, commands, WORDS("run", "--csv", "ls", "--json")),
+                     0);
     assert_int_equal(options.format, RENDER_CSV);
     assert_string_equal(options.operands[1], "--json");
-    assert_int_equal(options_parse(&options, WORDS("run", "--", "--help")), 0);
+    assert_int_equal(parse_command_line(&options, commands, WORDS("run", "--", "--help")), 0);
     assert_string_equal(options.operands[0], "--help");
 }
 
@@ -60,6 +84,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations_read_as_people_write_them),
         cmocka_unit_test(values_follow_in_any_usual_way),
+        cmocka_unit_test(options_of_an_attach_go_by_their_names_on_the_wire),
         cmocka_unit_test(the_options_of_a_command_to_run_are_its_own),
     };
 

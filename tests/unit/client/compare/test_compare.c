@@ -6,7 +6,7 @@
 
 #define MAX_WINDOWS 20000
 
-enum shape {
+enum distribution {
     STEADY,
     LOGNORMAL,
     PARETO,
@@ -15,8 +15,8 @@ enum shape {
 
 struct scenario {
     const char *name;
-    enum shape shape;
-    enum change_stat stat;
+    enum distribution shape;
+    enum stat_id stat;
     int old_windows, new_windows, runs;
     double drift; /* the standard deviation of a run's speed */
     int tags, trials;
@@ -24,18 +24,18 @@ struct scenario {
 };
 
 static const struct scenario scenarios[] = {
-    {"steady", STEADY, CHANGE_MEAN, 30, 30, 1, 0, 10, 200, true},
-    {"lognormal", LOGNORMAL, CHANGE_MEAN, 2000, 2000, 1, 0, 3, 40, true},
-    {"lognormal, few old", LOGNORMAL, CHANGE_MEAN, 15, 300, 1, 0, 5, 100, false},
-    {"Pareto", PARETO, CHANGE_MEAN, 2000, 2000, 1, 0, 3, 40, true},
-    {"spiky, few old", SPIKY, CHANGE_MEAN, 20, 500, 1, 0, 3, 100, false},
-    {"spiky, few new", SPIKY, CHANGE_MEAN, 500, 20, 1, 0, 3, 100, false},
-    {"spiky", SPIKY, CHANGE_P50, 100, 100, 1, 0, 3, 40, true},
-    {"Pareto", PARETO, CHANGE_P50, 300, 300, 1, 0, 3, 40, true},
-    {"steady", STEADY, CHANGE_P99, 1000, 1000, 1, 0, 2, 20, true},
-    {"spiky", SPIKY, CHANGE_P99, 1000, 1000, 1, 0, 2, 20, false},
-    {"steady, 5 runs", STEADY, CHANGE_MEAN, 50, 50, 5, 0.03, 3, 100, true},
-    {"steady, 2 runs", STEADY, CHANGE_MEAN, 50, 50, 2, 0.2, 3, 200, false},
+    {"steady", STEADY, STAT_MEAN, 30, 30, 1, 0, 10, 200, true},
+    {"lognormal", LOGNORMAL, STAT_MEAN, 2000, 2000, 1, 0, 3, 40, true},
+    {"lognormal, few old", LOGNORMAL, STAT_MEAN, 15, 300, 1, 0, 5, 100, false},
+    {"Pareto", PARETO, STAT_MEAN, 2000, 2000, 1, 0, 3, 40, true},
+    {"spiky, few old", SPIKY, STAT_MEAN, 20, 500, 1, 0, 3, 100, false},
+    {"spiky, few new", SPIKY, STAT_MEAN, 500, 20, 1, 0, 3, 100, false},
+    {"spiky", SPIKY, STAT_P50, 100, 100, 1, 0, 3, 40, true},
+    {"Pareto", PARETO, STAT_P50, 300, 300, 1, 0, 3, 40, true},
+    {"steady", STEADY, STAT_P99, 1000, 1000, 1, 0, 2, 20, true},
+    {"spiky", SPIKY, STAT_P99, 1000, 1000, 1, 0, 2, 20, false},
+    {"steady, 5 runs", STEADY, STAT_MEAN, 50, 50, 5, 0.03, 3, 100, true},
+    {"steady, 2 runs", STEADY, STAT_MEAN, 50, 50, 2, 0.2, 3, 200, false},
 };
 
 static double uniform(uint64_t *seed)
@@ -50,7 +50,7 @@ static double normal(uint64_t *seed)
     return radius * cos(2 * M_PI * uniform(seed));
 }
 
-static double draw(enum shape shape, uint64_t *seed)
+static double draw(enum distribution shape, uint64_t *seed)
 {
     double value = shape == PARETO ? pow(uniform(seed), -1 / 2.5)
                                    : exp(normal(seed) * (shape == LOGNORMAL ? 1 : 0.1));
@@ -78,7 +78,7 @@ static json_t *draw_stats(const struct scenario *scenario, int count, double fac
         total += value;
         squares += value * value;
     }
-    if (scenario->stat != CHANGE_MEAN)
+    if (scenario->stat != STAT_MEAN)
         return sample_stats(values, count);
     return json_pack("{s:i,s:f,s:f,s:f}", "count", count, "total", total, "mean", total / count,
                      "stddev", sqrt(squares / count - pow(total / count, 2)));
@@ -88,8 +88,9 @@ static json_t *draw_stats(const struct scenario *scenario, int count, double fac
 static void draw_side(struct side *side, const struct scenario *scenario, int windows,
                       double slowdown, uint64_t *seed)
 {
-    side_init(side, NULL, false);
+    *side = (struct side){0};
     for (int run = 0; run < scenario->runs; run++) {
+        struct region region = {0};
         json_t *report = sample_json("{'units': {'wall_ns': 'ns', 'runqueue_ns': 'ns'}}");
 
         for (int tag = 0; tag < scenario->tags; tag++) {
@@ -101,24 +102,26 @@ static void draw_side(struct side *side, const struct scenario *scenario, int wi
                                             "count", windows, "metrics", "wall_ns", wall,
                                             "runqueue_ns", draw_stats(scenario, windows, 1, seed)));
         }
-        assert_int_equal(side_add(side, "run", report), 0);
+        assert_int_equal(side_add(side, "run", sample_decode(&region, report)), 0);
+        region_free(&region);
         json_decref(report);
     }
 }
 
-static json_t *draw_result(const struct scenario *scenario, double slowdown, double threshold,
-                           uint64_t *seed)
+/* It lasts until the next call. */
+static const struct comparison *draw_result(const struct scenario *scenario, double slowdown,
+                                            double threshold, uint64_t *seed)
 {
-    struct side old, new;
-    json_t *result;
+    static struct side old, new;
+    const struct comparison *result;
 
+    region_free(&old.region);
+    region_free(&new.region);
     draw_side(&old, scenario, scenario->old_windows, 1, seed);
     draw_side(&new, scenario, scenario->new_windows, slowdown, seed);
-    result =
-        compare_sides(&old, &new, &(struct gate){.stat = scenario->stat, .threshold = threshold});
-    assert_int_equal(json_array_size(json_object_get(result, "failures")), 0);
-    side_free(&old);
-    side_free(&new);
+    result = compare_sides(&old.region, &old, &new,
+                           &(struct gate){.stat = scenario->stat, .threshold = threshold});
+    assert_int_equal(result->failures.count, 0);
     return result;
 }
 
@@ -132,8 +135,8 @@ static int trials_of(const struct scenario *scenario)
 static void print_rate(const struct scenario *scenario, const char *what, int count, int trials)
 {
     if (getenv("TRIALS"))
-        print_message("%s, %s: %s %.1f%%\n", scenario->name, change_stat_names[scenario->stat],
-                      what, 100.0 * count / trials);
+        print_message("%s, %s: %s %.1f%%\n", scenario->name, stats_names[scenario->stat], what,
+                      100.0 * count / trials);
 }
 
 /* With no threshold to help, and counting any figure that is called worse or better. */
@@ -147,15 +150,11 @@ static void equal_distributions_raise_few_alarms(void **state)
         uint64_t seed = s;
 
         for (int trial = 0; trial < trials; trial++) {
-            json_t *result = draw_result(&scenarios[s], 1, 0, &seed), *entry;
-            bool alarm = false;
-            size_t i;
+            const struct comparison *result = draw_result(&scenarios[s], 1, 0, &seed);
 
-            json_array_foreach(json_object_get(result, "changes"), i, entry)
-                alarm |= field_number(entry, "low") > 0 || field_number(entry, "high") < 0;
-            alarms += alarm;
-            failures += strcmp(field_text(result, "result"), "pass") != 0;
-            json_decref(result);
+            alarms +=
+                list_any(found, &result->changes, found->change.low > 1 || found->change.high < 1);
+            failures += result->outcome != OUTCOME_PASS;
         }
         print_rate(&scenarios[s], "any alarm", alarms, trials);
         print_rate(&scenarios[s], "exit 3", failures, trials);
@@ -176,14 +175,11 @@ static void a_fifth_more_is_caught_and_lies_in_the_interval(void **state)
         if (!scenarios[s].catches && !getenv("TRIALS"))
             continue;
         for (int trial = 0; trial < trials; trial++) {
-            json_t *result = draw_result(&scenarios[s], 1.2, 0.05, &seed);
-            const json_t *entry = json_array_get(json_object_get(result, "changes"), 0);
+            const struct comparison *result = draw_result(&scenarios[s], 1.2, 0.05, &seed);
+            const struct finding *first = result->changes.items[0];
 
-            caught += strcmp(field_text(entry, "verdict"), "worse") == 0 &&
-                      strcmp(field_text(result, "result"), "regression") == 0;
-            covered += field_number(entry, "low") <= 0.2 &&
-                       (!field_present(entry, "high") || field_number(entry, "high") >= 0.2);
-            json_decref(result);
+            caught += first->verdict == VERDICT_WORSE && result->outcome == OUTCOME_REGRESSION;
+            covered += first->change.low <= 1.2 && first->change.high >= 1.2;
         }
         print_rate(&scenarios[s], "caught", caught, trials);
         print_rate(&scenarios[s], "covered", covered, trials);
@@ -192,14 +188,10 @@ static void a_fifth_more_is_caught_and_lies_in_the_interval(void **state)
     }
 }
 
-static struct change estimate(const char *old, const char *new, enum change_stat stat)
+static struct change estimate(const char *old, const char *new, enum stat_id stat)
 {
-    json_t *old_runs = sample_json(old), *new_runs = sample_json(new);
-    struct change change = change_estimate(old_runs, new_runs, stat, 0.05);
-
-    json_decref(old_runs);
-    json_decref(new_runs);
-    return change;
+    return change_estimate(sample_decode_parts(sample_json(old)),
+                           sample_decode_parts(sample_json(new)), stat, 0.05);
 }
 
 #define CONSTANT(value, total)                                                                     \
@@ -209,7 +201,7 @@ static struct change estimate(const char *old, const char *new, enum change_stat
 static void constants_and_zeroes_are_exact(void **state)
 {
     (void)state;
-    for (enum change_stat stat = CHANGE_MEAN; stat <= CHANGE_P50; stat++) {
+    for (enum stat_id stat = STAT_MEAN; stat <= STAT_P50; stat += STAT_P50 - STAT_MEAN) {
         const char *zero = "[" CONSTANT(0, 0) "," CONSTANT(0, 0) "]";
         const char *some = "[" CONSTANT(1000, 100000) "]";
         struct change change = estimate(zero, zero, stat);
@@ -232,7 +224,7 @@ static void neighbouring_buckets_prove_nothing(void **state)
         " 'p50': 1032, 'histogram': [[1032, 100]]}]",
         "[{'count': 100, 'total': 104000, 'mean': 1040, 'stddev': 1, 'min': 1040, 'max': 1055,"
         " 'p50': 1048, 'histogram': [[1048, 100]]}]",
-        CHANGE_P50);
+        STAT_P50);
 
     (void)state;
     assert_true(change.low <= 1040.0 / 1039 && change.high >= 1055.0 / 1024);
@@ -243,7 +235,7 @@ static void the_interval_of_a_mean_is_students(void **state)
 {
     struct change change =
         estimate("[" CONSTANT(1000, 100000) "]",
-                 "[{'count': 10, 'total': 12000, 'mean': 1200, 'stddev': 30}]", CHANGE_MEAN);
+                 "[{'count': 10, 'total': 12000, 'mean': 1200, 'stddev': 30}]", STAT_MEAN);
 
     (void)state;
     assert_near(change.low, (1200 - 2.262 * 30 / 3) / 1000, 1e-5);

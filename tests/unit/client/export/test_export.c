@@ -2,7 +2,6 @@
 
 #include "export/address.h"
 #include "export/prometheus.h"
-#include "support/reader.h"
 
 static void addresses_default_to_loopback(void **state)
 {
@@ -37,23 +36,27 @@ static void buckets_are_cumulative_and_numbers_exact(void **state)
                                         "le=\"+Inf\"} 15\n",
                                         "_sum{service=\"s\",tag=\"a\\nb\"} 9007199254.740993001\n",
                                         "perfd_traced_seconds_total{service=\"s\"} 20\n"};
-    json_t *services = reader_parse(
+    json_t *services = json_loads(
         "[{\"name\":\"s\",\"traced_ns\":20000000000,\"tags\":[{\"tag\":\"a\\nb\",\"metrics\":"
         "{\"wall_ns\":{\"unit\":\"ns\",\"count\":15,\"total\":9007199254740993001,"
         "\"histogram\":[[0,1],[1000,2],[1001,4],[1000000000001,8]]}}}]}]",
-        reader_histograms);
+        0, NULL);
+    json_t *json = json_pack("{s:o}", "services", services);
+    struct services reply = {0};
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
 
     (void)state;
-    prometheus_print(out, services);
+    assert_null(codec_decode(sample_region(), json, &services_shape, false, &reply));
+    prometheus_print(out, &reply);
     fclose(out);
     for (size_t i = 0; i < sizeof(lines) / sizeof(*lines); i++)
         if (!strstr(text, lines[i]))
             fail_msg("no %s", lines[i]);
+    assert_null(strstr(text, "perfd_markers_total{"));
     free(text);
-    json_decref(services);
+    json_decref(json);
 }
 
 int main(void)

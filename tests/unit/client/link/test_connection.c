@@ -5,6 +5,7 @@
 #include "client/sample.h"
 
 #include "link/connection.h"
+#include "timeline/reply.h"
 
 struct pair {
     struct connection connection;
@@ -66,11 +67,31 @@ static void a_foreign_reply_is_an_error(void **state)
     assert_int_equal(connection_call(&pair->connection, "Status", NULL, NULL), -EBADMSG);
 }
 
+static void a_missing_or_mistyped_key_is_a_mismatch_and_not_zero(void **state)
+{
+    struct pair *pair = *state;
+    struct record_reply *reply;
+
+    SEND(pair, "{\"parameters\": {\"start_ns\": 5}}");
+    assert_null(connection_read(&pair->connection, "Record", NULL, &record_reply_shape));
+    assert_int_equal(pair->connection.failure, -EPROTO);
+    assert_non_null(strstr(pair->connection.message, "start_unix_ns is missing; do the versions"));
+    SEND(pair, "{\"parameters\": {\"start_ns\": null, \"start_unix_ns\": 7}}");
+    assert_null(connection_read(&pair->connection, "Record", NULL, &record_reply_shape));
+    SEND(pair, "{\"parameters\": {\"start_ns\": 5, \"new\": [], \"start_unix_ns\": 7}}");
+    reply = connection_read(&pair->connection, "Record", NULL, &record_reply_shape);
+    assert_int_equal(pair->connection.failure, 0);
+    assert_true(reply->start_ns == 5 && reply->start_unix_ns == 7);
+    reply_free(reply);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_late_reply_is_not_taken_for_the_next, setup, teardown),
         cmocka_unit_test_setup_teardown(a_refusal_keeps_its_name_and_message, setup, teardown),
+        cmocka_unit_test_setup_teardown(a_missing_or_mistyped_key_is_a_mismatch_and_not_zero, setup,
+                                        teardown),
         cmocka_unit_test_setup_teardown(a_foreign_reply_is_an_error, setup, teardown),
     };
 

@@ -7,7 +7,6 @@
 
 #include "unit.h"
 
-#include "profile/contents.h"
 #include "profile/formats.h"
 #include "support/text.h"
 
@@ -15,6 +14,7 @@
 #define HOSTILE "</title><script>x</script>]]>&;\"\n\x01\xff\xef\xbf\xbf"
 
 static struct profile *profile;
+static const char *labels[4]; /* by thread */
 static struct profile_info info;
 static char *output;
 static size_t output_size;
@@ -25,6 +25,7 @@ static inline int start(void **state)
     (void)state;
     text_setup();
     profile = profile_new();
+    memset(labels, 0, sizeof(labels));
     info = (struct profile_info){.subject = "shop (pid 42)",
                                  .measure = "cpu",
                                  .in_nanoseconds = true,
@@ -48,15 +49,20 @@ static inline int stop(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
+/* The thread's later samples have that label too. */
 static inline uint32_t thread_of(uint64_t id, const char *label)
 {
+    if (id < sizeof(labels) / sizeof(*labels))
+        labels[id] = label;
     return profile_thread(profile, &(struct profile_thread){.pid = 42, .id = id, .label = label});
 }
 
 static inline void add_frames(uint64_t thread, const struct frame *frames, size_t count,
                               uint64_t samples)
 {
-    profile_add(profile, thread_of(thread, NULL), profile_stack(profile, frames, count), samples,
+    const char *label = thread < sizeof(labels) / sizeof(*labels) ? labels[thread] : NULL;
+
+    profile_add(profile, thread_of(thread, label), profile_stack(profile, frames, count), samples,
                 samples * 10 * MS);
 }
 

@@ -3,16 +3,16 @@
 
 #include "example.h"
 
+#include "client/field.h"
 #include "profile/protobuf.h"
-#include "support/field.h"
 
 static void add_example(void)
 {
+    thread_of(1, "worker");
     add(1, "main walk walk leaf", 50);
     add(2, "main walk walk leaf", 25);
     add(1, "main walk", 20);
     add(1, "main", 5);
-    thread_of(1, "worker");
 }
 
 static void formats_are_known_by_name_and_extension(void **state)
@@ -32,14 +32,14 @@ static void formats_are_known_by_name_and_extension(void **state)
 
 static void the_table_counts_recursion_once_and_ends_with_the_remarks(void **state)
 {
-    static const char *const notes[] = {"a note", NULL};
+    struct string *notes[] = {&(struct string){"a note"}};
 
     (void)state;
     add_example();
     info.lost = 1;
     info.filtered = 1200;
     info.coverage = 0.5;
-    info.notes = notes;
+    info.notes = (struct strings){.items = notes, .count = 1};
     assert_string_equal(written(PROFILE_TOP, 2),
                         "shop (pid 42): 100 samples in 2.00s, interval 10.0ms, CPU time 1.00s\n"
                         "\n"
@@ -182,15 +182,15 @@ static void a_large_pprof_file_is_one_whole_gzip_stream(void **state)
 
 static void hostile_texts_break_no_format(void **state)
 {
-    static const char *const notes[] = {HOSTILE, NULL};
+    struct string *notes[] = {&(struct string){HOSTILE}};
     const char *escaped = "</title><script>x</script>]]>&;\"\\n\\x01\\xff\\uffff";
     struct frame frames[] = {{.name = "line 12"}, {HOSTILE, HOSTILE, HOSTILE, 1, FRAME_JIT}};
 
     (void)state;
     info.subject = info.measure = HOSTILE;
-    info.notes = notes;
-    add_frames(1, frames, 2, 3);
+    info.notes = (struct strings){.items = notes, .count = 1};
     thread_of(1, HOSTILE);
+    add_frames(1, frames, 2, 3);
     assert_string_equal(written(PROFILE_FOLDED, 0),
                         "</title><script>x</script>]]>&:\"\\n\\x01\\xff\\uffff;line_12 3\n");
     assert_null(strpbrk(written(PROFILE_TOP, 0), "\x01\xff"));

@@ -1,6 +1,6 @@
 #include "example.h"
 
-#include "support/field.h"
+#include "client/field.h"
 
 static json_int_t samples_of(const char *name, const char *part)
 {
@@ -48,17 +48,18 @@ static void random_stacks_add_up_as_a_plain_count_does(void **state)
         assert_int_equal(field_integer(thread, "samples"), by_thread[field_integer(thread, "id")]);
 }
 
-static void a_thread_is_its_process_kind_and_id_and_keeps_its_last_label(void **state)
+static void a_thread_is_its_process_kind_id_and_label(void **state)
 {
     uint32_t thread = thread_of(1, "first");
 
     (void)state;
-    assert_int_equal(thread_of(1, "last"), thread);
-    assert_int_equal(thread_of(1, NULL), thread);
-    assert_string_equal(thread_at(profile, thread)->label, "last");
-    assert_int_not_equal(profile_thread(profile, &(struct profile_thread){42, true, 1, NULL}),
+    assert_int_not_equal(thread_of(1, "last"), thread);
+    assert_int_equal(thread_of(1, "first"), thread);
+    assert_int_equal(thread_of(1, ""), thread_of(1, NULL));
+    assert_string_equal(thread_at(profile, thread)->label, "first");
+    assert_int_not_equal(profile_thread(profile, &(struct profile_thread){42, true, 1, "first"}),
                          thread);
-    assert_int_not_equal(profile_thread(profile, &(struct profile_thread){43, false, 1, NULL}),
+    assert_int_not_equal(profile_thread(profile, &(struct profile_thread){43, false, 1, "first"}),
                          thread);
 }
 
@@ -122,7 +123,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(random_stacks_add_up_as_a_plain_count_does),
-        TEST(a_thread_is_its_process_kind_and_id_and_keeps_its_last_label),
+        TEST(a_thread_is_its_process_kind_id_and_label),
         TEST(missing_and_overlong_names_are_marked),
         TEST(frames_past_the_limit_keep_their_weight_and_callers),
         TEST(stacks_past_the_limits_keep_their_weight),

@@ -11,7 +11,7 @@ static char *rendered(json_t *report, const struct view *view, enum render_forma
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
 
-    render_windows(out, report, view, format);
+    render_windows(out, sample_decode(sample_region(), report), view, format);
     fclose(out);
     json_decref(report);
     return text;
@@ -39,7 +39,10 @@ static void units_have_three_digits(void **state)
     assert_string_equal(units_share(0.99999).text, ">99.9%");
     assert_string_equal(units_share(1e-9).text, "<0.1%");
     assert_string_equal(units_share(1).text, "100%");
-    assert_string_equal(units_value(NULL, "ns").text, "-");
+    assert_string_equal(units_overhead(0.25).text, "25.0%");
+    assert_string_equal(units_overhead(0.657).text, ">50%");
+    assert_string_equal(units_time(NAN).text, "-");
+    assert_string_equal(units_share(NAN).text, "-");
 }
 
 static void random_name(char *name, size_t size, uint64_t *seed)
@@ -129,9 +132,23 @@ static void what_qualifies_the_figures_is_said(void **state)
     assert_holds(text, "Coverage is 50.0%");
     assert_holds(text, "3 markers were lost");
     assert_holds(text, "A marker costs 900ns");
-    assert_holds(text, "Outside every window: 75.0% of 400ns CPU time");
+    assert_holds(text, "Outside every window: at most 75.0% of 400ns CPU time");
     assert_holds(text, "tag  unclosed\nb           2\n");
     assert_holds(text, "Unavailable: x, z (no PMU).");
+    free(text);
+}
+
+static void csv_leaves_an_unknown_share_of_the_probes_empty(void **state)
+{
+    json_t *report = sample_report(1);
+    char *text;
+
+    (void)state;
+    json_object_set_new(sample_row(report, "a", 1, NULL, 10), "probes",
+                        sample_json("{'wall_ns': 10}"));
+    text = rendered(report, &(struct view){0}, RENDER_CSV);
+    assert_holds(text, "probe_wall_share,ratio,,,,,0.5,");
+    assert_holds(text, "probe_cpu_share,ratio,,,,,,");
     free(text);
 }
 
@@ -158,6 +175,7 @@ int main(void)
         cmocka_unit_test(every_table_fits_and_holds_no_escape),
         cmocka_unit_test(columns_line_up_under_wide_characters),
         cmocka_unit_test(what_qualifies_the_figures_is_said),
+        cmocka_unit_test(csv_leaves_an_unknown_share_of_the_probes_empty),
         cmocka_unit_test(csv_and_json_keep_text_as_text),
     };
 

@@ -30,7 +30,7 @@ static void each_bin_counts_the_windows_between_its_edges(void **state)
         qsort(values, WINDOWS, sizeof(*values), sample_compare);
         json_object_set_new(stats, "min", json_integer(values[0]));
         json_object_set_new(stats, "max", json_integer(values[WINDOWS - 1]));
-        bins_make(&bins, stats, wanted);
+        bins_make(&bins, sample_decode_stats(stats), wanted);
         assert_in_range(bins.size, 1, wanted);
         assert_int_equal(bins.count, WINDOWS);
         assert_true(bins.items[0].low == values[0]);
@@ -42,9 +42,8 @@ static void each_bin_counts_the_windows_between_its_edges(void **state)
                 count += values[i] >= bins.items[b].low && values[i] <= bins.items[b].high;
             assert_int_equal(bins.items[b].count, count);
         }
-        assert_in_range(values[197], bins.items[bins_find(&bins, 99)].low,
-                        bins.items[bins_find(&bins, 99)].high);
-        json_decref(stats);
+        assert_in_range(values[197], bins.items[bins_find(&bins, 990)].low,
+                        bins.items[bins_find(&bins, 990)].high);
     }
 }
 

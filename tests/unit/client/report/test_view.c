@@ -2,6 +2,26 @@
 
 #include "report/view.h"
 
+/* Replaces the report's fields with those of the view. */
+static void apply(const struct view *view, json_t *json)
+{
+    struct report *report = sample_decode(sample_region(), sample_keep(json_deep_copy(json)));
+
+    view_windows(view, report);
+    json_object_clear(json);
+    json_object_update_new(json, report_encode(report));
+}
+
+static int check(const struct view *view, json_t *json)
+{
+    return view_check(view, sample_decode(sample_region(), json));
+}
+
+static json_t *stats_of(const json_t *row, const char *metric)
+{
+    return json_object_get(json_object_get(row, "metrics"), metric);
+}
+
 static size_t row_count(const json_t *report)
 {
     return json_array_size(json_object_get(report, "windows"));
@@ -9,7 +29,7 @@ static size_t row_count(const json_t *report)
 
 static json_int_t total_of(const json_t *report, size_t row, const char *metric)
 {
-    return field_integer(rows_stats(sample_window(report, row), metric), "total");
+    return field_integer(stats_of(sample_window(report, row), metric), "total");
 }
 
 static int setup(void **state)
@@ -32,7 +52,7 @@ static int teardown(void **state)
 
 static void by_label_keeps_tags_and_labels_apart(void **state)
 {
-    view_windows(&(struct view){.by = ROWS_BY_LABEL}, *state);
+    apply(&(struct view){.by = ROWS_BY_LABEL}, *state);
     assert_int_equal(row_count(*state), 3);
     assert_int_equal(total_of(*state, 0, "cpu_ns"), 40);
     assert_json(json_object_get(sample_window(*state, 0), "thread"), "{'label': 'bc'}");
@@ -43,14 +63,14 @@ static void by_tag_counts_each_metric_where_it_was_measured(void **state)
 {
     json_t *row;
 
-    json_object_set_new(rows_stats(sample_window(*state, 0), "cycles:u"), "counted_share",
+    json_object_set_new(stats_of(sample_window(*state, 0), "cycles:u"), "counted_share",
                         json_real(0.2));
-    view_windows(&(struct view){.by = ROWS_BY_TAG}, *state);
+    apply(&(struct view){.by = ROWS_BY_TAG}, *state);
     row = sample_window(*state, 0);
     assert_true(json_is_null(json_object_get(row, "thread")));
     assert_int_equal(field_integer(row, "count"), 3);
-    assert_int_equal(field_integer(rows_stats(row, "cycles:u"), "count"), 2);
-    assert_near(field_number(rows_stats(row, "cycles:u"), "counted_share"), 32.0 / 40, 1e-9);
+    assert_int_equal(field_integer(stats_of(row, "cycles:u"), "count"), 2);
+    assert_near(field_number(stats_of(row, "cycles:u"), "counted_share"), 32.0 / 40, 1e-9);
 }
 
 static void sorting_comes_before_the_limit_and_the_choice_of_metrics(void **state)
@@ -58,13 +78,13 @@ static void sorting_comes_before_the_limit_and_the_choice_of_metrics(void **stat
     struct view view = {.limit = 1, .metrics = "Wall, alloc"};
 
     assert_int_equal(view_parse_sort(&view, "CPU_cycles:u:p99.9"), 0);
-    assert_int_equal(view_check(&view, *state), 0);
-    view_windows(&view, *state);
+    assert_int_equal(check(&view, *state), 0);
+    apply(&view, *state);
     assert_int_equal(row_count(*state), 1);
     assert_int_equal(total_of(*state, 0, "wall_ns"), 20);
     assert_int_equal(field_integer(*state, "omitted_rows"), 3);
     assert_json(json_object_get(*state, "units"), "{'wall_ns': 'ns'}");
-    assert_null(rows_stats(sample_window(*state, 0), "cpu_ns"));
+    assert_null(stats_of(sample_window(*state, 0), "cpu_ns"));
     assert_true(field_present(json_object_get(*state, "unavailable"), "alloc_bytes"));
 }
 
@@ -72,11 +92,11 @@ static void unknown_metrics_are_refused(void **state)
 {
     struct view view = {0};
 
-    assert_true(view_check(&(struct view){.metrics = "wall,cycles"}, *state) < 0);
+    assert_true(check(&(struct view){.metrics = "wall,cycles"}, *state) < 0);
     assert_true(view_parse_sort(&view, "wall:p42") < 0);
     assert_true(view_parse_sort(&view, ":mean") < 0);
     assert_int_equal(view_parse_sort(&view, "walls"), 0);
-    assert_true(view_check(&view, *state) < 0);
+    assert_true(check(&view, *state) < 0);
 }
 
 static void only_tags_with_over_twenty_threads_fold(void **state)
@@ -85,7 +105,7 @@ static void only_tags_with_over_twenty_threads_fold(void **state)
         sample_row(*state, "many", id, "pool", 100);
     for (int id = 0; id < 20; id++)
         sample_row(*state, "few", id, "pool", 100);
-    view_windows(&(struct view){.fold = true, .tag = "[mf]*"}, *state);
+    apply(&(struct view){.fold = true, .tag = "[mf]*"}, *state);
     assert_int_equal(row_count(*state), 21);
     assert_int_equal(total_of(*state, 0, "cpu_ns"), 2100);
     assert_int_equal(json_array_size(json_object_get(*state, "notes")), 1);
@@ -95,11 +115,11 @@ static void all_rows_are_corrected_or_none(void **state)
 {
     json_object_set_new(sample_window(*state, 2), "corrected",
                         json_pack("{s:o}", "cpu_ns", sample_stats((json_int_t[]){21}, 1)));
-    view_windows(&(struct view){.corrected = true}, *state);
+    apply(&(struct view){.corrected = true}, *state);
     assert_true(json_is_false(json_object_get(*state, "corrected")));
     assert_int_equal(total_of(*state, 1, "cpu_ns"), 25);
 
-    view_windows(&(struct view){.corrected = true, .tag = "ab"}, *state);
+    apply(&(struct view){.corrected = true, .tag = "ab"}, *state);
     assert_true(field_true(*state, "corrected"));
     assert_int_equal(total_of(*state, 0, "cpu_ns"), 21);
 }
@@ -114,11 +134,12 @@ static void ratios_need_both_inputs_in_one_mode(void **state)
     sample_metric(*state, row, "cache-references", 4);
     sample_metric(*state, row, "branch-misses", 0);
     sample_metric(*state, row, "branch-instructions", 0);
-    view_windows(&(struct view){0}, *state);
-    assert_json(json_object_get(row, "ratios"), "{'ipc:u': 2.5, 'cache_miss_rate': 0.25}");
+    apply(&(struct view){0}, *state);
+    assert_json(json_object_get(sample_window(*state, 0), "ratios"),
+                "{'ipc:u': 2.5, 'cache_miss_rate': 0.25}");
 
     /* The tag's cycles now cover a window that its instructions do not. */
-    view_windows(&(struct view){.by = ROWS_BY_TAG}, *state);
+    apply(&(struct view){.by = ROWS_BY_TAG}, *state);
     assert_json(json_object_get(sample_window(*state, 0), "ratios"), "{'cache_miss_rate': 0.25}");
 }
 
@@ -131,7 +152,7 @@ static void other_threads_are_summed(void **state)
     json_object_update_new(
         sample_window(*state, 1),
         sample_json("{'others': [{'thread': {'id': 9}, 'cpu_ns': 4}], 'others_complete': false}"));
-    view_windows(&(struct view){.by = ROWS_BY_TAG}, *state);
+    apply(&(struct view){.by = ROWS_BY_TAG}, *state);
     assert_json(json_object_get(sample_window(*state, 0), "others"),
                 "[{'thread': {'id': 9}, 'cpu_ns': 5}, {'thread': null, 'cpu_ns': 2}]");
     assert_false(field_true(sample_window(*state, 0), "others_complete"));

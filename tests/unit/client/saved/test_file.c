@@ -10,19 +10,15 @@ static const char text[] =
 
 static void what_a_report_may_leave_out_is_filled_in(void **state)
 {
-    char *problem;
-    json_t *report = saved_parse(text, strlen(text), &problem);
+    const char *problem;
+    struct report *report = saved_parse(sample_region(), text, strlen(text), &problem);
+    json_t *json = sample_keep(report_encode(report));
 
     (void)state;
     assert_null(problem);
-    assert_json(json_object_get(report, "units"), "{'wall_ns': 'ns'}");
-    assert_int_equal(field_integer(sample_window(report, 0), "count"), 2);
-    assert_int_equal(
-        field_integer(
-            json_object_get(json_object_get(sample_window(report, 0), "metrics"), "wall_ns"),
-            "count"),
-        2);
-    json_decref(report);
+    assert_json(json_object_get(json, "units"), "{'wall_ns': 'ns'}");
+    assert_int_equal(field_integer(sample_window(json, 0), "count"), 2);
+    assert_true(row_get(report->windows.items[0], "wall_ns", STAT_COUNT) == 2);
 }
 
 static void a_cut_at_any_byte_is_called_a_truncation(void **state)
@@ -30,13 +26,13 @@ static void a_cut_at_any_byte_is_called_a_truncation(void **state)
     (void)state;
     for (size_t size = 1; size < strlen(text); size++)
         for (size_t padding = 0; padding <= (size < 4 ? 0 : 8); padding += 8) {
-            char *cut = calloc(size + padding + 1, 1), *problem;
+            char *cut = calloc(size + padding + 1, 1);
+            const char *problem;
 
             memcpy(cut, text, size);
-            assert_null(saved_parse(cut, size + padding, &problem));
+            assert_null(saved_parse(sample_region(), cut, size + padding, &problem));
             if (!strstr(problem, "truncated"))
                 fail_msg("%s: %s", cut, problem);
-            free(problem);
             free(cut);
         }
 }

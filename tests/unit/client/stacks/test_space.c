@@ -37,7 +37,7 @@ static __attribute__((noinline)) int probe_before(void)
 
 static const char *name_at(struct space *space, uint64_t address)
 {
-    struct frame frames[SPACE_INLINED_MAX];
+    struct frame frames[FRAME_INLINED_MAX];
 
     return frames[space_name(space, address, ADDRESS_RUNNING, frames) - 1].name;
 }
@@ -87,10 +87,20 @@ static void need_map_files(void)
     }
 }
 
+static size_t count_advice(const struct space *space)
+{
+    struct region region = {0};
+    struct strings notes = {0};
+
+    space_advise(space, &region, &notes);
+    region_free(&region);
+    return notes.count;
+}
+
 static void test_own_code_has_its_name_line_and_bytes(void **state)
 {
     struct space *space = open_own();
-    struct frame frames[SPACE_INLINED_MAX];
+    struct frame frames[FRAME_INLINED_MAX];
     uint8_t code[5000];
 
     (void)state;
@@ -100,8 +110,8 @@ static void test_own_code_has_its_name_line_and_bytes(void **state)
     assert_in_range(frames[0].line, probe_line, probe_line + 1);
     assert_true(space_read_code(space, (uint64_t)probe_before, code, sizeof(code)));
     assert_memory_equal(code, (void *)probe_before, sizeof(code));
-    assert_null(space_advice(space)[0]);
-    assert_int_equal(space_code_kind(space, (uint64_t)code), CODE_NONE);
+    assert_int_equal(count_advice(space), 0);
+    assert_int_equal(space_facts(space, (uint64_t)code).kind, CODE_NONE);
     assert_false(space_read_code(space, (uint64_t)code, code, 1));
     space_close(space);
 }
@@ -131,7 +141,7 @@ static void test_another_file_at_the_same_address_has_its_own_names(void **state
     unmap_twin(new);
     close(old.fd);
     space_refresh(space);
-    assert_int_equal(space_code_kind(space, new.probe), CODE_NONE);
+    assert_int_equal(space_facts(space, new.probe).kind, CODE_NONE);
     space_close(space);
 }
 
@@ -155,15 +165,15 @@ static void test_damaged_and_shrinking_files_do_no_harm(void **state)
         assert_int_equal(space_open(getpid(), true, &space), 0);
         for (int i = 0; i < 100; i++) {
             uint64_t address = twin.probe + unit_random(&seed) % 100000;
-            struct frame frames[SPACE_INLINED_MAX];
+            struct frame frames[FRAME_INLINED_MAX];
 
             if (i == round % 4 * 33)
                 assert_int_equal(ftruncate(twin.fd, unit_random(&seed) % twin.size), 0);
             space_read_code(space, address, code, sizeof(code));
-            assert_in_range(space_name(space, address, i % 3, frames), 1, SPACE_INLINED_MAX);
+            assert_in_range(space_name(space, address, i % 3, frames), 1, FRAME_INLINED_MAX);
             assert_non_null(frames[0].name);
         }
-        space_advice(space);
+        count_advice(space);
         space_close(space);
         unmap_twin(twin);
     }

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stacks/demangle.h"
+#include "lib/demangle.h"
 #include "stacks/haskell_symbol.h"
+#include "stacks/symbols.h"
 
 static void check(char *(*spell)(const char *), const char *symbol, const char *expected)
 {
@@ -13,6 +14,30 @@ static void check(char *(*spell)(const char *), const char *symbol, const char *
 
     assert_string_equal(name ? name : "(none)", expected ? expected : "(none)");
     free(name);
+}
+
+static char *of_binding(const char *binding)
+{
+    return haskell_symbol_of_binding("Main", binding);
+}
+
+static char *of_table(const char *table)
+{
+    return haskell_symbol_of_table("Main", table);
+}
+
+static void test_a_worker_reads_as_its_function_from_every_source(void **state)
+{
+    (void)state;
+    check(of_binding, "$wfib", "Main.fib");
+    check(of_binding, "<$>", "Main.<$>");
+    check(of_table, "$wfib_info", "Main.fib");
+    check(of_table, "$wfib_r2I7_info", "Main.fib");
+    check(of_table, "$s$wfib_r2I7_info", "Main.$sfib");
+    check(of_table, "$wgo_s1Ab_info", "Main.go_s1Ab");
+    check(of_table, "go_right_info", "Main.go_right");
+    check(of_table, "block_c1Ab_info", NULL);
+    check(of_table, "_info", NULL);
 }
 
 static void test_haskell_symbols_read_as_their_source(void **state)
@@ -28,6 +53,8 @@ static void test_haskell_symbols_read_as_their_source(void **state)
         {"ZZoo_zzipz3bbUz0e9U_info", "Zoo.zipλé"},
         {"_Main_zdwgo_s2kw_entry", "Main.go_s2kw"},
         {"_Main_zdwchurn_r37K_entry", "Main.churn"},
+        {"base_GHCziList_dropzuzdszdwunsafeDrop_info", "GHC.List.drop_$sunsafeDrop"},
+        {"Main_zzdw_info", "Main.zdw"},
         {"s1Ab_info", NULL},
         {"stg_IND_STATIC_info", NULL},
         {"get_cpu_info", NULL},
@@ -46,12 +73,12 @@ static void test_haskell_symbols_read_as_their_source(void **state)
 static void test_copies_of_a_function_share_its_name(void **state)
 {
     (void)state;
-    check(demangle_symbol, "parse.constprop.0.isra.0", "parse");
-    check(demangle_symbol, "memcpy@@GLIBC_2.14", "memcpy");
-    check(demangle_symbol, "runtime.main", "runtime.main");
-    check(demangle_symbol, "_ZN4shop3payEi.cold", "shop::pay");
-    check(demangle_symbol, "_ZN4shop3pay17h0123456789abcdefE.llvm.42", "shop::pay");
-    check(demangle_symbol, "_RNvCs1234_4shop3pay", "shop::pay");
+    check(symbols_readable_name, "parse.constprop.0.isra.0", "parse");
+    check(symbols_readable_name, "memcpy@@GLIBC_2.14", "memcpy");
+    check(symbols_readable_name, "runtime.main", "runtime.main");
+    check(symbols_readable_name, "_ZN4shop3payEi.cold", "shop::pay");
+    check(symbols_readable_name, "_ZN4shop3pay17h0123456789abcdefE.llvm.42", "shop::pay");
+    check(symbols_readable_name, "_RNvCs1234_4shop3pay", "shop::pay");
 }
 
 static void test_a_name_that_doubles_is_cut(void **state)
@@ -64,15 +91,17 @@ static void test_a_name_that_doubles_is_cut(void **state)
         length += snprintf(symbol + length, 16, "S0_IS%c_S%c_E", *digit, *digit);
     snprintf(symbol + length, 4, "Evv");
 
-    char *name = demangle_symbol(symbol);
+    char *name = symbols_readable_name(symbol);
 
     assert_int_equal(strlen(name), DEMANGLE_BYTES_MAX);
+    assert_string_equal(name + DEMANGLE_BYTES_MAX - 3, "...");
     free(name);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_worker_reads_as_its_function_from_every_source),
         cmocka_unit_test(test_haskell_symbols_read_as_their_source),
         cmocka_unit_test(test_copies_of_a_function_share_its_name),
         cmocka_unit_test(test_a_name_that_doubles_is_cut),

@@ -157,7 +157,7 @@ static void test_a_damaged_stack_gives_only_mapped_code(void **state)
 
             assert_in_range(walk.count, 1, STEPS_MAX);
             assert_int_not_equal(
-                space_code_kind(space, steps[walk.count - 1].address - (walk.count > 1)),
+                space_facts(space, steps[walk.count - 1].address - (walk.count > 1)).kind,
                 CODE_NONE);
         }
     }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "support/clock.h"
+#include "lib/clock.h"
 #include "support/moment.h"
 
 /* 2026-03-30 12:00:00 in Central Europe, the day after its clocks went forward. */
@@ -36,12 +36,12 @@ static void times_are_read_in_local_time(void **state)
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        assert_int_equal(moment_parse(cases[i].text, NOW_S * NS_PER_SECOND, &unix_ns), 0);
-        assert_int_equal(unix_ns, (NOW_S - cases[i].ago_s) * NS_PER_SECOND);
+        assert_int_equal(moment_parse(cases[i].text, NOW_S * NS_PER_S, &unix_ns), 0);
+        assert_int_equal(unix_ns, (NOW_S - cases[i].ago_s) * NS_PER_S);
     }
     assert_int_equal(moment_parse("2026-01-02 03:04:05.678", 0, &unix_ns), 0);
     assert_string_equal(moment_exact(unix_ns).text, "2026-01-02 03:04:05.678");
-    assert_int_equal(moment_parse("yesterday", (NOW_S + 48 * HOUR_S) * NS_PER_SECOND, &unix_ns), 0);
+    assert_int_equal(moment_parse("yesterday", (NOW_S + 48 * HOUR_S) * NS_PER_S, &unix_ns), 0);
     assert_string_equal(moment_text(unix_ns).text, "2026-03-31 00:00:00");
 }
 
@@ -80,7 +80,7 @@ static void what_is_no_time_is_refused(void **state)
 
     (void)state;
     for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++)
-        if (moment_parse(texts[i], NOW_S * NS_PER_SECOND, &unix_ns) == 0)
+        if (moment_parse(texts[i], NOW_S * NS_PER_S, &unix_ns) == 0)
             fail_msg("'%s' was taken", texts[i]);
 }
 

@@ -1,10 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/field.h"
-#include "support/reader.h"
+#include "lib/memory.h"
 #include "support/text.h"
-#include "top/change.h"
+#include "top/activity.h"
 #include "top/screen.h"
 #include "top/terminal.h"
 #include "unit.h"
@@ -12,24 +11,25 @@
 #define BUCKETS 50
 
 /* A reply of Totals with one tag, whose bucket `i` has the value 100 * i. */
-static json_t *reply_of(const int counts[BUCKETS], int traced_ns)
+static struct totals *reply_of(const int counts[BUCKETS], int traced_ns)
 {
     json_t *histogram = json_array(), *reply;
+    struct totals *totals;
     int count = 0;
-    char *text;
 
     for (int i = 0; i < BUCKETS; i++) {
         count += counts[i];
         if (counts[i])
             json_array_append_new(histogram, json_pack("[i,i]", 100 * i, counts[i]));
     }
-    reply = json_pack("{s:i,s:[{s:i,s:s,s:{s:{s:i}},s:o}]}", "traced_ns", traced_ns, "tags", "id",
-                      0, "tag", "t", "metrics", "wall_ns", "count", count, "histogram", histogram);
-    text = json_dumps(reply, JSON_COMPACT);
+    reply = json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:[{s:i,s:s,s:{s:{s:i,s:i}},s:o}]}",
+                      "start_unix_ns", 1, "blind_ns", 0, "cpu_ns", 0, "markers", 2 * count, "lost",
+                      0, "traced_ns", traced_ns, "tags", "id", 0, "tag", "t", "metrics", "wall_ns",
+                      "count", count, "total", 7 * count, "histogram", histogram);
+    totals = reply_decode((struct region){0}, reply, &totals_shape, NULL, 0);
     json_decref(reply);
-    reply = reader_parse(text, reader_histograms);
-    free(text);
-    return reply;
+    assert_non_null(totals);
+    return totals;
 }
 
 static int compare(const void *left, const void *right)
@@ -42,45 +42,58 @@ static void test_percentiles_are_those_of_the_new_windows(void **state)
     (void)state;
     for (uint64_t round = 0, seed = 1; round < 300; round++) {
         int counts[BUCKETS] = {0}, values[300], count = 1 + (int)(unit_random(&seed) % 300);
-        json_t *before, *after, *process = json_object(), *rows = json_array(), *row;
+        struct activity activity = {0};
+        struct totals *reply, *before, *after;
+        const struct activity_row *row;
 
         for (uint64_t i = 0; i < round; i++)
             counts[unit_random(&seed) % BUCKETS]++;
-        before = reply_of(counts, 1000);
+        reply = reply_of(counts, 1000);
+        before = totals_copy(&activity.region, reply);
+        reply_free(reply);
         for (int i = 0; i < count; i++)
             counts[values[i] = (int)(unit_random(&seed) % BUCKETS)]++;
         after = reply_of(counts, 1000 + 500000000);
         qsort(values, count, sizeof(*values), compare);
 
-        change_describe(before, after, process, rows);
-        row = json_array_get(rows, 0);
-        assert_int_equal(field_integer(row, "count"), count);
-        assert_true(field_number(row, "rate") == 2.0 * count);
-        assert_int_equal(field_integer(row, "p50_ns"), 100 * values[(count * 50 + 99) / 100 - 1]);
-        assert_int_equal(field_integer(row, "p99_ns"), 100 * values[(count * 99 + 99) / 100 - 1]);
-        assert_int_equal(field_integer(row, "max_ns"), 100 * values[count - 1]);
-        assert_false(field_present(row, "cpu_share"));
-        json_decref(json_pack("[o,o,o,o]", before, after, process, rows));
+        activity_add(&activity, &(struct process){0}, before, after);
+        reply_free(after);
+        row = activity.rows.items[0];
+        assert_int_equal(row->count, count);
+        assert_true(row->figures[ACTIVITY_RATE] == 2.0 * count);
+        assert_int_equal(row->figures[ACTIVITY_P50_NS], 100 * values[(count * 50 + 99) / 100 - 1]);
+        assert_int_equal(row->figures[ACTIVITY_P99_NS], 100 * values[(count * 99 + 99) / 100 - 1]);
+        assert_int_equal(row->figures[ACTIVITY_MAX_NS], 100 * values[count - 1]);
+        assert_int_equal(activity_total(row, "wall_ns"), 7 * count);
+        assert_true(isnan(row->figures[ACTIVITY_CPU_SHARE]));
+        region_free(&activity.region);
     }
 }
 
-static json_t *random_interval(uint64_t *seed)
+static struct activity *random_activity(uint64_t *seed)
 {
     static const char *const tags[] = {"a", "\x1b[2J\n\xe2\x80\xae", "漢字漢字漢字漢字漢字漢字漢字",
                                        "GET /a/very/long/route/with/many/parts/in/it/:id"};
-    json_t *processes = json_array(), *rows = json_array();
+    struct activity *activity = memory_zeroed(1, sizeof(*activity));
+    struct region *region = &activity->region;
 
     for (int pid = 1, last = (int)(unit_random(seed) % 6); pid <= last; pid++) {
-        json_array_append_new(processes,
-                              json_pack("{s:i,s:s,s:s,s:b,s:i,s:[s]}", "pid", pid, "comm",
-                                        tags[pid % 4], "state", "tracing", "measured", true, "lost",
-                                        pid % 2, "notes", tags[pid % 4]));
-        for (uint64_t i = unit_random(seed) % 5; i < 4; i++)
-            json_array_append_new(rows, json_pack("{s:i,s:s,s:s,s:f}", "pid", pid, "comm",
-                                                  tags[pid % 4], "tag", tags[i], "rate",
-                                                  (double)(unit_random(seed) % 100000)));
+        struct process *status =
+            REGION_NEW(region, struct process, pid, tags[pid % 4], .state = "tracing");
+        struct totals totals = {.traced_ns = 1000000000, .markers = 9, .lost = pid % 2};
+
+        list_add(region, &status->notes, REGION_NEW(region, struct string, tags[pid % 4]));
+        for (uint64_t i = unit_random(seed) % 5; i < 4; i++) {
+            struct tag_totals *tag = REGION_NEW(region, struct tag_totals, .tag = tags[i]);
+
+            list_add(region, &tag->metrics,
+                     REGION_NEW(region, struct metric_sum, "wall_ns",
+                                .count = (int64_t)(unit_random(seed) % 100000)));
+            list_add(region, &totals.tags, tag);
+        }
+        activity_add(activity, status, NULL, &totals);
     }
-    return json_pack("{s:o,s:o}", "processes", processes, "windows", rows);
+    return activity;
 }
 
 /* Without colour, a frame is nothing but lines that are placed, erased and written. */
@@ -121,7 +134,7 @@ static void test_any_keys_leave_a_screen_that_fits(void **state)
         FILE *out = open_memstream(&frame, &size);
 
         if (round % 5 == 0)
-            screen_update(&screen, round % 50 ? random_interval(&seed) : NULL, "Waiting for it");
+            screen_update(&screen, round % 50 ? random_activity(&seed) : NULL, "Waiting for it");
         assert_true(screen_press(&screen, terminal_key(&key, typed + sizeof(typed) - 1)));
         if (round % 20 == 0)
             screen_press(&screen, KEY_ESCAPE);

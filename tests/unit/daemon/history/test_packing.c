@@ -4,9 +4,14 @@
 
 static uint8_t packed[PACKED_BYTES_MAX];
 
+static void add_one(struct stat_summary *stat, uint64_t value)
+{
+    stat_add_each(stat, &value, 1);
+}
+
 static void assert_same(const struct stat_summary *one, const struct stat_summary *other)
 {
-    static struct stat_bucket left[STAT_BUCKETS_MAX], right[STAT_BUCKETS_MAX];
+    static struct histogram_bucket left[HISTOGRAM_BUCKETS_MAX], right[HISTOGRAM_BUCKETS_MAX];
     size_t count = stat_buckets(one, left);
 
     assert_true(one->count == other->count && one->total == other->total &&
@@ -30,8 +35,8 @@ static void packed_parts_add_up_to_the_whole(void **state)
             for (uint64_t left = 1 + unit_random(&seed) % 500; left; left--) {
                 uint64_t value = base + (unit_random(&seed) >> 14 >> (50 - bits) >> left % 9);
 
-                stat_add(&part, value);
-                stat_add(&whole, value);
+                add_one(&part, value);
+                add_one(&whole, value);
             }
             assert_true(packing_merge(&sum, part, packed, packing_pack(&part, packed)));
             stat_clear(&part);
@@ -49,9 +54,9 @@ static void the_bytes_are_those_of_version_1(void **state)
     struct stat_summary stat = {0};
 
     (void)state;
-    stat_add(&stat, 0);
-    stat_add(&stat, 1000);
-    stat_add(&stat, 1000);
+    add_one(&stat, 0);
+    add_one(&stat, 1000);
+    add_one(&stat, 1000);
     assert_int_equal(packing_pack(&stat, packed), sizeof(expected));
     assert_memory_equal(packed, expected, sizeof(expected));
     stat_clear(&stat);
@@ -59,14 +64,14 @@ static void the_bytes_are_those_of_version_1(void **state)
 
 static void spoilt_bytes_are_refused_or_still_add_up(void **state)
 {
-    static struct stat_bucket buckets[STAT_BUCKETS_MAX];
+    static struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
     struct stat_summary stat = {0}, sum = {0};
     uint64_t seed = 2;
     size_t bytes;
 
     (void)state;
     for (int i = 0; i < 100; i++)
-        stat_add(&stat, unit_random(&seed) >> (20 + i % 40));
+        add_one(&stat, unit_random(&seed) >> (20 + i % 40));
     bytes = packing_pack(&stat, packed);
     for (size_t cut = 0; cut < bytes; cut++)
         assert_false(packing_merge(&sum, stat, packed, cut));

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernel/events.h"
-#include "support/memory.h"
+#include "lib/memory.h"
 
 static struct event parse(const char *text)
 {

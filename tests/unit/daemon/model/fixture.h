@@ -5,12 +5,15 @@
 
 #include <stdio.h>
 
+#include "model/model.h"
 #include "model/pairing.h"
 
-#define ALL_NEEDS (NEEDS_HASKELL | NEEDS_GC | NEEDS_ALLOC | NEEDS_RUN_DELAY | NEEDS_WHOLE_PROCESS)
+#define ALL_NEEDS                                                                                  \
+    (NEEDS_HASKELL | NEEDS_GC | NEEDS_ALLOC | NEEDS_RUN_DELAY | NEEDS_WHOLE_PROCESS |              \
+     NEEDS_FORKS | NEEDS_WAKEUPS)
 
 struct fixture {
-    struct config config;
+    struct spellings spellings;
     struct model *model;
     struct tally *tally;
     uint32_t losses;
@@ -21,10 +24,10 @@ static inline int fixture_setup(void **state)
 {
     struct fixture *fixture = calloc(1, sizeof(*fixture));
 
-    fixture->model = model_new(&fixture->config);
+    fixture->model = model_new(&fixture->spellings);
     fixture->tally = model_add_tally(fixture->model);
     for (unsigned kind = 0; kind < THREAD_KIND_COUNT; kind++)
-        fixture->model->plans[kind].wanted = metrics_possible(ALL_NEEDS);
+        fixture->model->plans[kind].wanted = metric_set_possible(ALL_NEEDS);
     *state = fixture;
     return 0;
 }
@@ -85,7 +88,8 @@ static inline const struct row *fixture_row(const struct fixture *fixture, const
 }
 
 struct fixture_sums {
-    uint64_t windows, wall_ns, points, unmatched_end, unclosed, crossed;
+    uint64_t windows, wall_ns, points, unmatched_end, unclosed, cut, broken, evicted, late_ends,
+        crossed;
 };
 
 static inline struct fixture_sums fixture_sum(const struct fixture *fixture)
@@ -93,14 +97,18 @@ static inline struct fixture_sums fixture_sum(const struct fixture *fixture)
     struct fixture_sums sums = {0};
 
     for (const struct row *row = fixture->tally->rows; row; row = row->hh.next) {
-        sums.windows += row->count;
-        sums.wall_ns += row->stats[METRIC_WALL].total;
+        sums.windows += row->figures.sums[TAG_WINDOWS];
+        sums.wall_ns += row->figures.stats[METRIC_WALL].total;
     }
     for (const struct tag_counts *counts = fixture->tally->tags; counts; counts = counts->hh.next) {
-        sums.points += counts->points;
-        sums.unmatched_end += counts->unmatched_end;
-        sums.unclosed += counts->unclosed;
-        sums.crossed += counts->crossed;
+        sums.points += counts->sums[TAG_POINTS];
+        sums.unmatched_end += counts->sums[TAG_UNMATCHED_END];
+        sums.unclosed += counts->sums[TAG_UNCLOSED];
+        sums.cut += counts->sums[TAG_CUT];
+        sums.broken += counts->sums[TAG_BROKEN];
+        sums.evicted += counts->sums[TAG_EVICTED];
+        sums.late_ends += counts->sums[TAG_LATE_ENDS];
+        sums.crossed += counts->sums[TAG_CROSSED];
     }
     return sums;
 }

@@ -4,7 +4,6 @@
 
 #define GENERATION 7
 #define TOP 0x7ffe0000
-#define WEIGHT 12
 
 /* Function 0 has no name: it is only followed into. */
 enum {
@@ -26,7 +25,7 @@ static void add_table(struct fixture *fixture, uint32_t generation)
                                       .enters = i % ROLES == ENTER,
                                       .stepped = i % ROLES == CALL_RETURN};
     calls_add_table(fixture->model,
-                    &(struct call_table){generation, sites, FUNCTIONS * ROLES, names, 2, WEIGHT});
+                    &(struct call_table){generation, sites, FUNCTIONS * ROLES, names, 2});
 }
 
 /* Each hit comes a microsecond after the last. Returns its time. */
@@ -130,7 +129,7 @@ static void no_call_pairs_across_a_loss(void **state)
         add_table(fixture, GENERATION + i);
     hit(fixture, 1, CALL_RETURN, 0);
     assert_int_equal(fixture_sum(fixture).windows, 0);
-    assert_int_equal(fixture_sum(fixture).unclosed, 2);
+    assert_int_equal(fixture_sum(fixture).broken, 2);
     assert_int_equal(fixture->model->dropped_markers, 1);
 }
 
@@ -143,24 +142,10 @@ static void deep_recursion_keeps_the_innermost_calls(void **state)
     for (int depth = count; depth--;)
         hit(*state, 1, CALL_RETURN, depth);
     assert_int_equal(fixture_sum(*state).windows, THREAD_WINDOWS_MAX);
-    assert_int_equal(fixture_sum(*state).unclosed, count - THREAD_WINDOWS_MAX);
+    assert_int_equal(fixture_sum(*state).evicted, count - THREAD_WINDOWS_MAX);
+    assert_int_equal(fixture_sum(*state).unclosed + fixture_sum(*state).unmatched_end, 0);
     assert_int_equal(fixture_sum(*state).wall_ns,
                      1000ULL * THREAD_WINDOWS_MAX * THREAD_WINDOWS_MAX);
-}
-
-static void a_single_step_is_taken_from_the_windows_around_it(void **state)
-{
-    struct fixture *fixture = *state;
-
-    fixture->model->plans[THREAD_OS].wanted |= METRIC_BIT(METRIC_CORRECTED_WALL);
-    fixture->model->plans[THREAD_OS].marker_cost_ns = 10;
-    hit(fixture, 1, ENTER, 0);
-    hit(fixture, 2, ENTER, 1);
-    hit(fixture, 2, CALL_RETURN, 1);
-    hit(fixture, 1, CALL_RETURN, 0);
-    assert_int_equal(fixture_row(fixture, "two")->stats[METRIC_CORRECTED_WALL].total, 1000 - 10);
-    assert_int_equal(fixture_row(fixture, "one")->stats[METRIC_CORRECTED_WALL].total,
-                     3000 - 10 * (2 + WEIGHT));
 }
 
 static void a_pair_may_end_at_another_depth(void **state)
@@ -185,7 +170,6 @@ int main(void)
         FIXTURE_TEST(a_loop_of_a_call_that_began_unseen_opens_nothing),
         FIXTURE_TEST(no_call_pairs_across_a_loss),
         FIXTURE_TEST(deep_recursion_keeps_the_innermost_calls),
-        FIXTURE_TEST(a_single_step_is_taken_from_the_windows_around_it),
         FIXTURE_TEST(a_pair_may_end_at_another_depth),
     };
 

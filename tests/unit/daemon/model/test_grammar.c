@@ -7,7 +7,7 @@
 
 #define PLAIN (-1)
 
-static const struct config config = {
+static const struct spellings configured = {
     .start_prefixes = {2, {"BEGIN ", ">"}},
     .end_prefixes = {2, {"DONE ", ">>"}},
 };
@@ -47,7 +47,7 @@ static void spellings(void **state)
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
         struct marker marker;
 
-        grammar_parse(&config, cases[i].text, strlen(cases[i].text), &marker);
+        grammar_parse(&configured, cases[i].text, strlen(cases[i].text), &marker);
         assert_int_equal(marker.role, cases[i].role);
         assert_int_equal(marker.tag_bytes, strlen(cases[i].tag));
         assert_memory_equal(marker.tag, cases[i].tag, marker.tag_bytes);
@@ -74,7 +74,7 @@ static void a_tag_lies_within_any_text(void **state)
         /* Without a NUL, so that the sanitizer sees any read past the end. */
         text = malloc(bytes + !bytes);
         memcpy(text, joined, bytes);
-        grammar_parse(&config, text, bytes, &marker);
+        grammar_parse(&configured, text, bytes, &marker);
         assert_true(marker.tag >= text && marker.tag + marker.tag_bytes <= text + bytes);
         assert_true(marker.role == MARKER_POINT || (marker.tag_bytes && marker.tag[0] != ' '));
         free(text);

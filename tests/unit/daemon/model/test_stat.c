@@ -7,7 +7,12 @@
 
 #define VALUES_MAX 3000
 
-static struct stat_bucket buckets[STAT_BUCKETS_MAX], other_buckets[STAT_BUCKETS_MAX];
+static struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX], other_buckets[HISTOGRAM_BUCKETS_MAX];
+
+static void add_one(struct stat_summary *stat, uint64_t value)
+{
+    stat_add_each(stat, &value, 1);
+}
 
 static int compare(const void *a, const void *b)
 {
@@ -44,7 +49,7 @@ static void statistics_match_the_sorted_values(void **state)
         long double offset = 0, squares = 0;
 
         for (size_t i = 0; i < count; i++) {
-            stat_add(&stat, values[i]);
+            add_one(&stat, values[i]);
             total += values[i];
         }
         qsort(values, count, sizeof(*values), compare);
@@ -61,7 +66,9 @@ static void statistics_match_the_sorted_values(void **state)
         bucket_count = stat_buckets(&stat, buckets);
         for (size_t i = 0; i < 4; i++) {
             double truth = values[(size_t)ceill(count * per_mille[i] / 1000.0L) - 1];
-            double given = stat_percentile(&stat, buckets, bucket_count, per_mille[i]);
+            double given =
+                histogram_value_at(buckets, bucket_count, histogram_rank(stat.count, per_mille[i]),
+                                   stat.min, stat.max);
 
             assert_true(fabs(given - truth) <= truth / 100);
         }
@@ -84,8 +91,8 @@ static void merging_equals_adding(void **state)
             size_t count = make_values(&seed, values) * (unit_random(&seed) % 4 != 0);
 
             for (size_t i = 0; i < count; i++) {
-                stat_add(&one, values[i]);
-                stat_add(&whole, values[i]);
+                add_one(&one, values[i]);
+                add_one(&whole, values[i]);
             }
             stat_merge(&merged, &one);
             stat_clear(&one);
@@ -110,9 +117,9 @@ static void every_bucket_fits(void **state)
     (void)state;
     for (unsigned shift = 0; shift <= 57; shift++) {
         for (uint64_t step = 0; step < 128; step++)
-            stat_add(&stat, step << shift);
+            add_one(&stat, step << shift);
     }
-    assert_int_equal(stat_buckets(&stat, buckets), STAT_BUCKETS_MAX);
+    assert_int_equal(stat_buckets(&stat, buckets), HISTOGRAM_BUCKETS_MAX);
     assert_true(stat_bytes(&stat) <= 34 * 1024);
     stat_clear(&stat);
 }
@@ -123,9 +130,9 @@ static void counts_outgrow_their_digits(void **state)
 
     (void)state;
     for (uint64_t value = 0; value < 100; value++)
-        stat_add(&stat, value);
+        add_one(&stat, value);
     for (int i = 0; i < 200000; i++)
-        stat_add(&stat, 77);
+        add_one(&stat, 77);
     assert_int_equal(stat_buckets(&stat, buckets), 100);
     for (uint64_t value = 0; value < 100; value++)
         assert_int_equal(buckets[value].count, value == 77 ? 200001 : 1);
@@ -135,16 +142,17 @@ static void counts_outgrow_their_digits(void **state)
 /* The range widens to both sides while counts of up to 44 bits come, as from the history. */
 static void large_counts_stay_exact_as_the_range_widens(void **state)
 {
-    static uint64_t expected[STAT_BUCKETS_MAX];
+    static uint64_t expected[HISTOGRAM_BUCKETS_MAX];
     struct stat_summary stat = {0}, copy = {0};
     size_t count, in_use = 0;
     uint64_t seed = 1;
 
     (void)state;
-    for (uint32_t reach = 1; reach < STAT_BUCKETS_MAX / 2; reach++) {
-        uint32_t number = STAT_BUCKETS_MAX / 2 - reach + unit_random(&seed) % (2 * reach);
-        struct stat_bucket bucket = {stat_bucket_middle(number),
-                                     1 + (unit_random(&seed) >> (20 + unit_random(&seed) % 44))};
+    for (uint32_t reach = 1; reach < HISTOGRAM_BUCKETS_MAX / 2; reach++) {
+        uint32_t number = HISTOGRAM_BUCKETS_MAX / 2 - reach + unit_random(&seed) % (2 * reach);
+        struct histogram_bucket bucket = {
+            histogram_bucket_middle(number),
+            1 + (unit_random(&seed) >> (20 + unit_random(&seed) % 44))};
         struct stat_summary moments = {
             .count = bucket.count, .min = bucket.value, .max = bucket.value};
 
@@ -156,7 +164,7 @@ static void large_counts_stay_exact_as_the_range_widens(void **state)
     count = stat_buckets(&copy, buckets);
     assert_int_equal(count, in_use);
     for (size_t i = 0; i < count; i++)
-        assert_int_equal(buckets[i].count, expected[stat_bucket_number(buckets[i].value)]);
+        assert_int_equal(buckets[i].count, expected[histogram_bucket_number(buckets[i].value)]);
     assert_true(stat_bytes(&stat) <= 30 * 1024);
     stat_clear(&stat);
     stat_clear(&copy);
@@ -165,7 +173,7 @@ static void large_counts_stay_exact_as_the_range_widens(void **state)
 static void adding_each_equals_adding_one_by_one(void **state)
 {
     enum {
-        STATS = 32
+        STATS = 64
     };
 
     (void)state;
@@ -175,14 +183,14 @@ static void adding_each_equals_adding_one_by_one(void **state)
         size_t bytes = 0;
 
         for (uint64_t left = 1 + round * round; left; left--) {
-            uint32_t which = unit_random(&seed);
+            uint64_t which = unit_random(&seed) << 32 ^ unit_random(&seed);
 
             /* From always zero to never, and from constant to wide. */
             for (unsigned i = 0; i < STATS; i++) {
                 values[i] =
-                    unit_random(&seed) % 3 < i % 4 ? 5 + unit_random(&seed) % (1 << i / 4 * 4) : 0;
+                    unit_random(&seed) % 3 < i % 4 ? 5 + unit_random(&seed) % (1 << i / 8 * 4) : 0;
                 if (which >> i & 1)
-                    stat_add(&single[i], values[i]);
+                    add_one(&single[i], values[i]);
             }
             bytes += stat_add_each(each, values, which);
         }
@@ -206,7 +214,7 @@ static void a_busy_histogram_takes_a_byte_for_each_bucket_of_its_range(void **st
 
     (void)state;
     for (uint64_t value = 1000; value < 4000000; value += value / 1000)
-        stat_add(&stat, value);
+        add_one(&stat, value);
     assert_true(stat_bytes(&stat) <= stat_buckets(&stat, buckets) + 128);
     stat_clear(&stat);
 }

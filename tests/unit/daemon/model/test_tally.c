@@ -21,7 +21,7 @@ static void tags_past_the_limit_share_a_row(void **state)
         window(fixture, 1, tag, 10);
     }
     assert_int_equal(HASH_COUNT(fixture->tally->rows), TAGS_MAX + 1);
-    assert_int_equal(fixture_row(fixture, TAG_OVERFLOW)->count, 2 * TAGS_MAX);
+    assert_int_equal(fixture_row(fixture, TAG_OVERFLOW)->figures.sums[TAG_WINDOWS], 2 * TAGS_MAX);
     /* They still pair by their own text. */
     fixture_event(fixture, 1, 0, "START:one");
     fixture_event(fixture, 1, 5, "END:another");
@@ -95,7 +95,7 @@ static void busy_threads_fold_when_their_histograms_fill_the_memory(void **state
     /* A thread's row has all of its windows, or is gone. */
     for (const struct row *row = fixture->tally->rows; row; row = row->hh.next) {
         own_rows += !row->key.thread->folded;
-        assert_true(row->key.thread->folded || row->count == rounds);
+        assert_true(row->key.thread->folded || row->figures.sums[TAG_WINDOWS] == rounds);
     }
     assert_in_range(own_rows, 1, threads - 1);
 }
