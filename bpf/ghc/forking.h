@@ -1,6 +1,7 @@
 /* How Haskell threads come to work for others, and the progress of one that wakes another. */
 #pragma once
 
+#include "ghc/managers.h"
 #include "ghc/owner.h"
 #include "ghc/slices.h"
 
