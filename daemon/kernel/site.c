@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include <perfd/detail.h>
+
 #include "lib/file.h"
 #include "lib/memory.h"
 
@@ -9,6 +11,30 @@ void site_image_clear(struct image *image)
 {
     file_close(&image->fd);
     free(image->sites);
+}
+
+struct image *site_images_without(const struct image *images, size_t image_count, unsigned missing)
+{
+    size_t site_count = 0;
+    struct image *copies;
+    struct site *next;
+
+    for (size_t i = 0; i < image_count; i++)
+        site_count += images[i].site_count;
+    copies = memory_zeroed(1, (image_count + 1) * sizeof(*copies) + site_count * sizeof(*next));
+    next = (struct site *)(copies + image_count);
+    for (size_t i = 0; i < image_count; i++) {
+        copies[i] = images[i];
+        copies[i].sites = next;
+        for (unsigned bit = 1U << DETAIL_CLASSES; bit; bit >>= 1) {
+            for (size_t j = 0; !(bit & missing) && j < images[i].site_count; j++) {
+                if (images[i].sites[j].detail == (bit & DETAIL_ALL))
+                    *next++ = images[i].sites[j];
+            }
+        }
+        copies[i].site_count = next - copies[i].sites;
+    }
+    return copies;
 }
 
 struct site_place *site_places(const struct image *images, size_t image_count, size_t *count)

@@ -14,7 +14,8 @@ struct site {
     uint64_t offset; /* in the file; always the start of an instruction */
     uint8_t kind;
     uint8_t operand;
-    bool stepped; /* the kernel single-steps this instruction instead of emulating it */
+    bool stepped;   /* the kernel single-steps this instruction instead of emulating it */
+    uint8_t detail; /* its class in perfd/detail.h, or 0 */
     /* Of a SITE_CALL. */
     uint16_t index;     /* in the target's `calls` */
     uint32_t semaphore; /* the offset in the file of a USDT probe's semaphore, or 0 */
@@ -31,6 +32,12 @@ struct image {
 };
 
 void site_image_clear(struct image *image);
+
+/*
+ * A copy without the sites of the `missing` classes. In each image, the class that is given up
+ * first comes last. It borrows the files, and one free() releases it.
+ */
+struct image *site_images_without(const struct image *images, size_t image_count, unsigned missing);
 
 /* A site by its file, in a form that can be stored. */
 struct site_place {

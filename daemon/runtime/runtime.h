@@ -95,6 +95,8 @@ struct runtime_ops {
     unsigned offers;              /* the needs of metrics that it can meet */
     unsigned marker_kinds;        /* how many of its site kinds, from the first, are markers */
     calibration_stand_in *stand_in;
+    /* The class in perfd/detail.h of one of its site kinds, or 0 if such a site must stay. */
+    unsigned (*site_detail)(unsigned kind);
 
     /* The scan, on a worker thread. `find` is given a file, and its result is cached. */
     finder *find;

@@ -70,6 +70,17 @@ bool target_is_traceable(const struct target *target)
     return false;
 }
 
+unsigned target_detail(const struct target *target)
+{
+    unsigned detail = 0;
+
+    for (size_t i = 0; i < target->image_count; i++) {
+        for (size_t j = 0; j < target->images[i].site_count; j++)
+            detail |= target->images[i].sites[j].detail;
+    }
+    return detail;
+}
+
 static const char *why_unmet(const struct runtime *runtime, unsigned needs)
 {
     return runtime->traceable && runtime->ops->why_unmet ? runtime->ops->why_unmet(runtime, needs)

@@ -49,6 +49,9 @@ const struct runtime *target_traced_runtime(const struct target *target);
 /* Whether it has markers, what --func or --usdt names, or a runtime whose threads perfd follows. */
 bool target_is_traceable(const struct target *target);
 
+/* The classes of perfd/detail.h that it has sites of. */
+unsigned target_detail(const struct target *target);
+
 /* The needs of metrics that its runtimes meet for that kind of thread. */
 unsigned target_needs_met(const struct target *target, enum thread_kind kind);
 

@@ -8,6 +8,7 @@ struct hold {
     bool is_tracer; /* its owner stops the process at each change of its code */
     bool by_user;
     double max_overhead_percent; /* or one of OVERHEAD_* */
+    unsigned unneeded_detail;    /* the classes in perfd/detail.h that it has no use for */
     struct hold *prev, *next;
 };
 
@@ -15,6 +16,7 @@ struct demand {
     bool has_tracer;
     bool root_asks;              /* root or a rule */
     double max_overhead_percent; /* or OVERHEAD_UNLIMITED */
+    unsigned unneeded_detail;    /* by all of them */
 };
 
 /*

@@ -78,9 +78,10 @@ enum wait_for {
 struct waiter {
     /* `failure` is null unless probes were waited for in vain. */
     void (*ready)(struct waiter *waiter, struct session *session, const struct failure *failure);
-    bool is_tracer; /* these three are as in the hold that its owner will take */
+    bool is_tracer; /* these four are as in the hold that its owner will take */
     bool by_user;
     bool unlimited;
+    unsigned unneeded_detail;
 
     enum wait_for reason;
     uint64_t scans;

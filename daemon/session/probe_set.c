@@ -4,6 +4,7 @@
 
 #include "lib/memory.h"
 #include "lib/proc.h"
+#include "lib/test_switch.h"
 #include "lib/timer.h"
 #include "session/debuggers.h"
 
@@ -51,6 +52,25 @@ void probe_set_take_target(struct probe_set *set, struct target *target)
         target_free(old_program);
     if (old_target != set->program)
         target_free(old_target);
+}
+
+static unsigned forced_out(void)
+{
+    return (test_switch("PERFD_TEST_NO_WAKEUPS") ? DETAIL_WAKEUPS : 0) |
+           (test_switch("PERFD_TEST_NO_SLICES") ? DETAIL_SLICES : 0) |
+           (test_switch("PERFD_TEST_NO_COLLECTIONS") ? DETAIL_COLLECTIONS : 0) |
+           (test_switch("PERFD_TEST_NO_FORKS") ? DETAIL_FORKS : 0);
+}
+
+void probe_set_leave_out(struct probe_set *set, unsigned too_costly)
+{
+    unsigned left_out = detail_with_earlier(too_costly | set->unneeded_detail | forced_out());
+
+    if (left_out == set->left_out)
+        return;
+    set->left_out = left_out;
+    if (!set->target || set->tracee->life.job == JOB_SCAN || target_detail(set->target))
+        tracee_report(set->tracee, LIFE_CODE_CHANGED);
 }
 
 static void run_retiring(struct job *job)

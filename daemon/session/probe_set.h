@@ -7,10 +7,12 @@
 /* During JOB_SCAN nothing else changes it. */
 struct probe_set {
     struct tracee *tracee;
-    struct probes *live;    /* null before the first scan and during a pause */
-    struct target *target;  /* the present program, once scanned */
-    struct target *program; /* the last one with markers or a runtime, else the same */
-    bool has_figures;       /* of such a program, or of any on request */
+    struct probes *live;      /* null before the first scan and during a pause */
+    struct target *target;    /* the present program, once scanned */
+    struct target *program;   /* the last one with markers or a runtime, else the same */
+    bool has_figures;         /* of such a program, or of any on request */
+    unsigned unneeded_detail; /* these two may change at any time */
+    unsigned left_out;        /* the classes of detail that the next scan is not to probe */
     bool has_counters;
     struct counter_set counters;
     struct failure scan_failure;
@@ -25,6 +27,9 @@ int probe_set_init(struct probe_set *set, struct tracee *tracee);
 void probe_set_clear(struct probe_set *set);
 
 void probe_set_take_target(struct probe_set *set, struct target *target);
+
+/* Asks for a scan if the classes to do without change: these, and the unneeded ones. */
+void probe_set_leave_out(struct probe_set *set, unsigned too_costly);
 
 /* Closes probes that are not or no longer live, in the background. They may be null. */
 void probe_set_retire(struct probe_set *set, struct probes *probes);

@@ -40,6 +40,7 @@ struct scan {
     bool need_threads;
     bool has_breakpoints; /* perfd has some of its own in the process */
     uint64_t mapped_since_ns;
+    unsigned missing_detail;
 
     struct target *target;
     struct probes *probes;
@@ -131,10 +132,12 @@ static pid_t debugger_at_a_site(const struct scan *scan)
 static void attach_probes(struct scan *scan, struct process_state *state)
 {
     const struct tracee *tracee = scan->tracee;
+    struct image *images =
+        site_images_without(scan->target->images, scan->target->image_count, scan->missing_detail);
     struct probe_plan plan = {.slot = tracee->slot,
                               .generation = kernel_next_generation(tracee->manager->kernel),
                               .pid = tracee->pid,
-                              .images = scan->target->images,
+                              .images = images,
                               .image_count = scan->target->image_count,
                               .record_prefix = tracee->manager->record_prefix};
     int error = -ESRCH;
@@ -146,8 +149,9 @@ static void attach_probes(struct scan *scan, struct process_state *state)
     for (int attempt = 0; error == -ESRCH && attempt < ANCHOR_ATTEMPTS; attempt++) {
         plan.anchor_tid = proc_live_thread(tracee->pid);
         if (plan.anchor_tid < 0) {
-            failure_set(&scan->failure, -ESRCH, "no such process: %d has ended", tracee->pid);
-            return;
+            error =
+                failure_set(&scan->failure, -ESRCH, "no such process: %d has ended", tracee->pid);
+            break;
         }
         __atomic_store_n(&state->anchor_tid, plan.anchor_tid, __ATOMIC_SEQ_CST);
         error = probes_attach(tracee->manager->kernel, &plan, &scan->probes, &scan->failure);
@@ -161,6 +165,7 @@ static void attach_probes(struct scan *scan, struct process_state *state)
     }
     scan->failure.code = error;
     scan->generation = plan.generation;
+    free(images);
 }
 
 static void take_label(void *context, struct thread_key thread, const char *label)
@@ -186,7 +191,10 @@ static void scan_and_attach(struct scan *scan)
     }
     if (scan->need_markers && !has_figures)
         return;
-    if (scan->set->live && !scan->replace && same_images(target, scan->set->target))
+    if (!target_detail(target))
+        scan->missing_detail = 0;
+    if (scan->set->live && !scan->replace && scan->missing_detail == state->missing_detail &&
+        same_images(target, scan->set->target))
         return;
     if (has_figures) {
         if (make_maps(scan))
@@ -266,6 +274,14 @@ static void describe_calls(struct session *session, const struct scan *scan)
                                          target->names, target->name_count});
 }
 
+static void set_missing_detail(struct process_state *state, unsigned missing)
+{
+    if (missing == state->missing_detail)
+        return;
+    __atomic_store_n(&state->missing_detail, missing, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&state->detail_changes, 1, __ATOMIC_SEQ_CST);
+}
+
 /* From here on the new generation counts, and the old one is ignored. */
 static void switch_generation(struct session *session, const struct scan *scan)
 {
@@ -274,6 +290,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
 
     if (state->counter_count || tracee->options.whole_process)
         kernel_watch_every_switch(tracee->manager->kernel, tracee->slot);
+    set_missing_detail(state, state->missing_detail | scan->missing_detail);
     if (scan->restart || !state->epoch) {
         state->gc_begun_ns = 0;
         state->epoch_ns = clock_now_ns();
@@ -281,6 +298,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
         __atomic_store_n(&state->epoch, scan->generation, __ATOMIC_SEQ_CST);
     }
     __atomic_store_n(&state->generation, scan->generation, __ATOMIC_SEQ_CST);
+    set_missing_detail(state, scan->missing_detail);
     probe_set_replace(&session->probes, scan->probes);
 }
 
@@ -300,6 +318,7 @@ static void go_live(struct session *session, const struct scan *scan)
     struct tracee *tracee = &session->tracee;
     bool has_figures = scan->any_program || target_is_traceable(scan->target);
     bool first = has_figures && !session->probes.has_figures;
+    uint32_t detail_changes = tracee->state->detail_changes;
 
     session->probes.has_figures |= first;
     if (scan->threads.ops)
@@ -324,6 +343,8 @@ static void go_live(struct session *session, const struct scan *scan)
     for (size_t i = 0; i < scan->label_count; i++)
         model_thread_label(tracee->model, scan->labels[i].thread, scan->labels[i].text, true);
     account_for_blindness(session, scan);
+    if (detail_changes != tracee->state->detail_changes)
+        tracee_tell(tracee, SESSION_DETAIL_CHANGED);
 }
 
 static void adopt(struct session *session, const struct scan *scan)
@@ -395,6 +416,7 @@ void renewal_begin(struct session *session)
         .need_ring = !session->feed.ring,
         .need_threads = !session->totals.threads.ops,
         .mapped_since_ns = coverage_begin_scan(&session->coverage, clock_now_ns()),
+        .missing_detail = session->probes.left_out,
         .has_breakpoints = probes_any(session->probes.live) || tracee->life.retiring ||
                            debuggers_keeps(manager->debuggers, tracee->pid),
         .memory_fd = -1,

@@ -28,6 +28,9 @@ void session_wait(struct session *session, enum wait_for reason, struct waiter *
     waiter->reason = reason;
     life_add_waiter(&session->tracee.life, waiter, feed_end(&session->feed));
     session_review_limit(session);
+    /* It also waits for the probes that its own coming has asked for. */
+    life_remove_waiter(&session->tracee.life, waiter);
+    life_add_waiter(&session->tracee.life, waiter, feed_end(&session->feed));
     if (reason == WAIT_PROBES)
         switching_want_check(&session->switching, session->probes.target);
     session_catch_up(session);
@@ -64,11 +67,15 @@ bool session_is_wanted(const struct session *session)
 void session_review_limit(struct session *session)
 {
     struct tracee *tracee = &session->tracee;
-    double limit = demand_of(session->holds, tracee->life.waiters).max_overhead_percent;
+    struct demand demand = demand_of(session->holds, tracee->life.waiters);
+    double limit = demand.max_overhead_percent;
 
     if (!tracee_is_traced(tracee))
         return;
     tracee->options.max_overhead_percent = limit;
+    if (session_is_wanted(session))
+        session->probes.unneeded_detail = demand.unneeded_detail;
+    probe_set_leave_out(&session->probes, 0);
     /* At once, since hits that write no record bring no other occasion for a review. */
     if ((limit > 0) != !!(tracee->state->flags & PROCESS_GUARDED)) {
         tracee->state->flags ^= PROCESS_GUARDED;
@@ -146,6 +153,15 @@ struct session_status session_status(const struct session *session)
                                    .threads = &session->totals.threads,
                                    .ring_bytes = ring ? ring_bytes(ring) : 0,
                                    .started_ns = session->started_ns};
+}
+
+struct session_detail session_detail(const struct session *session)
+{
+    const struct process_state *state = session->tracee.state;
+
+    return (struct session_detail){state->missing_detail,
+                                   state->missing_detail & ~session->probes.unneeded_detail,
+                                   state->detail_changes};
 }
 
 struct guard_reading session_read_cost(const struct session *session)

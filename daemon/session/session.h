@@ -31,6 +31,13 @@ struct process_totals {
     uint64_t gc_ns;
 };
 
+/* Sets of the classes in perfd/detail.h. */
+struct session_detail {
+    unsigned missing;    /* now; 0 in a program that has no such probes */
+    unsigned too_costly; /* those of them that are wanted, and over the limit */
+    uint32_t changes;
+};
+
 struct session_status {
     const struct target *target;        /* the present program, or null */
     const struct counter_set *counters; /* or null */
@@ -63,7 +70,8 @@ struct hold *session_holds(const struct session *session);
 /* Whether anything holds it, or waits for its probes. */
 bool session_is_wanted(const struct session *session);
 
-/* Takes up a change to a hold. With no limit on the overhead left, a pause ends. */
+/* Takes up a change to a hold. With no limit on the overhead left, a pause ends and detail returns.
+ */
 void session_review_limit(struct session *session);
 
 /* Reads records for a short turn. If some remain, returns false, and the loop comes back. */
@@ -103,6 +111,7 @@ struct model *session_model(const struct session *session);
 const struct process_state *session_state(const struct session *session);
 const struct guard *session_guard(const struct session *session);
 const struct coverage *session_coverage(const struct session *session);
+struct session_detail session_detail(const struct session *session);
 struct session_status session_status(const struct session *session);
 
 /* Their limit on the overhead is the one in force. */

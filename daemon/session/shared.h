@@ -16,6 +16,7 @@ enum session_event {
     SESSION_PROGRAM_ENDING, /* by an exec or a stop; the model still has its threads and windows */
     SESSION_PROGRAM_ENDED,  /* by an exec; the identity and the program are still the old ones */
     SESSION_OTHER_PROGRAM,  /* follows that, unless the same file was run again */
+    SESSION_DETAIL_CHANGED, /* session_detail has; records from before may be unread */
     SESSION_STOPPED,        /* its figures are final */
     SESSION_CHANGED,        /* in a way that the next perfd must know of */
     SESSION_SHUTDOWN,       /* perfd is stopping, so let go of it; this may be repeated */

@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include <perfd/detail.h>
 #include <perfd/ghc.h>
 #include <perfd/records.h>
 
@@ -77,6 +78,10 @@ struct process_state {
     __u32 generation; /* the newest complete set of probes */
     __u64 epoch_ns;   /* when the epoch began */
     __u32 flags;
+    /* The classes of detail.h that are not probed: set before they go, cleared once they are back.
+     */
+    __u32 missing_detail;
+    __u32 detail_changes; /* raised just after each change of that */
     __u32 wake_bytes;
     /* From the end of one hit's program to the start of the next; by whether the first is
      * single-stepped. 0 if unknown. */

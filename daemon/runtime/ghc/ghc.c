@@ -113,6 +113,26 @@ static void clear(struct runtime *runtime)
         close(process->literals[i].fd);
 }
 
+static unsigned site_detail(unsigned kind)
+{
+    switch (kind) {
+    case SITE_GHC_WAKE:
+        return DETAIL_WAKEUPS;
+    case SITE_GHC_RUN:
+    case SITE_GHC_RETURN:
+        return DETAIL_SLICES;
+    case SITE_GHC_GC_START:
+    case SITE_GHC_GC_END:
+    case SITE_GHC_SYNC_START:
+    case SITE_GHC_SYNC_END:
+        return DETAIL_COLLECTIONS;
+    case SITE_GHC_FORK:
+        return DETAIL_FORKS;
+    default:
+        return 0;
+    }
+}
+
 static int prepare(const struct runtime *runtime, struct kernel *kernel, int slot,
                    struct thread_table *threads)
 {
@@ -308,6 +328,7 @@ const struct runtime_ops ghc_runtime = {
     .offers = NEEDS_HASKELL | NEEDS_WAKEUPS | NEEDS_ALLOC | NEEDS_FORKS,
     .marker_kinds = SITE_GHC_MARKER - SITE_GHC_EVENT + 1,
     .stand_in = make_stand_in,
+    .site_detail = site_detail,
     .find = ghc_find,
     .add_file = add_file,
     .finish_scan = finish_scan,
