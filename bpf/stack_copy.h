@@ -1,6 +1,9 @@
 /* Copying a thread's native and Haskell stacks into a record. */
 #pragma once
 
+#include <perfd/detail.h>
+
+#include "ghc/current.h"
 #include "stacks.h"
 
 #define PAGE_BYTES 4096
@@ -161,34 +164,74 @@ static __always_inline void copy_chunk(struct take *take, bool other, struct sta
                               STACK_GHC_BYTES, true);
 }
 
+static __always_inline void copy_label(struct take *take, __u64 tso)
+{
+    const struct ghc_layout *layout = &take->hit.process->layout;
+    __u64 array = layout->tso_label ? ghc_word(tso + layout->tso_label) : 0;
+    __u64 length = array ? ghc_word(array + layout->array_length) : 0;
+
+    length = length < STACK_LABEL_BYTES ? length + 1 : STACK_LABEL_BYTES;
+    barrier_var(length);
+    if (length > 1 && length <= STACK_LABEL_BYTES)
+        bpf_probe_read_user_str(take->scratch->head.ghc_label, length,
+                                (void *)(array + layout->array_length + 8));
+}
+
 /*
- * Haskell's registers prove the thread where they are intact. In C, the probes have noted it, and
- * its Sp is wherever the C code has saved it: perfctl finds that as it unwinds, and so gets the
- * whole chunk.
+ * Sets the record's flags and Haskell thread, and returns its TSO or 0. What probes have noted
+ * comes first, and the runtime's own structures tell the rest.
+ */
+static __always_inline __u64 find_work(struct take *take, bool other, bool known)
+{
+    struct stack_record *head = &take->scratch->head;
+    struct process_state *process = take->hit.process;
+    __u32 missing = process->missing_detail;
+    enum ghc_doing doing = GHC_UNKNOWN;
+    struct ghc_current current = {0};
+
+    if (known && take->hit.thread->ghc.tso)
+        head->flags |= STACK_WORKER;
+    if (known && !(missing & DETAIL_SLICES) && take->hit.thread->ghc.running) {
+        head->flags |= STACK_HASKELL;
+        head->ghc_thread = take->hit.thread->ghc.running - 1;
+        return take->hit.thread->ghc.tso;
+    }
+    if (!other)
+        doing = ghc_current_read(process, take->hit.task, &current);
+    if (doing != GHC_UNKNOWN)
+        head->flags |= STACK_WORKER;
+    if (current.tso) {
+        head->flags |= STACK_HASKELL;
+        head->ghc_thread = current.id;
+        copy_label(take, current.tso);
+    } else if (missing & DETAIL_COLLECTIONS ? doing == GHC_COLLECTING : process->gc_begun_ns) {
+        head->flags |= STACK_IN_GC;
+    }
+    return current.tso;
+}
+
+/*
+ * Haskell's registers prove the thread where they are intact. In C, its Sp is wherever the C code
+ * has saved it: perfctl finds that as it unwinds, and so gets the whole chunk.
  */
 static __always_inline void copy_stacks(struct take *take, bool other, bool known)
 {
     struct stack_record *head = &take->scratch->head;
     const struct registers *registers = (const struct registers *)head->registers;
     const struct process_state *process = take->hit.process;
-    __u64 running = known ? take->hit.thread->ghc.running : 0, from, limit = STACK_GHC_BYTES;
+    __u64 tso = find_work(take, other, known), from, limit = STACK_GHC_BYTES;
     __u64 current = registers->r13 + process->layout.reg_current_tso;
     struct haskell thread = {0};
-    bool intact = process->layout.reg_current_tso && (running || !known || !process->gc_begun_ns) &&
+    bool intact = process->layout.reg_current_tso && (!known || !(head->flags & STACK_IN_GC)) &&
                   read_haskell(take, other, user_word(take, other, current), &thread) &&
                   !thread.in_safe_call && thread.start <= registers->rbp &&
                   registers->rbp < thread.end;
     bool found =
-        intact || (running && read_haskell(take, other, take->hit.thread->ghc.tso, &thread) &&
-                   thread.id == running - 1);
+        intact || (tso && read_haskell(take, other, tso, &thread) && thread.id == head->ghc_thread);
 
-    if (known && take->hit.thread->ghc.tso)
-        head->flags |= STACK_WORKER;
-    if (intact || running) {
-        head->flags |= STACK_HASKELL;
-        head->ghc_thread = intact ? thread.id : running - 1;
-    } else if (process->gc_begun_ns) {
-        head->flags |= STACK_IN_GC;
+    if (intact) {
+        head->flags = (head->flags & ~STACK_IN_GC) | STACK_HASKELL;
+        head->ghc_thread = thread.id;
     }
     copy_native(take, other, registers->sp, intact ? LEAF_BYTES : STACK_NATIVE_BYTES);
     if (!found)

@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <perfd/detail.h>
+
 #include "lib/clock.h"
 #include "render/units.h"
 #include "report/notes.h"
@@ -49,6 +51,26 @@ static void *call(struct gathering *gathering, const char *method, json_t *param
     return reply;
 }
 
+static bool filters_windows(const struct options *options)
+{
+    return options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN));
+}
+
+/* A sample finds its own Haskell thread. Only waits, and whom a thread works for, take probes. */
+static json_t *unneeded_probes(const struct options *options)
+{
+    unsigned needed = options->given & OPTION(WALL) ? DETAIL_ALL
+                      : filters_windows(options)    ? DETAIL_ALL
+                                                    : 0;
+    json_t *names = json_array();
+
+    for (unsigned i = 0; i < DETAIL_CLASSES; i++) {
+        if (!(needed >> i & 1))
+            json_array_append_new(names, json_string(detail_name(i)));
+    }
+    return names;
+}
+
 static void add_subject(struct gathering *gathering, pid_t pid)
 {
     struct collected *collected = gathering->result;
@@ -56,6 +78,7 @@ static void add_subject(struct gathering *gathering, pid_t pid)
     struct opened *opened;
 
     json_object_set_new(json_object_get(request, "options"), "any_program", json_true());
+    json_object_set_new(request, "without", unneeded_probes(gathering->options));
     interval_watch(&gathering->interval, pid);
     opened = call(gathering, "Measure", request, &opened_shape);
     if (!opened) {
@@ -65,7 +88,7 @@ static void add_subject(struct gathering *gathering, pid_t pid)
         return;
     }
     gathering->subjects[gathering->count++].opened = opened;
-    if (gathering->options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN)))
+    if (filters_windows(gathering->options))
         list_each(note, &opened->process.notes)
             notes_add(&collected->region, &collected->info.notes, "%s", note->text);
 }
@@ -265,7 +288,7 @@ static void add_up(struct gathering *gathering)
                   "%s records of Haskell threads that blocked or went on were lost, so blocked "
                   "time is too low",
                   units_exact(sum.lost_blocks).text);
-    if (sum.lost_markers && (gathering->options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN))))
+    if (sum.lost_markers && filters_windows(gathering->options))
         notes_add(&collected->region, &info->notes,
                   "%s markers were lost, so some samples lack a window or have one too many",
                   units_exact(sum.lost_markers).text);

@@ -60,7 +60,8 @@ struct span *client_add_span(struct client *client, struct session *session)
                     (int)limit, CLIENT_SPANS_MAX);
         return NULL;
     }
-    span = span_open(session, client->peer.uid != 0, client->max_overhead_percent);
+    span = span_open(session, client->peer.uid != 0, client->max_overhead_percent,
+                     client->waiter.unneeded_detail);
     DL_APPEND2(client->spans, span, owner_prev, owner_next);
     client->span_count++;
     return span;

@@ -1,6 +1,8 @@
 /* The methods that begin and end tracing. */
 #include <string.h>
 
+#include <perfd/detail.h>
+
 #include "api/client.h"
 #include "api/describe.h"
 #include "api/parameters.h"
@@ -92,6 +94,26 @@ static bool is_launcher(const struct client *client, pid_t pid)
            !identity_read(client->peer.pid, &own) && strcmp(own.exe, child.exe) == 0;
 }
 
+static bool read_unneeded_detail(struct call *call, unsigned *detail)
+{
+    const json_t *names = json_object_get(call->parameters, "without");
+
+    *detail = 0;
+    if (names && !json_is_null(names) && !json_is_array(names))
+        return call_invalid(call, "without");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i)) ?: "";
+        unsigned index = 0;
+
+        while (index < DETAIL_CLASSES && strcmp(name, detail_name(index)) != 0)
+            index++;
+        if (index == DETAIL_CLASSES)
+            return call_invalid(call, "without");
+        *detail |= 1U << index;
+    }
+    return true;
+}
+
 static void trace_then(struct client *client, bool held, client_step *then)
 {
     struct manager *manager = client->api->manager;
@@ -101,7 +123,8 @@ static void trace_then(struct client *client, bool held, client_step *then)
     bool reads;
     pid_t pid;
 
-    if (!client_pid(client, &pid) || !parameters_options(client->call, &options))
+    if (!client_pid(client, &pid) || !parameters_options(client->call, &options) ||
+        !read_unneeded_detail(client->call, &client->waiter.unneeded_detail))
         return;
     if (held && options.max_overhead_percent == OVERHEAD_DEFAULT)
         options.max_overhead_percent = OVERHEAD_UNLIMITED;

@@ -16,7 +16,7 @@ static const struct method {
     {PERFD_INTERFACE ".Attach", method_attach, {"pid", "options"}},
     {PERFD_INTERFACE ".Detach", method_detach, {"pid"}},
     {PERFD_INTERFACE ".Reset", method_reset, {"pid"}},
-    {PERFD_INTERFACE ".Measure", method_measure, {"pid", "options"}},
+    {PERFD_INTERFACE ".Measure", method_measure, {"pid", "options", "without"}},
     {PERFD_INTERFACE ".Follow", method_follow, {"pid", "options"}},
     {PERFD_INTERFACE ".Release", method_release, {"span"}},
     {PERFD_INTERFACE ".Spans", method_spans, {NULL}},

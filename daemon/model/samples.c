@@ -118,25 +118,27 @@ static void list_window(void *context, const struct window_view *window)
     }
 }
 
-/* The model's copy of an OS thread's name may be older or newer than the sample's. */
-static const char *label_of(struct model *model, struct thread_key key, const char *comm)
+/* `seen` is the sample's own, or null. The model's name of an OS thread may be older or newer. */
+static const char *label_of(struct model *model, struct thread_key key, const char *seen)
 {
     const char *label = threads_label_of(model, key);
     const struct thread *thread = label ? threads_get_live(model, key) : NULL;
 
-    return key.kind == THREAD_OS && (!label || (thread && thread->label_is_name)) ? comm : label;
+    if (key.kind != THREAD_OS)
+        return !label && seen && seen[0] ? seen : label;
+    return !label || (thread && thread->label_is_name) ? seen : label;
 }
 
 /* `tid` is 0 for a Haskell thread that is on no OS thread. */
 static void write_thread(struct samples *samples, struct thread_key key, uint64_t tid,
-                         const char *comm)
+                         const char *seen_label)
 {
     struct listing listing = {.samples = samples};
     struct writer *out = &samples->queue;
 
     write_text(out, "kind", thread_kind_name(key.kind));
     write_count(out, "id", key.id);
-    write_name(out, "label", label_of(samples->model, key, comm));
+    write_name(out, "label", label_of(samples->model, key, seen_label));
     write_open(out, "windows", '[');
     model_served_windows(samples->model, key, list_window, &listing);
     if (key.kind == THREAD_HASKELL)
@@ -181,18 +183,21 @@ static void write_stack(struct samples *samples, const struct stack_record *stac
     const char *bytes = (const char *)(stack + 1);
     struct thread_key key = {stack->record.thread, THREAD_OS};
     struct writer *out = &samples->queue;
-    char comm[STACK_COMM_BYTES + 1] = "";
+    char label[STACK_LABEL_BYTES + 1] = "";
 
-    memcpy(comm, stack->comm, STACK_COMM_BYTES);
-    if (stack->flags & STACK_HASKELL)
+    if (stack->flags & STACK_HASKELL) {
         key = (struct thread_key){stack->ghc_thread, THREAD_HASKELL};
+        memcpy(label, stack->ghc_label, STACK_LABEL_BYTES);
+    } else {
+        memcpy(label, stack->comm, STACK_COMM_BYTES);
+    }
     write_open(out, NULL, '{');
     write_count(out, "time_ns", stack->time_ns);
     write_count(out, "count", stack->samples);
     write_count(out, "weight", stack->period ?: samples->interval_ns);
     write_count(out, "program", stack->program);
     write_count(out, "tid", stack->record.thread);
-    write_thread(samples, key, stack->record.thread, comm);
+    write_thread(samples, key, stack->record.thread, label);
     for (size_t bit = 0; bit < ARRAY_LENGTH(flag_names); bit++) {
         if (flag_names[bit] && (stack->flags >> bit & 1))
             write_bool(out, flag_names[bit], true);

@@ -71,7 +71,7 @@ static void set_text(char **text, const char *value)
 
 static void open_span(struct session *session, bool by_user, double max_overhead_percent)
 {
-    struct span *span = span_open(session, by_user, max_overhead_percent);
+    struct span *span = span_open(session, by_user, max_overhead_percent, 0);
 
     slow_expire(&span->tally->slow);
     session_attachment(session)->span = span;

@@ -38,13 +38,16 @@ static void on_figures_begin(void *context, struct session *session)
 
 struct session_listener span_listener = {.on[SESSION_FIGURES_BEGIN] = on_figures_begin};
 
-struct span *span_open(struct session *session, bool by_user, double max_overhead_percent)
+struct span *span_open(struct session *session, bool by_user, double max_overhead_percent,
+                       unsigned unneeded_detail)
 {
     static uint64_t last_id;
     struct span *span = memory_zeroed(1, sizeof(*span));
 
     session_settle(session);
-    span->hold = (struct hold){.by_user = by_user, .max_overhead_percent = max_overhead_percent};
+    span->hold = (struct hold){.by_user = by_user,
+                               .max_overhead_percent = max_overhead_percent,
+                               .unneeded_detail = unneeded_detail};
     span->id = ++last_id;
     span->session = session;
     span->tally = model_add_tally(session_model(session));

@@ -18,7 +18,8 @@ struct span {
 extern struct session_listener span_listener;
 
 /* Call it only from a waiter, when the records so far can be read. */
-struct span *span_open(struct session *session, bool by_user, double max_overhead_percent);
+struct span *span_open(struct session *session, bool by_user, double max_overhead_percent,
+                       unsigned unneeded_detail);
 void span_close(struct span *span);
 
 /* A session's spans, oldest first. Both give null at the end. */

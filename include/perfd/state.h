@@ -110,6 +110,10 @@ struct process_state {
     __u64 stop_begun_ns;      /* 0 while it runs */
     __u32 task_pointer_below; /* see bpf/ghc/owner.h; it holds in that epoch */
     __u32 task_pointer_epoch;
+    __u64 task_searched_ns; /* these four are bpf/ghc/current.h's */
+    __u64 sole_table;       /* of the non-threaded runtime, which runs on sole_tid in that epoch */
+    __u32 sole_tid;
+    __u32 sole_epoch;
     __u64 transactions[GHC_TRANSACTIONS]; /* for these two, see bpf/ghc/waits.h */
     struct ghc_newcomer newcomers[GHC_NEWCOMERS];
 
