@@ -41,6 +41,7 @@ static __always_inline void cost_leave(struct hit *hit)
 {
     cost_read(hit, bpf_ktime_get_ns());
     hit->thread->cost.in_probe = false;
+    hit->thread->cost.stamp = 0;
 }
 
 static __always_inline __u64 cost_lag_ns(const struct probe_cost *cost)

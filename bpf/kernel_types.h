@@ -187,6 +187,7 @@ struct task_struct {
     unsigned long nivcsw;
     unsigned long min_flt;
     unsigned long maj_flt;
+    char comm[16];
     struct files_struct *files;
     struct signal_struct *signal;
     sigset_t blocked;

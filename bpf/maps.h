@@ -28,6 +28,7 @@ static __always_inline __u64 lesser(__u64 a, __u64 b)
 const volatile __u32 cpu_slots = 1;
 const volatile __u32 pid_namespace; /* perfd's, by inode; 0 for the initial one */
 const volatile bool has_counter_times;
+const volatile bool has_uprobe_multi;
 
 /* How many processes have PROCESS_SLICES. At 0, a switch of an unknown thread costs one look-up. */
 __u32 slice_processes;
@@ -77,6 +78,7 @@ struct probe_cost {
     __u32 share;         /* of the probes in the run that a preemption ended then; else 0 */
     bool stepped;        /* the last hit is on a single-stepped instruction */
     bool in_probe;
+    __u64 stamp; /* task_stamp just before until_ns, until meters_read has used that time; else 0 */
 };
 
 struct ghc_callback {

@@ -15,6 +15,16 @@ static __always_inline __u64 task_switches(struct task_struct *task)
     return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);
 }
 
+/* Never 0. It changes at each switch of the current task, and with each gain of task_stolen. */
+static __always_inline __u64 task_stamp(struct task_struct *task)
+{
+    __u64 stamp = task_switches(task) + 1;
+
+    if (bpf_core_field_exists(task->se.cfs_rq))
+        stamp += READ_ONCE(task->se.cfs_rq->rq->clock);
+    return stamp;
+}
+
 static __always_inline __u64 task_run_delay_ns(struct task_struct *task)
 {
     return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
@@ -259,36 +269,70 @@ static __always_inline bool meters_current(struct hit *hit, __u64 switches)
            READ_ONCE(hit->thread->meters.switches) == switches;
 }
 
-/* Puts the current thread's meters into the values of its record. */
-static __noinline bool meters_read(struct hit *hit)
+/* All but the perf counters. Gives the CPU time of the slice so far. */
+static __always_inline __u64 meters_fill(struct hit *hit, __u64 switches, __u64 now_ns)
 {
-    struct os_meters *meters = &hit->thread->meters;
+    struct os_thread *thread = hit->thread;
+    struct os_meters *meters = &thread->meters;
     struct task_struct *task = hit->task;
-    __u64 *values = hit->thread->values;
+    __u64 *values = thread->values, ran_ns = slice_cpu_ns(task, meters, now_ns);
 
+    values[METER_TIME] = now_ns;
+    values[METER_QUEUE_BASE] = meters->queue_base_ns;
+    values[METER_CPU] = meters->cpu_ns + ran_ns;
+    values[METER_BLOCKED] = blocked_total_ns(task, meters);
+    values[METER_FAULTS] = task->min_flt + task->maj_flt;
+    values[METER_SWITCHES] = switches;
+    values[METER_LOST_FORKS] = hit->process->lost_forks;
+    values[METER_PROBE_CPU] = cost_read(hit, now_ns);
+    values[METER_PROBE_WAIT] = thread->cost.wait_ns;
+    barrier();
+    return ran_ns;
+}
+
+static __noinline bool meters_read_anew(struct hit *hit)
+{
     /* Before Linux 6.7 the verifier refuses this loop as clang lays it out. */
 #pragma unroll
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-        __u64 switches = task_switches(task), ran_ns;
+        __u64 switches = task_switches(hit->task), ran_ns;
 
         if (!meters_current(hit, switches))
             meters_mend(hit);
-        values[METER_TIME] = bpf_ktime_get_ns();
-        ran_ns = slice_cpu_ns(task, meters, values[METER_TIME]);
-        values[METER_QUEUE_BASE] = meters->queue_base_ns;
-        values[METER_CPU] = meters->cpu_ns + ran_ns;
-        values[METER_BLOCKED] = blocked_total_ns(task, meters);
-        values[METER_FAULTS] = task->min_flt + task->maj_flt;
-        values[METER_SWITCHES] = switches;
-        values[METER_LOST_FORKS] = hit->process->lost_forks;
-        values[METER_PROBE_CPU] = cost_read(hit, values[METER_TIME]);
-        values[METER_PROBE_WAIT] = hit->thread->cost.wait_ns;
+        ran_ns = meters_fill(hit, switches, bpf_ktime_get_ns());
         if (hit->process->counter_count)
-            counters_total(hit->process, meters, (struct counter_totals *)&values[METER_COUNTERS],
-                           ran_ns);
+            counters_total(hit->process, &hit->thread->meters,
+                           (struct counter_totals *)&hit->thread->values[METER_COUNTERS], ran_ns);
         barrier();
-        if (task_switches(task) == switches)
+        if (task_switches(hit->task) == switches)
             return true;
     }
     return false;
+}
+
+/*
+ * Puts the current thread's meters into the values of its record. A probe's first reading takes
+ * the time that cost.h has, unless something has come between. Perf counters are read as of now,
+ * so they need the clock as of now.
+ */
+static __always_inline bool meters_read_inline(struct hit *hit)
+{
+    struct os_thread *thread = hit->thread;
+    __u64 stamp = thread->cost.stamp, now_ns = thread->cost.until_ns;
+    __u64 switches = task_switches(hit->task);
+
+    thread->cost.stamp = 0;
+    if (stamp && meters_current(hit, switches) && now_ns >= thread->meters.time_ns &&
+        !hit->process->counter_count) {
+        meters_fill(hit, switches, now_ns);
+        if (task_stamp(hit->task) == stamp)
+            return true;
+    }
+    return meters_read_anew(hit);
+}
+
+/* For all but markers, since each copy is code to keep in the caches. */
+static __noinline bool meters_read(struct hit *hit)
+{
+    return meters_read_inline(hit);
 }

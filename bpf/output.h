@@ -3,6 +3,8 @@
 
 #include "maps.h"
 
+#define SHORT_TEXT_WORDS 6
+
 static __always_inline void ask_attention(struct process_state *process, __u32 slot, __u32 reason)
 {
     if (READ_ONCE(process->attention) & reason)
@@ -54,6 +56,27 @@ static __noinline bool output_text(struct hit *hit, __u64 value_count, __u64 tex
     text_bytes = bpf_probe_read_user_str(&thread->values[value_count], text_max, (void *)text);
     if (text_bytes <= 0 || text_bytes > RECORD_TEXT_MAX)
         return false;
+    thread->record.value_count = value_count;
+    thread->record.text_bytes = text_bytes;
+    return output(hit->process, thread->slot, &thread->record,
+                  sizeof(struct record) + 8 * value_count + text_bytes);
+}
+
+/*
+ * The same for a marker. Most texts are short, and come by way of the stack, since a kernel with
+ * hardened usercopy looks up the slab of any other buffer.
+ */
+static __always_inline bool output_marker(struct hit *hit, __u64 value_count, __u64 text)
+{
+    struct os_thread *thread = hit->thread;
+    __u64 words[SHORT_TEXT_WORDS];
+    long text_bytes = bpf_probe_read_user_str(words, sizeof(words), (void *)text);
+
+    barrier_var(value_count);
+    if (text_bytes <= 0 || text_bytes >= sizeof(words) || value_count > METER_MAX)
+        return output_text(hit, value_count, text, RECORD_TEXT_MAX);
+    for (int i = 0; i < SHORT_TEXT_WORDS; i++)
+        thread->values[value_count + i] = words[i];
     thread->record.value_count = value_count;
     thread->record.text_bytes = text_bytes;
     return output(hit->process, thread->slot, &thread->record,

@@ -13,11 +13,14 @@ static __always_inline int go_on(struct registers *registers, void *programs, __
 
 /*
  * A program is loaded for either perf uprobes or uprobe_multi links, so each comes twice. It must
- * return 0: a perf uprobe would record anything else, and a link would remove the probe.
+ * return 0: a perf uprobe would record anything else, and a link would remove the probe. Beside
+ * links, perf uprobes only hold breakpoints in place, so the verifier is spared their code.
  */
 #define PROBE_PROGRAMS(runtime)                                                                    \
     SEC("uprobe") int runtime##_perf(struct registers *registers)                                  \
     {                                                                                              \
+        if (has_uprobe_multi)                                                                      \
+            return 0;                                                                              \
         return go_on(registers, &delays_perf, on_##runtime##_probe(registers));                    \
     }                                                                                              \
     SEC("uprobe") int runtime##_multi(struct registers *registers)                                 \

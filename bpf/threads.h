@@ -118,8 +118,11 @@ static __always_inline void count_hit(struct process_state *process, __u32 slot,
 static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool is_marker)
 {
     __u32 slot = COOKIE_SLOT(cookie), generation = COOKIE_GENERATION(cookie), epoch;
-    __u64 began_ns = bpf_ktime_get_ns();
+    __u64 stamp, began_ns;
 
+    hit->task = bpf_get_current_task_btf();
+    stamp = task_stamp(hit->task);
+    began_ns = bpf_ktime_get_ns();
     hit->process = bpf_map_lookup_elem(&processes, &slot);
     if (!hit->process)
         return false;
@@ -127,7 +130,6 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
     if (!epoch || generation < epoch || generation > READ_ONCE(hit->process->generation))
         return false;
 
-    hit->task = bpf_get_current_task_btf();
     hit->thread = bpf_task_storage_get(&os_threads, hit->task, NULL, 0);
     if (!hit->thread || hit->thread->epoch != epoch) {
         /* A vfork child shares its parent's memory, and so its probes. */
@@ -144,6 +146,7 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
         return false;
     hit->thread->generation = generation;
     cost_enter(hit, began_ns, COOKIE_STEPPED(cookie));
+    hit->thread->cost.stamp = stamp;
     if (COOKIE_KIND(cookie) != SITE_LOADER)
         count_hit(hit->process, slot, COOKIE_STEPPED(cookie));
     return true;

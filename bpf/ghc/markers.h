@@ -43,7 +43,7 @@ static __always_inline void on_ghc_marker(struct hit *hit, const struct register
     thread->following.marked = true;
     if (MARKING_PID(hit->task) != hit->task->tgid)
         MARKING_PID(hit->task) = hit->task->tgid;
-    if (meters_read(hit)) {
+    if (meters_read_inline(hit)) {
         __u32 value_count = marker_value_count(process, METER_COUNTERS);
 
         ghc_slice_join(hit, thread, &view);
@@ -63,7 +63,7 @@ static __always_inline void on_ghc_marker(struct hit *hit, const struct register
         hit->thread->record = (struct record){
             .kind = kind, .losses = thread->losses + process->gaps, .thread = view.id};
         if ((kind == RECORD_GHC_MARKER && ghc_output_job(hit, thread, text)) ||
-            output_text(hit, value_count, text, RECORD_TEXT_MAX) ||
+            output_marker(hit, value_count, text) ||
             (!hit->thread->record.text_bytes && output_unread(hit, value_count, text)))
             return;
     }

@@ -12,15 +12,16 @@
 static __always_inline void output_thread_name(struct hit *hit)
 {
     struct os_thread *thread = hit->thread;
-    __u64 *name = thread->values;
+    const __u64 *comm = (const __u64 *)hit->task->comm;
+    __u64 first = READ_ONCE(comm[0]), second = READ_ONCE(comm[1]);
 
-    /* Some kernels leave the bytes after the name as they were. */
-    name[0] = name[1] = 0;
-    bpf_get_current_comm(name, COMM_BYTES);
-    if (thread->named && name[0] == thread->name[0] && name[1] == thread->name[1])
+    if (thread->named && first == thread->name[0] && second == thread->name[1])
         return;
-    thread->name[0] = name[0];
-    thread->name[1] = name[1];
+    thread->name[0] = first;
+    thread->name[1] = second;
+    /* Some kernels leave the bytes after the name as they were. */
+    thread->values[0] = thread->values[1] = 0;
+    bpf_get_current_comm(thread->values, COMM_BYTES);
     thread->record = (struct record){
         .kind = RECORD_THREAD_NAME, .text_bytes = COMM_BYTES, .thread = thread->tid};
     thread->named =
@@ -34,7 +35,7 @@ static __always_inline bool begin_marker(struct hit *hit, enum record_kind kind)
 
     thread->following.marked = true;
     output_thread_name(hit);
-    if (!meters_read(hit))
+    if (!meters_read_inline(hit))
         return false;
     if (hit->process->flags & PROCESS_SLICES)
         output_slice(hit, RECORD_CPU_IN, thread->values, 0, 0);
@@ -84,7 +85,7 @@ static __always_inline void on_marker(struct hit *hit, const struct registers *r
         __u32 value_count = marker_value_count(hit->process, METERS_OF_OS_THREAD);
 
         if (kind == SITE_CALL ? output_call(hit, value_count, cookie, stack_pointer, flags)
-                              : output_text(hit, value_count, text, RECORD_TEXT_MAX))
+                              : output_marker(hit, value_count, text))
             return;
     }
     hit->thread->losses++;

@@ -109,6 +109,7 @@ static int load(struct kernel *kernel, int ring_template)
     bpf->rodata->cpu_slots = kernel->cpu_slots;
     bpf->rodata->pid_namespace = kernel_pid_namespace();
     bpf->rodata->has_counter_times = kernel->has_counter_times;
+    bpf->rodata->has_uprobe_multi = kernel->has_uprobe_multi;
     bpf_map__set_max_entries(bpf->maps.counters, COUNTERS_MAX * kernel->cpu_slots);
     bpf_map__set_inner_map_fd(bpf->maps.rings, ring_template);
     bpf_program__set_autoload(bpf->progs.on_switched, kernel->has.sched_exit);
