@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The programs on the scheduler's tracepoints. The Makefile adds every runtime's probes.h. */
+#include <perfd/detail.h>
+
 #include "forks.h"
 #include "ghc/probes.h"
 #include "native/probes.h"
@@ -116,25 +118,37 @@ static __always_inline bool follow_child(struct hit *hit, struct task_struct *ta
     return true;
 }
 
+/* Without slices, an OS thread can run a followed Haskell thread and never hit a probe. */
+static __always_inline bool adopt_unprobed(struct hit *hit)
+{
+    __u32 slot, epoch;
+
+    hit->process = process_of_task(hit->task, &slot);
+    if (!hit->process || !(hit->process->missing_detail & DETAIL_SLICES))
+        return false;
+    epoch = READ_ONCE(hit->process->epoch);
+    return epoch && thread_adopt(hit, slot, epoch);
+}
+
 /* A thread that C code makes in a Haskell thread's foreign call is the child of both. */
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *arguments)
 {
     struct task_struct *child = (struct task_struct *)arguments[1];
     struct hit hit = {.task = (struct task_struct *)arguments[0]};
-    bool of_haskell;
-    __u64 now_ns;
+    __u64 caller, now_ns;
     __u32 tid;
 
     /* io_uring's workers are threads too, but serve the whole process. */
-    if (child->tgid != hit.task->tgid || (child->flags & PF_IO_WORKER) || !thread_find(&hit))
+    if (child->tgid != hit.task->tgid || (child->flags & PF_IO_WORKER) ||
+        !(thread_find(&hit) || adopt_unprobed(&hit)))
         return 0;
     if (hit.thread->ghc.starts_worker) {
         hit.thread->ghc.starts_worker = false;
         return 0;
     }
-    of_haskell = ghc_runs_followed(&hit);
-    if (!of_haskell && !is_followed(&hit.thread->following))
+    caller = ghc_followed_caller(&hit);
+    if (!caller && !is_followed(&hit.thread->following))
         return 0;
     now_ns = bpf_ktime_get_ns();
     tid = task_id(child);
@@ -142,8 +156,8 @@ int on_fork(__u64 *arguments)
         count_lost_fork(hit.process);
         return 0;
     }
-    if (of_haskell)
-        output_fork(&hit, hit.thread->ghc.running - 1, tid, FROM_HASKELL, now_ns);
+    if (caller)
+        output_fork(&hit, caller - 1, tid, FROM_HASKELL, now_ns);
     if (is_followed(&hit.thread->following))
         output_fork(&hit, hit.thread->tid, tid, 0, now_ns);
     hit.thread->cost.cpu_ns += lesser(bpf_ktime_get_ns() - now_ns, PROGRAM_NS_MAX);

@@ -91,6 +91,7 @@ static __always_inline bool take_begin(struct take *take, __u32 scratch)
     head->time_ns = bpf_ktime_get_ns();
     head->program = program_of(task);
     head->ghc_thread = 0;
+    __builtin_memset(head->ghc_callers, 0, sizeof(head->ghc_callers));
     head->ghc_label[0] = '\0';
     __builtin_memset(head->pieces, 0, sizeof(head->pieces));
     BPF_CORE_READ_INTO(&head->comm, (struct task_struct___stacks *)task, comm);

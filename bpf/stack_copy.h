@@ -130,6 +130,14 @@ static __always_inline bool read_chunk(struct take *take, bool other, __u64 clos
     return thread->start <= chunk.sp && chunk.sp < thread->end;
 }
 
+static __always_inline __u64 thread_id_of(struct take *take, bool other, __u64 tso)
+{
+    const struct ghc_layout *layout = &take->hit.process->layout;
+    __u64 id = user_word(take, other, tso + layout->tso_id);
+
+    return layout->tso_id_bytes == 4 ? (__u32)id : id;
+}
+
 static __always_inline bool read_haskell(struct take *take, bool other, __u64 tso,
                                          struct haskell *thread)
 {
@@ -138,9 +146,7 @@ static __always_inline bool read_haskell(struct take *take, bool other, __u64 ts
 
     if (!has_type(take, other, tso, GHC_TSO_CLOSURE))
         return false;
-    thread->id = user_word(take, other, tso + layout->tso_id);
-    if (layout->tso_id_bytes == 4)
-        thread->id = (__u32)thread->id;
+    thread->id = thread_id_of(take, other, tso);
     why_blocked = user_word(take, other, tso + layout->tso_why_blocked);
     thread->in_safe_call = ghc_blocked_meter(why_blocked) == METER_BLOCKED_FOREIGN;
     return read_chunk(take, other, user_word(take, other, ghc_stack_field(layout, tso)), thread);
@@ -164,17 +170,57 @@ static __always_inline void copy_chunk(struct take *take, bool other, struct sta
                               STACK_GHC_BYTES, true);
 }
 
-static __always_inline void copy_label(struct take *take, __u64 tso)
+static __always_inline void copy_label(struct take *take, bool other, __u64 tso)
 {
     const struct ghc_layout *layout = &take->hit.process->layout;
-    __u64 array = layout->tso_label ? ghc_word(tso + layout->tso_label) : 0;
-    __u64 length = array ? ghc_word(array + layout->array_length) : 0;
+    __u64 array = layout->tso_label ? user_word(take, other, tso + layout->tso_label) : 0;
+    __u64 length = array ? user_word(take, other, array + layout->array_length) : 0;
+    char *label = take->scratch->head.ghc_label;
 
-    length = length < STACK_LABEL_BYTES ? length + 1 : STACK_LABEL_BYTES;
     barrier_var(length);
-    if (length > 1 && length <= STACK_LABEL_BYTES)
-        bpf_probe_read_user_str(take->scratch->head.ghc_label, length,
-                                (void *)(array + layout->array_length + 8));
+    if (length >= STACK_LABEL_BYTES)
+        length = STACK_LABEL_BYTES - 1;
+    if (length && copy_user(take, other, label, length, array + layout->array_length + 8))
+        label[length] = '\0';
+}
+
+/* Without slices, nothing else shows that a callback works for its callers. */
+static __always_inline void note_callers(struct take *take, __u64 call)
+{
+    for (__u32 i = 0; i < STACK_GHC_CALLERS && call; i++) {
+        __u64 tso = ghc_word(call + offsetof(struct ghc_call, suspended_tso));
+
+        if (ghc_is_tso(tso, false))
+            take->scratch->head.ghc_callers[i] = thread_id_of(take, false, tso) + 1;
+        call = ghc_word(call + offsetof(struct ghc_call, outer));
+    }
+}
+
+/* What ghc_current_read would say of another task that is in a safe call, as far as it has learnt.
+ */
+static __always_inline void read_safe_call(struct take *take, struct ghc_current *current)
+{
+    const struct process_state *process = take->hit.process;
+    __u64 task, at = offsetof(struct ghc_task_links, call), call;
+
+    if (process->sole_epoch == process->epoch && process->sole_tid == take->hit.task->pid) {
+        task = user_word(take, true,
+                         process->sole_table + process->layout.reg_ret + RUNNING_TASK_AFTER_RET);
+    } else if (process->task_pointer_epoch == process->epoch && process->task_pointer_below) {
+        task = user_word(take, true, thread_base(take->hit.task) - process->task_pointer_below);
+        at += TASK_CAPABILITY_THREADED;
+    } else {
+        return;
+    }
+    for (__u32 word = 0; task && word < 2; word++) {
+        call = user_word(take, true, task + at + 8 * word);
+        if (user_word(take, true, call + offsetof(struct ghc_call, task)) != task)
+            continue;
+        call = user_word(take, true, call + offsetof(struct ghc_call, suspended_tso));
+        if (has_type(take, true, call, GHC_TSO_CLOSURE))
+            *current = (struct ghc_current){.tso = call, .id = thread_id_of(take, true, call)};
+        return;
+    }
 }
 
 /*
@@ -198,12 +244,16 @@ static __always_inline __u64 find_work(struct take *take, bool other, bool known
     }
     if (!other)
         doing = ghc_current_read(process, take->hit.task, &current);
+    else if (missing & DETAIL_SLICES)
+        read_safe_call(take, &current);
     if (doing != GHC_UNKNOWN)
         head->flags |= STACK_WORKER;
     if (current.tso) {
         head->flags |= STACK_HASKELL;
         head->ghc_thread = current.id;
-        copy_label(take, current.tso);
+        copy_label(take, other, current.tso);
+        if (!other)
+            note_callers(take, current.outer_call);
     } else if (missing & DETAIL_COLLECTIONS ? doing == GHC_COLLECTING : process->gc_begun_ns) {
         head->flags |= STACK_IN_GC;
     }

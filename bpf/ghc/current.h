@@ -22,7 +22,8 @@ enum ghc_doing {
 struct ghc_current {
     __u64 tso; /* this and `id` are set with GHC_RUNNING and GHC_SAFE_CALL */
     __u64 id;
-    __u64 table; /* the register table of the capability that it holds, or 0 */
+    __u64 table;      /* the register table of the capability that it holds, or 0 */
+    __u64 outer_call; /* in a callback, the struct ghc_call of its caller; else 0 */
 };
 
 #if defined(__TARGET_ARCH_x86)
@@ -191,6 +192,7 @@ static __noinline enum ghc_doing ghc_current_read(struct process_state *process,
         if (layout->tso_id_bytes == 4)
             current->id = (__u32)current->id;
         current->tso = tso;
+        current->outer_call = call.outer;
         return call.suspended_tso ? GHC_SAFE_CALL : GHC_RUNNING;
     }
     if (holds && ((__u32)holding.ret == GHC_HEAP_OVERFLOW || (call.outer && !call.bound_tso) ||

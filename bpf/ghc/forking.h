@@ -1,6 +1,9 @@
 /* How Haskell threads come to work for others, and the progress of one that wakes another. */
 #pragma once
 
+#include <perfd/detail.h>
+
+#include "ghc/current.h"
 #include "ghc/managers.h"
 #include "ghc/owner.h"
 #include "ghc/slices.h"
@@ -14,7 +17,11 @@ static __always_inline bool ghc_is_followed(struct hit *hit, __u64 id)
 {
     const struct ghc_thread *thread = ghc_thread_find(hit, id);
 
-    return thread && is_followed(&thread->following) &&
+    /* Without slices, only a marker gives a thread its state. */
+    if (!thread)
+        return (hit->process->missing_detail & DETAIL_SLICES) &&
+               ghc_birth_was_followed(hit->thread->slot, id);
+    return is_followed(&thread->following) &&
            (thread->following.marked || thread->role <= ROLE_ORDINARY);
 }
 
@@ -23,18 +30,34 @@ static __always_inline bool ghc_runs_followed(struct hit *hit)
     return hit->thread->ghc.running && ghc_is_followed(hit, hit->thread->ghc.running - 1);
 }
 
-static __noinline void on_ghc_fork(struct hit *hit, __u64 tso)
+/* The Haskell thread that makes a foreign call on the current task, plus one, if it is followed. */
+static __always_inline __u64 ghc_followed_caller(struct hit *hit)
 {
-    struct ghc_view child = {.tso = tso};
-    bool followed = ghc_runs_followed(hit);
+    struct ghc_current current;
 
+    if (!(hit->process->missing_detail & DETAIL_SLICES))
+        return ghc_runs_followed(hit) ? hit->thread->ghc.running : 0;
+    ghc_current_read(hit->process, hit->task, &current);
+    return current.tso && ghc_is_followed(hit, current.id) ? current.id + 1 : 0;
+}
+
+static __noinline void on_ghc_fork(struct hit *hit, __u64 table, __u64 tso)
+{
+    struct ghc_view child = {0};
+    __u64 parent = hit->thread->ghc.running;
+    bool followed;
+
+    if (hit->process->missing_detail & DETAIL_SLICES)
+        parent = ghc_read_current(hit, &child, table) ? child.id + 1 : 0;
+    followed = parent && ghc_is_followed(hit, parent - 1);
+    child.tso = tso;
     if (!ghc_read_tso(hit, &child)) {
         count_lost_fork(hit->process);
         return;
     }
     ghc_birth_note(hit->thread->slot, child.id, followed, hit->thread->cost.until_ns);
     if (followed)
-        output_fork(hit, hit->thread->ghc.running - 1, child.id, FROM_HASKELL | TO_HASKELL,
+        output_fork(hit, parent - 1, child.id, FROM_HASKELL | TO_HASKELL,
                     hit->thread->cost.until_ns);
 }
 

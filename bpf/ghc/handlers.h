@@ -40,7 +40,7 @@ static __always_inline int on_ghc_probe(struct registers *registers)
     else if (kind == SITE_GHC_SET_COUNTER)
         on_ghc_set_counter(&hit, registers, operand);
     else if (kind == SITE_GHC_FORK)
-        on_ghc_fork(&hit, operand);
+        on_ghc_fork(&hit, ghc_base(registers), operand);
     else if (kind == SITE_GHC_START_WORKER)
         hit.thread->ghc.starts_worker = true;
     if (kind == SITE_GHC_GC_END || kind == SITE_GHC_SYNC_END)

@@ -11,6 +11,7 @@ PROBE_PROGRAMS(ghc)
 #else
 #define ghc_owner_read(hit) OWNER_UNKNOWN
 #define ghc_runs_followed(hit) false
+#define ghc_followed_caller(hit) 0
 #define on_ghc_worker_exit(task)
 #define ghc_wait_switch_out(hit)
 #define ghc_wait_switch_in(hit, known)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -60,7 +61,7 @@ static bool filters_windows(const struct options *options)
 static json_t *unneeded_probes(const struct options *options)
 {
     unsigned needed = options->given & OPTION(WALL) ? DETAIL_ALL
-                      : filters_windows(options)    ? DETAIL_ALL
+                      : filters_windows(options)    ? DETAIL_FORKS
                                                     : 0;
     json_t *names = json_array();
 
@@ -243,6 +244,32 @@ static void run_sampling(struct gathering *gathering)
     stop_subjects(gathering);
 }
 
+static void note_missing(struct collected *collected, int64_t missing_ns, int64_t time_ns,
+                         const char *what)
+{
+    if (missing_ns > 0 && time_ns > 0)
+        notes_add(&collected->region, &collected->info.notes,
+                  "for %s of the time, to keep the probes' cost under the limit, %s. "
+                  "--max-overhead off cures that, unless a rule or an attach has named a limit",
+                  units_share(MIN((double)missing_ns / (double)time_ns, 1)).text, what);
+}
+
+static void note_missing_probes(struct collected *collected, const struct sampling_totals *sum)
+{
+    if (collected->options->given & OPTION(WALL)) {
+        note_missing(collected, sum->without_slices_ns, sum->time_ns,
+                     "the waits of Haskell threads were not seen, except in foreign calls. Their "
+                     "CPU time is complete");
+        note_missing(collected, sum->without_wakeups_ns - sum->without_slices_ns, sum->time_ns,
+                     "wake-ups were not seen, so a Haskell thread counts as blocked until it ran "
+                     "again, and a wait for a timer or I/O may show as one on an MVar or in STM");
+    }
+    if (filters_windows(collected->options))
+        note_missing(collected, sum->without_forks_ns, sum->time_ns,
+                     "forks were not seen, so a window lacks the samples of the Haskell threads "
+                     "that it forked then");
+}
+
 static void add_up(struct gathering *gathering)
 {
     struct collected *collected = gathering->result;
@@ -262,6 +289,9 @@ static void add_up(struct gathering *gathering)
         sum.lost_blocks += totals->lost_blocks;
         sum.lost_markers += totals->lost_markers;
         sum.pauses += totals->pauses;
+        sum.without_wakeups_ns += totals->without_wakeups_ns;
+        sum.without_slices_ns += totals->without_slices_ns;
+        sum.without_forks_ns += totals->without_forks_ns;
         sum.unsampled_cpus = totals->unsampled_cpus ?: sum.unsampled_cpus;
         misses_waits |= (gathering->options->given & OPTION(WALL)) && subject->haskell;
         if (totals->time_ns > info->duration_ns)
@@ -279,6 +309,7 @@ static void add_up(struct gathering *gathering)
             "to keep their cost under the limit, the probes were live only in bursts. The samples "
             "are those of the bursts, in which the probes slow the program; --max-overhead off "
             "samples all the time, unless a rule or an attach has named a limit");
+    note_missing_probes(collected, &sum);
     if (misses_waits)
         notes_add(&collected->region, &info->notes,
                   "a Haskell thread's wait that has lasted since before the "

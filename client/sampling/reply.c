@@ -54,7 +54,8 @@ const struct shape samples_reply_shape = SHAPE(
     REQUIRED(mappings, AS_RECORD, &mappings_shape), REQUIRED(runtime, AS_TEXT),
     REQUIRED(ended, AS_BOOL),
     TOTAL(unsampled_cpus), TOTAL(lost), TOTAL(lost_blocks), TOTAL(lost_markers), TOTAL(time_ns),
-    TOTAL(covered_ns), TOTAL(pauses));
+    TOTAL(covered_ns), TOTAL(pauses), TOTAL(without_wakeups_ns), TOTAL(without_slices_ns),
+    TOTAL(without_forks_ns));
 #undef TYPE
 /* clang-format on */
 

@@ -57,6 +57,7 @@ struct new_mappings {
 /* Since Profile. */
 struct sampling_totals {
     int64_t unsampled_cpus, lost, lost_blocks, lost_markers, time_ns, covered_ns, pauses;
+    int64_t without_wakeups_ns, without_slices_ns, without_forks_ns;
 };
 
 struct samples_reply {

@@ -129,9 +129,15 @@ static const char *label_of(struct model *model, struct thread_key key, const ch
     return !label || (thread && thread->label_is_name) ? seen : label;
 }
 
-/* `tid` is 0 for a Haskell thread that is on no OS thread. */
-static void write_thread(struct samples *samples, struct thread_key key, uint64_t tid,
-                         const char *seen_label)
+static void list_windows(struct listing *listing, struct thread_key key)
+{
+    model_served_windows(listing->samples->model, key, list_window, listing);
+    model_open_windows(listing->samples->model, key, list_window, listing);
+}
+
+/* `stack` is null for a Haskell thread that is on no OS thread. */
+static void write_thread(struct samples *samples, struct thread_key key,
+                         const struct stack_record *stack, const char *seen_label)
 {
     struct listing listing = {.samples = samples};
     struct writer *out = &samples->queue;
@@ -140,12 +146,14 @@ static void write_thread(struct samples *samples, struct thread_key key, uint64_
     write_count(out, "id", key.id);
     write_name(out, "label", label_of(samples->model, key, seen_label));
     write_open(out, "windows", '[');
-    model_served_windows(samples->model, key, list_window, &listing);
+    for (size_t i = STACK_GHC_CALLERS; stack && i--;) {
+        if (stack->ghc_callers[i])
+            list_windows(&listing, (struct thread_key){stack->ghc_callers[i] - 1, THREAD_HASKELL});
+    }
     if (key.kind == THREAD_HASKELL)
-        model_open_windows(samples->model, key, list_window, &listing);
-    if (tid)
-        model_open_windows(samples->model, (struct thread_key){tid, THREAD_OS}, list_window,
-                           &listing);
+        list_windows(&listing, key);
+    if (stack)
+        list_windows(&listing, (struct thread_key){stack->record.thread, THREAD_OS});
     write_close(out, ']');
 }
 
@@ -197,7 +205,7 @@ static void write_stack(struct samples *samples, const struct stack_record *stac
     write_count(out, "weight", stack->period ?: samples->interval_ns);
     write_count(out, "program", stack->program);
     write_count(out, "tid", stack->record.thread);
-    write_thread(samples, key, stack->record.thread, label);
+    write_thread(samples, key, stack, label);
     for (size_t bit = 0; bit < ARRAY_LENGTH(flag_names); bit++) {
         if (flag_names[bit] && (stack->flags >> bit & 1))
             write_bool(out, flag_names[bit], true);
@@ -286,7 +294,7 @@ static void write_block(struct samples *samples, const struct block *block, uint
     write_count(out, "count", ticks);
     write_count(out, "weight", samples->interval_ns);
     write_count(out, "program", block->values[BLOCK_PROGRAM]);
-    write_thread(samples, (struct thread_key){block->id, THREAD_HASKELL}, 0, NULL);
+    write_thread(samples, (struct thread_key){block->id, THREAD_HASKELL}, NULL, NULL);
     write_bool(out, "blocked", true);
     write_text(out, "reason", metric_table[metric_of_wait(block->values[BLOCK_METER])].reason);
     write_open(out, "chunks", '[');
@@ -445,6 +453,8 @@ void samples_window_closed(struct samples *samples, const struct window_view *wi
 
 void samples_count_blocks(struct samples *samples, uint64_t from_ns)
 {
+    HASH_RELEASE(samples->blocks, free);
+    samples->block_bytes = 0;
     samples->blocks_from_ns = from_ns;
 }
 

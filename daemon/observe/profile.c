@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+#include <perfd/detail.h>
+
 #include "lib/clock.h"
 #include "lib/memory.h"
 #include "model/samples.h"
@@ -34,6 +36,9 @@ struct part {
     struct process_totals start, end; /* of the span */
     uint64_t lost_blocks_before;
     bool stopped;
+    unsigned missing;  /* the classes of probes, since `noted_ns` */
+    uint64_t noted_ns; /* 0 until the sampling starts */
+    uint64_t missing_ns[DETAIL_CLASSES];
 };
 
 static size_t profile_count; /* of those that have parts */
@@ -116,6 +121,16 @@ static void run_opening(struct job *job)
     sampler_open(profile->manager->kernel, &profile->plan, &profile->sampler, &profile->failure);
 }
 
+static void note_detail(struct part *part, const struct session *session)
+{
+    uint64_t now_ns = session_now_ns(session);
+
+    for (unsigned i = 0; i < DETAIL_CLASSES; i++)
+        part->missing_ns[i] += part->missing >> i & 1 ? metric_gain(part->noted_ns, now_ns) : 0;
+    part->missing = part->stopped ? 0 : session_detail(session).missing;
+    part->noted_ns = now_ns;
+}
+
 static void finish_opening(struct job *job)
 {
     struct profile *profile = (struct profile *)job;
@@ -126,9 +141,10 @@ static void finish_opening(struct job *job)
         struct part *part = (struct part *)request->spans[i]->observer;
 
         part->start = span_totals(request->spans[i]);
+        note_detail(part, request->spans[i]->session);
         if (failure.code)
             span_observe(request->spans[i], NULL);
-        else if (profile->plan.blocked_threads)
+        else if (profile->plan.blocked_threads && !(part->missing & DETAIL_SLICES))
             samples_count_blocks(part->samples, clock_now_ns());
     }
     request->done(request, failure.code ? &failure : NULL);
@@ -168,6 +184,7 @@ void profile_stop(struct span *span)
     sampler_leave(part->profile->sampler, part->slot);
     part->end = span_totals(span);
     part->stopped = true;
+    note_detail(part, span->session);
     samples_stop_at(part->samples, span->start.time_ns + part->end.time_ns);
 }
 
@@ -187,21 +204,46 @@ static void end_blocks(struct part *part, const struct session *session)
         samples_end_blocks(part->samples);
 }
 
+static void cut_blocks(struct part *part, const struct session *session)
+{
+    samples_stop_at(part->samples, session_state(session)->end_ns ?: clock_now_ns());
+    end_blocks(part, session);
+    samples_stop_at(part->samples, UINT64_MAX);
+}
+
+/* Without slices the end of a wait goes unseen, so those under way count only until now. */
+static void on_detail_changed(void *context, struct session *session)
+{
+    (void)context;
+    for (struct span *span = span_first(session); span; span = span_next(span)) {
+        struct part *part = (struct part *)span->observer;
+        unsigned before;
+
+        if (!profile_is_on(span) || !part->noted_ns || part->stopped)
+            continue;
+        before = part->missing;
+        note_detail(part, session);
+        if (!part->profile->plan.blocked_threads || !((before ^ part->missing) & DETAIL_SLICES))
+            continue;
+        session_catch_up(session);
+        cut_blocks(part, session);
+        samples_count_blocks(part->samples, before & DETAIL_SLICES ? part->noted_ns : 0);
+    }
+}
+
 static void on_program_ending(void *context, struct session *session)
 {
     (void)context;
     for (struct span *span = span_first(session); span; span = span_next(span)) {
         struct part *part = (struct part *)span->observer;
 
-        if (!profile_is_on(span) || !part->profile->plan.blocked_threads || part->stopped)
-            continue;
-        samples_stop_at(part->samples, session_state(session)->end_ns ?: clock_now_ns());
-        end_blocks(part, session);
-        samples_stop_at(part->samples, UINT64_MAX);
+        if (profile_is_on(span) && part->profile->plan.blocked_threads && !part->stopped)
+            cut_blocks(part, session);
     }
 }
 
-struct session_listener profile_listener = {.on[SESSION_PROGRAM_ENDING] = on_program_ending};
+struct session_listener profile_listener = {.on[SESSION_PROGRAM_ENDING] = on_program_ending,
+                                            .on[SESSION_DETAIL_CHANGED] = on_detail_changed};
 
 static void write_mapping(struct writer *out, const struct new_mapping *mapping)
 {
@@ -249,6 +291,8 @@ void profile_take(struct writer *out, struct span *span)
     uint64_t time_ns = metric_gain(part->start.time_ns, end.time_ns);
     bool wall = part->profile->plan.blocked_threads;
 
+    if (part->missing == session_detail(session).missing)
+        note_detail(part, session);
     if (part->stopped && wall)
         end_blocks(part, session);
     samples_take(part->samples, out);
@@ -263,6 +307,9 @@ void profile_take(struct writer *out, struct span *span)
     write_count(out, "covered_ns",
                 metric_gain(metric_gain(part->start.blind_ns, end.blind_ns), time_ns));
     write_count(out, "pauses", end.pauses);
+    write_count(out, "without_wakeups_ns", part->missing_ns[__builtin_ctz(DETAIL_WAKEUPS)]);
+    write_count(out, "without_slices_ns", part->missing_ns[__builtin_ctz(DETAIL_SLICES)]);
+    write_count(out, "without_forks_ns", part->missing_ns[__builtin_ctz(DETAIL_FORKS)]);
     write_text(out, "runtime", target_runtime(target)->ops->name);
     write_bool(out, "ended", !session_is_tracing(session));
 }

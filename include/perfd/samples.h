@@ -9,6 +9,7 @@
 #define STACK_PIECES (1 + STACK_GHC_CHUNKS)
 #define STACK_REGISTER_WORDS 33
 #define STACK_COMM_BYTES 16
+#define STACK_GHC_CALLERS 4
 #define STACK_LABEL_BYTES 256
 
 enum stack_flag {
@@ -40,6 +41,7 @@ struct stack_record {
     __u64 period;  /* the events that it stands for; 0 for one interval of time */
     __u64 program; /* the start of its stack plus the end of its code */
     __u64 ghc_thread;
+    __u64 ghc_callers[STACK_GHC_CALLERS]; /* whose foreign calls it is in; each plus one, or 0 */
     char comm[STACK_COMM_BYTES];
     char ghc_label[STACK_LABEL_BYTES]; /* as its TSO has it, if no probe sees it run; else empty */
     __u64 registers[STACK_REGISTER_WORDS]; /* the start of struct pt_regs */
