@@ -40,7 +40,7 @@ def per_marker(samples, untraced):
     return added
 
 
-def marker_lines(rig, perfd, workload, sites):
+def marker_lines(rig, perfd, workload, sites, target):
     ways = ["link", "perf"] if peers.perfd_uses_links(rig) else ["perf"]
     untraced, traced, *empty = rig.alternate(
         lambda: window_ns(workload), lambda: window_ns_with_perfd(perfd, workload),
@@ -51,8 +51,7 @@ def marker_lines(rig, perfd, workload, sites):
     if empty[1:]:
         yield Line(f"empty program, {WAYS[ways[1]]}", per_marker(empty[1], untraced),
                    baseline=baseline)
-    yield Line("perfd (the aim is 1.5x)", per_marker(traced, untraced), baseline=baseline,
-               target=("≤", 2))
+    yield Line("perfd", per_marker(traced, untraced), baseline=baseline, target=("≤", target))
 
 
 def event_sites(perfd, workload, program):
@@ -74,7 +73,7 @@ def c_marker(rig):
     perfd must count every window.
     """
     perfd, workload = rig.perfd(), rig.launch(c_program("markers.c"))
-    yield from marker_lines(rig, perfd, workload, peers.perfd_sites(perfd, workload))
+    yield from marker_lines(rig, perfd, workload, peers.perfd_sites(perfd, workload), 1.25)
 
 
 def haskell_marker(rig):
@@ -87,7 +86,7 @@ def haskell_marker(rig):
     """
     program = haskell_program("Markers.hs")
     perfd, workload = rig.perfd(), rig.launch(program)
-    yield from marker_lines(rig, perfd, workload, event_sites(perfd, workload, program)[0])
+    yield from marker_lines(rig, perfd, workload, event_sites(perfd, workload, program)[0], 1.5)
 
 
 def haskell_window(rig):

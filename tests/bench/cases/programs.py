@@ -1,6 +1,7 @@
 """What tracing costs whole Haskell programs."""
 
 import re
+import statistics
 import subprocess
 
 from harness import TIMEOUT
@@ -12,52 +13,62 @@ REQUEST_NS = 500_000
 BATCHES = 15
 
 
-def run_wrk(server):
-    """Loads the server for a second. Returns the requests that it served, and its CPU time."""
-    before = server.ask("totals")
-    output = subprocess.run(
-        [installed("wrk"), "-t1", f"-c{CONNECTIONS}", "-d1s",
-         f"http://127.0.0.1:{server.ask('port')}/"],
-        check=True, capture_output=True, text=True, timeout=TIMEOUT, preexec_fn=on_cpu(0)).stdout
-    after = server.ask("totals")
-    served = after["requests"] - before["requests"]
-    answered = int(re.search(r"(\d+) requests in", output)[1])
-    assert 0 < answered <= served <= answered + CONNECTIONS, f"{served} were served:\n{output}"
-    return served, after["cpu_ns"] - before["cpu_ns"]
+def run_wrk(*servers):
+    """Loads the servers at once for a second. Returns the requests and the CPU time of each."""
+    before = [server.ask("totals") for server in servers]
+    commands = [[installed("wrk"), "-t1", f"-c{CONNECTIONS}", "-d1s",
+                 f"http://127.0.0.1:{server.ask('port')}/"] for server in servers]
+    clients = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=on_cpu(0))
+               for command in commands]
+    outputs = [client.communicate(timeout=TIMEOUT)[0] for client in clients]
+    used = []
+    for server, old, output in zip(servers, before, outputs):
+        new = server.ask("totals")
+        served = new["requests"] - old["requests"]
+        answered = int(re.search(r"(\d+) requests in", output)[1])
+        assert 0 < answered <= served <= answered + CONNECTIONS, f"{served} were served:\n{output}"
+        used.append((served, new["cpu_ns"] - old["cpu_ns"]))
+    return used
 
 
 def warp(rig):
     """
     CPU time per request of warp under wrk, with a window per request
 
-    One capability on one CPU, and wrk on another with 8 connections for a second per round. The
-    server divides its own CPU clock by the requests that it served, and perfd must have as many
-    windows. A request sorts short lists, so it allocates; their number is set so that it takes
-    about 500 µs untraced. "With perfd's own" adds the daemon's CPU time over the same second.
+    Two copies with one capability each share a CPU, so that the host's load slows both alike. Each
+    has a wrk with 8 connections on another CPU. In a round, each copy is traced for a second while
+    the other is not. A server divides its own CPU clock by the requests that it served, and perfd
+    must have as many windows. A request sorts short lists, so it allocates; their number is set so
+    that it takes about 500 µs untraced. "With perfd's own" adds the daemon's CPU time.
     """
-    perfd, server = rig.perfd(), rig.launch(haskell_program("Warp.hs"), "+RTS", "-I0")
+    perfd, program = rig.perfd(), haskell_program("Warp.hs")
+    servers = [rig.launch(rig.private_copy(program), "+RTS", "-I0") for _ in range(2)]
 
-    def untraced():
-        served, used_ns = run_wrk(server)
-        return used_ns / served
+    def set_lists(amount):
+        for server in servers:
+            server.ask("lists", amount)
 
-    def traced():
-        with attached(perfd, server.pid):
+    def side_by_side(plain, traced):
+        with attached(perfd, traced.pid):
             before_ns = cpu_ns(perfd.pid)
-            served, used_ns = run_wrk(server)
+            (plain_served, plain_ns), (served, used_ns) = run_wrk(plain, traced)
             perfd.call("Status")
             own_ns = cpu_ns(perfd.pid) - before_ns
-            check_windows(perfd, server.pid, served)
-        return used_ns / served, (used_ns + own_ns) / served
+            check_windows(perfd, traced.pid, served)
+        return plain_ns / plain_served, used_ns / served, (used_ns + own_ns) / served
+
+    def both_ways():
+        return [*map(statistics.geometric_mean,
+                     zip(side_by_side(*servers), side_by_side(*reversed(servers))))]
 
     lists = 50
     for _ in range(2):
-        server.ask("lists", lists)
-        lists = max(1, round(lists * REQUEST_NS / untraced()))
-    for name, amount, target in ("500 µs request", lists, ("≤", 3)), ("empty request", 0, None):
-        server.ask("lists", amount)
-        plain, pairs = rig.alternate(untraced, traced)
-        alone, with_daemon = zip(*pairs)
+        set_lists(lists)
+        served, used_ns = run_wrk(*servers)[0]
+        lists = max(1, round(lists * REQUEST_NS * served / used_ns))
+    for name, amount, target in ("500 µs request", lists, ("≤", 2)), ("empty request", 0, None):
+        set_lists(amount)
+        plain, alone, with_daemon = zip(*(both_ways() for _ in range(rig.rounds)))
         yield Line(f"{name}, untraced", plain)
         yield Line(f"{name}, traced", alone, baseline=plain, ratio=percent_more, target=target)
         yield Line(f"{name}, with perfd's own", with_daemon, baseline=plain, ratio=percent_more)
