@@ -5,6 +5,7 @@
 #include "kernel/doctor.h"
 #include "lib/proc.h"
 #include "observe/attachment.h"
+#include "observe/reduced.h"
 
 static void write_program(struct writer *out, const struct session *session)
 {
@@ -47,6 +48,7 @@ static void write_caveats(struct writer *out, const struct caveats *caveats)
     for (size_t i = 0; caveats->no_ticks && i < 2; i++)
         write_text(out, i ? "process_system_ns" : "process_user_ns", caveats->no_ticks);
     write_close(out, '}');
+    reduced_write_reasons(out, caveats->missing);
     write_open(out, "notes", '[');
     for (size_t i = 0; i < caveats->note_count; i++)
         write_text(out, NULL, caveats->notes[i]);

@@ -9,6 +9,7 @@
 #include "api/report_figures.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
+#include "observe/reduced.h"
 #include "rules/rules.h"
 
 struct request {
@@ -29,6 +30,28 @@ static bool has_estimates(const struct digest *sum)
     return false;
 }
 
+static unsigned missing_in(const struct digest *sum)
+{
+    unsigned missing = 0;
+
+    for (const struct digest_tag *tag = sum->tags; tag; tag = tag->hh.next)
+        missing |= figures_missing(&tag->figures);
+    return missing;
+}
+
+/* A metric that no window has measured is not in the legend. */
+static void write_sampled_units(struct writer *out, const struct digest *sum)
+{
+    for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++) {
+        const struct digest_tag *tag = sum->tags;
+
+        while (tag && !report_has_samples(&tag->figures, metric))
+            tag = tag->hh.next;
+        if (tag && !legend_find(&sum->legend, metric_table[metric].name, false))
+            write_text(out, metric_table[metric].name, metric_table[metric].unit);
+    }
+}
+
 static bool has_metric(const struct digest *sum, const char *name)
 {
     enum metric metric = metric_named(name);
@@ -45,6 +68,7 @@ static void write_units(struct writer *out, const struct digest *sum)
         if (!sum->legend.entries[i].corrected)
             write_text(out, sum->legend.entries[i].name, sum->legend.entries[i].unit);
     }
+    write_sampled_units(out, sum);
     if (has_estimates(sum))
         report_estimate_units(out);
     write_close(out, '}');
@@ -63,6 +87,7 @@ static void write_notes(struct writer *out, const struct digest *sum, const char
     struct digest_tag *overflow;
 
     HASH_FIND_STR(sum->tags, TAG_OVERFLOW, overflow);
+    reduced_write_reasons(out, missing_in(sum));
     write_open(out, "notes", '[');
     if (stopped)
         write_text(out, NULL, stopped);
@@ -70,6 +95,8 @@ static void write_notes(struct writer *out, const struct digest *sum, const char
         if (!sum->remarks[i].metric[0])
             write_text(out, NULL, sum->remarks[i].text);
     }
+    if (missing_in(sum))
+        write_text(out, NULL, reduced_note(missing_in(sum)));
     if (sum->sums[PERIOD_PAUSES])
         write_text(
             out, NULL,
@@ -203,9 +230,12 @@ static void write_costs(struct writer *out, const struct store_reading *reading)
         write_text(out, "marker_cost_ns", NULL);
     write_open(out, "process", '{');
     write_count(out, "cpu_ns", sums[PERIOD_CPU_NS]);
-    if (seen >= REPORT_SEEN_MIN)
+    if (seen >= REPORT_SEEN_MIN && !(missing_in(reading->sum) & DETAIL_FORKS)) {
         write_count(out, "cpu_in_windows_ns",
                     MIN(sums[PERIOD_CPU_IN_WINDOWS_NS], sums[PERIOD_CPU_NS]));
+        if (missing_in(reading->sum) & DETAIL_SLICES)
+            write_bool(out, "estimated", true);
+    }
     write_close(out, '}');
 }
 

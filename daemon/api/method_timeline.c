@@ -5,6 +5,7 @@
 #include "api/describe.h"
 #include "api/parameters.h"
 #include "lib/clock.h"
+#include "observe/reduced.h"
 #include "observe/timeline.h"
 
 /* A reply takes no more entries past this size, so that the rings soon have their turn. */
@@ -84,6 +85,7 @@ static void write_entry(struct writer *out, const struct timeline_entry *entry,
         write_text(out, "cause", window_fate_name(entry->fate));
     if (entry->apart)
         write_bool(out, "apart", true);
+    reduced_write_names(out, entry->missing);
     if (entry->scaled)
         write_bool(out, "scaled", true);
     if (entry->kind == ENTRY_WINDOW)

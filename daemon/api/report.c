@@ -164,11 +164,21 @@ static bool measures(const struct session *session, enum metric metric)
         metric);
 }
 
-static void write_usage_fields(struct writer *out, const struct thread_usage *usage, bool has_alloc)
+static void write_usage_fields(struct writer *out, const struct thread_usage *usage,
+                               const struct span *span)
 {
+    unsigned missing = span_missing(span);
+
+    if (missing & DETAIL_SLICES) {
+        if (!(missing & OUTAGE_SAMPLES)) {
+            write_count(out, "cpu_ns", usage->cpu_ns);
+            write_bool(out, "estimated", true);
+        }
+        return;
+    }
     write_count(out, "slices", usage->slices);
     write_count(out, "cpu_ns", usage->cpu_ns);
-    if (has_alloc)
+    if (measures(span->session, METRIC_ALLOC))
         write_count(out, "alloc_bytes", usage->alloc_bytes);
 }
 
@@ -190,7 +200,7 @@ static struct thread_usage list_threads(struct writer *out, const struct span *s
                 continue;
             write_open(out, NULL, '{');
             describe_thread_fields(out, thread->key, thread->folded, thread->label);
-            write_usage_fields(out, &thread->usage, measures(span->session, METRIC_ALLOC));
+            write_usage_fields(out, &thread->usage, span);
             write_close(out, '}');
         }
     }
@@ -199,17 +209,21 @@ static struct thread_usage list_threads(struct writer *out, const struct span *s
 
 /* A window that began before the span brings its whole cost with it, hence the bounds. */
 static void write_process(struct writer *out, const struct span *span,
-                          const struct process_totals *totals)
+                          const struct process_totals *totals, unsigned missing)
 {
     const struct tally *tally = span->tally;
     uint64_t alloc_bytes = list_threads(NULL, span).alloc_bytes, cpu_ns = totals->cpu_ns;
-    bool split_known = describe_seen_share(tally->markers, totals->lost_markers) >= REPORT_SEEN_MIN;
+    bool split_known =
+        describe_seen_share(tally->markers, totals->lost_markers) >= REPORT_SEEN_MIN &&
+        !(missing & (DETAIL_FORKS | OUTAGE_SAMPLES));
 
     write_open(out, "process", '{');
     write_count(out, "cpu_ns", cpu_ns);
     if (split_known)
         write_count(out, "cpu_in_windows_ns", MIN(tally->cpu_in_windows_ns, cpu_ns));
-    if (measures(span->session, METRIC_ALLOC)) {
+    if (split_known && (missing & DETAIL_SLICES))
+        write_bool(out, "estimated", true);
+    if (measures(span->session, METRIC_ALLOC) && !(missing & DETAIL_SLICES)) {
         write_count(out, "alloc_bytes", alloc_bytes);
         if (split_known)
             write_count(out, "alloc_in_windows_bytes",
@@ -250,8 +264,29 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
         write_count(out, "marker_cost_ns", cost_ns);
     else
         write_text(out, "marker_cost_ns", NULL);
-    write_process(out, span, &totals);
+    write_process(out, span, &totals, caveats.missing);
     write_close(out, '}');
+}
+
+/* A total over the span is lacking if its probes were missing for any of that time. */
+static void explain_missing_totals(struct caveats *caveats, unsigned missing)
+{
+    static const char why[] =
+        "its probes were left out for some of the time; --max-overhead off keeps them";
+
+    for (size_t i = 0; i < caveats->column_count; i++) {
+        struct column *column = &caveats->columns[i];
+
+        if (!column->unavailable &&
+            (missing & (column->metric == METRIC_GC ? DETAIL_COLLECTIONS : DETAIL_SLICES)))
+            column->unavailable = why;
+    }
+    if (missing & DETAIL_SLICES)
+        caveats->columns[caveats->column_count++] =
+            (struct column){"slices", "count", METRIC_NONE, why};
+    if (missing & OUTAGE_SAMPLES)
+        caveats->columns[caveats->column_count++] =
+            (struct column){"cpu_ns", "ns", METRIC_CPU, why};
 }
 
 void report_threads(struct writer *out, const struct span *span)
@@ -269,6 +304,7 @@ void report_threads(struct writer *out, const struct span *span)
     }
     caveats.column_count = kept;
     caveats.no_ticks = NULL;
+    explain_missing_totals(&caveats, span_missing(span));
     of_threads.lost_markers = 0;
 
     write_open(out, "report", '{');
@@ -277,14 +313,14 @@ void report_threads(struct writer *out, const struct span *span)
     total = list_threads(out, span);
     write_close(out, ']');
     write_open(out, "total", '{');
-    write_usage_fields(out, &total, measures(span->session, METRIC_ALLOC));
+    write_usage_fields(out, &total, span);
     write_close(out, '}');
-    if (measures(span->session, METRIC_GC)) {
+    if (measures(span->session, METRIC_GC) && !(span_missing(span) & DETAIL_COLLECTIONS)) {
         write_open(out, "gc", '{');
         write_count(out, "count", totals.gc_count);
         write_count(out, "wall_ns", totals.gc_ns);
         write_close(out, '}');
     }
-    write_process(out, span, &totals);
+    write_process(out, span, &totals, caveats.missing);
     write_close(out, '}');
 }

@@ -1,6 +1,7 @@
 #include "api/report_figures.h"
 
 #include "model/observer.h"
+#include "observe/reduced.h"
 
 static void write_buckets(struct writer *out, const struct histogram_bucket *buckets, size_t count)
 {
@@ -45,29 +46,81 @@ static const struct stat_summary *stat_of(const struct figures *figures,
     return figures_stat(figures, entry ? entry->slot : figures->slot_count);
 }
 
+static void write_measured(struct writer *out, const struct figures *figures,
+                           const struct legend_entry *entry, unsigned detail)
+{
+    const struct stat_summary *stat = figures_stat(figures, entry->slot);
+
+    write_count(out, "count", stat->count);
+    write_count(out, "total", stat->total);
+    if ((detail & REPORT_STATISTICS) && !entry->totals_only)
+        write_statistics(out, stat, detail & REPORT_HISTOGRAMS);
+}
+
+static void write_estimated(struct writer *out, uint64_t count, uint64_t total)
+{
+    write_count(out, "count", count);
+    write_count(out, "total", total);
+    write_real(out, "mean", (double)total / (double)count);
+    write_bool(out, "estimated", true);
+}
+
+bool report_has_samples(const struct figures *figures, enum metric metric)
+{
+    return (metric == METRIC_CPU && figures->sums[TAG_CPU_ESTIMATES]) ||
+           (metric == METRIC_CPU_WITH_FORKS && figures->sums[TAG_WITH_FORKS_ESTIMATES]);
+}
+
+/* `sums` are the number of the estimates and their total. */
+static void write_sampled(struct writer *out, const struct figures *figures,
+                          const struct legend *legend, unsigned detail, enum metric metric,
+                          const uint64_t *sums)
+{
+    const struct stat_summary *measured = stat_of(figures, legend, metric, false);
+    const struct metric_info *info = &metric_table[metric];
+
+    if (!sums[0])
+        return;
+    write_open(out, info->name, '{');
+    if (detail & REPORT_UNITS)
+        write_text(out, "unit", info->unit);
+    write_estimated(out, measured->count + sums[0], measured->total + sums[1]);
+    write_count(out, "samples", (sums[1] + SAMPLE_PERIOD_NS / 2) / SAMPLE_PERIOD_NS);
+    if (measured->count) {
+        write_open(out, "measured", '{');
+        write_measured(out, figures, legend_find(legend, info->name, false), detail);
+        write_close(out, '}');
+    }
+    write_close(out, '}');
+}
+
 static void write_each(struct writer *out, const struct figures *figures,
                        const struct legend *legend, unsigned detail, bool corrected)
 {
     uint64_t cpu_ns = stat_of(figures, legend, METRIC_CPU, false)->total;
+    bool sampled = !corrected && figures->sums[TAG_CPU_ESTIMATES];
 
     for (size_t i = 0; i < legend->count; i++) {
         const struct legend_entry *entry = &legend->entries[i];
         const struct stat_summary *stat = figures_stat(figures, entry->slot);
         uint64_t uncounted_ns = figures_uncounted_ns(figures, entry->slot);
 
-        if (entry->corrected != corrected || !stat->count)
+        if (entry->corrected != corrected || !stat->count ||
+            (sampled && report_has_samples(figures, metric_named(entry->name))))
             continue;
         write_open(out, entry->name, '{');
         if (detail & REPORT_UNITS)
             write_text(out, "unit", entry->unit);
-        write_count(out, "count", stat->count);
-        write_count(out, "total", stat->total);
-        if ((detail & REPORT_STATISTICS) && !entry->totals_only)
-            write_statistics(out, stat, detail & REPORT_HISTOGRAMS);
+        write_measured(out, figures, entry, detail);
         if (uncounted_ns && cpu_ns)
             write_real(out, "counted_share", 1 - (double)uncounted_ns / (double)cpu_ns);
         write_close(out, '}');
     }
+    if (!sampled)
+        return;
+    write_sampled(out, figures, legend, detail, METRIC_CPU, figures->sums + TAG_CPU_ESTIMATES);
+    write_sampled(out, figures, legend, detail, METRIC_CPU_WITH_FORKS,
+                  figures->sums + TAG_WITH_FORKS_ESTIMATES);
 }
 
 void report_metrics(struct writer *out, const struct figures *figures, const struct legend *legend,
@@ -76,15 +129,13 @@ void report_metrics(struct writer *out, const struct figures *figures, const str
     write_open(out, "metrics", '{');
     write_each(out, figures, legend, detail, false);
     write_close(out, '}');
+    reduced_write_counts(out, figures);
 }
 
 static void write_estimate(struct writer *out, enum metric metric, uint64_t count, uint64_t total)
 {
     write_open(out, metric_table[metric].name, '{');
-    write_count(out, "count", count);
-    write_count(out, "total", total);
-    write_real(out, "mean", (double)total / (double)count);
-    write_bool(out, "estimated", true);
+    write_estimated(out, count, total);
     write_close(out, '}');
 }
 
@@ -122,13 +173,15 @@ void report_row(struct writer *out, const struct figures *figures, const struct 
     write_each(out, figures, legend, detail, false);
     write_estimates(out, stat_of(figures, legend, METRIC_PROCESS_CPU, false), sums);
     write_close(out, '}');
+    reduced_write_counts(out, figures);
     write_open(out, "self", '{');
     write_count(out, "wall_ns", sums[TAG_SELF_WALL_NS]);
-    if (cpu->count)
+    if (cpu->count || sums[TAG_CPU_ESTIMATES])
         write_count(out, "cpu_ns", sums[TAG_SELF_CPU_NS]);
     write_close(out, '}');
     /* Unless all three cover the same windows, the share of the probes is not known. */
-    if (probe->count && probe->count == cpu->count && probe->count == corrected_cpu->count) {
+    if (probe->count && probe->count == cpu->count && probe->count == corrected_cpu->count &&
+        !sums[TAG_CPU_ESTIMATES]) {
         write_open(out, "probes", '{');
         write_count(out, "wall_ns", probe->total);
         write_count(out, "cpu_ns", metric_gain(corrected_cpu->total, cpu->total));

@@ -14,7 +14,7 @@ enum report_detail {
 
 void report_histogram(struct writer *out, const struct stat_summary *stat);
 
-/* The field "metrics". */
+/* The fields "metrics" and "reduced". */
 void report_metrics(struct writer *out, const struct figures *figures, const struct legend *legend,
                     unsigned detail);
 
@@ -24,6 +24,9 @@ void report_row(struct writer *out, const struct figures *figures, const struct 
 
 /* The entries of "units" for user and system time, which report_row has if there were ticks. */
 void report_estimate_units(struct writer *out);
+
+/* Whether some of its windows have a sampled estimate of that metric. */
+bool report_has_samples(const struct figures *figures, enum metric metric);
 
 /* These write an entry of "points" or "tags", unless it has nothing to say. */
 void report_point(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS]);

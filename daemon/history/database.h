@@ -12,7 +12,7 @@
 #include "lib/failure.h"
 
 #define DATABASE_FILE "history.db"
-#define DATABASE_STATEMENTS_MAX 48
+#define DATABASE_STATEMENTS_MAX 64
 #define DATABASE_PATIENCE_MS 2000 /* with another program that has locked it */
 
 struct database;

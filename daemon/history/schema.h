@@ -9,11 +9,17 @@
 #define PERIOD_COLUMNS                                                                             \
     "traced_ns, covered_ns, probe_ns, pauses, cpu_ns, paused_cpu_ns, cpu_in_windows_ns, markers, " \
     "markers_ns, lost, layout_errors"
-#define TAG_COLUMNS_WITH(later)                                                                    \
-    "points, unmatched_end, crossed, unclosed, cut, " later                                        \
+#define TAG_COLUMNS_WITH(fates, reduced)                                                           \
+    "points, unmatched_end, crossed, unclosed, cut, " fates                                        \
     ", windows, self_wall_ns, self_cpu_ns, "                                                       \
-    "user_ticked_ns, system_ticked_ns"
-#define TAG_COLUMNS TAG_COLUMNS_WITH("broken, evicted, late_ends")
+    "user_ticked_ns, system_ticked_ns, " reduced
+#define TAG_FATE_COLUMNS "broken, evicted, late_ends"
+#define TAG_COLUMNS                                                                                \
+    TAG_COLUMNS_WITH(                                                                              \
+        TAG_FATE_COLUMNS,                                                                          \
+        "reduced, without_wakeups, without_slices, without_collections, without_forks, "           \
+        "cpu_estimates, cpu_estimated_ns, with_forks_estimates, with_forks_estimated_ns")
+#define TAG_NONE_REDUCED "0, 0, 0, 0, 0, 0, 0, 0, 0"
 #define METRIC_COLUMNS "count, total, min, max, distribution, uncounted_ns"
 
 #define SCHEMA_TABLES                                                                              \
@@ -50,8 +56,7 @@
     "CREATE INDEX slowest_by_tag ON slowest (tag, wall_ns);\n"
 
 /* A file of version 1 may lack the later TAG_COLUMNS. Each write sees to them. */
-#define SCHEMA_HAS_TAG_COLUMNS                                                                     \
-    "SELECT count(*) FROM pragma_table_info('tags') WHERE name = 'broken'"
+#define SCHEMA_HAS_TAG_COLUMN "SELECT count(*) FROM pragma_table_info('tags') WHERE name = ?"
 #define SCHEMA_ADD_TAG_COLUMN(name) "ALTER TABLE tags ADD COLUMN " name " INTEGER DEFAULT 0"
 
 /* It may lack this table too. */

@@ -79,15 +79,21 @@ static void read_slowest(struct database *database, uint64_t id, uint64_t hour_u
     }
 }
 
+#define SELECT_TAGS(columns) "SELECT id, text, dropped_ns, " columns " FROM tags WHERE period = ?"
+
+static const char *tags_query(struct database *database)
+{
+    if (database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", "reduced"))
+        return SELECT_TAGS(TAG_COLUMNS);
+    if (database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", "broken"))
+        return SELECT_TAGS(TAG_COLUMNS_WITH(TAG_FATE_COLUMNS, TAG_NONE_REDUCED));
+    return SELECT_TAGS(TAG_COLUMNS_WITH("0, 0, 0", TAG_NONE_REDUCED));
+}
+
 static void read_tags(struct database *database, uint64_t period, const struct store_filter *filter,
                       struct digest *sum)
 {
-    const char *sql = database_run(database, SCHEMA_HAS_TAG_COLUMNS, "")
-                          ? "SELECT id, text, dropped_ns, " TAG_COLUMNS
-                            " FROM tags WHERE period = ?"
-                          : "SELECT id, text, dropped_ns, " TAG_COLUMNS_WITH(
-                                "0, 0, 0") " FROM tags WHERE period = ?";
-    sqlite3_stmt *row = database_query(database, sql, "i", period);
+    sqlite3_stmt *row = database_query(database, tags_query(database), "i", period);
 
     while (database_step(database, row)) {
         struct digest_tag *tag = digest_tag(sum, database_text(database, row, 1));

@@ -137,7 +137,8 @@ static void write_tag(struct database *database, uint64_t period, const struct d
     dropped_ns = write_slowest(database, id, tag, digest->hour_unix_ns, dropped_ns);
     database_run(database,
                  "UPDATE tags SET (dropped_ns, " TAG_COLUMNS
-                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                 "WHERE id = ?",
                  "iIi", dropped_ns, sums, (size_t)TAG_STORED_SUMS, id);
 }
 
@@ -195,11 +196,31 @@ static void write_digest(struct database *database, const struct digest *digest,
 
 static void complete_schema(struct database *database)
 {
-    if (database_run(database, SCHEMA_HAS_TAG_COLUMNS, ""))
+#define LATER(name)                                                                                \
+    {                                                                                              \
+        name, SCHEMA_ADD_TAG_COLUMN(name)                                                          \
+    }
+    static const struct {
+        const char *name, *adding;
+    } columns[] = {LATER("broken"),
+                   LATER("evicted"),
+                   LATER("late_ends"),
+                   LATER("reduced"),
+                   LATER("without_wakeups"),
+                   LATER("without_slices"),
+                   LATER("without_collections"),
+                   LATER("without_forks"),
+                   LATER("cpu_estimates"),
+                   LATER("cpu_estimated_ns"),
+                   LATER("with_forks_estimates"),
+                   LATER("with_forks_estimated_ns")};
+
+    if (database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", "reduced"))
         return;
-    database_run(database, SCHEMA_ADD_TAG_COLUMN("broken"), "");
-    database_run(database, SCHEMA_ADD_TAG_COLUMN("evicted"), "");
-    database_run(database, SCHEMA_ADD_TAG_COLUMN("late_ends"), "");
+    for (size_t i = 0; i < sizeof(columns) / sizeof(*columns); i++) {
+        if (!database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", columns[i].name))
+            database_run(database, columns[i].adding, "");
+    }
 }
 
 int store_write(struct database *database, const struct digest *digests, struct expiry_clock now,

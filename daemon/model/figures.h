@@ -1,6 +1,8 @@
 /* The figures of one tag, as a span, the ledger of services and the history all keep them. */
 #pragma once
 
+#include <perfd/detail.h>
+
 #include "lib/metric.h"
 #include "model/stat.h"
 
@@ -24,6 +26,14 @@ enum tag_sum {
     TAG_SELF_CPU_NS,
     TAG_USER_TICKED_NS,
     TAG_SYSTEM_TICKED_NS,
+    /* Windows during which any class of probes was missing, and then each class. */
+    TAG_REDUCED,
+    TAG_WITHOUT_CLASS,
+    /* Windows that have an estimate in place of that metric, and the sum of those. */
+    TAG_CPU_ESTIMATES = TAG_WITHOUT_CLASS + DETAIL_CLASSES,
+    TAG_CPU_ESTIMATED_NS,
+    TAG_WITH_FORKS_ESTIMATES,
+    TAG_WITH_FORKS_ESTIMATED_NS,
     TAG_STORED_SUMS,
     /* The history has no columns for the rest. */
     TAG_CLAMPED = TAG_STORED_SUMS, /* windows whose parts read more than their wall time */
@@ -87,6 +97,16 @@ void figures_merge(struct figures *into, struct legend *legend, const struct fig
 /* What it holds beside the structure. */
 size_t figures_bytes(const struct figures *figures);
 void figures_clear(struct figures *figures);
+
+/* The classes of probes that were missing during some of its windows. */
+static inline unsigned figures_missing(const struct figures *figures)
+{
+    unsigned missing = 0;
+
+    for (unsigned i = 0; i < DETAIL_CLASSES; i++)
+        missing |= figures->sums[TAG_WITHOUT_CLASS + i] ? 1U << i : 0;
+    return missing;
+}
 
 static inline void sums_add(uint64_t *into, const uint64_t *from, size_t count)
 {

@@ -35,6 +35,9 @@ struct measurement {
     uint64_t new_cpu_ns;
     uint64_t new_alloc_bytes;
     bool forks_unknown; /* a loss or a limit took away its figures with forks */
+    uint8_t missing;    /* the set of model/outages.h that was so at some time in it */
+    /* METRIC_CPU and METRIC_CPU_WITH_FORKS are not present, and their values are estimates. */
+    bool cpu_estimated, forks_estimated;
 };
 
 /* How one kind of thread is measured in a process. */

@@ -1,6 +1,9 @@
 #include "model/pairing.h"
 
+#include <sys/param.h>
+
 #include "lib/memory.h"
+#include "model/estimates.h"
 #include "model/forks.h"
 #include "model/threads.h"
 
@@ -71,8 +74,10 @@ __attribute__((noinline)) static void keep_slow(const struct model *model, struc
     if (window->waits.awaited && metric_set_has(&measured->present, METRIC_BLOCKED_FORKS))
         waits.awaited = &window->waits.awaited->awaited;
     forks.count = 0;
-    if (window->crew && metric_set_has(&measured->present, METRIC_FORKS))
+    if (window->crew && metric_set_has(&measured->present, METRIC_CPU_WITH_FORKS))
         forks_list(window, &forks);
+    for (size_t i = 0; measured->missing && i < forks.count; i++)
+        forks.threads[i].longest.count = 0;
     for (const struct window *each = window->thread ? window : NULL; each; each = each->next)
         adopt_children(&children, each);
     slow_add(&tally->slow, row->slow, &view, measured, &children, &forks, &waits);
@@ -93,6 +98,9 @@ static inline struct row *count_window(const struct model *model, struct tally *
 /* `measured` is null unless the window has closed. */
 static void release(struct model *model, struct window *window, const struct measurement *measured)
 {
+    bool closed_here =
+        measured && (metric_set_has(&measured->present, METRIC_CPU) || measured->missing);
+
     for (struct observer *observer = model->observers; observer; observer = observer->next) {
         struct window_view view = window_view_of(window);
 
@@ -100,9 +108,9 @@ static void release(struct model *model, struct window *window, const struct mea
             observer->closed(observer, &view, measured);
     }
     if (window->crew)
-        forks_disband(model, window, measured && metric_set_has(&measured->present, METRIC_CPU));
+        forks_disband(model, window, closed_here);
     if (window->children) {
-        if (window->thread && (!measured || !metric_set_has(&measured->present, METRIC_CPU)))
+        if (window->thread && !closed_here)
             adopt_children(children_of(outer_of(window)), window);
         window->children->count = 0;
     }
@@ -199,7 +207,13 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
     window->shared = (struct cost){0};
     window->queued_ns =
         thread->windows ? QUEUE_UNKNOWN : queue_measure(&thread->queue, meters, model->gap_end_ns);
+    /* The queue must have begun after the last outage. */
+    if (model->outages.until_ns && thread->key.kind != THREAD_OS &&
+        window->queued_ns >
+            metric_gain(MIN(model->outages.until_ns, meters[METER_TIME]), meters[METER_TIME]))
+        window->queued_ns = QUEUE_UNKNOWN;
     window->log_position = take_reading(model, meters, meter_count, &window->start);
+    window->start.meters[METER_CPU] += thread->sampled_ns;
     window->outside = cost_minus(cost_of(window->start.meters), thread->accounted);
     window->part = window->resumed = false;
     window->parent.serial = 0;
@@ -308,19 +322,28 @@ static void close_window(struct model *model, struct window *window, const uint6
     struct reading end;
     struct tally *tally;
     uint64_t log_end = take_reading(model, meters, meter_count, &end);
+    unsigned missing =
+        outages_during(&model->outages, window->start.meters[METER_TIME], meters[METER_TIME]);
 
+    end.meters[METER_CPU] += thread->sampled_ns;
     measure_window(&model->plans[thread->key.kind], &window->start, &end, &measured);
     measured.values[METRIC_QUEUED] = window->queued_ns;
     if (window->queued_ns == QUEUE_UNKNOWN)
         metric_set_remove(&measured.present, METRIC_QUEUED);
     if (window->resumed)
         keep_costs_only(&measured);
+    if (missing)
+        estimates_begin(window, &end, missing, &measured);
     account_nesting(window, &end, &measured);
     forks_measure(model, window, &end, &measured);
+    if (measured.missing)
+        estimates_finish(window, &measured);
     DL_FOREACH(model->tallies, tally) {
         struct row *row = count_window(model, tally, thread, window, &measured);
 
-        if (model->activity && !tally->by_tag && !window->resumed)
+        if (model->activity && !tally->by_tag && (missing & DETAIL_SLICES))
+            row_others(row)->incomplete = true;
+        else if (model->activity && !tally->by_tag && !window->resumed)
             list_others(model, row, window, log_end);
     }
     child = (struct slow_child){window->tag, 1, measured.values[METRIC_WALL],

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "model/calls.h"
+#include "model/estimates.h"
 #include "model/forks.h"
 #include "model/jobs.h"
 #include "model/model.h"
@@ -62,9 +63,11 @@ static struct thread *count_marker(struct model *model, enum thread_kind kind,
         calls_forget(model, thread);
     }
     thread->totals =
-        (struct cost){record->values[METER_TIME], record->values[METER_CPU],
+        (struct cost){record->values[METER_TIME], record->values[METER_CPU] + thread->sampled_ns,
                       record->head->value_count > METER_ALLOC ? record->values[METER_ALLOC] : 0};
-    thread->runs = true;
+    thread->runs = kind == THREAD_OS || !(outages_during(&model->outages, thread->totals.wall_ns,
+                                                         thread->totals.wall_ns) &
+                                          DETAIL_SLICES);
     if (model->gap_end_ns == MODEL_GAP_OPEN && !model->losing)
         model->gap_end_ns = record->values[METER_TIME];
     DL_FOREACH(model->tallies, tally)
@@ -168,7 +171,7 @@ static void take_thread_end(struct model *model, enum thread_kind kind,
     threads_set_usage(
         model, thread,
         &(struct thread_usage){usage[USAGE_SLICES], usage[USAGE_CPU], usage[USAGE_ALLOC]});
-    thread->totals = (struct cost){usage[USAGE_TIME], usage[USAGE_CPU],
+    thread->totals = (struct cost){usage[USAGE_TIME], usage[USAGE_CPU] + thread->sampled_ns,
                                    kind == THREAD_OS ? 0 : usage[USAGE_ALLOC]};
     model_thread_ended(model, thread->key);
 }
@@ -219,6 +222,8 @@ static bool take_apart(const void *data, size_t bytes, struct record_view *recor
         return head->value_count >= PROGRESS_VALUES;
     if (head->kind == RECORD_WAIT || head->kind == RECORD_SLEEP)
         return head->value_count >= WAITED_VALUES;
+    if (head->kind == RECORD_GHC_SAMPLE)
+        return head->value_count >= SAMPLE_VALUES;
     if (head->kind == RECORD_THROTTLE)
         return head->value_count == 2 && record->values[0] < record->values[1];
     if (head->kind <= RECORD_GHC_MARKER || head->kind == RECORD_CALL || head->kind == RECORD_JOB ||
@@ -296,6 +301,9 @@ bool model_record(struct model *model, const void *data, size_t bytes)
     case RECORD_WAIT:
     case RECORD_SLEEP:
         return take_wait(model, &record);
+    case RECORD_GHC_SAMPLE:
+        estimates_take_sample(model, record.head->thread, record.values);
+        return true;
     case RECORD_THROTTLE:
         throttles_add(&model->throttles, record.values[0], record.values[1]);
         return true;

@@ -182,6 +182,7 @@ static struct slow_window *window_new(const struct window_view *view,
     window->self_wall_ns = measured->self_wall_ns;
     window->thread = view->thread;
     window->present = present;
+    window->missing = measured->missing & DETAIL_ALL;
     window->bytes = bytes;
     window->child_count = children->count;
     window->fork_count = forks->count;

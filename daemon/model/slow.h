@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <perfd/detail.h>
+
 #include "model/observer.h"
 #include "model/waits.h"
 
@@ -69,6 +71,7 @@ struct slow_window {
     uint8_t fork_count;
     uint8_t wait_count;
     bool has_awaited;
+    uint8_t missing;   /* classes of probes */
     uint64_t values[]; /* of the present metrics; what the functions below give follows, in order */
 };
 

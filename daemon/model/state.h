@@ -4,6 +4,7 @@
 #include "model/activity.h"
 #include "model/grammar.h"
 #include "model/observer.h"
+#include "model/outages.h"
 #include "model/tally.h"
 #include "model/waits.h"
 
@@ -25,6 +26,7 @@ struct model {
     /* Gets the string at an address of the process, cut to `size` with its NUL. May be null. */
     bool (*read_text)(void *owner, uint64_t address, char *text, size_t size);
     void *owner;
+    struct outages outages;
 
     struct observer *observers; /* a list that is not owned */
 

@@ -261,6 +261,22 @@ static struct row *row_for_window(struct tally *tally, const struct thread *thre
     return row;
 }
 
+__attribute__((noinline)) static void add_reduced(uint64_t *sums,
+                                                  const struct measurement *measured)
+{
+    sums[TAG_REDUCED]++;
+    for (unsigned i = 0; i < DETAIL_CLASSES; i++)
+        sums[TAG_WITHOUT_CLASS + i] += measured->missing >> i & 1;
+    if (measured->cpu_estimated) {
+        sums[TAG_CPU_ESTIMATES]++;
+        sums[TAG_CPU_ESTIMATED_NS] += measured->values[METRIC_CPU];
+    }
+    if (measured->forks_estimated) {
+        sums[TAG_WITH_FORKS_ESTIMATES]++;
+        sums[TAG_WITH_FORKS_ESTIMATED_NS] += measured->values[METRIC_CPU_WITH_FORKS];
+    }
+}
+
 /* Returns by how much the figures have grown. */
 static size_t add_measurement(struct figures *figures, const struct measurement *measured)
 {
@@ -271,7 +287,7 @@ static size_t add_measurement(struct figures *figures, const struct measurement 
 
     /* Most rows never have forks, and are spared two histograms. */
     if ((figures->mirrored || !sums[TAG_WINDOWS]) && metric_set_has(&present, METRIC_FORKS) &&
-        !measured->values[METRIC_FORKS]) {
+        !measured->values[METRIC_FORKS] && !(measured->missing & DETAIL_SLICES)) {
         figures->mirrored = true;
         metric_set_remove(&present, METRIC_CPU_WITH_FORKS);
         metric_set_remove(&present, METRIC_ALLOC_WITH_FORKS);
@@ -290,6 +306,8 @@ static size_t add_measurement(struct figures *figures, const struct measurement 
     sums[TAG_SELF_CPU_NS] += measured->self_cpu_ns;
     sums[TAG_USER_TICKED_NS] += measured->user_ticked_ns;
     sums[TAG_SYSTEM_TICKED_NS] += measured->system_ticked_ns;
+    if (measured->missing)
+        add_reduced(sums, measured);
     if (measured->clamped_ns) {
         sums[TAG_CLAMPED]++;
         sums[TAG_CLAMPED_NS] += measured->clamped_ns;

@@ -91,6 +91,9 @@ struct thread {
     bool label_is_name;   /* the OS's name stands in for a label */
     char marker_name[16]; /* the OS's name at its last marker; or empty */
     struct thread_usage usage;
+    uint64_t
+        sampled_ns; /* the estimates that its METER_CPU lacks; `totals` and readings add them */
+    uint64_t noticed_ns; /* by idle.c, if no record of it has had a time */
 
     struct window *windows; /* open, oldest first */
     uint32_t window_count;

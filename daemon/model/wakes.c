@@ -68,8 +68,8 @@ void wakes_take_progress(struct model *model, uint64_t id, const uint64_t *value
 
     if (!thread)
         return;
-    thread->totals =
-        (struct cost){values[PROGRESS_TIME], values[PROGRESS_CPU], values[PROGRESS_ALLOC]};
+    thread->totals = (struct cost){values[PROGRESS_TIME], values[PROGRESS_CPU] + thread->sampled_ns,
+                                   values[PROGRESS_ALLOC]};
     thread->runs = values[PROGRESS_RUNNING];
     if (!values[PROGRESS_WOKEN])
         return;

@@ -9,6 +9,7 @@
 #include "lib/proc.h"
 #include "model/calls.h"
 #include "observe/attachment.h"
+#include "observe/reduced.h"
 
 #define NO_RUN_DELAY "this kernel does not time waits for a CPU; it needs CONFIG_SCHED_INFO=y"
 #define NO_PRICE "the cost of this program's probes could not be measured on this host"
@@ -283,6 +284,16 @@ static void add_loss_notes(const struct span *span, struct caveats *caveats)
                  (double)totals.blind_ns / 1e6);
 }
 
+/* A window can begin before the span does. */
+static unsigned missing_in(const struct span *span)
+{
+    unsigned missing = span_missing(span);
+
+    for (const struct row *row = span->tally->rows; row; row = row->hh.next)
+        missing |= figures_missing(&row->figures);
+    return missing;
+}
+
 void caveats_collect(const struct session *session, const struct span *span,
                      struct caveats *caveats)
 {
@@ -293,6 +304,7 @@ void caveats_collect(const struct session *session, const struct span *span,
     caveats->column_count = caveats->note_count = 0;
     caveats->no_ticks = span && lacks_ticks(span) ? NO_TICKS : NULL;
     caveats->clamped = span && is_much_clamped(span) ? CLAMPED : NULL;
+    caveats->missing = span ? missing_in(span) : 0;
     if (!program)
         return;
     add_named_columns(session, caveats);
@@ -315,6 +327,8 @@ void caveats_collect(const struct session *session, const struct span *span,
                  "as MVar or STM: records were lost during them, or too many threads, windows or "
                  "jobs worked together",
                  span->tally->forks_unknown);
+    if (caveats->missing)
+        add_note(caveats, "%s", reduced_note(caveats->missing));
     if (caveats->clamped)
         add_note(caveats, "%s", caveats->clamped);
     if (span)

@@ -5,7 +5,7 @@
 #include "observe/span.h"
 
 #define COLUMNS_MAX (METRIC_NAMED_COUNT + EVENTS_MAX)
-#define NOTES_MAX (TARGET_NOTES_MAX + 20)
+#define NOTES_MAX (TARGET_NOTES_MAX + 21)
 #define NOTE_BYTES 512
 
 /* A metric under the name that reports give it. */
@@ -22,6 +22,7 @@ struct caveats {
     size_t column_count;
     const char *no_ticks; /* why user and system time are unavailable, or null */
     const char *clamped;  /* the note on parts that were cut to fit the wall time, or null */
+    unsigned missing;     /* the set of model/outages.h, during the span or one of its windows */
     char notes[NOTES_MAX][NOTE_BYTES];
     size_t note_count;
 };

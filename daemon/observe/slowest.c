@@ -1,9 +1,11 @@
 #include "observe/slowest.h"
 
 #include "lib/clock.h"
+#include "observe/reduced.h"
 #include "observe/waited.h"
 
-static void write_children(struct writer *out, const struct slow_child *child, size_t count)
+static void write_children(struct writer *out, const struct slow_child *child, size_t count,
+                           bool has_cpu)
 {
     write_open(out, "children", '[');
     for (; count; count--, child++) {
@@ -11,7 +13,8 @@ static void write_children(struct writer *out, const struct slow_child *child, s
         write_name(out, "tag", child->tag ? child->tag->text : TAG_OVERFLOW);
         write_count(out, "count", child->count);
         write_count(out, "wall_ns", child->wall_ns);
-        write_count(out, "cpu_ns", child->cpu_ns);
+        if (has_cpu)
+            write_count(out, "cpu_ns", child->cpu_ns);
         write_close(out, '}');
     }
     write_close(out, ']');
@@ -43,7 +46,7 @@ static void write_forks(struct writer *out, const struct slow_window *window)
         write_bool(out, "last", fork->last);
         write_bool(out, "unfinished", fork->unfinished);
         waited_write(out, &fork->longest, fork->longest.count != 0, true);
-        write_children(out, fork->children.tags, fork->children.count);
+        write_children(out, fork->children.tags, fork->children.count, true);
         write_close(out, '}');
     }
     write_close(out, ']');
@@ -66,6 +69,7 @@ void slowest_write_fields(struct writer *out, const struct slow_window *window, 
                           const struct caveats *caveats)
 {
     const struct column *column, *end = caveats->columns + caveats->column_count;
+    bool has_cpu = metric_set_has(&window->present, METRIC_CPU);
 
     write_count(out, "pid", pid);
     write_thread(out, window->thread, slow_label(window));
@@ -84,10 +88,11 @@ void slowest_write_fields(struct writer *out, const struct slow_window *window, 
         }
         write_close(out, ']');
     }
+    reduced_write_names(out, window->missing);
     /* One that closed on another thread has only its wall time. */
-    if (metric_set_has(&window->present, METRIC_CPU)) {
+    if (has_cpu || window->missing) {
         write_count(out, "self_wall_ns", window->self_wall_ns);
-        write_children(out, slow_children(window), window->child_count);
+        write_children(out, slow_children(window), window->child_count, has_cpu);
     }
     if (window->fork_count)
         write_forks(out, window);

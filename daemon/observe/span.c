@@ -105,3 +105,9 @@ struct process_totals span_take_totals(struct span *span)
     start_at(span, now);
     return gain;
 }
+
+unsigned span_missing(const struct span *span)
+{
+    return outages_during(&session_model(span->session)->outages, span->start.time_ns,
+                          session_now_ns(span->session));
+}

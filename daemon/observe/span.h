@@ -36,3 +36,6 @@ struct process_totals span_totals(const struct span *span);
 
 /* The same, and they start again from that very reading. */
 struct process_totals span_take_totals(struct span *span);
+
+/* The set of model/outages.h that was missing at some time since it began. */
+unsigned span_missing(const struct span *span);

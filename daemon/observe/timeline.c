@@ -221,7 +221,7 @@ static void on_closed(struct observer *observer, const struct window_view *windo
     struct timeline *timeline = (struct timeline *)observer;
     struct metric_set present = measured ? measured->present : (struct metric_set){0};
     size_t count = metric_set_size(&present);
-    bool crossed = count == 1;
+    bool crossed = count == 1 && !measured->missing;
     bool overlaps = take_overlap(timeline, window->serial) || window->resumed;
     struct neighbours neighbours = {timeline, window, measured && !crossed && !overlaps,
                                     window->start_ns, 0};
@@ -244,6 +244,7 @@ static void on_closed(struct observer *observer, const struct window_view *windo
     entry->last_open = neighbours.count == 0;
     entry->apart = measured && (crossed || overlaps);
     entry->present = present;
+    entry->missing = measured ? measured->missing & DETAIL_ALL : 0;
     if (measured)
         metric_set_pack(&present, measured->values, entry->values);
     for (unsigned i = 0; measured && i < measured->counter_count; i++)

@@ -66,6 +66,7 @@ struct timeline_entry {
     bool last_open;          /* its thread has no other window open */
     bool apart;              /* it overlaps an earlier one, or closed on another thread */
     bool scaled;             /* some counter did not count all the time */
+    uint8_t missing;         /* classes of probes */
     enum window_fate fate;   /* of ENTRY_UNCLOSED */
     struct metric_set present;
     uint64_t values[]; /* of those, in order */

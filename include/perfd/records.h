@@ -61,7 +61,8 @@ enum record_kind {
     RECORD_JOB,
     /* What kept a thread off its CPU. Neither is counted if it is lost. */
     RECORD_SLEEP,
-    RECORD_THROTTLE, /* two values: from when until when a cgroup's limit held up some thread */
+    RECORD_THROTTLE,   /* two values: from when until when a cgroup's limit held up some thread */
+    RECORD_GHC_SAMPLE, /* what a Haskell thread did while slices were not probed; see below */
     /* With PROCESS_PAUSES: the times at which the world stopped and went on, as two values. */
     RECORD_GC_PAUSE,
     /* These three are described in samples.h. */
@@ -131,6 +132,16 @@ enum waited_value {
     WAITED_PAUSED_NS,  /* the collector's pauses in that time */
     WAITED_KIND,       /* of the thread */
     WAITED_VALUES,
+};
+
+/* A sample from the timer stands for its period, which is about this. */
+#define SAMPLE_PERIOD_NS 1618034
+
+enum sample_value {
+    SAMPLE_TIME,
+    SAMPLE_CPU,          /* an estimate, which the thread's METER_CPU does not include */
+    SAMPLE_UNSEEN_ALLOC, /* what its METER_ALLOC has just gained from the time without slices */
+    SAMPLE_VALUES,
 };
 
 enum target_kind {
