@@ -203,21 +203,28 @@ bool probes_outlive_anchor(const struct kernel *kernel)
     return kernel_program_fd(kernel, RUNTIME_native, true) >= 0;
 }
 
-int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct probes **result,
-                  struct failure *failure)
+struct probes *probes_record(const struct probe_plan *plan)
 {
-    bool together = probes_outlive_anchor(kernel);
-    struct probe_plan single = *plan;
     struct probes *probes;
     size_t site_count;
     struct site_place *places = site_places(plan->images, plan->image_count, &site_count);
-    int error = 0;
 
     probes = memory_zeroed(1, sizeof(*probes) + 2 * site_count * sizeof(*probes->links));
     *probes = (struct probes){
         .pid = plan->pid, .places = places, .place_count = site_count, .record_fd = -1};
     if (plan->record_prefix && site_count)
         write_record(probes, plan->record_prefix);
+    return probes;
+}
+
+int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct probes **result,
+                  struct failure *failure)
+{
+    bool together = probes_outlive_anchor(kernel);
+    struct probe_plan single = *plan;
+    struct probes *probes = probes_record(plan);
+    int error = 0;
+
     /*
      * A link is bound to the main thread. Once that has ended the link still fires, but places no
      * breakpoints and protects none from removal. Silent perf uprobes on a live thread do that.

@@ -7,7 +7,7 @@
 struct probe_plan {
     int slot;
     uint32_t generation;
-    pid_t pid;
+    pid_t pid; /* 0, as the anchor too, is every process; only where probes outlive their anchor */
     /* A live thread. The kernel binds probes to one, so they must be replaced when it ends. */
     pid_t anchor_tid;
     const struct image *images;
@@ -19,6 +19,9 @@ struct probes;
 
 /* Whether probes go on firing between their anchor's end and their replacement. */
 bool probes_outlive_anchor(const struct kernel *kernel);
+
+/* Places no probe, but keeps a record of the sites until it is closed. */
+struct probes *probes_record(const struct probe_plan *plan);
 
 /* Attaches all of the sites or none. They stay silent until the slot takes their generation. */
 int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct probes **result,

@@ -10,7 +10,7 @@
 #include "lib/memory.h"
 #include "lib/proc.h"
 
-static bool differs(int file_fd, int memory_fd, const struct mapping *mapping, uint64_t offset)
+bool breakpoints_has(int file_fd, int memory_fd, const struct mapping *mapping, uint64_t offset)
 {
     uint8_t in_file[PROCESSOR_CODE_BYTES_MAX], live[PROCESSOR_CODE_BYTES_MAX];
     uint64_t distance = offset - mapping->offset;
@@ -35,7 +35,7 @@ static void search_mapping(int path_fd, int memory_fd, const struct mapping *map
             continue;
         if (image.fd < 0)
             image = (struct image){file_reopen(path_fd), status.st_dev, status.st_ino, NULL, 0};
-        if (!differs(image.fd, memory_fd, mapping, place->offset))
+        if (!breakpoints_has(image.fd, memory_fd, mapping, place->offset))
             continue;
         image.sites = memory_resize(image.sites, image.site_count + 1, sizeof(*image.sites));
         image.sites[image.site_count++] =

@@ -14,6 +14,7 @@
 #include "lib/proc.h"
 #include "runtime/breakpoints.h"
 #include "session/changes.h"
+#include "session/cover.h"
 #include "session/debuggers.h"
 #include "session/driver.h"
 #include "session/parts.h"
@@ -57,8 +58,11 @@ static int exit_if_done(sd_event_source *source, void *context)
 
     (void)source;
     if (!manager->sessions && !manager->work && !pool_pending(manager->workers) &&
-        !pool_pending(manager->queries) && !pool_pending(manager->closers))
+        !pool_pending(manager->queries) && !pool_pending(manager->closers)) {
+        cover_remove(manager, manager->cover);
+        manager->cover = NULL;
         sd_event_exit(manager->loop, 0);
+    }
     return 0;
 }
 
@@ -141,6 +145,8 @@ void manager_take_over(struct manager *manager, const char *socket_path)
 
 void manager_stop(struct manager *manager)
 {
+    if (!manager->stopping)
+        manager->cover = cover_place(manager);
     manager->stopping = true;
     for (struct session *session = manager->sessions; session; session = session->next)
         tracee_wake(&session->tracee);

@@ -63,6 +63,7 @@ struct manager {
     struct session *sessions; /* oldest first */
     struct session *by_slot[PROCESS_SLOTS];
     bool stopping;
+    struct cover *cover; /* while stopping, or null */
     sd_event_source *doorbell, *hotplug, *exit_check;
     uint64_t started_ns;
 };

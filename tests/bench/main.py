@@ -21,6 +21,7 @@ CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.c_marker, markers.haskell_marker, markers.haskell_window,
     programs.warp, programs.allocator, programs.mvar, spawns.run_spawns, profiles.profile,
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
+    host.stop,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
     causal.causal_barrier, causal.causal_pipeline, causal.causal_lock]}
 

@@ -1,5 +1,6 @@
 """What perfd costs the processes that it does not trace."""
 
+import concurrent.futures
 import contextlib
 import os
 import re
@@ -8,7 +9,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from rig import TOOLS, attached, c_program, check_windows, median_of
+from harness.host import files_with_changed_code
+from rig import TOOLS, attached, c_program, check_windows, cpu_ns, median_of
 from table import Line, count, percent_more
 
 TRIPS = 5000
@@ -117,6 +119,51 @@ def bystander_fork(rig):
     yield Line("no attach", resting)
     yield Line("perfd attaches and detaches", attaching, baseline=resting)
     yield Line("attaches in a round", cycles, count)
+
+
+def stop_crowd(rig, size):
+    """Returns perfd's CPU time for the attaches, the time to stop, and the longest fork in that."""
+    perfd, program = rig.perfd(), rig.private_copy(c_program("markers.c"))
+    crowd = [rig.launch(program, pinned=False) for _ in range(size)]
+    forker = rig.launch(c_program("forker.c"))
+    os.setpriority(os.PRIO_PROCESS, forker.pid, -20)
+    before_ns = cpu_ns(perfd.pid)
+    for first in range(0, size, 50):
+        with contextlib.ExitStack() as stack:
+            group = {stack.enter_context(perfd.connect()): one for one in crowd[first:first + 50]}
+            for connection, workload in group.items():
+                connection.send("Attach", pid=workload.pid)
+            for connection in group:
+                connection.receive()
+    attach_ns = cpu_ns(perfd.pid) - before_ns
+    assert all(files_with_changed_code(one.pid) for one in (crowd[0], crowd[-1]))
+
+    longest_ns = 0
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        began_ns = time.monotonic_ns()
+        stopped = pool.submit(lambda: (perfd.stop(), time.monotonic_ns())[1])
+        while not stopped.done():
+            longest_ns = max(longest_ns, forker.ask("forks", 200)["longest_ns"])
+    for workload in crowd:
+        assert not files_with_changed_code(workload.pid), "a breakpoint is left"
+        workload.ask("windows", 1)
+        workload.finish()
+    return attach_ns, stopped.result() - began_ns, longest_ns
+
+
+def stop(rig):
+    """
+    Stopping perfd with 100 and with 1,000 traced processes of one executable
+
+    Measured once, from SIGTERM to perfd's exit, while a bystander forks and times each call. Then
+    every process must have the code of its file, and still run its markers.
+    """
+    small, large = stop_crowd(rig, CROWD // 10), stop_crowd(rig, CROWD)
+    yield Line("100: perfd's CPU time to attach", [small[0]])
+    yield Line("1,000: perfd's CPU time to attach", [large[0]], baseline=[small[0]])
+    yield Line("100: stopping", [small[1]])
+    yield Line("1,000: stopping", [large[1]], target=("≤", 5_000_000_000))
+    yield Line("1,000: longest fork meanwhile", [large[2]])
 
 
 def idle(rig):
