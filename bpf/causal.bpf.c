@@ -79,7 +79,8 @@ static __always_inline void note_collection(const struct hit *hit, __u32 kind)
 {
     __u32 tid = hit->thread->tid;
 
-    if (kind == SITE_GHC_GC_START || (kind == SITE_GHC_RETURN && hit->thread->ghc.overflowed))
+    if (kind == SITE_GHC_GC_START || kind == SITE_GHC_GC_REQUEST ||
+        (kind == SITE_GHC_RETURN && hit->thread->ghc.overflowed))
         collector = tid;
     else if (kind == SITE_GHC_GC_END)
         collector = COLLECTED;

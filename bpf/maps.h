@@ -94,11 +94,11 @@ struct ghc_worker {
     __u64 base[METER_MAX];
     __u64 base_alloc;
     __u64 base_stopped_ns;
-    __u64 paused;     /* called the collector from inside its slice */
-    __u64 overflowed; /* ran last, and left for want of heap */
-    __u64 overflowed_ns;
-    __u64 sync_ns; /* when it asked, as the non-moving collector, for a pause that has not ended */
-    __u64 sync_stopped_ns;
+    __u64 paused;          /* called the collector from inside its slice */
+    __u64 overflowed;      /* ran last, and left for want of heap */
+    __u64 sync_ns;         /* when it may have asked for a pause, or 0 */
+    __u64 sync_stopped_ns; /* the process's stopped_ns and detail_changes then */
+    __u32 sync_changes;
     /* While `running` sends progress records: its CPU time less this thread's, and allocation. */
     __u64 progress_offset_ns;
     __u64 progress_alloc;

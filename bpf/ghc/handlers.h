@@ -22,6 +22,8 @@ static __always_inline int on_ghc_probe(struct registers *registers)
     if ((hit.process->flags & PROCESS_SLICES) && kind != SITE_GHC_WAKE &&
         kind != SITE_GHC_START_WORKER)
         ghc_owner_note(&hit);
+    if (kind != SITE_GHC_GC_START && kind != SITE_GHC_GC_END)
+        ghc_pause_mend(&hit);
     if (is_marker)
         on_ghc_marker(&hit, registers,
                       kind == SITE_GHC_EVENT ? RECORD_GHC_EVENT : RECORD_GHC_MARKER, operand);
@@ -31,10 +33,12 @@ static __always_inline int on_ghc_probe(struct registers *registers)
         on_ghc_return(&hit, registers, COOKIE_OPERAND(cookie), operand);
     else if (kind == SITE_GHC_WAKE)
         on_ghc_wake(&hit, registers, operand);
-    else if (kind == SITE_GHC_GC_START || kind == SITE_GHC_SYNC_END)
+    else if (kind == SITE_GHC_GC_REQUEST)
+        on_ghc_gc_request(&hit);
+    else if (kind == SITE_GHC_GC_START)
         on_ghc_gc_start(&hit);
     else if (kind == SITE_GHC_SYNC_START)
-        on_ghc_sync_start(&hit);
+        ghc_sync_begin(&hit, bpf_ktime_get_ns());
     else if (kind == SITE_GHC_LABEL)
         on_ghc_label(&hit, operand, ghc_r2(registers));
     else if (kind == SITE_GHC_SET_COUNTER)

@@ -107,6 +107,7 @@ static __always_inline void on_ghc_return(struct hit *hit, const struct register
         if (worker->running)
             __sync_fetch_and_add(&hit->process->gaps, 1);
         worker->running = 0;
+        ghc_sync_begin(hit, bpf_ktime_get_ns());
         return;
     }
     ghc_slice_join(hit, thread, &view);
@@ -121,9 +122,10 @@ static __always_inline void on_ghc_return(struct hit *hit, const struct register
                                                    : 0);
     if (thread->wait.descriptor)
         target_read(&thread->target, thread->wait.descriptor - 1);
+    ghc_sync_begin(hit, thread->left_ns);
     if (view.ret == GHC_HEAP_OVERFLOW) {
         worker->overflowed = view.id + 1;
-        worker->overflowed_ns = thread->left_ns;
+        hit->process->gc_begun_ns = thread->left_ns;
     }
     if (view.ret == GHC_THREAD_BLOCKED && (hit->process->flags & PROCESS_BLOCKS))
         ghc_output_blocked(hit, thread, &view);

@@ -183,6 +183,25 @@ static __always_inline void ghc_note_progress(struct hit *hit, const struct ghc_
     worker->sends_progress = sends_progress(&thread->following);
 }
 
+/* Should this OS thread go on to collect, the pause has begun at `now_ns`. */
+static __always_inline void ghc_sync_begin(struct hit *hit, __u64 now_ns)
+{
+    hit->thread->ghc.sync_ns = now_ns;
+    hit->thread->ghc.sync_stopped_ns = hit->process->stopped_ns;
+    hit->thread->ghc.sync_changes = hit->process->detail_changes;
+}
+
+/* As a slice opens. A thread that was out of heap may have got more without a collection. */
+static __always_inline void ghc_sync_cancel(struct hit *hit, const struct ghc_thread *thread)
+{
+    struct ghc_worker *worker = &hit->thread->ghc;
+    __u64 begun_ns = READ_ONCE(hit->process->gc_begun_ns);
+
+    if (begun_ns && (begun_ns == worker->sync_ns || begun_ns == thread->left_ns))
+        hit->process->gc_begun_ns = 0;
+    worker->overflowed = worker->sync_ns = 0;
+}
+
 /* These two need the OS thread's meters in the record's values. */
 static __noinline void ghc_slice_open(struct hit *hit, struct ghc_thread *thread, __u64 id,
                                       __u64 tso)
@@ -190,6 +209,7 @@ static __noinline void ghc_slice_open(struct hit *hit, struct ghc_thread *thread
     struct ghc_worker *worker = &hit->thread->ghc;
     struct ghc_thread *waker = NULL;
 
+    ghc_sync_cancel(hit, thread);
     if (thread->lag.waker && thread->lag.ready_tid != hit->thread->tid)
         waker = ghc_thread_find(hit, thread->lag.waker - 1);
     ghc_lag_run(hit->thread, waker, thread, hit->thread->values[METER_TIME]);
@@ -209,7 +229,6 @@ static __noinline void ghc_slice_open(struct hit *hit, struct ghc_thread *thread
     WRITE_ONCE(worker->running, id + 1);
     worker->tso = tso;
     worker->base_alloc = thread->meters[METER_ALLOC];
-    worker->overflowed = 0;
     ghc_note_progress(hit, thread);
     if (worker->sends_progress)
         output_progress(hit, OF_HASKELL | RUNS, 0);

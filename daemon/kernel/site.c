@@ -13,7 +13,8 @@ void site_image_clear(struct image *image)
     free(image->sites);
 }
 
-struct image *site_images_without(const struct image *images, size_t image_count, unsigned missing)
+struct image *site_images_without(const struct image *images, size_t image_count, unsigned missing,
+                                  bool with_spares)
 {
     size_t site_count = 0;
     struct image *copies;
@@ -28,7 +29,8 @@ struct image *site_images_without(const struct image *images, size_t image_count
         copies[i].sites = next;
         for (unsigned bit = 1U << DETAIL_CLASSES; bit; bit >>= 1) {
             for (size_t j = 0; !(bit & missing) && j < images[i].site_count; j++) {
-                if (images[i].sites[j].detail == (bit & DETAIL_ALL))
+                if (images[i].sites[j].detail == (bit & DETAIL_ALL) &&
+                    (!images[i].sites[j].spare || with_spares || (missing & DETAIL_SLICES)))
                     *next++ = images[i].sites[j];
             }
         }

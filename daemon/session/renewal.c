@@ -132,8 +132,8 @@ static pid_t debugger_at_a_site(const struct scan *scan)
 static void attach_probes(struct scan *scan, struct process_state *state)
 {
     const struct tracee *tracee = scan->tracee;
-    struct image *images =
-        site_images_without(scan->target->images, scan->target->image_count, scan->missing_detail);
+    struct image *images = site_images_without(scan->target->images, scan->target->image_count,
+                                               scan->missing_detail, tracee->options.whole_process);
     struct probe_plan plan = {.slot = tracee->slot,
                               .generation = kernel_next_generation(tracee->manager->kernel),
                               .pid = tracee->pid,

@@ -30,6 +30,8 @@ enum {
     SITE_GHC_FORK,
     /* startWorkerTask: the next OS thread that this one makes is the runtime's. No operand. */
     SITE_GHC_START_WORKER,
+    /* A call of scheduleDoGC, other than the one that follows a slice. No operand. */
+    SITE_GHC_GC_REQUEST,
 };
 
 #define SAVED_REGISTERS 6

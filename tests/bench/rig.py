@@ -107,9 +107,9 @@ class Rig:
     def close(self):
         self._stack.close()
 
-    def perfd(self, *arguments, config=""):
+    def perfd(self, *arguments, **options):
         """A daemon with the default metrics. It may be stopped before the case ends."""
-        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), *arguments, config=config)
+        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), *arguments, **options)
         self._stack.callback(daemon.stop)
         daemon.wait_ready()
         return daemon

@@ -35,6 +35,8 @@ FORKS = {"ghc_fork": ("stg_forkzh", "scheduleThread"),
          "ghc_fork_on": ("stg_forkOnzh", "scheduleThreadOn")}
 # The scheduler's call of interpretBCO, and the next instruction unless a ghc_return follows anyway.
 INTERPRETER = ("ghc_interpret", "ghc_interpreted")
+# Each call of scheduleDoGC but the one that follows a slice.
+REQUEST = "ghc_gc_request"
 WAYS = ["", "-threaded", "-threaded -eventlog", "-threaded -prof", "-threaded -debug",
         "-dynamic", "-threaded -dynamic"]
 
@@ -84,7 +86,7 @@ def kinds(process):
 
 
 def routine_sites(found):
-    return [site for site in found["sites"] if site["kind"] not in (*INTERPRETER, *FORKS)]
+    return [site for site in found["sites"] if site["kind"] not in (*INTERPRETER, *FORKS, REQUEST)]
 
 
 def kinds_of_way(way):
@@ -147,7 +149,7 @@ def test_a_stripped_runtime_gives_what_its_symbols_and_headers_say(ghc, way, tmp
     # Before 9.4 the debug runtime's Cmm code calls C through a register.
     unfound = {"ghc_wake"} if "-debug" in way and ghc.version < (9, 4) else set()
     assert set(reasons(found)) == ({"no_wakeups"} if unfound else set())
-    assert sorted(site["kind"] for site in found["sites"]) == \
+    assert sorted(site["kind"] for site in found["sites"] if site["kind"] != REQUEST) == \
         sorted({*kinds_of_way(way), *INTERPRETER} - unfound)
     for site in routine_sites(found):
         # Debian's shared runtime has only its exported symbols.
@@ -189,7 +191,7 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
 
     assert reasons(found) == {}
     assert {site["kind"] for site in found["sites"]} == \
-        {*kinds_of_way(way), *(INTERPRETER if "-debug" in way else ["ghc_interpret"])}
+        {*kinds_of_way(way), REQUEST, *(INTERPRETER if "-debug" in way else ["ghc_interpret"])}
     assert bare["sites"] == [site for site in found["sites"]
                              if site["kind"] != "ghc_wake" or "no_wakeups" not in reasons(bare)]
     run_call, = (site["offset"] + shift for site in found["sites"] if site["kind"] == "ghc_run")
@@ -203,6 +205,11 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
         after_run = site["kind"] == "ghc_return" and 0 < address - run_call < 128 and \
             address in disassemble(file, run_call, 160)
         assert not entry or inside or after_run or (direct and int(operands[0], 16) == entry), site
+
+    for site in (site for site in found["sites"] if site["kind"] == REQUEST):
+        mnemonic, *operands = disassemble(file, site["offset"] + shift, 5)[site["offset"] + shift]
+        assert mnemonic == "call"
+        assert "stat_endGC" not in named or operands[1].startswith("<scheduleDoGC")
 
     stepped = {site["kind"] for site in routine_sites(found) if site["stepped"]}
     exposed = "-dynamic" in way or "rtsSyms" in named
@@ -251,6 +258,7 @@ def test_cheap_sites_are_hit_as_often_as_their_routines(ghc, flags, tmp_path):
     assert (cheap["ghc_fork"], cheap["ghc_fork_on"]) == ((101, 102) if flags else (100, 100))
     assert cheap["ghc_gc_start"] == cheap["ghc_gc_end"] == \
         sum(map(int, re.findall(r"(\d+) colls", statistics)))
+    assert 0 < cheap[REQUEST] < cheap["ghc_gc_end"]
 
 
 @pytest.mark.matrix

@@ -28,6 +28,7 @@ static const char *const kinds[] = {
     [SITE_GHC_WAKE] = "ghc_wake",
     [SITE_GHC_SET_COUNTER] = "ghc_set_counter",
     [SITE_GHC_GC_START] = "ghc_gc_start",
+    [SITE_GHC_GC_REQUEST] = "ghc_gc_request",
     [SITE_GHC_GC_END] = "ghc_gc_end",
     [SITE_GHC_SYNC_START] = "ghc_sync_start",
     [SITE_GHC_SYNC_END] = "ghc_sync_end",

@@ -120,6 +120,7 @@ static unsigned site_detail(unsigned kind)
         return DETAIL_WAKEUPS;
     case SITE_GHC_RUN:
     case SITE_GHC_RETURN:
+    case SITE_GHC_GC_REQUEST:
         return DETAIL_SLICES;
     case SITE_GHC_GC_START:
     case SITE_GHC_GC_END:

@@ -135,6 +135,17 @@ static void add_interpreter_sites(const struct analysis *analysis, uint64_t retu
         add_site(analysis, findings, exit, SITE_GHC_RETURN, OPERAND_CAPABILITY_RESULT);
 }
 
+static void add_request_sites(const struct analysis *analysis, struct findings *findings)
+{
+    uint64_t calls[REQUESTS_MAX];
+    size_t count = requests_find(analysis, calls);
+
+    for (size_t i = 0; i < count; i++)
+        add_site(analysis, findings, calls[i], SITE_GHC_GC_REQUEST, OPERAND_ARG1);
+    for (size_t i = 0; count && i < findings->site_count; i++)
+        findings->sites[i].spare |= findings->sites[i].kind == SITE_GHC_GC_START;
+}
+
 static bool is_marker(const struct role *role)
 {
     return role->kind == SITE_GHC_EVENT || role->kind == SITE_GHC_MARKER;
@@ -197,6 +208,7 @@ void placement_add_sites(struct analysis *analysis, bool slow_sites, struct find
     }
     references_clear(referents, count);
     add_interpreter_sites(analysis, return_site, findings);
+    add_request_sites(analysis, findings);
     for (enum routine i = ROUTINE_FORK; i <= ROUTINE_FORK_ON; i++) {
         if (analysis->entries[i])
             add_site(analysis, findings, analysis->entries[i], SITE_GHC_FORK,

@@ -109,6 +109,12 @@ void scheduler_find_gc(struct analysis *analysis)
         *start = *end = 0;
 }
 
+uint64_t scheduler_find_gc_request(const struct analysis *analysis)
+{
+    return only_user(analysis, only_user(analysis, analysis->entries[ROUTINE_GC_END], calls),
+                     calls);
+}
+
 /* What the function calls just before stopAllCapabilitiesWith(NULL, its task, that reason), or 0.
  */
 static uint64_t callee_before_sync(const struct analysis *analysis, uint64_t entry)

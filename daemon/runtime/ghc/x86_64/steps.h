@@ -55,6 +55,17 @@ void scheduler_find_sync(struct analysis *analysis);
 void scheduler_find_wake(struct analysis *analysis);
 void scheduler_find_worker_start(struct analysis *analysis);
 
+/* scheduleDoGC, the one caller of GarbageCollect, or 0. */
+uint64_t scheduler_find_gc_request(const struct analysis *analysis);
+
+#define REQUESTS_MAX 16
+
+/*
+ * requests.c. Gives the calls that ask for a collection other than as a slice ends, and returns
+ * their number. That is 0 if they cannot be told apart.
+ */
+size_t requests_find(const struct analysis *analysis, uint64_t calls[REQUESTS_MAX]);
+
 /* forks.c */
 void forks_find(struct analysis *analysis);
 
