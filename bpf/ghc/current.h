@@ -4,8 +4,8 @@
  *
  * The way leads from the thread's Task to its capability and its call into Haskell. The threaded
  * runtime keeps the Task in thread-local storage. The other has one capability, which is known
- * from the first call that finds Haskell's registers intact. Each structure points back to the one
- * before, so a runtime that is laid out otherwise gives GHC_UNKNOWN.
+ * from the first call that finds it in a register or on the stack. Each structure points back to
+ * the one before, so a runtime that is laid out otherwise gives GHC_UNKNOWN.
  */
 #pragma once
 
@@ -35,6 +35,8 @@ struct ghc_current {
 #define RUNNING_TASK_AFTER_RET 16
 #define TASK_CAPABILITY_THREADED 112 /* or a word more, where a condition names its clock */
 #define TASK_SEARCH_INTERVAL_NS 1000000
+#define STACK_WORDS_SEARCHED 256
+#define CAPABILITY_ALIGNMENT 64
 #define SCHEDULER_STACK_BYTES 65536
 
 #define USER_REGISTER(task, name) user_register(task, __builtin_offsetof(struct registers, name))
@@ -90,6 +92,49 @@ static __always_inline bool ghc_runs_on(const struct ghc_layout *layout, __u64 t
            8ULL * (__u32)ghc_word(stack + layout->array_length);
 }
 
+/* The Task of the non-threaded runtime begins with its capability. */
+static __always_inline bool ghc_is_sole_table(__u64 table, __u32 reg_ret)
+{
+    __u64 holder = ghc_word(table + reg_ret + RUNNING_TASK_AFTER_RET);
+
+    return holder && ghc_word(holder) == table - GHC_CAPABILITY_TABLE;
+}
+
+/* These two are global, so that the verifier checks them once. They return the table, or 0. */
+__noinline __u64 ghc_as_sole_table(__u64 pointer, __u32 reg_ret)
+{
+    if (pointer % CAPABILITY_ALIGNMENT == 0)
+        pointer += GHC_CAPABILITY_TABLE;
+    return pointer % CAPABILITY_ALIGNMENT == GHC_CAPABILITY_TABLE &&
+                   ghc_is_sole_table(pointer, reg_ret)
+               ? pointer
+               : 0;
+}
+
+/* C code that has a use for BaseReg's register saves it on the stack. */
+__noinline __u64 ghc_find_sole_table(__u64 base_register, __u64 sp, __u32 reg_ret)
+{
+    __u64 table = ghc_as_sole_table(base_register, reg_ret);
+
+    for (__u32 word = 0; !table && word < STACK_WORDS_SEARCHED; word++) {
+        __u64 pointer;
+
+        if (!read_word(sp + 8 * word, &pointer))
+            break;
+        table = ghc_as_sole_table(pointer, reg_ret);
+    }
+    return table;
+}
+
+static __always_inline __u64 ghc_note_sole(struct process_state *process, struct task_struct *task,
+                                           __u64 table)
+{
+    process->sole_table = table;
+    process->sole_tid = task->pid;
+    WRITE_ONCE(process->sole_epoch, process->epoch);
+    return ghc_table_holder(&process->layout, table);
+}
+
 /* The current thread's Task, or 0. */
 static __noinline __u64 ghc_task_find(struct process_state *process, struct task_struct *task)
 {
@@ -103,14 +148,9 @@ static __noinline __u64 ghc_task_find(struct process_state *process, struct task
         return ghc_table_holder(&process->layout, process->sole_table);
 
     table = USER_REGISTER(task, r13);
-    found = ghc_table_holder(&process->layout, table);
-    if (found && ghc_word(found) == table - GHC_CAPABILITY_TABLE &&
-        ghc_runs_on(&process->layout, table, USER_REGISTER(task, rbp))) {
-        process->sole_table = table;
-        process->sole_tid = task->pid;
-        WRITE_ONCE(process->sole_epoch, process->epoch);
-        return found;
-    }
+    if (ghc_is_sole_table(table, process->layout.reg_ret) &&
+        ghc_runs_on(&process->layout, table, USER_REGISTER(task, rbp)))
+        return ghc_note_sole(process, task, table);
     now_ns = bpf_ktime_get_ns();
     if (process->sole_epoch != process->epoch &&
         now_ns - process->task_searched_ns > TASK_SEARCH_INTERVAL_NS) {
@@ -122,8 +162,13 @@ static __noinline __u64 ghc_task_find(struct process_state *process, struct task
             WRITE_ONCE(process->task_pointer_epoch, process->epoch);
             return ghc_word(base - below);
         }
+        /* Only the first thread cannot have inherited the pointer. */
+        if (task->pid == task->tgid &&
+            (found = ghc_find_sole_table(table, USER_REGISTER(task, sp), process->layout.reg_ret)))
+            return ghc_note_sole(process, task, found);
     }
     /* The storage of a runtime that dlopen has loaded is out of reach. */
+    found = ghc_table_holder(&process->layout, table);
     return found && found != base && ghc_word(found) == base ? found : 0;
 }
 

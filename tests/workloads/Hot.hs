@@ -7,9 +7,11 @@ module Main where
 
 import Control.Concurrent
 import Control.Exception (evaluate)
-import Control.Monad (forM, replicateM, replicateM_, void)
+import Control.Monad (forM, forever, join, replicateM, replicateM_, void)
 import Data.Bits (shiftR, xor)
+import Data.IORef (newIORef, readIORef, writeIORef)
 import Debug.Trace (traceEventIO)
+import GHC.Conc (labelThread)
 import GHC.Stats (gc_cpu_ns, getRTSStats)
 import Measure
 import System.Mem (performMajorGC)
@@ -85,6 +87,44 @@ collect = do
   after <- gc_cpu_ns <$> getRTSStats
   pure ["gc_ns" .= fromIntegral (after - before), "sum" .= sum live]
 
+-- | The process's CPU time, and the collector's part of it.
+clocked :: IO Fields -> IO Fields
+clocked action = do
+  let clocks = (,) <$> processCpuNs <*> (gc_cpu_ns <$> getRTSStats)
+  ((cpu, gc), fields, (cpu', gc')) <- (,,) <$> clocks <*> action <*> clocks
+  pure (["cpu_ns" .= cpu' - cpu, "gc_ns" .= fromIntegral (gc' - gc)] ++ fields)
+
+-- | Lists that live just long enough to be copied, and as much work that allocates nothing.
+churn :: Int -> IO Fields
+churn rounds = do
+  kept <- newIORef []
+  times <- forM [1 .. rounds] $ \seed -> do
+    forM [seed .. seed + 20000] evaluate >>= writeIORef kept
+    timed (parse 500000)
+  ["parse_ns" .= sum times] <$ (readIORef kept >>= evaluate . length)
+
+-- | Round trips through two channels, with 3 and 1 of that many steps at the ends.
+pingPong :: Int -> Int -> IO ()
+pingPong trips steps = do
+  (there, back) <- (,) <$> newChan <*> newChan
+  _ <- spawn "pong" (forever (readChan there >>= evaluate . render steps >>= writeChan back))
+  replicateM_ trips (writeChan there 1 >> readChan back >>= evaluate . parse (3 * steps))
+
+-- | Each way to hand on work inside a window, and a thread that works beside it.
+family :: Int -> IO Fields
+family duration = do
+  beside <- spawn "beside" (work duration)
+  used <- request (mapM inner ways)
+  zipWith (.=) (map fst ways) used <$ beside
+  where
+    inner (name, way) = do
+      used <- newEmptyMVar
+      way (myThreadId >>= (`labelThread` name) >> work duration >>= putMVar used)
+      takeMVar used
+    ways =
+      [("child", void . forkIO), ("grandchild", void . forkIO . void . forkIO), ("callback", void . spinAround 0)]
+        ++ [("bound", void . forkIO . void . forkOS) | rtsSupportsBoundThreads]
+
 onThread :: IO Fields -> Maybe (IO Json)
 onThread action = Just (spawn "server" action >>= fmap Object)
 
@@ -100,4 +140,8 @@ main = workloadMain $ \case
   ["background"] -> onThread ([] <$ (spawn "caller" (safeSpin 600000000) >> threadDelay 50000))
   ["sleep", duration] -> onThread ([] <$ request (safeSleep (1000 * read duration)))
   ["collect"] -> onThread collect
+  ["churn", rounds] -> onThread (clocked (churn (read rounds)))
+  ["ping-pong", trips, steps] -> onThread (clocked ([] <$ request (pingPong (read trips) (read steps))))
+  ["family", duration] -> onThread (family (read duration))
+  ["spin"] -> Just (Object [] <$ (putStrLn "{}" >> join (spawn "spinner" (safeSpin 600000000))))
   _ -> Nothing

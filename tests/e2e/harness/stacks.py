@@ -39,11 +39,11 @@ class Table(dict):
 
 
 @contextlib.contextmanager
-def profiling(perfctl, pid, *options, interval="1ms", status=0):
+def profiling(perfctl, pid, *options, interval="1ms", status=0, as_typed=False):
     """Samples during the block, and ends with Ctrl-C. It then has `stacks` or `table`."""
     form = [] if {"--json", "-o"} & set(options) else ["--format", "folded"]
     client = perfctl.start("profile", *(["--pid", pid] if pid else []), "--interval", interval,
-                           *form, *options)
+                           *form, *options, as_typed=as_typed)
     line = client.stderr.readline()
     assert "profiling" in line, line + client.stderr.read()
     result = SimpleNamespace(client=client)

@@ -1,0 +1,94 @@
+"""Profiles of Haskell programs without probes on the scheduler and the collector."""
+
+import json
+
+import pytest
+from pytest import approx
+
+from harness.stacks import Table, profiling
+from harness.varlink import VarlinkError
+
+pytestmark = pytest.mark.long
+
+either_runtime = pytest.mark.parametrize("flags", [["-threaded"], []], ids=["threaded", "plain"])
+
+
+@pytest.fixture
+def hot(ghc, launch):
+    def start(*flags, rts="", strip=False):
+        return launch(ghc.build("Hot.hs", *flags, strip=strip), *ghc.event_flags,
+                      "+RTS", "-T", "-I0", *rts.split(), "-RTS")
+
+    return start
+
+
+def weights(table):
+    """Of Haskell threads, by label."""
+    found = {}
+    for thread in table["threads"]:
+        if thread["kind"] == "haskell":
+            found[thread["label"]] = found.get(thread["label"], 0) + thread["weight"]
+    return found
+
+
+@pytest.mark.accuracy
+@pytest.mark.parametrize("flags, rts", [(["-threaded"], ""), (["-threaded"], "-N2"), ([], "")],
+                         ids=["threaded", "parallel", "plain"])
+def test_the_collectors_share_is_the_runtimes_own(perfctl, hot, flags, rts):
+    workload = hot(*flags, rts=rts, strip=True)
+    with profiling(perfctl, workload.pid, "--json") as profile:
+        own = workload.ask("churn", 400)
+    share, truth = profile.table.weight("[GC]") / profile.table["weight"], \
+        own["gc_ns"] / own["cpu_ns"]
+    print(f"the collector has {share:.1%} of the samples, and {truth:.1%} by its own clock")
+    # That clock leaves out the time in which one capability spins until the other has stopped.
+    assert truth - 0.1 < share and (rts or share < truth + 0.1)
+    assert weights(profile.table)["server"] > 0.8 * own["parse_ns"]
+
+
+@pytest.mark.matrix
+@pytest.mark.accuracy
+@either_runtime
+def test_a_window_has_the_c_code_of_all_who_work_for_it(perfctl, hot, flags):
+    workload = hot(*flags, strip=True)
+    with profiling(perfctl, workload.pid, "--window", "request", "--json") as profile:
+        own = workload.ask("family", 120)
+    found = weights(profile.table)
+    assert "beside" not in found
+    assert {label: found.get(label) for label in own} == approx(own, rel=0.3)
+
+
+@either_runtime
+def test_a_foreign_call_from_before_the_profile_has_its_thread(perfctl, ghc, hot, flags):
+    workload = hot(*flags)
+    workload.ask("spin")
+    table = Table(json.loads(
+        perfctl("profile", "--pid", workload.pid, "--duration", "300ms", "--interval", "1ms",
+                "--json").stdout))
+    workload.process.kill()
+    found = weights(table)
+    assert sum(found.values()) > 0.9 * table["weight"] > 0
+    assert table.weight("[callers unknown]") < 0.1 * table["weight"]
+    if not ghc.name.startswith(("8.", "9.0", "debian")):
+        assert found["spinner"] > 0.9 * table["weight"]
+
+
+@pytest.mark.accuracy
+@pytest.mark.parametrize("choice", [[], ["--window", "request"]], ids=["all", "window"])
+def test_a_ping_pong_is_sampled_throughout_under_the_default_limit(perfctl, hot, choice):
+    workload = hot("-threaded")
+    with profiling(perfctl, workload.pid, "--json", *choice, as_typed=True) as profile:
+        own = workload.ask("ping-pong", 400_000, 300)
+    table = profile.table
+    assert table["coverage"] == 1 and "limit" not in json.dumps(table["notes"])
+    assert table["weight"] == approx(own["cpu_ns"], rel=0.25)
+    assert table.weight("Main.heavy") / table.weight("Main.light") == approx(3, rel=0.35)
+    assert weights(table)["pong"] >= table.weight("Main.light")
+
+
+def test_only_classes_of_probes_can_be_left_out(perfd, hot):
+    workload = hot("-threaded")
+    with perfd.connect() as connection:
+        for without in ["markers"], "slices", [1]:
+            with pytest.raises(VarlinkError, match="without"):
+                connection.call("Measure", pid=workload.pid, without=without)
