@@ -133,8 +133,8 @@ struct os_thread {
     bool stopped; /* from outside, as it last left its CPU */
     struct following following;
     __u64 name[2];
-    struct os_meters meters;
     struct probe_cost cost;
+    struct os_meters meters;
     struct absence absence;
     struct ghc_worker ghc;
     /* The record being built. It is per thread because uprobe programs can be preempted. */

@@ -45,12 +45,11 @@ static __always_inline __u64 ghc_stack_field(const struct ghc_layout *layout, __
     return tso + layout->array_length + 2 * sizeof(__u64);
 }
 
-/* Fills in what the TSO at `view->tso` holds. */
-static __noinline bool ghc_read_tso(struct hit *hit, struct ghc_view *view)
+static __always_inline bool ghc_read_tso_through(__u64 words[GHC_TSO_WORDS],
+                                                 const struct ghc_layout *layout,
+                                                 struct ghc_view *view)
 {
-    const struct ghc_layout *layout = &hit->process->layout;
     __u32 last = layout->tso_alloc_limit;
-    __u64 words[GHC_TSO_WORDS];
 
     if (!read_words(words, GHC_TSO_WORDS, view->tso, last))
         return false;
@@ -63,19 +62,28 @@ static __noinline bool ghc_read_tso(struct hit *hit, struct ghc_view *view)
     return true;
 }
 
+/* Fills in what the TSO at `view->tso` holds. */
+static __noinline bool ghc_read_tso(struct hit *hit, struct ghc_view *view)
+{
+    __u64 words[GHC_TSO_WORDS];
+
+    return ghc_read_tso_through(words, &hit->process->layout, view);
+}
+
 /* Fills in what the register table holds, and its current TSO. */
 static __noinline bool ghc_read_current(struct hit *hit, struct ghc_view *view, __u64 table)
 {
     const struct ghc_layout *layout = &hit->process->layout;
     __u32 last = layout->reg_ret;
-    __u64 words[GHC_TABLE_WORDS];
+    __u64 words[GHC_TSO_WORDS];
 
+    _Static_assert(GHC_TABLE_WORDS <= GHC_TSO_WORDS, "both reads use one buffer");
     if (!read_words(words, GHC_TABLE_WORDS, table, last))
         return false;
     view->tso = field_of(words, GHC_TABLE_WORDS, last, layout->reg_current_tso);
     view->nursery = field_of(words, GHC_TABLE_WORDS, last, layout->reg_current_nursery);
     view->ret = words[GHC_TABLE_WORDS - 1];
-    return ghc_read_tso(hit, view);
+    return ghc_read_tso_through(words, layout, view);
 }
 
 /*
