@@ -290,9 +290,14 @@ static __always_inline __u64 meters_fill(struct hit *hit, __u64 switches, __u64 
     return ran_ns;
 }
 
-static __noinline bool meters_read_anew(struct hit *hit)
+/* Global, like the counter functions. */
+__noinline int meters_read_anew(struct process_state *process, struct os_thread *thread)
 {
-    /* Before Linux 6.7 the verifier refuses this loop as clang lays it out. */
+    struct hit current = {bpf_get_current_task_btf(), process, thread}, *hit = &current;
+
+    if (!process || !thread)
+        return false;
+        /* Before Linux 6.7 the verifier refuses this loop as clang lays it out. */
 #pragma unroll
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         __u64 switches = task_switches(hit->task), ran_ns;
@@ -328,7 +333,7 @@ static __always_inline bool meters_read_inline(struct hit *hit)
         if (task_stamp(hit->task) == stamp)
             return true;
     }
-    return meters_read_anew(hit);
+    return meters_read_anew(hit->process, thread);
 }
 
 /* For all but markers, since each copy is code to keep in the caches. */
