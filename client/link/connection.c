@@ -42,11 +42,26 @@ void connection_close(struct connection *connection)
     connection->used = connection->capacity = 0;
 }
 
-static int send_request(struct connection *connection, const char *method, json_t *parameters)
+/* Takes the parameters, which may be NULL. The caller frees the text. */
+static char *spell_request(const char *method, json_t *parameters)
 {
+    static const char *const packing[] = {"Windows", "Slow",     "History",
+                                          "Totals",  "Services", "Timeline"};
     json_t *request = json_pack("{s:s+,s:o}", "method", PERFD_INTERFACE ".", method, "parameters",
                                 parameters ? parameters : json_object());
-    char *text = memory_checked(json_dumps(request, JSON_COMPACT));
+    char *text;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(packing); i++)
+        if (strcmp(method, packing[i]) == 0)
+            json_object_set_new(json_object_get(request, "parameters"), "packed", json_true());
+    text = memory_checked(json_dumps(request, JSON_COMPACT));
+    json_decref(request);
+    return text;
+}
+
+static int send_request(struct connection *connection, const char *method, json_t *parameters)
+{
+    char *text = spell_request(method, parameters);
     size_t size = strlen(text) + 1;
     int error = 0;
 
@@ -59,7 +74,6 @@ static int send_request(struct connection *connection, const char *method, json_
             error = -errno;
     }
     free(text);
-    json_decref(request);
     return error;
 }
 
@@ -103,7 +117,6 @@ static int receive_message(struct connection *connection, int64_t deadline_ns,
             return error;
     }
     size = strlen(connection->buffer);
-    codec_quote_histograms(connection->buffer);
     tree_begin(region);
     *message = json_loadb(connection->buffer, size, JSON_ALLOW_NUL, NULL);
     tree_end();

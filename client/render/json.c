@@ -13,37 +13,51 @@ void render_json(FILE *out, const json_t *value)
     fputc('\n', out);
 }
 
-/* Has Jansson spell characters that are not ASCII. Returns how many bytes they are. */
-static size_t print_escaped(FILE *out, const char *text)
+/* Has Jansson spell characters that are not ASCII. */
+static void print_escaped(FILE *out, const char *text, size_t bytes)
 {
-    size_t bytes = 0;
-    json_t *string;
-    char *quoted;
+    json_t *string = json_stringn(text, bytes);
+    char *quoted = memory_checked(json_dumps(string, CODEC_DUMP_FLAGS));
 
-    while (text[bytes] & 0x80)
-        bytes++;
-    string = json_stringn(text, bytes);
-    quoted = memory_checked(json_dumps(string, CODEC_DUMP_FLAGS));
     fwrite(quoted + 1, 1, strlen(quoted) - 2, out);
     free(quoted);
     json_decref(string);
-    return bytes;
+}
+
+static size_t count_ascii(const char *text, size_t bytes)
+{
+    size_t count = 0;
+
+    for (uint64_t word; count + sizeof(word) <= bytes; count += sizeof(word)) {
+        memcpy(&word, text + count, sizeof(word));
+        if (word & 0x8080808080808080)
+            break;
+    }
+    while (count < bytes && !(text[count] & 0x80))
+        count++;
+    return count;
+}
+
+static void print_ascii(void *out, const char *text, size_t bytes)
+{
+    for (size_t at = 0, end; at < bytes; at = end) {
+        size_t plain = count_ascii(text + at, bytes - at);
+
+        fwrite(text + at, 1, plain, out);
+        for (end = at += plain; end < bytes && text[end] & 0x80;)
+            end++;
+        if (end > at)
+            print_escaped(out, text + at, end - at);
+    }
 }
 
 static void print_report(FILE *out, const struct report *report)
 {
-    struct writer writer = {0};
+    struct writer writer = {.drain = print_ascii, .context = out};
 
     report_write(&writer, report);
-    write_raw(&writer, "\n", sizeof("\n"));
-    for (const char *at = writer.text; *at;) {
-        size_t plain = 0;
-
-        while ((signed char)at[plain] > 0)
-            plain++;
-        fwrite(at, 1, plain, out);
-        at += plain ?: print_escaped(out, at);
-    }
+    write_raw(&writer, "\n", 1);
+    print_ascii(out, writer.text, writer.bytes);
     free(writer.text);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/memory.h"
+#include "report/unpack.h"
 
 #define AT(type, record, offset) ((type *)((char *)(record) + (offset)))
 
@@ -61,37 +62,6 @@ static bool has_kind(const json_t *value, enum member_kind kind, bool strict)
 static const char *decode_record(const struct decoder *decoder, json_t *json,
                                  const struct shape *shape, void *record);
 
-void codec_quote_histograms(char *text)
-{
-    static const char lead[] = "\"histogram\":[[";
-
-    while ((text = strstr(text, lead))) {
-        char *list = text + strlen(lead) - 2;
-        char *end = memmem(list, strspn(list, "0123456789[],"), "]]", 2);
-
-        if (end)
-            *list = end[1] = '"';
-        text = list + 1;
-    }
-}
-
-/* Takes "[1,2]" and the comma after it. */
-static bool take_quoted_bucket(const char **text, struct histogram_bucket *bucket)
-{
-    char *at;
-
-    if (**text != '[')
-        return false;
-    bucket->value = strtoull(*text + 1, &at, 10);
-    if (*at != ',')
-        return false;
-    bucket->count = strtoull(at + 1, &at, 10);
-    if (*at++ != ']')
-        return false;
-    *text = at + (*at == ',');
-    return bucket->value <= INT64_MAX && bucket->count <= (uint64_t)CODEC_MAX_COUNT;
-}
-
 static bool take_bucket(const json_t *pair, struct histogram_bucket *bucket)
 {
     const json_t *value = json_array_get(pair, 0), *count = json_array_get(pair, 1);
@@ -106,22 +76,19 @@ static bool take_bucket(const json_t *pair, struct histogram_bucket *bucket)
 static const char *decode_histogram(struct region *region, const json_t *json,
                                     struct buckets *buckets)
 {
-    const char *quoted = json_string_value(json);
-
+    if (json_is_string(json))
+        return unpack_buckets(region, json_string_value(json), buckets) ? NULL : " is not a list";
     buckets->count = json_array_size(json);
-    for (const char *at = quoted; at && *at; at++)
-        buckets->count += *at == '[';
     buckets->items = region_allocate(region, buckets->count * sizeof(*buckets->items));
     for (size_t i = 0; i < buckets->count; i++) {
         struct histogram_bucket *bucket = &buckets->items[i];
 
-        if (!(quoted ? take_quoted_bucket(&quoted, bucket)
-                     : take_bucket(json_array_get(json, i), bucket)))
+        if (!take_bucket(json_array_get(json, i), bucket))
             return region_format(region, "[%zu] is not a value and a count", i);
         if (i > 0 && bucket->value <= bucket[-1].value)
             return region_format(region, "[%zu] is not above the value before it", i);
     }
-    return quoted && *quoted ? " is not a list" : NULL;
+    return NULL;
 }
 
 static const char *decode_items(const struct decoder *decoder, json_t *json,
@@ -186,6 +153,10 @@ static const char *decode_record(const struct decoder *decoder, json_t *json,
 {
     if (shape->bare)
         return decode_member(decoder, json, shape->members, record);
+    if (shape->unpack && json_is_string(json) && !decoder->strict)
+        return shape->unpack(decoder->region, json_string_value(json), record)
+                   ? NULL
+                   : " is not an object";
     if (!json_is_object(json))
         return " is not an object";
     *AT(bool, record, shape->present_offset) = true;
@@ -288,10 +259,7 @@ static void write_value(struct writer *writer, const char *key, const struct mem
         write_count(writer, key, *(const int64_t *)place);
         break;
     case AS_HISTOGRAM:
-        write_open(writer, key, '[');
-        for (size_t i = 0; i < buckets->count; i++)
-            write_pair(writer, buckets->items[i].value, buckets->items[i].count);
-        write_close(writer, ']');
+        write_buckets(writer, key, buckets->items, buckets->count);
         break;
     case AS_RECORD:
         write_record(writer, key, member->inner, place);

@@ -50,6 +50,8 @@ struct shape {
     const struct member *members; /* in the order of the JSON, up to a NULL name */
     bool bare;                    /* the JSON is the value of the only member, and no object */
     bool changeable; /* its reader adds to its sources, which a tree in a region does not allow */
+    /* If set, perfd may send a string for the object. Returns false if that is damaged. */
+    bool (*unpack)(struct region *region, const char *text, void *record);
 };
 
 /* For a table: define TYPE as the struct, and give each member its kind and any other fields of
@@ -70,10 +72,6 @@ struct shape {
  * "windows[1].count is not a count". */
 const char *codec_decode(struct region *region, json_t *json, const struct shape *shape,
                          bool strict, void *record);
-
-/* Histograms are most of a report, and Jansson makes three values of each bucket. This turns those
- * in perfd's text into strings, in place, which codec_decode accepts unless it is `strict`. */
-void codec_quote_histograms(char *text);
 
 /* Into an open object, with the unknown fields of each record's source in their places. */
 void codec_write_members(struct writer *writer, const struct shape *shape, const void *record);

@@ -6,6 +6,7 @@
 #include <perfd/version.h>
 
 #include "lib/memory.h"
+#include "report/unpack.h"
 
 const struct shape string_shape = BARE_SHAPE(struct string, text, AS_TEXT);
 const struct shape named_text_shape = BARE_SHAPE(struct named_text, text, AS_TEXT);
@@ -13,7 +14,7 @@ const struct shape named_number_shape = BARE_SHAPE(struct named_number, value, A
 
 /* clang-format off */
 #define TYPE struct stats
-const struct shape stats_shape = SHAPE(
+const struct shape stats_shape = {SHAPE_FIELDS(
     MEMBER(unit, AS_TEXT),
     MEMBER_AT("count", of[STAT_COUNT], AS_COUNT),
     MEMBER_AT("total", of[STAT_TOTAL], AS_AMOUNT, MEMBER_REQUIRED),
@@ -30,7 +31,8 @@ const struct shape stats_shape = SHAPE(
     MEMBER_AT("counted_share", of[STAT_COUNTED_SHARE], AS_SHARE),
     MEMBER(uneven, AS_FLAG),
     MEMBER_AT("outliers", of[STAT_OUTLIERS], AS_COUNT),
-    MEMBER_AT("mean_without_outliers", of[STAT_MEAN_WITHOUT_OUTLIERS], AS_AMOUNT));
+    MEMBER_AT("mean_without_outliers", of[STAT_MEAN_WITHOUT_OUTLIERS], AS_AMOUNT)),
+    .unpack = unpack_stats};
 
 #undef TYPE
 #define TYPE struct row_thread

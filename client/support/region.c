@@ -94,7 +94,7 @@ void *list_find_untyped(const struct list *list, const char *name)
         return entry ? entry->item : NULL;
     }
     list_each(item, list)
-        if (strcmp(*(const char **)item, name) == 0)
+        if (**(const char **)item == *name && strcmp(*(const char **)item, name) == 0)
             return item;
     return NULL;
 }

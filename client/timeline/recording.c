@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "lib/memory.h"
+#include "lib/packed.h"
 #include "render/units.h"
 #include "report/report.h"
 #include "support/text.h"
@@ -86,7 +87,7 @@ static bool is_wanted(const struct recording *recording, const char *tag)
 }
 
 static void link_window(struct recording *recording, const struct entry *entry,
-                        const struct event *event)
+                        const struct event *event, bool has_forks)
 {
     const struct link_end end = {event->pid, event->tid, event->start_ns};
 
@@ -94,10 +95,27 @@ static void link_window(struct recording *recording, const struct entry *entry,
         links_add_child(&recording->links, recording->events, entry->parent.id, end);
     if (number_known(entry->id))
         links_add_parent(&recording->links, recording->events, number_or_zero(entry->id), end,
-                         report_number(&entry->metrics, "forks") > 0);
+                         has_forks);
 }
 
-static void take_window(struct recording *recording, const struct entry *entry, struct event *event)
+/* Returns whether the window had forks. */
+static bool write_metrics(struct events *events, const struct strings *columns, const char *values)
+{
+    bool has_forks = false;
+    uint64_t number;
+
+    list_each(column, columns) {
+        if (!values || !packed_read_number(&values, &number))
+            break;
+        if (number)
+            events_number(events, column->text, (int64_t)(number - 1));
+        has_forks |= number > 1 && strcmp(column->text, "forks") == 0;
+    }
+    return has_forks;
+}
+
+static void take_window(struct recording *recording, const struct strings *columns,
+                        const struct entry *entry, struct event *event)
 {
     const struct entry_thread *thread = &entry->thread;
     struct events *events = recording->events;
@@ -107,7 +125,7 @@ static void take_window(struct recording *recording, const struct entry *entry, 
                           .end_ns = event->end_ns,
                           .outer_start_ns = number_or_zero(entry->outer_start_ns),
                           .apart = entry->apart};
-    bool closed = strcmp(event->category, "window") == 0;
+    bool closed = strcmp(event->category, "window") == 0, has_forks;
     char *name = NULL;
 
     event->name = entry->tag;
@@ -129,18 +147,18 @@ static void take_window(struct recording *recording, const struct entry *entry, 
     events_number(events, "thread", slice.thread.id);
     if (*slice.label)
         events_text(events, "label", slice.label);
-    list_each(metric, &entry->metrics)
-        events_number(events, metric->name, number_or_zero(metric->value));
+    has_forks = write_metrics(events, columns, entry->values);
     if (entry->scaled)
         events_text(events, "note", "counters are scaled up from a part of the time");
     events_close(events);
     if (closed)
-        link_window(recording, entry, event);
+        link_window(recording, entry, event, has_forks);
     ++*(closed ? &recording->windows : &recording->unclosed);
     free(name);
 }
 
-static void take_entry(struct recording *recording, const struct entry *entry)
+static void take_entry(struct recording *recording, const struct strings *columns,
+                       const struct entry *entry)
 {
     struct event event = {.category = entry->kind,
                           .pid = recording->pid,
@@ -159,7 +177,7 @@ static void take_entry(struct recording *recording, const struct entry *entry)
         events_close(recording->events);
         recording->gc_pauses++;
     } else if (entry->tag && entry->thread.present) {
-        take_window(recording, entry, &event);
+        take_window(recording, columns, entry, &event);
     }
 }
 
@@ -175,7 +193,7 @@ bool recording_take(struct recording *recording, const struct timeline_reply *re
     }
     list_each(entry, &reply->entries)
         if (!recording->end_ns || recording->due-- > 0)
-            take_entry(recording, entry);
+            take_entry(recording, &reply->columns, entry);
     recording->done = recording->end_ns && (recording->due <= 0 || reply->queued == 0);
     return reply->queued > 0 && !recording->done;
 }

@@ -22,7 +22,7 @@ static const struct shape entry_shape = SHAPE(
     MEMBER(thread, AS_RECORD, MEMBER_OPTIONAL, &thread_shape), MEMBER(outer_start_ns, AS_INTEGER),
     MEMBER(id, AS_INTEGER), MEMBER(parent, AS_RECORD, MEMBER_OPTIONAL, &parent_shape),
     MEMBER(apart, AS_BOOL), MEMBER(scaled, AS_BOOL),
-    MEMBER(metrics, AS_MAP, MEMBER_OPTIONAL, &named_number_shape));
+    MEMBER(values, AS_TEXT));
 #undef TYPE
 
 #define TYPE struct gap
@@ -34,6 +34,7 @@ static const struct shape gap_shape = SHAPE(
 #define TYPE struct timeline_reply
 const struct shape timeline_reply_shape = SHAPE(
     REQUIRED(now_ns, AS_INT64), REQUIRED(queued, AS_INT64), REQUIRED(ended, AS_BOOL),
-    REQUIRED(gaps, AS_LIST, &gap_shape), REQUIRED(entries, AS_LIST, &entry_shape));
+    REQUIRED(gaps, AS_LIST, &gap_shape), REQUIRED(columns, AS_LIST, &string_shape),
+    REQUIRED(entries, AS_LIST, &entry_shape));
 #undef TYPE
 /* clang-format on */

@@ -28,7 +28,7 @@ struct entry {
     struct entry_parent parent;
     struct number id, outer_start_ns;
     bool apart, scaled;
-    struct named_numbers metrics;
+    const char *values; /* packed, or NULL */
     RECORD;
 };
 
@@ -42,6 +42,7 @@ struct timeline_reply {
     int64_t now_ns, queued;
     bool ended;
     struct LIST_OF(struct gap) gaps;
+    struct strings columns;
     struct LIST_OF(struct entry) entries;
     RECORD;
 };

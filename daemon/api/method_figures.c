@@ -41,7 +41,7 @@ static void ask_for_report(struct client *client)
 
 void method_windows(struct client *client)
 {
-    client->shape = (struct report_shape){0};
+    client->shape = (struct report_shape){.packed = client->packed};
     if (parameters_shape(client->call, &client->shape))
         ask_for_report(client);
 }
@@ -50,7 +50,8 @@ void method_slow(struct client *client)
 {
     struct report_shape *shape = &client->shape;
 
-    *shape = (struct report_shape){.by = BY_TAG, .histograms = true, .slowest = true};
+    *shape = (struct report_shape){
+        .by = BY_TAG, .histograms = true, .packed = client->packed, .slowest = true};
     if (parameters_id(client->call, "since_unix_ns", false, INT64_MAX, &shape->since_unix_ns) &&
         parameters_id(client->call, "until_unix_ns", false, INT64_MAX, &shape->until_unix_ns))
         ask_for_report(client);
@@ -81,7 +82,7 @@ void method_spans(struct client *client)
     call_reply(client->call);
 }
 
-static void write_service(struct writer *out, const struct ledger_service *service)
+static void write_service(struct writer *out, const struct ledger_service *service, bool packed)
 {
     static const char *const counts[SERVICE_COUNT_MAX] = {[SERVICE_MARKERS] = "markers",
                                                           [SERVICE_LOST] = "lost",
@@ -108,7 +109,8 @@ static void write_service(struct writer *out, const struct ledger_service *servi
         write_count(out, "windows", figures->sums[TAG_WINDOWS]);
         write_count(out, "points", figures->sums[TAG_POINTS]);
         report_metrics(out, figures, &service->legend,
-                       REPORT_UNITS | REPORT_STATISTICS | REPORT_HISTOGRAMS);
+                       REPORT_UNITS | REPORT_STATISTICS | REPORT_HISTOGRAMS |
+                           (packed ? REPORT_PACKED : 0));
         write_close(out, '}');
     }
     write_close(out, ']');
@@ -127,7 +129,7 @@ void method_services(struct client *client)
     write_open(out, "services", '[');
     for (struct ledger_service *service = client->api->rules->ledger.services; service;
          service = service->hh.next)
-        write_service(out, service);
+        write_service(out, service, client->packed);
     write_close(out, ']');
     call_reply(client->call);
 }

@@ -18,6 +18,7 @@ struct request {
     char unit[sizeof(((struct identity *)0)->unit)];
     char comm[sizeof(((struct identity *)0)->comm)];
     char build_id[sizeof(((struct store_build *)0)->id)];
+    bool packed;
     struct writer reply;
 };
 
@@ -115,7 +116,7 @@ static void write_notes(struct writer *out, const struct digest *sum, const char
     write_close(out, ']');
 }
 
-static void write_rows(struct writer *out, const struct digest *sum)
+static void write_rows(struct writer *out, const struct digest *sum, bool packed)
 {
     write_open(out, "windows", '[');
     for (const struct digest_tag *tag = sum->tags; tag; tag = tag->hh.next) {
@@ -125,7 +126,8 @@ static void write_rows(struct writer *out, const struct digest *sum)
         write_name(out, "tag", tag->text);
         write_text(out, "thread", NULL);
         report_row(out, &tag->figures, &sum->legend,
-                   REPORT_STATISTICS | REPORT_HISTOGRAMS | REPORT_CORRECTED);
+                   REPORT_STATISTICS | REPORT_HISTOGRAMS | REPORT_CORRECTED |
+                       (packed ? REPORT_PACKED : 0));
         write_close(out, '}');
     }
     write_close(out, ']');
@@ -265,7 +267,7 @@ static void on_read(struct history_query *query, const struct store_reading *rea
     write_optional_text(out, "governor", source[SOURCE_GOVERNOR]);
     write_units(out, sum);
     write_notes(out, sum, stopped);
-    write_rows(out, sum);
+    write_rows(out, sum, ((struct request *)query)->packed);
     if (query->filter.slowest)
         write_slowest(out, &query->filter, sum);
     write_counts(out, sum);
@@ -324,6 +326,7 @@ void method_history(struct client *client)
 
     request->query = (struct history_query){.read = on_read, .done = on_done};
     request->client = client;
+    request->packed = client->packed;
     if (read_filter(client->call, request) && client_may_read_all(client, "the history"))
         history_ask(client->api->rules->history, &request->query);
     else

@@ -1,10 +1,12 @@
 /* The methods that give a span's single windows. They are figures, and need the same rights. */
 #include <errno.h>
+#include <sys/param.h>
 
 #include "api/client.h"
 #include "api/describe.h"
 #include "api/parameters.h"
 #include "lib/clock.h"
+#include "lib/packed.h"
 #include "observe/reduced.h"
 #include "observe/timeline.h"
 
@@ -38,22 +40,49 @@ void method_record(struct client *client)
         client_wait(client, client->span->session, WAIT_FIGURES, record_ready);
 }
 
+/* Null if it was not measured. */
+static const uint64_t *value_of(const struct timeline_entry *entry, const struct column *column)
+{
+    if (!metric_set_has(&entry->present, column->metric) || column->unavailable)
+        return NULL;
+    return &entry->values[metric_set_rank(&entry->present, column->metric)];
+}
+
 static void write_metrics(struct writer *out, const struct timeline_entry *entry,
                           const struct caveats *caveats)
 {
     write_open(out, "metrics", '{');
     for (size_t i = 0; i < caveats->column_count; i++) {
-        const struct column *column = &caveats->columns[i];
+        const uint64_t *value = value_of(entry, &caveats->columns[i]);
 
-        if (metric_set_has(&entry->present, column->metric) && !column->unavailable)
-            write_count(out, column->name,
-                        entry->values[metric_set_rank(&entry->present, column->metric)]);
+        if (value)
+            write_count(out, caveats->columns[i].name, *value);
     }
     write_close(out, '}');
 }
 
+static void write_columns(struct writer *out, const struct caveats *caveats)
+{
+    write_open(out, "columns", '[');
+    for (size_t i = 0; i < caveats->column_count; i++)
+        write_text(out, NULL, caveats->columns[i].name);
+    write_close(out, ']');
+}
+
+static void write_values(struct writer *out, const struct timeline_entry *entry,
+                         const struct caveats *caveats)
+{
+    write_open(out, "values", '"');
+    for (size_t i = 0; i < caveats->column_count; i++) {
+        const uint64_t *value = value_of(entry, &caveats->columns[i]);
+
+        packed_write_number(out, value ? MIN(*value, INT64_MAX) + 1 : 0);
+    }
+    write_close(out, '"');
+}
+
 static void write_entry(struct writer *out, const struct timeline_entry *entry,
-                        const struct caveats *caveats)
+                        const struct caveats *caveats, bool packed)
 {
     static const char *const kinds[] = {
         [ENTRY_WINDOW] = "window", [ENTRY_UNCLOSED] = "unclosed", [ENTRY_GC_PAUSE] = "gc"};
@@ -88,7 +117,9 @@ static void write_entry(struct writer *out, const struct timeline_entry *entry,
     reduced_write_names(out, entry->missing);
     if (entry->scaled)
         write_bool(out, "scaled", true);
-    if (entry->kind == ENTRY_WINDOW)
+    if (entry->kind == ENTRY_WINDOW && packed)
+        write_values(out, entry, caveats);
+    else if (entry->kind == ENTRY_WINDOW)
         write_metrics(out, entry, caveats);
     write_close(out, '}');
 }
@@ -127,9 +158,11 @@ static void timeline_ready(struct client *client, struct session *session)
     write_count(out, "now_ns", gaps_settle(&timeline->gaps));
     write_bool(out, "ended", !session_is_tracing(session));
     take_gaps(out, &timeline->gaps);
+    if (client->packed)
+        write_columns(out, &caveats);
     write_open(out, "entries", '[');
     for (; timeline->first && out->bytes < REPLY_BYTES; timeline_pop(timeline))
-        write_entry(out, timeline->first, &caveats);
+        write_entry(out, timeline->first, &caveats, client->packed);
     write_close(out, ']');
     write_count(out, "queued", timeline->count);
     call_reply(client->call);

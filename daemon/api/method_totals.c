@@ -44,7 +44,7 @@ static void sum_free(struct tag_total *sum)
 }
 
 static void write_tag(struct writer *out, struct tag_total *sums, const struct legend *legend,
-                      const struct tag *tag, uint64_t id)
+                      const struct tag *tag, uint64_t id, bool packed)
 {
     struct tag_total *sum;
 
@@ -55,11 +55,11 @@ static void write_tag(struct writer *out, struct tag_total *sums, const struct l
     write_count(out, "id", id);
     write_name(out, "tag", tag->text);
     report_metrics(out, &sum->figures, legend, 0);
-    report_histogram(out, figures_stat(&sum->figures, METRIC_WALL));
+    report_histogram(out, figures_stat(&sum->figures, METRIC_WALL), packed);
     write_close(out, '}');
 }
 
-static void write_totals(struct writer *out, const struct span *span)
+static void write_totals(struct writer *out, const struct span *span, bool packed)
 {
     const struct tag_table *tags = &session_model(span->session)->window_tags;
     struct process_totals totals = span_totals(span);
@@ -77,8 +77,8 @@ static void write_totals(struct writer *out, const struct span *span)
     write_count(out, "lost", totals.lost_markers);
     write_open(out, "tags", '[');
     for (const struct tag *tag = tags->tags; tag; tag = tag->hh.next)
-        write_tag(out, sums, &legend, tag, id++);
-    write_tag(out, sums, &legend, tags->overflow, id);
+        write_tag(out, sums, &legend, tag, id++, packed);
+    write_tag(out, sums, &legend, tags->overflow, id, packed);
     write_close(out, ']');
     HASH_RELEASE(sums, sum_free);
     legend_clear(&legend);
@@ -90,7 +90,7 @@ static void totals_ready(struct client *client, struct session *session)
         client_fail_not_attached(client, session_pid(session));
     } else if (access_check_read(&client->peer, session) && call_take_turn(client->call)) {
         write_totals(call_begin_reply(client->call),
-                     attachment_span(session) ?: span_first(session));
+                     attachment_span(session) ?: span_first(session), client->packed);
         call_reply(client->call);
     }
 }

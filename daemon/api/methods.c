@@ -20,15 +20,19 @@ static const struct method {
     {PERFD_INTERFACE ".Follow", method_follow, {"pid", "options"}},
     {PERFD_INTERFACE ".Release", method_release, {"span"}},
     {PERFD_INTERFACE ".Spans", method_spans, {NULL}},
-    {PERFD_INTERFACE ".Windows", method_windows, {"pid", "span", "by", "histograms", "corrected"}},
+    {PERFD_INTERFACE ".Windows",
+     method_windows,
+     {"pid", "span", "by", "histograms", "corrected", "packed"}},
     {PERFD_INTERFACE ".Threads", method_threads, {"pid", "span"}},
-    {PERFD_INTERFACE ".Slow", method_slow, {"pid", "span", "since_unix_ns", "until_unix_ns"}},
+    {PERFD_INTERFACE ".Slow",
+     method_slow,
+     {"pid", "span", "since_unix_ns", "until_unix_ns", "packed"}},
     {PERFD_INTERFACE ".History",
      method_history,
-     {"unit", "comm", "build_id", "since_unix_ns", "until_unix_ns", "slow"}},
-    {PERFD_INTERFACE ".Totals", method_totals, {"pid"}},
+     {"unit", "comm", "build_id", "since_unix_ns", "until_unix_ns", "slow", "packed"}},
+    {PERFD_INTERFACE ".Totals", method_totals, {"pid", "packed"}},
     {PERFD_INTERFACE ".Record", method_record, {"span"}},
-    {PERFD_INTERFACE ".Timeline", method_timeline, {"span"}},
+    {PERFD_INTERFACE ".Timeline", method_timeline, {"span", "packed"}},
     {PERFD_INTERFACE ".Profile", method_profile, {"spans", "interval_ns", "event", "wall"}},
     {PERFD_INTERFACE ".Samples", method_samples, {"span", "stop"}},
     {PERFD_INTERFACE ".Causal", method_causal, {"span", "progress", "lines"}},
@@ -37,7 +41,7 @@ static const struct method {
      method_experiment,
      {"span", "tag", "addresses", "percent", "settling_ns", "length_ns"}},
     {PERFD_INTERFACE ".Outcome", method_outcome, {"span"}},
-    {PERFD_INTERFACE ".Services", method_services, {NULL}},
+    {PERFD_INTERFACE ".Services", method_services, {"packed"}},
     {PERFD_INTERFACE ".Processes", method_processes, {"any_program"}},
     {PERFD_INTERFACE ".Status", method_status, {NULL}},
     {PERFD_INTERFACE ".Events", method_events, {NULL}},
@@ -61,7 +65,9 @@ void methods_call(void *context, struct call *call)
         client->call = call;
         access_identify(call, &client->peer);
     }
-    if (parameters_known(call, call->parameters, method->parameters))
+    client->packed = false;
+    if (parameters_known(call, call->parameters, method->parameters) &&
+        parameters_flag(call, "packed", &client->packed))
         method->handle(client);
 }
 

@@ -54,7 +54,7 @@ static void write_row(struct writer *out, const struct row *row, const struct le
     }
     report_row(out, &row->figures, legend,
                REPORT_STATISTICS | (shape.histograms ? REPORT_HISTOGRAMS : 0) |
-                   (shape.corrected ? REPORT_CORRECTED : 0));
+                   (shape.corrected ? REPORT_CORRECTED : 0) | (shape.packed ? REPORT_PACKED : 0));
     if (row->others)
         write_others(out, row->others, has_alloc);
     write_close(out, '}');

@@ -19,6 +19,7 @@ struct report_shape {
     enum grouping by;
     bool histograms;
     bool corrected;
+    bool packed;
     bool slowest; /* needs BY_TAG: the windows that closed in this range, where 0 is no bound */
     uint64_t since_unix_ns;
     uint64_t until_unix_ns;

@@ -1,40 +1,69 @@
 #include "api/report_figures.h"
 
+#include "lib/packed.h"
 #include "model/observer.h"
 #include "observe/reduced.h"
 
-static void write_buckets(struct writer *out, const struct histogram_bucket *buckets, size_t count)
-{
-    write_open(out, "histogram", '[');
-    for (size_t i = 0; i < count; i++)
-        write_pair(out, buckets[i].value, buckets[i].count);
-    write_close(out, ']');
-}
-
-void report_histogram(struct writer *out, const struct stat_summary *stat)
-{
-    struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
-
-    write_buckets(out, buckets, stat_buckets(stat, buckets));
-}
-
-static void write_statistics(struct writer *out, const struct stat_summary *stat, bool histogram)
+void report_histogram(struct writer *out, const struct stat_summary *stat, bool packed)
 {
     struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
     size_t count = stat_buckets(stat, buckets);
 
-    write_count(out, "min", stat->min);
-    write_count(out, "max", stat->max);
-    write_real(out, "mean", stat_mean(stat));
-    write_real(out, "stddev", stat_stddev(stat));
+    if (!packed) {
+        write_buckets(out, "histogram", buckets, count);
+        return;
+    }
+    write_open(out, "histogram", '"');
+    packed_write_buckets(out, buckets, count);
+    write_close(out, '"');
+}
+
+/* Returns the number of buckets. */
+static size_t summarise(const struct stat_summary *stat, struct packed_stats *stats,
+                        struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX])
+{
+    size_t count = stat_buckets(stat, buckets);
+
+    *stats = (struct packed_stats){stat->count, stat->total, stat->min, stat->max,
+                                   .stddev = stat_stddev(stat)};
     for (size_t i = 0; i < HISTOGRAM_PERCENTILES; i++) {
         uint64_t rank = histogram_rank(stat->count, histogram_percentiles[i].per_mille);
 
-        write_count(out, histogram_percentiles[i].name,
-                    histogram_value_at(buckets, count, rank, stat->min, stat->max));
+        stats->percentiles[i] = histogram_value_at(buckets, count, rank, stat->min, stat->max);
     }
-    if (histogram)
-        write_buckets(out, buckets, count);
+    return count;
+}
+
+static void write_statistics(struct writer *out, const struct stat_summary *stat, unsigned detail)
+{
+    struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
+    struct packed_stats stats;
+    size_t count = summarise(stat, &stats, buckets);
+
+    write_count(out, "min", stats.min);
+    write_count(out, "max", stats.max);
+    write_real(out, "mean", stat_mean(stat));
+    write_real(out, "stddev", stats.stddev);
+    for (size_t i = 0; i < HISTOGRAM_PERCENTILES; i++)
+        write_count(out, histogram_percentiles[i].name, stats.percentiles[i]);
+    if ((detail & REPORT_HISTOGRAMS) && (detail & REPORT_PACKED))
+        report_histogram(out, stat, true);
+    else if (detail & REPORT_HISTOGRAMS)
+        write_buckets(out, "histogram", buckets, count);
+}
+
+/* In place of the object of a metric that has its statistics and no other field. */
+static void write_packed(struct writer *out, const char *name, const struct stat_summary *stat,
+                         unsigned detail)
+{
+    struct histogram_bucket buckets[HISTOGRAM_BUCKETS_MAX];
+    struct packed_stats stats;
+    size_t count = summarise(stat, &stats, buckets);
+
+    write_open(out, name, '"');
+    packed_write_stats(out, &stats);
+    packed_write_buckets(out, buckets, detail & REPORT_HISTOGRAMS ? count : 0);
+    write_close(out, '"');
 }
 
 static const struct stat_summary *stat_of(const struct figures *figures,
@@ -54,7 +83,7 @@ static void write_measured(struct writer *out, const struct figures *figures,
     write_count(out, "count", stat->count);
     write_count(out, "total", stat->total);
     if ((detail & REPORT_STATISTICS) && !entry->totals_only)
-        write_statistics(out, stat, detail & REPORT_HISTOGRAMS);
+        write_statistics(out, stat, detail);
 }
 
 static void write_estimated(struct writer *out, uint64_t count, uint64_t total)
@@ -104,10 +133,16 @@ static void write_each(struct writer *out, const struct figures *figures,
         const struct legend_entry *entry = &legend->entries[i];
         const struct stat_summary *stat = figures_stat(figures, entry->slot);
         uint64_t uncounted_ns = figures_uncounted_ns(figures, entry->slot);
+        bool has_statistics = (detail & REPORT_STATISTICS) && !entry->totals_only;
 
         if (entry->corrected != corrected || !stat->count ||
             (sampled && report_has_samples(figures, metric_named(entry->name))))
             continue;
+        if ((detail & REPORT_PACKED) && has_statistics && !(detail & REPORT_UNITS) &&
+            !uncounted_ns) {
+            write_packed(out, entry->name, stat, detail);
+            continue;
+        }
         write_open(out, entry->name, '{');
         if (detail & REPORT_UNITS)
             write_text(out, "unit", entry->unit);

@@ -10,9 +10,10 @@ enum report_detail {
     REPORT_HISTOGRAMS = 1 << 1, /* likewise */
     REPORT_UNITS = 1 << 2,
     REPORT_CORRECTED = 1 << 3, /* a row's field "corrected" */
+    REPORT_PACKED = 1 << 4,    /* as lib/packed.h has it, where that form holds everything */
 };
 
-void report_histogram(struct writer *out, const struct stat_summary *stat);
+void report_histogram(struct writer *out, const struct stat_summary *stat, bool packed);
 
 /* The fields "metrics" and "reduced". */
 void report_metrics(struct writer *out, const struct figures *figures, const struct legend *legend,

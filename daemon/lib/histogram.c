@@ -5,16 +5,6 @@
 const struct histogram_percentile histogram_percentiles[HISTOGRAM_PERCENTILES] = {
     {"p50", 500}, {"p90", 900}, {"p99", 990}, {"p999", 999}};
 
-uint64_t histogram_bucket_middle(uint32_t number)
-{
-    unsigned shift = number / HISTOGRAM_STEPS - 1;
-
-    if (number < 2 * HISTOGRAM_STEPS)
-        return number;
-    return ((uint64_t)(number % HISTOGRAM_STEPS + HISTOGRAM_STEPS) << shift) +
-           (1ULL << (shift - 1));
-}
-
 uint64_t histogram_rank(uint64_t count, unsigned per_mille)
 {
     return ((unsigned __int128)count * per_mille + 999) / 1000;

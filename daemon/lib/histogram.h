@@ -45,7 +45,15 @@ static inline uint64_t histogram_bucket_start(uint64_t value)
     return value & ~(histogram_bucket_width(value) - 1);
 }
 
-uint64_t histogram_bucket_middle(uint32_t number);
+static inline uint64_t histogram_bucket_middle(uint32_t number)
+{
+    unsigned shift = number / HISTOGRAM_STEPS - 1;
+
+    if (number < 2 * HISTOGRAM_STEPS)
+        return number;
+    return ((uint64_t)(number % HISTOGRAM_STEPS + HISTOGRAM_STEPS) << shift) +
+           (1ULL << (shift - 1));
+}
 
 /* The nearest rank of a percentile among `count` values; the least of them has rank 1. */
 uint64_t histogram_rank(uint64_t count, unsigned per_mille);

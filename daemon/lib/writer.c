@@ -2,53 +2,49 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/memory.h"
 
 #define DIGITS_MAX 20
+#define DRAIN_BYTES (64 << 10)
 
-/* Returns where the next `bytes` go. */
-static inline char *make_room(struct writer *writer, size_t bytes)
+void writer_grow(struct writer *writer, size_t bytes)
 {
-    if (!writer->text || writer->bytes + bytes > writer->capacity) {
-        writer->capacity = writer->bytes + writer->bytes / 2 + bytes + 1024;
-        writer->text = memory_resize(writer->text, writer->capacity, 1);
-    }
-    return writer->text + writer->bytes;
+    writer->capacity = writer->bytes + writer->bytes / 2 + bytes + 1024;
+    writer->text = memory_resize(writer->text, writer->capacity, 1);
 }
 
 void write_raw(struct writer *writer, const char *text, size_t bytes)
 {
-    memcpy(make_room(writer, bytes), text, bytes);
+    memcpy(writer_room(writer, bytes), text, bytes);
     writer->bytes += bytes;
 }
 
 static inline void write_byte(struct writer *writer, char byte)
 {
-    *make_room(writer, 1) = byte;
+    *writer_room(writer, 1) = byte;
     writer->bytes++;
 }
 
-/* Spells at least `width` digits just before `end`. Returns the first. */
-static inline char *spell_digits(char *end, uint64_t value, size_t width)
+/* Spells at least `width` digits, and returns their end. */
+static inline char *spell_digits(char *at, uint64_t value, size_t width)
 {
-    char *first = end;
+    size_t length = 1;
 
-    while (value || (size_t)(end - first) < width) {
-        *--first = (char)('0' + value % 10);
-        value /= 10;
-    }
-    return first;
+    for (uint64_t power = 10; length < DIGITS_MAX && value >= power; power *= 10)
+        length++;
+    length = MAX(length, width);
+    for (size_t i = length; i--; value /= 10)
+        at[i] = (char)('0' + value % 10);
+    return at + length;
 }
 
 static void write_digits(struct writer *writer, uint64_t value, size_t width)
 {
-    char digits[DIGITS_MAX], *end = digits + sizeof(digits);
-    const char *first = spell_digits(end, value, width);
-
-    write_raw(writer, first, end - first);
+    writer->bytes = spell_digits(writer_room(writer, DIGITS_MAX), value, width) - writer->text;
 }
 
 /* The length of the well-formed UTF-8 character of several bytes at `at`, or 0. */
@@ -127,6 +123,11 @@ void write_open(struct writer *writer, const char *key, char bracket)
 
 void write_close(struct writer *writer, char bracket)
 {
+    /* Before the bracket, which tells the next value whether it needs a comma. */
+    if (writer->drain && writer->bytes >= DRAIN_BYTES) {
+        writer->drain(writer->context, writer->text, writer->bytes);
+        writer->bytes = 0;
+    }
     write_byte(writer, bracket);
 }
 
@@ -167,7 +168,7 @@ void write_base64(struct writer *writer, const char *key, const void *data, size
 
     begin_value(writer, key);
     write_byte(writer, '"');
-    out = make_room(writer, bytes / 3 * 4 + 4);
+    out = writer_room(writer, bytes / 3 * 4 + 4);
     for (size_t i = 0; i < bytes; i += 3) {
         size_t left = bytes - i;
         uint32_t bits = at[i] << 16 | (left > 1 ? at[i + 1] << 8 : 0) | (left > 2 ? at[i + 2] : 0);
@@ -187,38 +188,83 @@ void write_count(struct writer *writer, const char *key, uint64_t value)
     write_digits(writer, value > INT64_MAX ? INT64_MAX : value, 1);
 }
 
-void write_pair(struct writer *writer, uint64_t left, uint64_t right)
+void write_buckets(struct writer *writer, const char *key, const struct histogram_bucket *buckets,
+                   size_t count)
 {
-    char text[2 * DIGITS_MAX + 3], *end = text + sizeof(text), *first = end;
+    char *at;
 
-    *--first = ']';
-    first = spell_digits(first, MIN(right, INT64_MAX), 1);
-    *--first = ',';
-    first = spell_digits(first, MIN(left, INT64_MAX), 1);
-    *--first = '[';
-    begin_value(writer, NULL);
-    write_raw(writer, first, end - first);
+    write_open(writer, key, '[');
+    at = writer_room(writer, count * (2 * DIGITS_MAX + sizeof("[,]")));
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            *at++ = ',';
+        *at++ = '[';
+        at = spell_digits(at, MIN(buckets[i].value, INT64_MAX), 1);
+        *at++ = ',';
+        at = spell_digits(at, MIN(buckets[i].count, INT64_MAX), 1);
+        *at++ = ']';
+    }
+    writer->bytes = at - writer->text;
+    write_close(writer, ']');
+}
+
+/* A real as `whole` and `decimals` / `scale`, of which there are `width`. */
+struct decimal {
+    uint64_t whole, decimals, scale;
+    size_t width;
+};
+
+/* printf would be most of a report's time. This keeps twelve digits or more, or returns false. */
+static bool to_decimal(double value, struct decimal *decimal)
+{
+    uint64_t scale = value >= 100 ? 1000000000ULL : 100000000000000ULL, decimals;
+
+    if (value == 0) {
+        *decimal = (struct decimal){0, 0, 10, 1};
+        return true;
+    }
+    if (!(value >= 0.001 && value < 0x1p53))
+        return false;
+    decimals = llrint((value - floor(value)) * (double)scale);
+    *decimal = (struct decimal){(uint64_t)value + (decimals == scale),
+                                decimals == scale ? 0 : decimals, scale, value >= 100 ? 9 : 14};
+    return true;
 }
 
 void write_real(struct writer *writer, const char *key, double value)
 {
+    struct decimal decimal;
     char text[40];
 
-    /* printf would be most of a report's time. This keeps twelve digits or more. */
-    if (value == 0 || (value >= 0.001 && value < 0x1p53)) {
-        size_t width = value >= 100 ? 9 : 14;
-        uint64_t scale = value >= 100 ? 1000000000ULL : 100000000000000ULL;
-        uint64_t decimals = llrint((value - floor(value)) * (double)scale);
-
-        write_count(writer, key, (uint64_t)value + decimals / scale);
-        for (decimals %= scale; width > 1 && decimals % 10 == 0; width--)
-            decimals /= 10;
+    if (to_decimal(value, &decimal)) {
+        write_count(writer, key, decimal.whole);
+        for (; decimal.width > 1 && decimal.decimals % 10 == 0; decimal.width--)
+            decimal.decimals /= 10;
         write_byte(writer, '.');
-        write_digits(writer, decimals, width);
+        write_digits(writer, decimal.decimals, decimal.width);
         return;
     }
     snprintf(text, sizeof(text), "%.15g", value);
     write_word(writer, key, isfinite(value) ? text : "null");
+}
+
+double writer_rounded(double value)
+{
+    struct decimal decimal;
+    char text[40];
+
+    if (!to_decimal(value, &decimal)) {
+        snprintf(text, sizeof(text), "%.15g", value);
+    } else if (value < 90 || (value >= 100 && value < 9e6)) {
+        /* A double holds all these digits, so only the division rounds. */
+        return (double)(decimal.whole * decimal.scale + decimal.decimals) / (double)decimal.scale;
+    } else {
+        char *point = spell_digits(text, decimal.whole, 1);
+
+        *point = '.';
+        *spell_digits(point + 1, decimal.decimals, decimal.width) = '\0';
+    }
+    return strtod(text, NULL);
 }
 
 void write_bool(struct writer *writer, const char *key, bool value)

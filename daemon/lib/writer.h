@@ -10,16 +10,31 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "lib/histogram.h"
+
 /* All zeroes is an empty one. Its owner frees `text`, which has no NUL. */
 struct writer {
     char *text;
     size_t bytes;
     size_t capacity;
+    /* If set, it is now and then given the text so far, whole characters, which is then dropped. */
+    void (*drain)(void *context, const char *text, size_t bytes);
+    void *context;
 };
+
+void writer_grow(struct writer *writer, size_t bytes);
+
+/* Returns where up to that many more bytes may go. The caller adds what it wrote to `bytes`. */
+static inline char *writer_room(struct writer *writer, size_t bytes)
+{
+    if (!writer->text || writer->bytes + bytes > writer->capacity)
+        writer_grow(writer, bytes);
+    return writer->text + writer->bytes;
+}
 
 void write_raw(struct writer *writer, const char *text, size_t bytes);
 
-/* `bracket` is '{' or '[', and '}' or ']'. */
+/* `bracket` is '{' or '[', and '}' or ']'; or '"' around a text that needs no escapes. */
 void write_open(struct writer *writer, const char *key, char bracket);
 void write_close(struct writer *writer, char bracket);
 
@@ -43,8 +58,13 @@ void write_base64(struct writer *writer, const char *key, const void *data, size
 /* Stops at INT64_MAX, past which JSON readers fail. */
 void write_count(struct writer *writer, const char *key, uint64_t value);
 
-/* An array of two counts, in an array. Histograms, most of a report, are made of these. */
-void write_pair(struct writer *writer, uint64_t left, uint64_t right);
+/* As an array of [value, count]. */
+void write_buckets(struct writer *writer, const char *key, const struct histogram_bucket *buckets,
+                   size_t count);
 
 void write_real(struct writer *writer, const char *key, double value);
+
+/* What a reader gets from write_real. */
+double writer_rounded(double value);
+
 void write_bool(struct writer *writer, const char *key, bool value);

@@ -1,5 +1,6 @@
 #include "model/stat.h"
 
+#include <endian.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -273,6 +274,22 @@ double stat_stddev(const struct stat_summary *stat)
     return sqrt(fmax(0, (double)spread / (double)stat->count - fraction * fraction));
 }
 
+/* A bit for each of 64 bytes. Which are zero is hard to predict, so it has no branch on that. */
+static uint64_t nonzero_bytes(const uint8_t *bytes)
+{
+    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f, gather = 0x0002040810204081;
+    uint64_t bits = 0, word;
+
+    for (size_t i = 0; i < 64; i += sizeof(word)) {
+        memcpy(&word, bytes + i, sizeof(word));
+        word = le64toh(word);
+        /* The top bit of each byte that has any, and then those eight side by side. */
+        word = (word | ((word & low_bits) + low_bits)) & ~low_bits;
+        bits |= word * gather >> 56 << i;
+    }
+    return bits;
+}
+
 /* These two write ascending, and return the end. */
 static struct histogram_bucket *list_cells(const struct stat_summary *stat,
                                            struct histogram_bucket *next)
@@ -298,11 +315,17 @@ static struct histogram_bucket *list_cells(const struct stat_summary *stat,
 static struct histogram_bucket *list_digits(const struct stat_summary *stat,
                                             struct histogram_bucket *next)
 {
-    for (uint32_t i = 0; i < stat->width; i++) {
-        uint64_t count = count_at(stat, i);
+    for (uint32_t step = 0; step < stat->width; step += HISTOGRAM_STEPS) {
+        uint64_t in_use = 0;
 
-        if (count)
-            *next++ = (struct histogram_bucket){histogram_bucket_middle(stat->first + i), count};
+        for (size_t row = 0; row < stat->depth; row++)
+            in_use |= nonzero_bytes(stat->digits + row * stat->width + step);
+        for (; in_use; in_use &= in_use - 1) {
+            uint32_t i = step + __builtin_ctzll(in_use);
+
+            *next++ = (struct histogram_bucket){histogram_bucket_middle(stat->first + i),
+                                                count_at(stat, i)};
+        }
     }
     return next;
 }

@@ -1,5 +1,6 @@
 #include "client/sample.h"
 
+#include "lib/packed.h"
 #include "report/view.h"
 
 #define ROW                                                                                        \
@@ -44,24 +45,40 @@ static void a_reply_of_another_shape_is_refused_by_its_field(void **state)
     assert_string_equal(problem, "perfd's reply is damaged: windows[1].metrics is missing");
 }
 
-static void a_quoted_histogram_reads_and_prints_as_a_list(void **state)
+/* The reply with one metric, whose statistics are that text. */
+static struct report *decode_packed(const char *text, const char **problem)
 {
-    char text[] = "{\"windows\":[{\"tag\":\"a\",\"count\":3,\"metrics\":{\"wall_ns\":{\"total\":50,"
-                  "\"histogram\":[[10,1],[20,2]],\"mean\":16.6666666666667}}}]}";
-    json_t *plain = sample_keep(json_loads(text, 0, NULL));
-    struct report *report;
+    json_t *json = json_pack("{s:[{s:s,s:i,s:{s:s}}]}", "windows", "tag", "a", "count", 3,
+                             "metrics", "wall_ns", text);
+
+    return report_decode(sample_region(), sample_keep(json), problem);
+}
+
+static void packed_statistics_read_and_print_as_an_object(void **state)
+{
+    const struct histogram_bucket buckets[] = {{10, 1}, {1004, 2}};
+    struct writer writer = {0};
+    const char *problem;
 
     (void)state;
-    codec_quote_histograms(text);
-    assert_non_null(strstr(text, "\"[10,1],[20,2]\""));
-    report = decode(text);
-    assert_true(json_equal(sample_keep(report_encode(report)), plain));
+    packed_write_stats(&writer, &(struct packed_stats){3, 2011, 10, 1001, 0.5, {1, 2, 3, 4}});
+    packed_write_buckets(&writer, buckets, 2);
+    write_raw(&writer, "", 1);
+    assert_json(sample_keep(report_encode(decode_packed(writer.text, &problem))),
+                "{'windows': [{'tag': 'a', 'count': 3, 'metrics': {'wall_ns': {'count': 3,"
+                " 'total': 2011, 'min': 10, 'max': 1001, 'mean': 670.333333333, 'stddev': 0.5,"
+                " 'p50': 1, 'p90': 2, 'p99': 3, 'p999': 4, 'histogram': [[10, 1], [1004, 2]]}}}]}");
+    writer.text[writer.bytes - 2] = '\0';
+    assert_null(decode_packed(writer.text, &problem));
+    assert_string_equal(problem,
+                        "perfd's reply is damaged: windows[0].metrics.wall_ns is not an object");
+    free(writer.text);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_quoted_histogram_reads_and_prints_as_a_list),
+        cmocka_unit_test(packed_statistics_read_and_print_as_an_object),
         cmocka_unit_test(what_is_missing_is_not_zero),
         cmocka_unit_test(unknown_fields_and_every_digit_pass_through_a_view),
         cmocka_unit_test(a_reply_of_another_shape_is_refused_by_its_field),

@@ -41,15 +41,12 @@ static void values_read_back(void **state)
     json_decref(expected);
 }
 
-static void pairs_are_arrays_of_two_counts(void **state)
+static void buckets_are_arrays_of_two_counts(void **state)
 {
     struct writer out = {0};
 
     (void)state;
-    write_open(&out, NULL, '[');
-    write_pair(&out, 0, 10);
-    write_pair(&out, UINT64_MAX, UINT64_MAX);
-    write_close(&out, ']');
+    write_buckets(&out, NULL, (struct histogram_bucket[]){{0, 10}, {UINT64_MAX, UINT64_MAX}}, 2);
     write_raw(&out, "", 1);
     assert_string_equal(out.text, "[[0,10],[9223372036854775807,9223372036854775807]]");
     free(out.text);
@@ -73,6 +70,7 @@ static void reals_keep_twelve_digits(void **state)
         write_close(&out, ']');
         value = parse(&out);
         assert_true(fabs(json_number_value(json_array_get(value, 0)) - real) <= real * 6e-12);
+        assert_true(json_number_value(json_array_get(value, 0)) == writer_rounded(real));
         json_decref(value);
     }
 }
@@ -104,7 +102,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_read_back),
-        cmocka_unit_test(pairs_are_arrays_of_two_counts),
+        cmocka_unit_test(buckets_are_arrays_of_two_counts),
         cmocka_unit_test(reals_keep_twelve_digits),
         cmocka_unit_test(any_bytes_make_valid_json_and_utf8_is_unchanged),
     };
