@@ -32,6 +32,7 @@ const volatile bool has_uprobe_multi;
 
 /* How many processes have PROCESS_SLICES. At 0, a switch of an unknown thread costs one look-up. */
 __u32 slice_processes;
+__u64 sample_period_ns; /* of the timer in ghc/sampling.h */
 
 struct counter_reading {
     __u64 value;
@@ -99,6 +100,9 @@ struct ghc_worker {
     __u64 sync_ns;         /* when it may have asked for a pause, or 0 */
     __u64 sync_stopped_ns; /* the process's stopped_ns and detail_changes then */
     __u32 sync_changes;
+    __u32 slice_era;
+    __u32 sampled_era; /* of the timer's last sample here; 0 once a slice has opened since */
+    __u64 sampled_cpu_ns;
     /* While `running` sends progress records: its CPU time less this thread's, and allocation. */
     __u64 progress_offset_ns;
     __u64 progress_alloc;

@@ -61,6 +61,7 @@ int on_switch(__u64 *arguments)
         meters_leave(&hit);
         cost_switch_out(&hit, since_ns);
         stop_switch_out(&hit);
+        ghc_leave_stale_slice(&hit);
         output_switch_progress(&hit, 0);
         ghc_wait_switch_out(&hit);
         sleep_begin(&hit, hit.task->__state && ghc_runs_followed(&hit));
@@ -98,6 +99,13 @@ int on_switched(void *arguments)
         ghc_wait_switch_in(&hit, true);
         output_cpu_change(&hit, true, RECORD_CPU_IN);
     }
+    return 0;
+}
+
+SEC("perf_event")
+int on_tick(void *context)
+{
+    on_ghc_tick();
     return 0;
 }
 

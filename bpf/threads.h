@@ -62,7 +62,7 @@ static __noinline bool thread_adopt(struct hit *hit, __u32 slot, __u32 epoch)
     thread->named = thread->ghc.blocks_derivable = false;
     thread->ghc.running = thread->ghc.paused = thread->ghc.overflowed = thread->ghc.depth = 0;
     thread->ghc.sends_progress = thread->ghc.starts_worker = false;
-    thread->ghc.guest = 0;
+    thread->ghc.guest = thread->ghc.sampled_era = 0;
     thread->following = (struct following){0};
     thread->cost.resumed_ns = thread->cost.cpu_ns;
     thread->cost.share = 0;

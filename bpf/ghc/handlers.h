@@ -16,6 +16,11 @@ static __always_inline int on_ghc_probe(struct registers *registers)
 
     if (!thread_at_probe(&hit, cookie, is_marker))
         return 0;
+    if (!ghc_enter_era(&hit,
+                       kind == SITE_GHC_RUN || kind == SITE_GHC_RETURN || kind == SITE_GHC_WAKE)) {
+        cost_leave(&hit);
+        return 0;
+    }
     stop_end(&hit, hit.thread->cost.until_ns);
     sleep_end_late(&hit);
     /* Any thread may wake another, and start a worker for it, through hs_try_putmvar. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ghc/forking.h"
+#include "ghc/sampling.h"
 #include "ghc/slices.h"
 #include "ghc/waits.h"
 #include "threads.h"
@@ -45,14 +46,20 @@ static __always_inline void on_ghc_marker(struct hit *hit, const struct register
         MARKING_PID(hit->task) = hit->task->tgid;
     if (meters_read_inline(hit)) {
         __u32 value_count = marker_value_count(process, METER_COUNTERS);
+        bool sliced = !ghc_lacks_slices(process);
 
-        ghc_slice_join(hit, thread, &view);
+        if (sliced)
+            ghc_slice_join(hit, thread, &view);
         if (process->flags & PROCESS_SLICES)
             output_slice(hit, RECORD_CPU_IN, values, 0, 0);
-        ghc_note_worker(hit, thread);
-        ghc_advance(hit, thread);
         ghc_credit_alloc(thread, view.alloc_counter);
-        ghc_note_progress(hit, thread);
+        if (sliced) {
+            ghc_note_worker(hit, thread);
+            ghc_advance(hit, thread);
+            ghc_note_progress(hit, thread);
+        } else {
+            values[METER_TIME] = ghc_unsliced_time(hit);
+        }
         for (__u32 i = METER_QUEUE_BASE; i < METER_COUNTERS; i++)
             values[i] = thread->meters[i];
         values[METER_LOST_FORKS] = process->lost_forks;
@@ -94,6 +101,9 @@ static __always_inline void on_ghc_set_counter(struct hit *hit, const struct reg
         __sync_fetch_and_add(&hit->process->gaps, 1);
         return;
     }
+    /* A thread without state has no window, and perfd would not hear of it to forget it. */
+    if (ghc_lacks_slices(hit->process) && !ghc_thread_find(hit, view.id))
+        return;
     thread = ghc_thread_get(hit, &view);
     if (thread) {
         ghc_credit_alloc(thread, view.alloc_counter);

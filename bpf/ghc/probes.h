@@ -12,6 +12,8 @@ PROBE_PROGRAMS(ghc)
 #define ghc_owner_read(hit) OWNER_UNKNOWN
 #define ghc_runs_followed(hit) false
 #define ghc_followed_caller(hit) 0
+#define ghc_leave_stale_slice(hit)
+#define on_ghc_tick()
 #define on_ghc_worker_exit(task)
 #define ghc_wait_switch_out(hit)
 #define ghc_wait_switch_in(hit, known)

@@ -7,6 +7,7 @@
 
 #include "forks.h"
 #include "ghc/births.h"
+#include "ghc/eras.h"
 #include "ghc/lag.h"
 #include "ghc/memory.h"
 #include "meters.h"
@@ -43,6 +44,8 @@ static __noinline struct ghc_thread *ghc_thread_get(struct hit *hit, const struc
     if (!threads)
         return NULL;
     thread = bpf_map_lookup_elem(threads, &id);
+    if (thread && thread->slice_era != hit->process->slice_era)
+        ghc_thread_renew(hit, thread, view);
     if (thread)
         return thread;
     if (!ghc_is_tso(view->tso, true)) {
@@ -60,6 +63,8 @@ static __noinline struct ghc_thread *ghc_thread_get(struct hit *hit, const struc
     thread->following.forked = ghc_birth_was_followed(slot, id);
     thread->meters[METER_QUEUE_BASE] = ghc_birth_ns(slot, id, hit->process->epoch_ns);
     thread->alloc_counter = view->alloc_counter;
+    thread->slice_era = hit->process->slice_era;
+    thread->losses = hit->process->first_losses;
     if (label_offset && read_word(view->tso + label_offset, &label) && label)
         ghc_output_label_array(hit, id, label);
     return thread;
@@ -210,6 +215,7 @@ static __noinline void ghc_slice_open(struct hit *hit, struct ghc_thread *thread
     struct ghc_thread *waker = NULL;
 
     ghc_sync_cancel(hit, thread);
+    thread->renewed = worker->sampled_era = 0;
     if (thread->lag.waker && thread->lag.ready_tid != hit->thread->tid)
         waker = ghc_thread_find(hit, thread->lag.waker - 1);
     ghc_lag_run(hit->thread, waker, thread, hit->thread->values[METER_TIME]);
@@ -271,8 +277,11 @@ static __always_inline void ghc_slice_join(struct hit *hit, struct ghc_thread *t
                                            const struct ghc_view *view)
 {
     if (hit->thread->ghc.running != view->id + 1) {
-        thread->losses += thread->slices != 0;
-        if (thread->slices && sends_progress(&thread->following))
+        bool has_hole = thread->slices && !thread->renewed;
+
+        ghc_credit_since_sample(hit, view->id);
+        thread->losses += has_hole;
+        if (has_hole && sends_progress(&thread->following))
             count_lost_fork(hit->process);
         thread->slices++;
         thread->left_ns = 0;

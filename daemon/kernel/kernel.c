@@ -298,6 +298,12 @@ void kernel_watch_every_switch(struct kernel *kernel, int slot)
         kernel->switched = bpf_program__attach(kernel->bpf->progs.on_switched);
 }
 
+int kernel_prepare_tick(struct kernel *kernel, uint64_t period_ns)
+{
+    kernel->bpf->bss->sample_period_ns = period_ns;
+    return bpf_program__fd(kernel->bpf->progs.on_tick);
+}
+
 void kernel_stop_slot(struct kernel *kernel, int slot)
 {
     struct process_state *state = &kernel->states[slot];

@@ -53,6 +53,9 @@ int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct fail
  */
 void kernel_watch_every_switch(struct kernel *kernel, int slot);
 
+/* Sets what each sample of kernel/ticker.h stands for, and returns its program's descriptor. */
+int kernel_prepare_tick(struct kernel *kernel, uint64_t period_ns);
+
 /* Turns tracing off in the slot and frees its pid for another, at once. */
 void kernel_stop_slot(struct kernel *kernel, int slot);
 

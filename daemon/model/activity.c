@@ -60,6 +60,13 @@ void activity_set_runtime_threads(struct activity *activity, bool runtime_thread
     }
 }
 
+void activity_forget_slices(struct activity *activity)
+{
+    activity->collecting = false;
+    for (struct os_activity *thread = activity->threads; thread; thread = thread->hh.next)
+        thread->in_slice = false;
+}
+
 static void log_add(struct activity *activity, struct activity_entry entry)
 {
     struct activity_entry *last = &activity->log[(activity->log_end - 1) % ACTIVITY_LOG_MAX];

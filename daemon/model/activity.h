@@ -24,6 +24,9 @@ void activity_free(struct activity *activity);
 /* Where a runtime has threads, CPU time outside their slices is its own. Forgets all slices. */
 void activity_set_runtime_threads(struct activity *activity, bool runtime_threads);
 
+/* For when slices are probed again. */
+void activity_forget_slices(struct activity *activity);
+
 /* Introduces a thread that existed before the first record. */
 void activity_seed(struct activity *activity, uint64_t tid, bool running, uint64_t cpu_ns,
                    uint64_t now_ns);

@@ -1,6 +1,7 @@
 #include "model/estimates.h"
 
 #include "model/crew.h"
+#include "model/forks.h"
 #include "model/threads.h"
 
 void estimates_take_sample(struct model *model, uint64_t id, const uint64_t *values)
@@ -13,6 +14,14 @@ void estimates_take_sample(struct model *model, uint64_t id, const uint64_t *val
     thread->usage.alloc_bytes += values[SAMPLE_UNSEEN_ALLOC];
     if (!values[SAMPLE_CPU])
         return;
+    /* A callback works for its caller, and this is the first that is seen of it. */
+    if (values[SAMPLE_CALLER] && !thread->sampled_ns && !thread->serves)
+        forks_take_fork(model, values[SAMPLE_CALLER] - 1,
+                        (uint64_t[FORK_VALUES]){[FORK_TIME] = values[SAMPLE_TIME],
+                                                [FORK_PARENT_KIND] = THREAD_HASKELL,
+                                                [FORK_CHILD] = id,
+                                                [FORK_CHILD_KIND] = THREAD_HASKELL,
+                                                [FORK_CHILD_CPU] = thread->totals.cpu_ns});
     thread->sampled_ns += values[SAMPLE_CPU];
     thread->totals.cpu_ns += values[SAMPLE_CPU];
     thread->totals.wall_ns = values[SAMPLE_TIME];

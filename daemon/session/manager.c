@@ -18,6 +18,7 @@
 #include "session/debuggers.h"
 #include "session/driver.h"
 #include "session/parts.h"
+#include "session/unsliced.h"
 
 #define WORKER_THREADS 4
 /* Where a private perfd records its probes, since its socket has no lasting place. */
@@ -73,6 +74,7 @@ static int join_loop(struct manager *manager)
         ?: pool_new(manager->loop, 1, &manager->queries)
         ?: pool_new(manager->loop, POOL_THREADS_MAX, &manager->closers)
         ?: changes_new(manager, &manager->changes)
+        ?: unsliced_new(manager, &manager->unsliced)
         ?: debuggers_new(manager->loop, manager->closers, &manager->debuggers);
 
     if (error >= 0)
@@ -162,6 +164,7 @@ void manager_free(struct manager *manager)
     pool_free(manager->workers);
     pool_free(manager->queries);
     pool_free(manager->closers);
+    unsliced_free(manager->unsliced);
     changes_free(manager->changes);
     calibration_free(manager->calibration);
     kernel_close(manager->kernel);

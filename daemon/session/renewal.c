@@ -18,6 +18,7 @@
 #include "session/debuggers.h"
 #include "session/parts.h"
 #include "session/session.h"
+#include "session/unsliced.h"
 
 /*
  * With more closings pending than there are threads for them, new probes wait their turn. That
@@ -274,14 +275,6 @@ static void describe_calls(struct session *session, const struct scan *scan)
                                          target->names, target->name_count});
 }
 
-static void set_missing_detail(struct process_state *state, unsigned missing)
-{
-    if (missing == state->missing_detail)
-        return;
-    __atomic_store_n(&state->missing_detail, missing, __ATOMIC_SEQ_CST);
-    __atomic_add_fetch(&state->detail_changes, 1, __ATOMIC_SEQ_CST);
-}
-
 /* From here on the new generation counts, and the old one is ignored. */
 static void switch_generation(struct session *session, const struct scan *scan)
 {
@@ -290,7 +283,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
 
     if (state->counter_count || tracee->options.whole_process)
         kernel_watch_every_switch(tracee->manager->kernel, tracee->slot);
-    set_missing_detail(state, state->missing_detail | scan->missing_detail);
+    unsliced_set_missing(session, state->missing_detail | scan->missing_detail);
     if (scan->restart || !state->epoch) {
         state->gc_begun_ns = 0;
         state->epoch_ns = clock_now_ns();
@@ -298,7 +291,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
         __atomic_store_n(&state->epoch, scan->generation, __ATOMIC_SEQ_CST);
     }
     __atomic_store_n(&state->generation, scan->generation, __ATOMIC_SEQ_CST);
-    set_missing_detail(state, scan->missing_detail);
+    unsliced_set_missing(session, scan->missing_detail);
     probe_set_replace(&session->probes, scan->probes);
 }
 

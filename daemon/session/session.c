@@ -6,6 +6,7 @@
 
 #include "lib/timer.h"
 #include "session/parts.h"
+#include "session/unsliced.h"
 
 struct session *session_find(const struct manager *manager, pid_t pid)
 {
@@ -75,6 +76,7 @@ void session_review_limit(struct session *session)
     tracee->options.max_overhead_percent = limit;
     if (session_is_wanted(session))
         session->probes.unneeded_detail = demand.unneeded_detail;
+    unsliced_review(session);
     probe_set_leave_out(&session->probes, 0);
     /* At once, since hits that write no record bring no other occasion for a review. */
     if ((limit > 0) != !!(tracee->state->flags & PROCESS_GUARDED)) {

@@ -59,6 +59,7 @@ struct manager {
     unsigned work;        /* what perfd's start and exit wait for, besides sessions and jobs */
     struct changes *changes;
     struct debuggers *debuggers;
+    struct unsliced *unsliced;
     struct session_listener *listeners;
     struct session *sessions; /* oldest first */
     struct session *by_slot[PROCESS_SLOTS];

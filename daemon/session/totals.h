@@ -10,6 +10,7 @@ struct totals {
     struct hit_counts final_hits;
 
     struct thread_table threads; /* once dropped, it keeps its `threads_max` */
+    uint32_t swept_era;          /* for unsliced.c */
     uint64_t reaped_ends;
     uint64_t reaped_ns;
     uint64_t *reaping; /* ids of threads that end once the records so far have been read */

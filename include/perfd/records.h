@@ -141,6 +141,7 @@ enum sample_value {
     SAMPLE_TIME,
     SAMPLE_CPU,          /* an estimate, which the thread's METER_CPU does not include */
     SAMPLE_UNSEEN_ALLOC, /* what its METER_ALLOC has just gained from the time without slices */
+    SAMPLE_CALLER,       /* of a callback: the thread whose foreign call it is in, plus 1; else 0 */
     SAMPLE_VALUES,
 };
 

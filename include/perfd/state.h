@@ -82,6 +82,9 @@ struct process_state {
      */
     __u32 missing_detail;
     __u32 detail_changes; /* raised just after each change of that */
+    __u32 slice_era;      /* see bpf/ghc/eras.h */
+    __u32
+        first_losses; /* of a new thread, so that one which perfd has just forgotten shows a loss */
     __u32 wake_bytes;
     /* From the end of one hit's program to the start of the next; by whether the first is
      * single-stepped. 0 if unknown. */
@@ -181,7 +184,9 @@ struct ghc_thread {
     __u32 finished;      /* and the record that says so was lost */
     __u32 blocked_meter;
     __u32 losses;
+    __u32 slice_era;
     struct following following;
+    __u8 renewed;            /* it has had no slice in this era */
     __u8 role;               /* an enum ghc_role */
     struct pause_mark awake; /* for its next slice, should it be a manager */
     struct ghc_wait wait;

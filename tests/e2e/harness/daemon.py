@@ -12,7 +12,8 @@ from . import PERFCTL, PERFD, TEST_PERFD, TIMEOUT, wait_until
 from .report import Report
 from .varlink import Connection
 
-SWITCHES = {"PERFD_PERF_UPROBES", "PERFD_OLD_COUNTER_HELPER", "PERFD_SLOW_SITES"}
+SWITCHES = {"PERFD_PERF_UPROBES", "PERFD_OLD_COUNTER_HELPER", "PERFD_SLOW_SITES",
+            *(f"PERFD_TEST_NO_{name}" for name in ("WAKEUPS", "SLICES", "COLLECTIONS", "FORKS"))}
 
 
 def either_kind_of_uprobe(test):
