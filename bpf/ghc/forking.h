@@ -119,20 +119,17 @@ static __noinline __u64 ghc_open_block_bytes(__u64 nursery, __u64 hp)
 }
 
 /* The woken thread may close a window on another capability before this slice ends. */
-static __always_inline void ghc_output_waking(struct hit *hit, __u64 capability, __u64 hp,
-                                              __u64 woken)
+static __always_inline void ghc_output_waking(struct hit *hit, struct ghc_thread *thread,
+                                              __u64 capability, __u64 hp, __u64 woken)
 {
     struct ghc_worker *worker = &hit->thread->ghc;
     struct ghc_view view = {0};
-    struct ghc_thread *thread = NULL;
 
-    if (ghc_read_current(hit, &view, capability + GHC_CAPABILITY_TABLE) &&
+    if (thread && ghc_read_current(hit, &view, capability + GHC_CAPABILITY_TABLE) &&
         view.id == worker->running - 1) {
         view.alloc_counter -= ghc_open_block_bytes(view.nursery, hp);
-        thread = ghc_thread_find(hit, view.id);
-    }
-    if (thread && less(thread->alloc_counter, view.alloc_counter)) {
-        ghc_credit_alloc(thread, view.alloc_counter);
+        if (less(thread->alloc_counter, view.alloc_counter))
+            ghc_credit_alloc(thread, view.alloc_counter);
         worker->progress_alloc = thread->meters[METER_ALLOC];
     }
     if (meters_read(hit))

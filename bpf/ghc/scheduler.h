@@ -146,20 +146,18 @@ static __always_inline void on_ghc_wake(struct hit *hit, const struct registers 
                                         __u64 tso)
 {
     struct ghc_view view = {.tso = tso};
-    __u64 running = hit->thread->ghc.running, now_ns;
+    __u64 running = hit->thread->ghc.running, now_ns = hit->thread->cost.until_ns;
     struct ghc_thread *thread, *waker;
 
     if (!ghc_read_tso(hit, &view))
         return;
+    waker = running ? ghc_thread_find(hit, running - 1) : NULL;
     if (running && hit->thread->ghc.sends_progress)
-        ghc_output_waking(hit, registers->arg1, ghc_hp(registers), view.id);
+        ghc_output_waking(hit, waker, registers->arg1, ghc_hp(registers), view.id);
     thread = ghc_thread_find(hit, view.id);
     if (!thread || !thread->left_ns || thread->ready_ns ||
         thread->blocked_meter == METER_BLOCKED_FOREIGN)
         return;
-    waker = running ? ghc_thread_find(hit, running - 1) : NULL;
-    now_ns = bpf_ktime_get_ns();
-    cost_read(hit, now_ns);
     ghc_lag_wake(hit->thread, waker, thread, view.id, now_ns);
     if (is_followed(&thread->following) || (hit->process->flags & PROCESS_BLOCKS))
         ghc_wait_end(hit->process, hit->thread, thread,
