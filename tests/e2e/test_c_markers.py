@@ -130,3 +130,13 @@ def test_perf_lists_the_markers_of_a_stripped_program(tmp_path):
     perf = ["perf", "--buildid-dir", tmp_path]
     output_of(*perf, "buildid-cache", "--add", build_c("basic.c", strip=True))
     assert set(re.findall(r"sdt_perfmark:(\w+)", output_of(*perf, "list", "sdt"))) == KINDS
+
+
+def test_tags_of_each_length_arrive_whole(perfctl, traced):
+    """BPF reads short texts in another way than long ones."""
+    workload = traced(build_c("basic.c"))
+    tags = [("abcdefghij" * 8)[:length] for length in range(80, 0, -1)]
+    for tag in tags:
+        workload.ask("spin", tag, 1, 0)
+
+    assert perfctl.windows(workload.pid).counts() == dict.fromkeys(tags, 1)
