@@ -10,6 +10,8 @@
 #include "report/view.h"
 #include "support/text.h"
 
+#define PROBES_SHARE_MAX 0.9
+
 static struct strings *missing_list(struct comparison *result)
 {
     return result->gate.allow_missing ? &result->warnings : &result->failures;
@@ -24,11 +26,19 @@ static bool has_leader(const struct side_tag *tag, const char *leader, const cha
     return with && (!without || with->parts.count >= without->parts.count);
 }
 
+static bool is_inexact(const struct side_tag *old, const struct side_tag *new, const char *name)
+{
+    return list_find(&old->inexact, name) || list_find(&new->inexact, name);
+}
+
 /* Whether the figure with forks is compared in place of `own`. With no forks they are the same. */
 static bool is_led(const struct side_tag *old, const struct side_tag *new, const char *own)
 {
     const char *leader = forks_leader(own);
 
+    /* Dropped probes never make the thread's own figure pass for it. */
+    if (leader && is_inexact(old, new, leader))
+        return is_inexact(old, new, "forks") || side_tag_forked(old) || side_tag_forked(new);
     return leader && has_leader(old, leader, own) && has_leader(new, leader, own) &&
            (side_tag_forked(old) || side_tag_forked(new) || !list_find(&old->metrics, own) ||
             !list_find(&new->metrics, own));
@@ -64,12 +74,19 @@ static bool is_telling(const struct comparison *result, const struct side_tag *o
 static void pair_metrics(struct comparison *result, const struct side_tag *old,
                          const struct side_tag *new)
 {
+    struct named_texts unfit = {0};
+
     list_each(unit, &result->old->units) {
         const struct stats_group *before = list_find(&old->metrics, unit->name);
         const struct stats_group *after = list_find(&new->metrics, unit->name);
         bool gated = result->gate.metrics ? view_names(result->gate.metrics, unit->name)
                                           : is_steady(old, new, unit->name);
 
+        if (is_inexact(old, new, unit->name)) {
+            if (gated)
+                list_add(result->region, &unfit, unit);
+            continue;
+        }
         if (!before || (!gated && !is_telling(result, old, new, unit->name)))
             continue;
         if (after && strcmp(unit->text, report_text(&result->new->units, unit->name) ?: "") == 0)
@@ -79,6 +96,11 @@ static void pair_metrics(struct comparison *result, const struct side_tag *old,
             LIST_ADD_NEW(result->region, &result->gone_metrics, old->tag, unit->name,
                          .gated = gated);
     }
+    if (unfit.count)
+        comparison_add(result, missing_list(result),
+                       "'%s' cannot be compared in %s: probes were dropped, so that is estimated "
+                       "or incomplete; measure both sides with --max-overhead off",
+                       old->tag, metrics_titles(result->region, &unfit));
 }
 
 static void pair_tags(struct comparison *result)
@@ -115,6 +137,34 @@ static bool is_all_zero(const struct stats_list *runs)
     return !list_any(run, runs, stats_get(run, STAT_TOTAL) > 0);
 }
 
+/* The most that the probes can be of a tag's time, as a share. */
+static double probes_share(const struct side *side, const struct finding *finding, double value_ns)
+{
+    const struct side_tag *tag = list_find(&side->tags, finding->tag);
+    const struct stats_group *probes = list_find(&tag->metrics, "probe_ns");
+    double share = 0;
+
+    list_each(file, &side->files)
+        share = fmax(share, number_get(file->head->overhead));
+    if (probes && !tag->reduced)
+        list_each(run, &probes->parts)
+            share = fmax(share, stats_get(run, STAT_MEAN) / value_ns);
+    return fmin(share, PROBES_SHARE_MAX);
+}
+
+/* Dropped probes cost nothing, so a time may differ by what the probes cost on either side. */
+static void allow_for_probes(const struct comparison *result, struct finding *finding)
+{
+    struct change *change = &finding->change;
+
+    if (finding->outside || strcmp(finding->unit, "ns") != 0 ||
+        !(list_find(&result->old->tags, finding->tag)->reduced ||
+          list_find(&result->new->tags, finding->tag)->reduced))
+        return;
+    change->low *= 1 - probes_share(result->new, finding, change->new);
+    change->high /= 1 - probes_share(result->old, finding, change->old);
+}
+
 /* With Bonferroni's correction. What is zero throughout can raise no alarm, and takes no share. */
 static void estimate_changes(struct comparison *result)
 {
@@ -130,6 +180,7 @@ static void estimate_changes(struct comparison *result)
         finding->change = finding->outside ? outside_estimate(result, finding, alpha)
                                            : change_estimate(finding->old_runs, finding->new_runs,
                                                              result->gate.stat, alpha);
+        allow_for_probes(result, finding);
         finding->verdict = judge(&finding->change, result->gate.threshold);
     }
 }
@@ -191,7 +242,9 @@ static void say_unmeasured(struct comparison *result)
     char typed[METRICS_NAME_BYTES];
 
     while (view_next_name(&list, typed))
-        if (old->tags.count && !list_any(tag, &old->tags, metrics_find(&tag->metrics, typed))) {
+        if (old->tags.count &&
+            !list_any(tag, &old->tags,
+                      metrics_find(&tag->metrics, typed) || metrics_find(&tag->inexact, typed))) {
             const struct named_text *reason = metrics_find(&old->unavailable, typed);
 
             comparison_add(result, missing_list(result), "the old side did not measure %s%s%s",

@@ -73,7 +73,8 @@ static void warn_of_own_figures(struct comparison *result)
 static void warn_of_forks(struct comparison *result, const struct side_files *files)
 {
     list_each(file, files)
-        if (!file->knows_forks && list_find(&file->head->units, "cpu_ns") &&
+        if (!file->knows_forks && !file->head->reduced.count &&
+            list_find(&file->head->units, "cpu_ns") &&
             (!result->gate.metrics || list_find(&file->head->units, "forks"))) {
             const char *reason = report_text(&file->head->unavailable, "forks");
 
@@ -144,6 +145,9 @@ static void warn_of_gaps(struct comparison *result, const struct side_file *file
 
     if (head->biased)
         WARN(result, "%s is biased: --max-overhead paused the probes, which drops long windows",
+             file->name);
+    if (head->reduced.count)
+        WARN(result, "%s lacks detail: probes were dropped, which --max-overhead off prevents",
              file->name);
     if (lost)
         WARN(result, "%s lost %s marker%s", file->name, units_exact(lost).text, text_plural(lost));

@@ -76,6 +76,9 @@ static const char *why_unlike(const struct comparison *result)
 {
     if (any_file(file, result, gaps_hide_windows(file->head)))
         return "in some report it includes windows that perfd missed";
+    if (any_file(file, result,
+                 file->head->process.estimated || list_find(&file->head->reduced, "forks")))
+        return "in some report, probes that it needs were dropped";
     if (any_file(file, result, file->forked) && any_file(file, result, !file->knows_forks))
         return "in a report that lacks figures with forks, it includes the forked work";
     return NULL;

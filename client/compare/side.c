@@ -11,6 +11,7 @@
 #include "report/forks.h"
 #include "report/json.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/view.h"
 #include "saved/file.h"
 #include "support/text.h"
@@ -38,15 +39,23 @@ static void add_missing(struct region *region, struct named_texts *to,
             list_obtain(region, to, entry->name)->text = entry->text;
 }
 
-static void add_row(struct side *side, const struct row *row)
+static void add_row(struct side *side, const struct report *head, const struct row *row)
 {
     struct region *region = &side->region;
     struct side_tag *tag = list_obtain(region, &side->tags, region_format(region, "%s", row->tag));
 
     number_add(&tag->count, row->count);
+    tag->reduced |= reduced_row(row);
+    list_each(unit, &head->units)
+        if (reduced_lacks(row, unit->name) || reduced_sampled(row_stats(row, unit->name)))
+            list_obtain(region, &tag->inexact, unit->name);
+    /* Also where a report names only what it has. */
+    if (number_get(row->reduced.forks) > 0)
+        list_obtain(region, &tag->inexact, "forks");
     list_each(stats, &row->metrics) {
         struct stats *copy = region_copy(region, stats, sizeof(*stats));
 
+        copy->measured = (struct measured){0};
         copy->metric = region_format(region, "%s", stats->metric);
         if (stats->histogram.items)
             copy->histogram.items =
@@ -96,7 +105,10 @@ int side_add(struct side *side, const char *name, struct report *report)
     count_windows(file, report);
     view_windows(&view, report);
     if (side->corrected && !report->corrected.value) {
-        text_say("%s does not allow --corrected: the cost of a marker is unknown", name);
+        text_say("%s does not allow --corrected: %s", name,
+                 reduced_any(&report->windows)
+                     ? "probes were dropped; measure with --max-overhead off"
+                     : "the cost of a marker is unknown");
         return -EINVAL;
     }
     file->head = head = report_copy_head(&side->region, report);
@@ -106,7 +118,7 @@ int side_add(struct side *side, const char *name, struct report *report)
     add_missing(&side->region, &side->units, &head->units);
     add_missing(&side->region, &side->unavailable, &head->unavailable);
     list_each(row, &report->windows) {
-        add_row(side, row);
+        add_row(side, head, row);
         side->markers_only |= report->corrected.value && !row->probes.present;
     }
     return 0;

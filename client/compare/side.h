@@ -21,6 +21,8 @@ struct side_tag {
     const char *tag;
     struct number count;         /* of windows */
     struct stats_groups metrics; /* each run's statistics */
+    bool reduced;                /* probes were dropped for some of its windows */
+    struct strings inexact;      /* the metrics that this left estimated, or out of some windows */
 };
 
 /* All zero but for the last three is an empty one. */

@@ -5,6 +5,7 @@
 
 #include "lib/memory.h"
 #include "lib/metric.h"
+#include "report/stats.h"
 #include "support/text.h"
 
 #define NANO 9
@@ -26,6 +27,8 @@ static const struct service_family {
     struct family family;
 } service_families[] = {
     OF_SERVICE(processes, "gauge", "perfd_processes", 0, "Processes attached and running."),
+    OF_SERVICE(reduced, "gauge", "perfd_reduced_processes", 0,
+               "Those of the processes that are traced with less detail now."),
     OF_SERVICE(markers, "counter", "perfd_markers_total", 0, "Markers seen."),
     OF_SERVICE(lost, "counter", "perfd_lost_markers_total", 0, "Markers that perfd never saw."),
     OF_SERVICE(unmatched_end, "counter", "perfd_unmatched_ends_total", 0,
@@ -207,10 +210,11 @@ static void print_histogram(const struct page *page, const struct metric_info *m
     print_heading(page->out, &family, "histogram");
     list_each(series, &page->tags) {
         const struct stats *stats = list_find(&series->tag->metrics, metric->name);
+        struct stats exact = stats ? stats_exact(stats) : (struct stats){0};
 
-        if (stats)
+        if (exact.present)
             print_distribution(page->out, &family, metric->exported.first_bound, series->labels,
-                               stats);
+                               &exact);
     }
 }
 
@@ -241,7 +245,8 @@ static void print_total(const struct page *page, const struct stats *first)
     const struct family family = {region_format(page->region, "perfd_window_%s%s%s_total", title,
                                                 unit ? "_" : "", unit ?: ""),
                                   has_unit(first, "ns") ? NANO : 0,
-                                  region_format(page->region, "The sum of %s over all windows%s%s.",
+                                  region_format(page->region,
+                                                "The sum of %s over the windows that have it%s%s.",
                                                 metric, unit ? ", in " : "", unit ?: "")};
 
     print_heading(page->out, &family, "counter");
@@ -263,6 +268,39 @@ static void print_totals(const struct page *page)
                 list_add(page->region, &printed, stats);
                 print_total(page, stats);
             }
+}
+
+static const char *metric_labels(const struct page *page, const struct series *series,
+                                 const struct stats *stats)
+{
+    return region_format(page->region, "%s,metric=\"%s\"", series->labels,
+                         metric_table[metric_named(stats->metric)].title);
+}
+
+/* What to divide each of those sums by. */
+static void print_measured(const struct page *page)
+{
+    static const struct family family = {"perfd_measured_windows_total", 0,
+                                         "Windows in which the metric was measured."};
+
+    print_heading(page->out, &family, "counter");
+    list_each(series, &page->tags)
+        list_each(stats, &series->tag->metrics)
+            if (!has_histogram(stats) && is_own(stats))
+                print_sample(page->out, &family, "", metric_labels(page, series, stats),
+                             stats->of[STAT_COUNT]);
+}
+
+/* What the histograms leave out, since no single window has an estimate. */
+static void print_estimates(const struct page *page, enum stat_id stat, struct family family)
+{
+    print_heading(page->out, &family, "counter");
+    list_each(series, &page->tags)
+        list_each(stats, &series->tag->metrics)
+            if (number_known(stats->samples) && is_own(stats))
+                print_sample(page->out, &family, "", metric_labels(page, series, stats),
+                             number_whole(number_or_zero(stats->of[stat]) -
+                                          number_or_zero(stats->measured.of[stat])));
 }
 
 /* A statistic of each counter that has this unit, or with NULL any unit. */
@@ -292,6 +330,13 @@ void prometheus_print(FILE *out, const struct services *reply)
         if (metric_table[metric].exported.name)
             print_histogram(&page, &metric_table[metric]);
     print_totals(&page);
+    print_measured(&page);
+    print_estimates(&page, STAT_TOTAL,
+                    (struct family){"perfd_window_estimated_seconds_total", NANO,
+                                    "CPU time of the windows for which it is estimated."});
+    print_estimates(&page, STAT_COUNT,
+                    (struct family){"perfd_estimated_windows_total", 0,
+                                    "Windows for which the metric is estimated."});
     print_events(&page, STAT_TOTAL, "count",
                  (struct family){"perfd_window_events_total", 0, "Events inside windows."});
     print_events(&page, STAT_TOTAL, "ns",

@@ -13,6 +13,7 @@ static const struct shape tag_shape = SHAPE(
 static const struct shape service_shape = SHAPE(
     MEMBER(name, AS_TEXT, MEMBER_REQUIRED), MEMBER(tags, AS_LIST, .inner = &tag_shape),
     MEMBER(processes, AS_INTEGER), MEMBER(markers, AS_INTEGER), MEMBER(lost, AS_INTEGER),
+    MEMBER(reduced, AS_INTEGER),
     MEMBER(unmatched_end, AS_INTEGER), MEMBER(unclosed, AS_INTEGER), MEMBER(cut, AS_INTEGER),
     MEMBER(broken, AS_INTEGER), MEMBER(evicted, AS_INTEGER), MEMBER(traced_ns, AS_INTEGER),
     MEMBER(covered_ns, AS_INTEGER), MEMBER(probe_ns, AS_INTEGER));

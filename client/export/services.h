@@ -12,7 +12,7 @@ struct service_tag {
 
 struct service_figures {
     const char *name;
-    struct number processes, markers, lost, unmatched_end, unclosed, cut, broken, evicted;
+    struct number processes, reduced, markers, lost, unmatched_end, unclosed, cut, broken, evicted;
     struct number traced_ns, covered_ns, probe_ns;
     struct LIST_OF(struct service_tag) tags;
     RECORD;

@@ -3,6 +3,7 @@
 
 #include "html/parts.h"
 #include "report/bins.h"
+#include "report/reduced.h"
 #include "support/text.h"
 
 #define COLUMNS 48
@@ -71,7 +72,8 @@ void charts_split_list(FILE *out, const struct row *row)
         if (!row_stats(row, part->name))
             continue;
         fprintf(out, "<span><i class=\"%s\"></i>%s ", part->title, part->part_title);
-        markup_element(out, "b", units_share(share_of(row, part->name)).text);
+        markup_element(out, "b",
+                       units_rough(reduced_row(row), units_share(share_of(row, part->name))).text);
         fputs("</span> ", out);
     }
     fputs("</p>\n", out);

@@ -69,7 +69,7 @@ void tables_windows(FILE *out, const struct report *report, const struct view *v
         markup_heading(out, NULL, "thread", false);
     markup_heading(out, NULL, "count", true);
     list_each(column, &layout.columns)
-        markup_heading(out, metrics_title(column->metric),
+        markup_heading(out, columns_metric_title(report, column->metric),
                        columns_stat_title(report, column->stat).text, true);
     if (layout.probes)
         markup_heading(out, NULL, "probes", true);
@@ -101,7 +101,8 @@ static void put_metrics(FILE *out, const struct report *report, const struct row
         markup_count(out, stats->of[STAT_COUNT]);
         for (size_t i = 0; i < sizeof(shown) / sizeof(*shown); i++)
             put_stat(out, report, row, stats->metric, shown[i]);
-        markup_amount(out, rows_self(row, stats->metric), "ns");
+        markup_number(out, number_get(rows_self(row, stats->metric)),
+                      columns_self_figure(row, stats->metric).text);
         fputs("</tr>\n", out);
     }
     markup_end(out);
@@ -137,9 +138,7 @@ static void put_others(FILE *out, const struct report *report, const struct row 
     }
     markup_end(out);
     if (flag_is_false(row->others_complete))
-        fputs("<p class=\"hint\">These are lower bounds: some windows outlasted the record of "
-              "slices.</p>",
-              out);
+        fprintf(out, "<p class=\"hint\">%s</p>", others_why_incomplete(row));
     fputs("</details>\n", out);
 }
 
@@ -180,7 +179,8 @@ void tables_cards(FILE *out, const struct report *report, const struct view *vie
 static void put_usage(FILE *out, const struct usage *usage, bool allocates)
 {
     markup_count(out, usage->slices);
-    markup_amount(out, usage->cpu_ns, "ns");
+    markup_number(out, number_get(usage->cpu_ns),
+                  units_rough(usage->estimated, units_time(number_get(usage->cpu_ns))).text);
     if (allocates)
         markup_amount(out, usage->alloc_bytes, "bytes");
     fputs("</tr>\n", out);

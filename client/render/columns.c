@@ -3,6 +3,7 @@
 #include "render/parts.h"
 #include "report/forks.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/stats.h"
 
 const char *columns_thread_name(const struct report *report, const struct row_thread *thread,
@@ -61,14 +62,29 @@ struct figure columns_figure(const struct report *report, const struct row *row,
 {
     const struct stats *stats = row_stats(row, metric);
     double value = stats_get(stats, stat);
-    struct figure figure = units_amount(value, report_text(&report->units, metric)), marked;
+    struct figure figure = units_amount(value, report_text(&report->units, metric));
 
-    if (!stats || isnan(value) ||
-        !(number_known(stats->of[STAT_COUNTED_SHARE]) || stats->estimated ||
-          probes_rough(row, metric)))
+    if (!stats)
         return figure;
-    snprintf(marked.text, sizeof(marked.text), "~%s", figure.text);
-    return marked;
+    if (reduced_lacks(row, metric))
+        return units_marked(stat == STAT_TOTAL ? ">" : "~", figure);
+    return units_rough(number_known(stats->of[STAT_COUNTED_SHARE]) || stats->estimated ||
+                           probes_rough(row, metric),
+                       figure);
+}
+
+struct figure columns_self_figure(const struct row *row, const char *metric)
+{
+    return units_rough(reduced_sampled(row_stats(row, metric)),
+                       units_time(number_get(rows_self(row, metric))));
+}
+
+const char *columns_metric_title(const struct report *report, const char *metric)
+{
+    const struct rows *rows = &report->windows;
+    bool own = forks_leader(metric) && reduced_any(rows) && forks_possible(rows);
+
+    return region_format(report->region, "%s%s", own ? "own " : "", metrics_title(metric));
 }
 
 struct figure columns_stat_title(const struct report *report, enum stat_id stat)
@@ -98,7 +114,7 @@ void columns_self(struct table *table, const struct rows *rows, const char *grou
         return;
     table_column(table, TABLE_NUMBER, group, "self");
     list_each(row, rows)
-        table_text(table, units_time(number_get(rows_self(row, metric))).text);
+        table_text(table, columns_self_figure(row, metric).text);
 }
 
 struct figure columns_probe_share(const struct probe_cost *probes)
@@ -155,11 +171,8 @@ void columns_ratios(struct table *table, const struct report *report)
 static void add_usual(struct stat_columns *columns, const struct report *report,
                       struct stat_column column)
 {
-    const char *leader = forks_leader(column.metric);
-
-    if (leader && rows_measured(&report->windows, leader))
-        column.metric = leader;
-    LIST_ADD_NEW(report->region, columns, column.metric, column.stat);
+    LIST_ADD_NEW(report->region, columns,
+                 forks_leading(&report->windows, column.metric) ?: column.metric, column.stat);
 }
 
 struct stat_columns columns_choose(const struct report *report, const struct view *view)
@@ -179,7 +192,8 @@ struct stat_columns columns_choose(const struct report *report, const struct vie
         for (size_t i = 0; i < sizeof(usual) / sizeof(*usual); i++)
             add_usual(&columns, report, usual[i]);
         /* A total that leaves out windows needs one beside it that has them all. */
-        if (forks_any(&report->windows) && forks_missing(&report->windows, "cpu_with_forks_ns") > 0)
+        if (forks_any(&report->windows) && forks_leading(&report->windows, "cpu_ns") &&
+            forks_missing(&report->windows, "cpu_with_forks_ns") > 0)
             LIST_ADD_NEW(report->region, &columns, "cpu_ns", STAT_TOTAL);
     }
     list_keep(column, &columns, rows_measured(&report->windows, column->metric));

@@ -5,6 +5,7 @@
 #include "render/format.h"
 #include "render/parts.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/stats.h"
 #include "support/text.h"
 
@@ -83,6 +84,12 @@ static void print_windows(FILE *out, const struct report *report, const struct v
             put_metric(out, report, row, report_text(&report->units, stats->metric), stats);
         list_each(ratio, &row->ratios)
             put_ratio(out, report, row, ratio->name, ratio->value);
+        if (reduced_row(row))
+            put_ratio(out, report, row, "reduced_share",
+                      number_real(number_get(row->reduced.count) / number_get(row->count)));
+        if (list_any(stats, &row->metrics, reduced_sampled(stats)))
+            put_ratio(out, report, row, "cpu_estimated_share",
+                      number_real(number_get(row->reduced.slices) / number_get(row->count)));
         if (probes_notable(&row->probes)) {
             put_ratio(out, report, row, "probe_wall_share", row->probes.share[TIMED_WALL]);
             put_ratio(out, report, row, "probe_cpu_share", row->probes.share[TIMED_CPU]);

@@ -1,6 +1,7 @@
 /* The tables of --detail, one per tag and metric, and of --others, one per row. */
 #include "render/parts.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/stats.h"
 #include "support/text.h"
 
@@ -86,11 +87,12 @@ static void print_tag(FILE *out, const struct report *report, const char *tag, s
     struct named_texts zeros = {0};
 
     list_each(unit, &report->units)
-        if (row_get(total, unit->name, STAT_TOTAL) == 0) {
+        if (row_get(total, unit->name, STAT_TOTAL) == 0 && !reduced_lacks(total, unit->name) &&
+            !reduced_sampled(row_stats(total, unit->name))) {
             list_add(report->region, &zeros, unit);
         } else if (row_stats(total, unit->name)) {
             fputc('\n', out);
-            text_paragraph(out, "", "%s: %s", tag, metrics_title(unit->name));
+            text_paragraph(out, "", "%s: %s", tag, columns_metric_title(report, unit->name));
             print_metric(out, report, rows, unit->name);
         }
     if (zeros.count) {
@@ -137,6 +139,13 @@ static void print_others_of(FILE *out, const struct report *report, const struct
     table_finish(table, out);
 }
 
+const char *others_why_incomplete(const struct row *row)
+{
+    return number_get(row->reduced.slices) > 0
+               ? "These are lower bounds: the probes on slices were dropped for some windows."
+               : "These are lower bounds: some windows outlasted the record of slices.";
+}
+
 void others_print(FILE *out, const struct report *report)
 {
     list_each(row, &report->windows) {
@@ -145,12 +154,13 @@ void others_print(FILE *out, const struct report *report)
         fputc('\n', out);
         text_paragraph(out, "", "Other threads that ran during '%s'%s%s:%s", row->tag,
                        *name ? " on " : "", name,
-                       row->others.count     ? ""
-                       : row->others.present ? " none"
-                                             : " not measured");
+                       row->others.count ? ""
+                       : row->others.present && !(number_get(row->reduced.slices) > 0)
+                           ? " none"
+                           : " not measured");
         if (row->others.count)
             print_others_of(out, report, row);
         if (flag_is_false(row->others_complete))
-            fputs("These are lower bounds: some windows outlasted the record of slices.\n", out);
+            fprintf(out, "%s\n", others_why_incomplete(row));
     }
 }

@@ -108,7 +108,8 @@ static void print_metric(const struct pen *pen, const struct report *report, con
     choose_bins(&bins, stats);
     fputc('\n', pen->out);
     if (bins.size == 0) {
-        text_paragraph(pen->out, "", "%s: %s has no histogram", name, metrics_title(metric));
+        text_paragraph(pen->out, "", "%s: %s %shas no histogram", name, metrics_title(metric),
+                       number_known(stats->samples) ? "is estimated, so it " : "");
     } else {
         text_paragraph(pen->out, "", "%s: %s%s, %s window%s", name, metrics_title(metric),
                        number_known(stats->of[STAT_COUNTED_SHARE]) ? " (scaled)" : "",

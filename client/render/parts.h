@@ -54,9 +54,15 @@ static inline const char *columns_tag(const char *tag)
 /* Prints an empty line, and starts a table with the keys of windows: tag, pid and thread. */
 struct table *columns_start(FILE *out, const struct report *report);
 
-/* One statistic, with ~ before it if it is scaled, estimated or roughly corrected. */
+/* One statistic, with ~ before it if it is scaled, estimated, roughly corrected or of only the
+ * windows that had the probes for it. A total of only those has >. */
 struct figure columns_figure(const struct report *report, const struct row *row, const char *metric,
                              enum stat_id stat);
+
+struct figure columns_self_figure(const struct row *row, const char *metric);
+
+/* "own cpu" where dropped probes may leave it standing for the figure with forks. */
+const char *columns_metric_title(const struct report *report, const char *metric);
 
 /* A statistic's heading. That of a biased percentile ends in *. */
 struct figure columns_stat_title(const struct report *report, enum stat_id stat);
@@ -94,6 +100,9 @@ void detail_print(FILE *out, const struct report *report);
 void histogram_print(FILE *out, const struct report *report, const struct view *view);
 void others_print(FILE *out, const struct report *report);
 void threads_print(FILE *out, const struct report *report);
+
+/* A sentence, for a row whose `others_complete` is false. */
+const char *others_why_incomplete(const struct row *row);
 
 /* The sentences with which threads_print ends. */
 void threads_print_remarks(FILE *out, const struct report *report);

@@ -7,12 +7,15 @@
 #include "report/forks.h"
 #include "report/gaps.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "support/text.h"
 
 /* Rows in a table of counts by tag. */
 #define MAX_LISTED_TAGS 20
 /* Processes named under the heading of a merged report. */
 #define MAX_NAMED_PROCESSES 8
+/* With fewer, an estimate's standard error is over a fifth of it. */
+#define FEW_SAMPLES 25
 
 const struct count_column remarks_point_columns[] = {{COUNT_ALL, "count"}, {0}};
 const struct count_column remarks_tag_columns[] = {{COUNT_OPEN, "still open"},
@@ -128,8 +131,11 @@ static void print_outside(FILE *out, const struct report *report)
     bool missed = gaps_missed_windows(report);
 
     if (*cpu || *alloc)
-        text_paragraph(out, "", "Outside every window: %s%s%s%s%s.", missed ? "at most " : "", cpu,
-                       *cpu && *alloc ? ", " : "", alloc,
+        text_paragraph(out, "", "Outside every window: %s%s%s%s%s.",
+                       missed               ? "at most "
+                       : process->estimated ? "about "
+                                            : "",
+                       cpu, *cpu && *alloc ? ", " : "", alloc,
                        missed ? "; that includes the windows that perfd missed" : "");
     else if (missed && number_known(process->cpu_ns))
         fputs("Outside every window: not known, as too many markers were lost.\n", out);
@@ -184,8 +190,9 @@ static bool print_inexact(FILE *out, const struct rows *rows, const char *metric
 
         if (!stats)
             continue;
-        estimated |= stats->estimated;
-        missing += number_or_zero(row->count) - number_or_zero(stats->of[STAT_COUNT]);
+        estimated |= stats->estimated && !reduced_sampled(stats);
+        if (!reduced_row(row))
+            missing += number_or_zero(row->count) - number_or_zero(stats->of[STAT_COUNT]);
         lowest = fmin(lowest, stats_get(stats, STAT_COUNTED_SHARE));
         highest = fmax(highest, stats_get(stats, STAT_COUNTED_SHARE));
     }
@@ -195,7 +202,7 @@ static bool print_inexact(FILE *out, const struct rows *rows, const char *metric
                        metric, units_share(lowest).text, highest > lowest ? " to " : "",
                        highest > lowest ? units_share(highest).text : "");
     if (metrics_find_builtin(metric) && !metrics_match("cpu", metric))
-        missing = forks_missing(rows, metric);
+        missing = reduced_any(rows) ? 0 : forks_missing(rows, metric);
     if (missing > 0)
         text_paragraph(out, "", "%s was not measured in %s window%s; its figures cover the rest.",
                        metrics_title(metric), units_exact(missing).text, text_plural(missing));
@@ -208,13 +215,40 @@ static void print_unsplit(FILE *out, const struct rows *rows)
     double unsplit = 0;
 
     list_each(row, rows)
-        unsplit +=
-            fmax(row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
+        if (!reduced_row(row))
+            unsplit += fmax(
+                row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
     if (unsplit > 0)
         text_paragraph(out, "",
                        "The waits of %s window%s were not measured, so the parts of the wall time "
                        "add up to less than the whole.",
                        units_count(unsplit).text, text_plural(llround(unsplit)));
+}
+
+/* The marks. perfd's note says what was dropped, why, and the cure. */
+static void print_reduced(FILE *out, const struct report *report)
+{
+    const struct rows *rows = &report->windows;
+    double windows = 0, reduced = 0;
+    bool sampled = false, partial = false, few = false;
+
+    list_each(row, rows) {
+        windows += number_get(row->count);
+        reduced += (double)number_or_zero(row->reduced.count);
+        list_each(stats, &row->metrics) {
+            sampled |= reduced_sampled(stats);
+            few |= number_get(stats->samples) < FEW_SAMPLES;
+            partial |= reduced_lacks(row, stats->metric);
+        }
+    }
+    if (sampled || partial)
+        text_paragraph(
+            out, "~ ", "Probes were dropped for %s of the windows.%s%s%s",
+            units_share(reduced / windows).text,
+            sampled ? " CPU time is estimated from samples, so it has no percentiles." : "",
+            few ? " Some rows have so few that they may be far off; measure for longer." : "",
+            partial ? " What only the other windows have is marked too, and its total with >."
+                    : "");
 }
 
 /* Whether it may do so for a notable part of its time. */
@@ -241,9 +275,8 @@ static void print_probes(FILE *out, const struct report *report)
                        "figures, and where the time went, are as measured.",
                        marker);
     else if (*marker || list_any(row, rows, row->probes.present))
-        text_paragraph(out, "",
-                       "%sThe times include the cost of the probes; --corrected subtracts it.",
-                       marker);
+        text_paragraph(out, "", "%sThe times include the cost of the probes%s.", marker,
+                       reduced_any(rows) ? "" : "; --corrected subtracts it");
     if (corrected && rows_measured(rows, "cpu_with_forks_ns"))
         text_paragraph(out, "", "cpu_with_forks is not corrected.");
     if (corrected && list_any(row, rows, waits_for_os_threads(row)))
@@ -278,6 +311,7 @@ void remarks_print_windows(FILE *out, const struct report *report)
     list_each(unit, &report->units)
         estimated |= print_inexact(out, &report->windows, unit->name);
     print_unsplit(out, &report->windows);
+    print_reduced(out, report);
     if (estimated)
         text_paragraph(out, "~ ", "User and system time are estimated from the kernel's ticks.");
     remarks_print_anomalies(out, report);

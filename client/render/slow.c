@@ -4,6 +4,7 @@
 #include "lib/memory.h"
 #include "render/parts.h"
 #include "render/waits.h"
+#include "report/forks.h"
 #include "report/gaps.h"
 #include "report/probes.h"
 #include "report/slow.h"
@@ -21,6 +22,9 @@ static const char *explain(const struct report *report, const struct slow_one *w
             region, "%s: %s of %s (median %s)%s", metric_table[metric_named(window->cause)].cause,
             units_time(report_number(&window->metrics, window->cause)).text, wall.text,
             units_time(report_number(median, window->cause)).text, waits_explain(report, window));
+    if (window->reduced.count)
+        return region_format(region, "Not split, as probes were dropped: %s (median %s)", wall.text,
+                             units_time(report_number(median, "wall_ns")).text);
     if (!list_find(&window->metrics, "cpu_ns"))
         return region_format(region, "Closed on another thread, so its %s cannot be split",
                              wall.text);
@@ -73,6 +77,7 @@ static void print_window(FILE *out, const struct report *report, const struct sl
                          size_t number)
 {
     struct region *region = report->region;
+    double with_forks_ns = report_number(&window->metrics, "cpu_with_forks_ns");
     const char *pid = "";
 
     if (report->processes.count > 1 || report->history.present)
@@ -84,12 +89,17 @@ static void print_window(FILE *out, const struct report *report, const struct sl
     if (was_queued(&window->metrics))
         text_paragraph(out, "      ", "queued for %s before it opened",
                        units_time(report_number(&window->metrics, "queued_ns")).text);
+    if (window->slowed_by_probes)
+        text_paragraph(out, "      ", "slowed by the probes, which took %s of it",
+                       units_time(report_number(&window->metrics, "probe_ns")).text);
     if (report_number(&window->metrics, "forks") > 0)
         text_paragraph(
-            out, "      ", "with %s fork%s: cpu %s%s",
+            out, "      ", "with %s fork%s%s%s",
             units_count(report_number(&window->metrics, "forks")).text,
             text_plural((long long)report_number(&window->metrics, "forks")),
-            units_time(report_number(&window->metrics, "cpu_with_forks_ns")).text,
+            isnan(with_forks_ns)
+                ? ""
+                : region_format(region, ": cpu %s", units_time(with_forks_ns).text),
             alloc_text(region, report_number(&window->metrics, "alloc_with_forks_bytes")));
     if (window->children.count)
         text_paragraph(out, "      ", "inside: %s, itself %s",
@@ -125,6 +135,7 @@ static struct named_texts choose_lines(const struct report *report, const struct
                                              "forks"};
     bool forked = report_number(&entry->median, "forks") > 0 ||
                   list_any(window, &entry->windows, report_number(&window->metrics, "forks") > 0);
+    bool own = report->reduced.count && (forked || list_find(&report->reduced, "forks"));
     struct named_texts lines = {0};
 
     LIST_ADD_NEW(report->region, &lines, "wall_ns", "wall");
@@ -144,7 +155,10 @@ static struct named_texts choose_lines(const struct report *report, const struct
         if (!list_find(&lines, unit->name) &&
             !(known && (known->cause || (known->needs & NEEDS_FORKS))) &&
             any_has(entry, unit->name))
-            LIST_ADD_NEW(report->region, &lines, unit->name, metrics_title(unit->name));
+            LIST_ADD_NEW(report->region, &lines, unit->name,
+                         region_format(report->region, "%s%s",
+                                       own && forks_leader(unit->name) ? "own " : "",
+                                       metrics_title(unit->name)));
     }
     return lines;
 }
@@ -180,6 +194,8 @@ static void print_table(FILE *out, const struct report *report, const struct slo
     table_finish(table, out);
     if (any_scaled)
         text_paragraph(out, "  ~ ", "Scaled: it shared a counter.");
+    if (report->reduced.count && any_has(entry, "cpu_ns"))
+        text_paragraph(out, "  ", "Each median is of the windows in which that was measured.");
 }
 
 static void print_tag(FILE *out, const struct report *report, const struct slow_entry *entry)

@@ -1,6 +1,7 @@
 /* The tables of `windows` without --detail. */
 #include "render/parts.h"
 #include "report/forks.h"
+#include "report/reduced.h"
 
 /* The cause of waiting with the most time, or NULL if the row has no other. */
 static const struct metric_info *largest_cause(const struct row *row,
@@ -54,7 +55,9 @@ static void print_wall_split(FILE *out, const struct report *report, const struc
         table_column(table, TABLE_NUMBER, "where it went", part->part_title);
         list_each(row, rows)
             table_text(table,
-                       units_share(rows_part_ns(row, part->name) / rows_split_wall_ns(row)).text);
+                       units_rough(reduced_row(row), units_share(rows_part_ns(row, part->name) /
+                                                                 rows_split_wall_ns(row)))
+                           .text);
     }
     if (list_any(row, rows, knows_cause(row))) {
         table_column(table, TABLE_TEXT, NULL, "blocked on");
@@ -94,9 +97,9 @@ static bool has_own_column(const struct rows *rows, const char *name)
     enum metric metric = metric_named(name);
 
     if (metric != METRIC_NONE && metric_table[metric].leads_for)
-        return true;
+        return forks_leading(rows, metric_table[metric].leads_for);
     if (forks_leader(name))
-        return !rows_measured(rows, forks_leader(name));
+        return !forks_leading(rows, name);
     return metric == METRIC_WALL || metric == METRIC_PROBE || metric == METRIC_QUEUED ||
            (metric != METRIC_NONE && (metric_table[metric].part_of != METRIC_NONE ||
                                       (metric_table[metric].needs & NEEDS_WHOLE_PROCESS)));
@@ -132,15 +135,16 @@ void summary_print(FILE *out, const struct report *report, const struct view *vi
     list_each(row, rows)
         table_text(table, units_number(row->count).text);
     list_each(column, &columns)
-        columns_stat(table, report, rows, metrics_title(column->metric), NULL, column->metric,
-                     column->stat);
+        columns_stat(table, report, rows, columns_metric_title(report, column->metric), NULL,
+                     column->metric, column->stat);
     if (chosen)
         columns_ratios(table, report);
     columns_probes(table, rows);
     table_finish(table, out);
     if (chosen)
         return;
-    print_wall_split(out, report, rows);
+    if (!reduced_any(rows) || list_any(row, rows, !isnan(rows_split_wall_ns(row))))
+        print_wall_split(out, report, rows);
     queue_print(out, report);
     print_counters(out, report, rows);
     if (rows_measured(rows, "process_cpu_ns"))

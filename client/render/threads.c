@@ -8,14 +8,20 @@ static double amount_of(const struct usage *usage, enum metric metric)
     return number_get(metric == METRIC_CPU ? usage->cpu_ns : usage->alloc_bytes);
 }
 
+static struct figure figure_of(const struct usage *usage, enum metric metric)
+{
+    return units_rough(usage->estimated && metric == METRIC_CPU,
+                       units_amount(amount_of(usage, metric), metric_table[metric].unit));
+}
+
 static void add_amount(struct table *table, const struct report *report, enum metric metric)
 {
     double whole = amount_of(&report->total, metric);
 
     table_column(table, TABLE_NUMBER, NULL, metric_table[metric].title);
     list_each(usage, &report->threads)
-        table_text(table, units_amount(amount_of(usage, metric), metric_table[metric].unit).text);
-    table_text(table, units_amount(whole, metric_table[metric].unit).text);
+        table_text(table, figure_of(usage, metric).text);
+    table_text(table, figure_of(&report->total, metric).text);
     table_column(table, TABLE_NUMBER, NULL, "share");
     list_each(usage, &report->threads)
         table_text(table, units_share(amount_of(usage, metric) / whole).text);
@@ -34,10 +40,12 @@ static void print_table(FILE *out, const struct report *report)
     table_column(table, TABLE_KEY, NULL, "label");
     list_each(usage, threads)
         table_text(table, usage->thread.label ?: "");
-    table_column(table, TABLE_NUMBER, NULL, "slices");
-    list_each(usage, threads)
-        table_text(table, units_number(usage->slices).text);
-    table_text(table, units_number(report->total.slices).text);
+    if (list_any(usage, threads, !usage->estimated)) {
+        table_column(table, TABLE_NUMBER, NULL, "slices");
+        list_each(usage, threads)
+            table_text(table, units_number(usage->slices).text);
+        table_text(table, units_number(report->total.slices).text);
+    }
     add_amount(table, report, METRIC_CPU);
     if (list_any(usage, threads, number_known(usage->alloc_bytes)))
         add_amount(table, report, METRIC_ALLOC);
@@ -50,7 +58,9 @@ void threads_print(FILE *out, const struct report *report)
     if (report->threads.count)
         print_table(out, report);
     else
-        fputs(gaps_cover_all(report) ? "No thread ran.\n" : "No thread was seen to run.\n", out);
+        fputs(gaps_cover_all(report) && !report->total.estimated ? "No thread ran.\n"
+                                                                 : "No thread was seen to run.\n",
+              out);
     fputc('\n', out);
     threads_print_remarks(out, report);
 }
@@ -63,6 +73,9 @@ void threads_print_remarks(FILE *out, const struct report *report)
     if (omitted)
         fprintf(out, "%s more thread%s in the total.\n", units_exact(omitted).text,
                 omitted == 1 ? " is" : "s are");
+    if (report->total.estimated)
+        text_paragraph(out, "~ ",
+                       "CPU time is estimated from samples, which can miss a brief thread.");
     if (number_known(gc->count))
         fprintf(out, "GC: %s collection%s, %s with the world stopped.\n",
                 units_number(gc->count).text, text_plural(number_or_zero(gc->count)),

@@ -124,3 +124,12 @@ struct figure units_id(struct number id, const char *if_unknown)
         snprintf(figure.text, sizeof(figure.text), "%s", if_unknown);
     return figure;
 }
+
+struct figure units_marked(const char *mark, struct figure figure)
+{
+    struct figure marked;
+
+    snprintf(marked.text, sizeof(marked.text), "%.1s%.38s",
+             strcmp(figure.text, UNITS_MISSING) == 0 ? "" : mark, figure.text);
+    return marked;
+}

@@ -32,3 +32,11 @@ struct figure units_number(struct number count);
 
 /* The bare digits. */
 struct figure units_id(struct number id, const char *if_unknown);
+
+/* With the mark before it, unless it is missing. */
+struct figure units_marked(const char *mark, struct figure figure);
+
+static inline struct figure units_rough(bool rough, struct figure figure)
+{
+    return units_marked(rough ? "~" : "", figure);
+}

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/reduced.h"
 #include "report/report.h"
 #include "report/rows.h"
 
@@ -23,6 +24,24 @@ bool forks_is_metric(const char *name)
 bool forks_any(const struct rows *rows)
 {
     return list_any(row, rows, row_get(row, "forks", STAT_TOTAL) > 0);
+}
+
+bool forks_possible(const struct rows *rows)
+{
+    return forks_any(rows) || list_any(row, rows, number_get(row->reduced.forks) > 0);
+}
+
+const char *forks_leading(const struct rows *rows, const char *own)
+{
+    const char *leader = forks_leader(own);
+    double balance = 0;
+
+    if (!leader || !rows_measured(rows, leader))
+        return NULL;
+    list_each(row, rows)
+        balance +=
+            2 * fmax(row_get(row, leader, STAT_COUNT), 0) - fmax(row_get(row, own, STAT_COUNT), 0);
+    return reduced_any(rows) && balance < 0 ? NULL : leader;
 }
 
 int64_t forks_missing(const struct rows *rows, const char *leader)
@@ -50,13 +69,14 @@ void forks_fit(struct report *report, bool chosen)
 
     if (chosen)
         return;
-    if (missing && !forked)
+    if (missing && (reduced_any(rows) ? !forks_leading(rows, "cpu_ns") || !forked : !forked))
         report_note(report,
                     "%s of the window's own thread, without the threads that it forked: those "
                     "were not measured%s",
                     rows_measured(rows, "alloc_bytes") ? "cpu and alloc are those" : "cpu is that",
                     rows_measured(rows, "forks") ? " in every window" : "");
-    if (missing && report_has_runtime(report, "ghc") && !list_find(&report->unavailable, "forks") &&
+    if (missing && !reduced_any(rows) && report_has_runtime(report, "ghc") &&
+        !list_find(&report->unavailable, "forks") &&
         (report->history.present || !rows_measured(rows, "forks")))
         report_note(report, "where an earlier perfd measured, forked work is outside every window, "
                             "each use of carryWindow counts as a window, and the threaded "

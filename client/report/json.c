@@ -13,21 +13,29 @@ const struct shape named_text_shape = BARE_SHAPE(struct named_text, text, AS_TEX
 const struct shape named_number_shape = BARE_SHAPE(struct named_number, value, AS_AMOUNT);
 
 /* clang-format off */
+#define TYPE struct measured
+#define STATS_MEMBERS                                                                              \
+    MEMBER_AT("count", of[STAT_COUNT], AS_COUNT),                                                  \
+    MEMBER_AT("total", of[STAT_TOTAL], AS_AMOUNT, MEMBER_REQUIRED),                                \
+    MEMBER_AT("min", of[STAT_MIN], AS_AMOUNT),                                                     \
+    MEMBER_AT("max", of[STAT_MAX], AS_AMOUNT),                                                     \
+    MEMBER_AT("mean", of[STAT_MEAN], AS_AMOUNT),                                                   \
+    MEMBER_AT("stddev", of[STAT_STDDEV], AS_AMOUNT),                                               \
+    MEMBER_AT("p50", of[STAT_P50], AS_AMOUNT),                                                     \
+    MEMBER_AT("p90", of[STAT_P90], AS_AMOUNT),                                                     \
+    MEMBER_AT("p99", of[STAT_P99], AS_AMOUNT),                                                     \
+    MEMBER_AT("p999", of[STAT_P999], AS_AMOUNT),                                                   \
+    MEMBER(histogram, AS_HISTOGRAM)
+static const struct shape measured_shape = SHAPE(STATS_MEMBERS);
+
+#undef TYPE
 #define TYPE struct stats
 const struct shape stats_shape = {SHAPE_FIELDS(
     MEMBER(unit, AS_TEXT),
-    MEMBER_AT("count", of[STAT_COUNT], AS_COUNT),
-    MEMBER_AT("total", of[STAT_TOTAL], AS_AMOUNT, MEMBER_REQUIRED),
-    MEMBER_AT("min", of[STAT_MIN], AS_AMOUNT),
-    MEMBER_AT("max", of[STAT_MAX], AS_AMOUNT),
-    MEMBER_AT("mean", of[STAT_MEAN], AS_AMOUNT),
-    MEMBER_AT("stddev", of[STAT_STDDEV], AS_AMOUNT),
-    MEMBER_AT("p50", of[STAT_P50], AS_AMOUNT),
-    MEMBER_AT("p90", of[STAT_P90], AS_AMOUNT),
-    MEMBER_AT("p99", of[STAT_P99], AS_AMOUNT),
-    MEMBER_AT("p999", of[STAT_P999], AS_AMOUNT),
-    MEMBER(histogram, AS_HISTOGRAM),
+    STATS_MEMBERS,
     MEMBER(estimated, AS_BOOL),
+    MEMBER(samples, AS_COUNT),
+    MEMBER(measured, AS_RECORD, .inner = &measured_shape),
     MEMBER_AT("counted_share", of[STAT_COUNTED_SHARE], AS_SHARE),
     MEMBER(uneven, AS_FLAG),
     MEMBER_AT("outliers", of[STAT_OUTLIERS], AS_COUNT),
@@ -46,7 +54,8 @@ static const struct shape other_shape = SHAPE(
     MEMBER(thread, AS_RECORD, MEMBER_NULLABLE, &thread_shape), USAGE_MEMBERS);
 static const struct shape usage_shape = SHAPE(
     MEMBER_AT("kind", thread.kind, AS_TEXT), MEMBER_AT("id", thread.id, AS_INTEGER),
-    MEMBER_AT("label", thread.label, AS_TEXT), MEMBER(slices, AS_COUNT), USAGE_MEMBERS);
+    MEMBER_AT("label", thread.label, AS_TEXT), MEMBER(slices, AS_COUNT), USAGE_MEMBERS,
+    MEMBER(estimated, AS_BOOL));
 
 #undef TYPE
 #define TYPE struct self_time
@@ -68,6 +77,12 @@ static const struct shape probes_shape = SHAPE(
 static const struct shape clamped_shape = SHAPE(MEMBER(count, AS_COUNT), MEMBER(excess_ns, AS_AMOUNT));
 
 #undef TYPE
+#define TYPE struct reduced
+const struct shape reduced_shape = SHAPE(
+    REQUIRED(count, AS_COUNT), MEMBER(wakeups, AS_COUNT), MEMBER(slices, AS_COUNT),
+    MEMBER(collections, AS_COUNT), MEMBER(forks, AS_COUNT));
+
+#undef TYPE
 #define TYPE struct row
 static const struct shape row_shape = SHAPE(
     MEMBER(tag, AS_TEXT, MEMBER_REQUIRED),
@@ -78,6 +93,7 @@ static const struct shape row_shape = SHAPE(
     MEMBER(corrected, AS_MAP, .inner = &stats_shape),
     MEMBER(probes, AS_RECORD, .inner = &probes_shape),
     MEMBER(clamped, AS_RECORD, .inner = &clamped_shape),
+    MEMBER(reduced, AS_RECORD, .inner = &reduced_shape),
     MEMBER(others, AS_LIST, .inner = &other_shape),
     MEMBER(others_complete, AS_FLAG),
     MEMBER(pid, AS_COUNT),
@@ -135,6 +151,8 @@ static const struct shape slow_one_shape = SHAPE(
     MEMBER(thread, AS_RECORD, .inner = &thread_shape),
     MEMBER(metrics, AS_MAP, MEMBER_REQUIRED, &named_number_shape),
     MEMBER(scaled, AS_LIST, .inner = &string_shape),
+    MEMBER(reduced, AS_LIST, .inner = &string_shape),
+    MEMBER(slowed_by_probes, AS_BOOL),
     MEMBER(self_wall_ns, AS_AMOUNT),
     MEMBER(children, AS_LIST, .inner = &child_shape),
     MEMBER(forks, AS_LIST, .inner = &fork_shape),
@@ -171,7 +189,8 @@ static const struct shape range_shape = SHAPE(
 #define TYPE struct process_usage
 static const struct shape process_usage_shape = SHAPE(
     MEMBER(cpu_ns, AS_AMOUNT), MEMBER(cpu_in_windows_ns, AS_AMOUNT),
-    MEMBER(alloc_bytes, AS_AMOUNT), MEMBER(alloc_in_windows_bytes, AS_AMOUNT));
+    MEMBER(alloc_bytes, AS_AMOUNT), MEMBER(alloc_in_windows_bytes, AS_AMOUNT),
+    MEMBER(estimated, AS_BOOL));
 
 #undef TYPE
 #define TYPE struct report_gc
@@ -228,6 +247,7 @@ static const struct shape report_shape = SHAPE(
     MEMBER(units, AS_MAP, .inner = &named_text_shape),
     MEMBER(ended, AS_BOOL, MEMBER_NULLABLE),
     MEMBER(unavailable, AS_MAP, .inner = &named_text_shape),
+    MEMBER(reduced, AS_MAP, .inner = &named_text_shape),
     MEMBER(notes, AS_LIST, .inner = &string_shape),
     MEMBER(unit, AS_TEXT, MEMBER_NULLABLE),
     MEMBER(cpu_model, AS_TEXT, MEMBER_NULLABLE),
@@ -269,6 +289,8 @@ static const char *check_stats(struct region *region, struct stats *stats, const
         return "mean is not the total over the count";
     if (stats_get(stats, STAT_MIN) > stats_get(stats, STAT_MAX))
         return "min is above the max";
+    if (stats->measured.present && !(number_get(stats->measured.of[STAT_COUNT]) <= count))
+        return "measured.count is missing or above the count";
     for (size_t i = 0; i < stats->histogram.count; i++)
         sum += (double)stats->histogram.items[i].count;
     if (stats->histogram.items && sum != count)

@@ -15,12 +15,19 @@ static void add_missing(struct region *region, struct named_texts *to,
             list_add(region, to, entry);
 }
 
+static void add_reduced(struct report *to, const struct report *from)
+{
+    if (from->reduced.count)
+        add_missing(to->region, &to->reduced, &from->reduced);
+}
+
 void merge_add_threads(struct report *report, const struct report *threads)
 {
     report->threads = threads->threads;
     report->total = threads->total;
     report->gc = threads->gc;
     add_missing(report->region, &report->unavailable, &threads->unavailable);
+    add_reduced(report, threads);
     list_each(note, &threads->notes)
         report_note(report, "%s", note->text);
 }
@@ -54,6 +61,7 @@ static void add_lists(struct report *merged, const struct report *report)
         list_add(region, &merged->slow, entry);
     merged->slow.present |= report->slow.present;
     add_missing(region, &merged->units, &report->units);
+    add_reduced(merged, report);
 }
 
 /* A sum that lacks some process's part is unknown, but a native process has no part in what only
@@ -93,6 +101,8 @@ static void sum_totals(struct report *merged, const struct reports *reports)
     list_each(report, reports) {
         number_add(&merged->markers, report->markers);
         add_counts(&merged->anomalies, &report->anomalies);
+        merged->process.estimated |= report->process.estimated;
+        merged->total.estimated |= report->total.estimated;
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "report/metrics.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/report.h"
 #include "report/stats.h"
 
@@ -91,13 +92,15 @@ static struct row *merge_rows(struct region *region, const struct rows *rows, en
     merged->self.present = !list_any(row, rows, !row->self.present);
     list_each(row, rows) {
         number_add(&merged->count, row->count);
+        reduced_add(&merged->reduced, &row->reduced);
         merged->clamped.present |= row->clamped.present;
         number_add(&merged->clamped.count, row->clamped.count);
         number_add(&merged->clamped.excess_ns, row->clamped.excess_ns);
         for (enum timed timed = 0; merged->self.present && timed < TIMED_COUNT; timed++)
             number_add(&merged->self.ns[timed], row->self.ns[timed]);
     }
-    if (!list_any(row, rows, !row->corrected.present))
+    if (!list_any(row, rows, !row->corrected.present && !reduced_row(row)) &&
+        list_any(row, rows, row->corrected.present))
         merged->corrected = merge_metrics(region, rows, true);
     probes_merge(merged, rows);
     if (list_any(row, rows, row->others.present))
@@ -182,8 +185,30 @@ struct number rows_self(const struct row *row, const char *metric)
     return timed < TIMED_COUNT ? row->self.ns[timed] : (struct number){0};
 }
 
+/* Of a reduced row, the CPU time of just the windows that have the other parts. */
+static double split_cpu_ns(const struct row *row)
+{
+    const struct stats *cpu = row_stats(row, "cpu_ns");
+    const struct stats *corrected = list_find(&row->corrected, "wall_ns");
+    struct stats exact = cpu ? stats_exact(cpu) : (struct stats){0};
+    double windows = row_get(row, "runqueue_ns", STAT_COUNT), rest_ns;
+
+    if (stats_get(&exact, STAT_COUNT) == windows)
+        return stats_get(&exact, STAT_TOTAL);
+    if (stats_get(corrected, STAT_COUNT) != windows ||
+        row_get(row, "probe_ns", STAT_COUNT) != windows)
+        return NAN;
+    rest_ns = stats_get(corrected, STAT_TOTAL) + row_get(row, "probe_ns", STAT_TOTAL);
+    metrics_each_part(part, METRIC_WALL)
+        if (part != &metric_table[METRIC_CPU] && row_stats(row, part->name))
+            rest_ns -= row_get(row, part->name, STAT_TOTAL);
+    return fmax(rest_ns, 0);
+}
+
 double rows_part_ns(const struct row *row, const char *metric)
 {
+    if (reduced_row(row) && metric_named(metric) == METRIC_CPU)
+        return split_cpu_ns(row);
     return row_get(row, metric, STAT_TOTAL) + probes_subtracted_ns(row, metric);
 }
 
@@ -191,7 +216,8 @@ double rows_split_wall_ns(const struct row *row)
 {
     double sum = 0;
 
-    if (row_get(row, "wall_ns", STAT_COUNT) == row_get(row, "cpu_ns", STAT_COUNT))
+    if (!reduced_row(row) &&
+        row_get(row, "wall_ns", STAT_COUNT) == row_get(row, "cpu_ns", STAT_COUNT))
         return rows_part_ns(row, "wall_ns");
     metrics_each_part(part, METRIC_WALL)
         if (row_stats(row, part->name))

@@ -39,7 +39,8 @@ bool rows_measured(const struct rows *rows, const char *metric);
 /* The row's total outside nested windows, which only wall and CPU time have. */
 struct number rows_self(const struct row *row, const char *metric);
 
-/* The total of the wall time or a part of it, as measured: only two of them can be corrected. */
+/* The total of the wall time or a part of it, as measured: only two of them can be corrected.
+ * The parts are of the windows that have them all, and NAN if those cannot be told apart. */
 double rows_part_ns(const struct row *row, const char *metric);
 
 /* The wall time that a row's parts cover. Windows that closed on another thread have no parts. */

@@ -4,7 +4,9 @@
 #include <sys/param.h>
 
 #include "report/gaps.h"
+#include "report/probes.h"
 #include "report/report.h"
+#include "report/stats.h"
 
 /* A window is like the median unless it is slower by this share. */
 #define NOTABLE_SHARE 0.1
@@ -68,7 +70,7 @@ static const char *find_cause(const struct slow_one *window, const struct slow_e
     if (!part || !(unexplained_ns > NOTABLE_SHARE * report_number(&entry->median, "wall_ns")))
         return NULL;
     /* Where a part is not measured, that may be the one. */
-    if (!list_find(&window->metrics, "runqueue_ns") &&
+    if (isnan(excess(window, entry, "runqueue_ns") + excess(window, entry, "cpu_ns")) &&
         excess(window, entry, part) < unexplained_ns / 2)
         return NULL;
     inner = largest_excess(window, entry, metric_named(part));
@@ -95,9 +97,12 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
 
     entry->count = row->count;
     entry->probes = row->probes;
-    list_each(stats, &row->metrics)
-        if (number_known(stats->of[STAT_P50]))
-            LIST_ADD_NEW(region, &entry->median, stats->metric, stats->of[STAT_P50]);
+    list_each(stats, &row->metrics) {
+        struct number median = stats_exact(stats).of[STAT_P50];
+
+        if (number_known(median))
+            LIST_ADD_NEW(region, &entry->median, stats->metric, median);
+    }
     list_sort(&entry->windows, window_rank, earlier, NULL);
     entry->windows.count = MIN(entry->windows.count, limit);
     last_ns = entry->windows.count < limit ? 0 : window_rank(entry->windows.items[limit - 1], NULL);
@@ -106,6 +111,8 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
         (struct flag){true, !entry->missed && last_ns >= number_get(entry->dropped_ns)};
     list_each(window, &entry->windows) {
         window->cause = find_cause(window, entry);
+        window->slowed_by_probes = report_number(&window->metrics, "probe_ns") >
+                                   PROBES_NOTABLE_SHARE * window_rank(window, NULL);
         list_sort(&window->children, child_rank, by_name, NULL);
         list_each(fork, &window->forks)
             list_sort(&fork->children, child_rank, by_name, NULL);

@@ -1,5 +1,7 @@
 #include "report/stats.h"
 
+#include <string.h>
+
 const char *const stats_names[] = {"count", "total", "min", "max",  "mean",         "stddev",
                                    "p50",   "p90",   "p99", "p999", "counted_share"};
 
@@ -37,7 +39,16 @@ static void merge_histograms(struct region *region, struct stats *merged,
             stats_value_at(merged, histogram_rank(windows, histogram_percentiles[i].per_mille)));
 }
 
-struct stats *stats_merge(struct region *region, const struct stats_list *parts)
+struct stats stats_exact(const struct stats *stats)
+{
+    struct stats exact = {stats->metric, stats->unit, .histogram = stats->measured.histogram,
+                          .present = stats->measured.present};
+
+    memcpy(exact.of, stats->measured.of, sizeof(exact.of));
+    return stats->estimated ? exact : *stats;
+}
+
+static struct stats *merge_parts(struct region *region, const struct stats_list *parts)
 {
     struct stats *merged = REGION_NEW(region, struct stats, .present = true);
     const struct stats *lowest = NULL, *highest = NULL;
@@ -50,6 +61,7 @@ struct stats *stats_merge(struct region *region, const struct stats_list *parts)
         number_add(&merged->of[STAT_COUNT], part->of[STAT_COUNT]);
         number_add(&merged->of[STAT_TOTAL], part->of[STAT_TOTAL]);
         merged->estimated |= part->estimated;
+        number_add(&merged->samples, part->samples);
         if (!lowest || stats_get(part, STAT_MIN) < stats_get(lowest, STAT_MIN))
             lowest = part;
         if (!highest || stats_get(part, STAT_MAX) > stats_get(highest, STAT_MAX))
@@ -70,6 +82,26 @@ struct stats *stats_merge(struct region *region, const struct stats_list *parts)
     }
     merged->of[STAT_STDDEV] = number_real(sqrt(squares / count));
     merge_histograms(region, merged, parts);
+    return merged;
+}
+
+struct stats *stats_merge(struct region *region, const struct stats_list *parts)
+{
+    struct stats *merged = merge_parts(region, parts), *measured;
+    struct stats_list exact_parts = {0};
+
+    if (!number_known(merged->samples))
+        return merged;
+    list_each(part, parts) {
+        struct stats exact = stats_exact(part);
+
+        list_add(region, &exact_parts, region_copy(region, &exact, sizeof(exact)));
+    }
+    measured = merge_parts(region, &exact_parts);
+    merged->measured = (struct measured){.histogram = measured->histogram,
+                                         .present = stats_get(measured, STAT_COUNT) > 0};
+    if (merged->measured.present)
+        memcpy(merged->measured.of, measured->of, sizeof(measured->of));
     return merged;
 }
 

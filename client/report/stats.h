@@ -20,6 +20,9 @@ struct stats_groups LIST_OF(struct stats_group);
  * `counted_share`, which is weighted by another metric. */
 struct stats *stats_merge(struct region *region, const struct stats_list *parts);
 
+/* Those of its windows that are not estimated. All is unknown if there are none. */
+struct stats stats_exact(const struct stats *stats);
+
 /* The value of that rank, from 1, in the histogram. */
 int64_t stats_value_at(const struct stats *stats, uint64_t rank);
 

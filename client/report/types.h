@@ -60,6 +60,13 @@ struct buckets {
     size_t count;
 };
 
+/* Of an estimate, the windows that were measured exactly. */
+struct measured {
+    struct number of[STAT_IDS];
+    struct buckets histogram;
+    RECORD;
+};
+
 /* One metric in one row. */
 struct stats {
     const char *metric;
@@ -67,6 +74,8 @@ struct stats {
     struct number of[STAT_IDS];
     struct buckets histogram;
     bool estimated;
+    struct number samples; /* known if it was estimated because probes were dropped */
+    struct measured measured;
     struct flag uneven;
     RECORD;
 };
@@ -82,6 +91,7 @@ struct row_thread {
 struct usage {
     struct row_thread thread;
     struct number pid, slices, cpu_ns, alloc_bytes;
+    bool estimated; /* its CPU time */
     RECORD;
 };
 struct usages LIST_OF(struct usage);
@@ -111,6 +121,12 @@ struct clamped {
     RECORD;
 };
 
+/* How many windows lacked any class of probes, and each class. */
+struct reduced {
+    struct number count, wakeups, slices, collections, forks;
+    RECORD;
+};
+
 struct row {
     const char *tag;
     struct row_thread thread;
@@ -119,6 +135,7 @@ struct row {
     struct self_time self;
     struct probe_cost probes;
     struct clamped clamped;
+    struct reduced reduced;
     struct named_numbers ratios;
     struct usages others;
     struct flag others_complete;
@@ -178,7 +195,8 @@ struct slow_one {
     struct number start_unix_ns, pid, self_wall_ns, throttled_ns;
     struct row_thread thread;
     struct named_numbers metrics;
-    struct strings scaled;
+    struct strings scaled, reduced;
+    bool slowed_by_probes;
     struct slow_children children;
     struct slow_waits waits;
     struct LIST_OF(struct slow_fork) forks;
@@ -211,6 +229,7 @@ struct report_range {
 
 struct process_usage {
     struct number cpu_ns, cpu_in_windows_ns, alloc_bytes, alloc_in_windows_bytes;
+    bool estimated; /* cpu_in_windows_ns */
     RECORD;
 };
 
@@ -239,6 +258,7 @@ struct report {
     struct report_history history;
     struct reports processes;
     struct named_texts units, unavailable; /* by metric */
+    struct named_texts reduced;            /* why each class of probes was dropped */
     struct strings notes, events;
 
     struct rows windows;

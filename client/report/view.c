@@ -8,6 +8,7 @@
 
 #include "report/forks.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/report.h"
 #include "report/stats.h"
 #include "support/text.h"
@@ -121,6 +122,11 @@ void view_keep_tags(const struct view *view, struct report *report)
 /* All rows or none, so that a table never mixes the two kinds. */
 static void correct(struct report *report)
 {
+    if (reduced_any(&report->windows)) {
+        report->corrected = (struct flag){true, false};
+        report_note(report, "the times are not corrected, as that needs the dropped probes");
+        return;
+    }
     report->corrected =
         (struct flag){true, !list_any(row, &report->windows, !row->corrected.present)};
     if (!report->corrected.value) {
@@ -198,7 +204,8 @@ static int compare_usages(const void *left, const void *right)
 static void sort_rows(const struct view *view, struct report *report)
 {
     struct sort_key key = {"cpu_ns", STAT_TOTAL,
-                           forks_any(&report->windows) ? forks_leader("cpu_ns") : NULL};
+                           forks_any(&report->windows) ? forks_leading(&report->windows, "cpu_ns")
+                                                       : NULL};
     const struct stats *found = NULL;
 
     if (strcasecmp(view->sort_metric, "count") == 0) {

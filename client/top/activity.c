@@ -79,9 +79,16 @@ static void add_tag(struct activity *activity, const struct activity_process *pr
     row = add_row(activity, process);
     row->tag = region_format(region, "%s", after->tag);
     row->count = GAIN(old_wall, wall, count);
+    row->reduced = number_or_zero(after->reduced.count) - number_or_zero(before->reduced.count);
+    row->cpu_estimated =
+        number_or_zero(after->reduced.slices) > number_or_zero(before->reduced.slices);
     list_each(sum, &after->metrics) {
         const struct metric_sum *old = list_find(&before->metrics, sum->name);
 
+        /* A part of only some windows is no share of the wall time of all. */
+        if (row->reduced && GAIN(old, sum, count) < row->count && !forks_is_metric(sum->name) &&
+            !forks_leader(sum->name))
+            continue;
         if (GAIN(old, sum, count))
             LIST_ADD_NEW(region, &row->totals, region_format(region, "%s", sum->name),
                          number_whole(GAIN(old, sum, total)));
@@ -92,6 +99,9 @@ static void add_tag(struct activity *activity, const struct activity_process *pr
     row->figures[ACTIVITY_ALLOC_RATE] = ratio(with_forks(row, "alloc_bytes") * 1e9, live_ns);
     row->without_forks =
         windows_with(before, after, "cpu_ns") - windows_with(before, after, "cpu_with_forks_ns");
+    row->alloc_without_forks = row->reduced && activity_total(row, "forks") > 0 &&
+                               windows_with(before, after, "alloc_with_forks_bytes") <
+                                   windows_with(before, after, "alloc_bytes");
 }
 
 /* The time with live probes, less the share of it that lost markers stand for. */
@@ -177,9 +187,11 @@ static json_t *encode_row(const struct activity_row *row)
     static const char *const keys[ACTIVITY_FIGURES] = {"rate",   "p50_ns",    "p90_ns",    "p99_ns",
                                                        "max_ns", "cpu_share", "alloc_rate"};
     const struct process *status = row->process->status;
-    json_t *json = json_pack("{s:I,s:s,s:s,s:I,s:I}", "pid", (json_int_t)status->pid, "comm",
-                             status->comm, "tag", row->tag, "count", (json_int_t)row->count,
-                             "without_forks", (json_int_t)row->without_forks);
+    json_t *json = json_pack("{s:I,s:s,s:s,s:I,s:I,s:I,s:b,s:b}", "pid", (json_int_t)status->pid,
+                             "comm", status->comm, "tag", row->tag, "count", (json_int_t)row->count,
+                             "without_forks", (json_int_t)row->without_forks, "reduced",
+                             (json_int_t)row->reduced, "cpu_estimated", row->cpu_estimated,
+                             "alloc_without_forks", row->alloc_without_forks);
     json_t *totals = json_object();
 
     for (size_t i = 0; i < ACTIVITY_FIGURES; i++) {

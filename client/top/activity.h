@@ -25,7 +25,8 @@ enum activity_figure {
 struct activity_row {
     const struct activity_process *process;
     const char *tag; /* NULL in the one row of a process in which no window closed */
-    int64_t count, without_forks;
+    int64_t count, without_forks, reduced;
+    bool cpu_estimated, alloc_without_forks;
     double figures[ACTIVITY_FIGURES]; /* or NAN */
     struct named_numbers totals;
 };

@@ -125,6 +125,10 @@ static struct remark remark_of_row(const struct layout *layout, const struct act
         remark_add(&remark, units_share(share_of_wall(row, "probe_ns")).text, " probes");
     if (row->without_forks > 0)
         remark_add(&remark, row->without_forks < row->count ? "some " : "", "forks left out");
+    else if (row->alloc_without_forks)
+        remark_add(&remark, "own alloc", "");
+    if (row->reduced > 0)
+        remark_add(&remark, "less detail", "");
     return remark;
 }
 
@@ -137,8 +141,11 @@ static struct figure figure_of(const struct column *column, const struct activit
 {
     double value =
         column->of_wall ? share_of_wall(row, column->of_wall) : row->figures[column->figure];
+    bool of_cpu = column == &columns[COLUMN_CPU] || column == &columns[COLUMN_RUNNING];
 
-    return isnan(value) || !column->format ? (struct figure){UNITS_MISSING} : column->format(value);
+    if (isnan(value) || !column->format)
+        return (struct figure){UNITS_MISSING};
+    return units_rough(of_cpu && row->cpu_estimated, column->format(value));
 }
 
 static char *cell_of(const struct layout *layout, enum column_id id, const struct activity_row *row)

@@ -9,7 +9,7 @@ static const struct shape sum_shape = SHAPE(
 #define TYPE struct tag_totals
 static const struct shape tag_shape = SHAPE(
     REQUIRED(tag, AS_TEXT), REQUIRED(id, AS_INT64), REQUIRED(metrics, AS_MAP, &sum_shape),
-    REQUIRED(histogram, AS_HISTOGRAM));
+    REQUIRED(histogram, AS_HISTOGRAM), MEMBER(reduced, AS_RECORD, .inner = &reduced_shape));
 #undef TYPE
 
 #define TYPE struct totals
@@ -24,8 +24,9 @@ static struct tag_totals *copy_tag(struct region *region, const struct tag_total
 {
     struct tag_totals *copy =
         REGION_NEW(region, struct tag_totals, region_format(region, "%s", tag->tag), .id = tag->id,
-                   .histogram = tag->histogram);
+                   .histogram = tag->histogram, .reduced = tag->reduced);
 
+    copy->reduced.source = NULL;
     copy->histogram.items = region_copy(region, tag->histogram.items,
                                         tag->histogram.count * sizeof(struct histogram_bucket));
     list_each(sum, &tag->metrics)

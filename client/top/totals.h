@@ -14,6 +14,7 @@ struct tag_totals {
     int64_t id;
     struct LIST_OF(struct metric_sum) metrics;
     struct buckets histogram;
+    struct reduced reduced;
     RECORD;
 };
 

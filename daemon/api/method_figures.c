@@ -98,6 +98,7 @@ static void write_service(struct writer *out, const struct ledger_service *servi
     write_open(out, NULL, '{');
     write_text(out, "name", service->name);
     write_count(out, "processes", service->processes);
+    write_count(out, "reduced", service->reduced);
     for (unsigned i = 0; i < SERVICE_COUNT_MAX; i++)
         write_count(out, counts[i], service->highest[i]);
     write_open(out, "tags", '[');

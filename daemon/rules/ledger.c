@@ -99,7 +99,7 @@ void ledger_listen(struct ledger *ledger, struct manager *manager)
 
 static void show_closed(struct ledger_service *service)
 {
-    service->processes = 0;
+    service->processes = service->reduced = 0;
     memcpy(service->counts[BOOK_SHOWN], service->counts[BOOK_CLOSED], sizeof(service->highest));
     for (struct ledger_tag *tag = service->tags; tag; tag = tag->hh.next) {
         figures_clear(&tag->figures[BOOK_SHOWN]);
@@ -120,6 +120,7 @@ void ledger_read(struct ledger *ledger, struct session *sessions)
         session_catch_up(session);
         service = add_span(ledger, BOOK_SHOWN, attachment_span(session));
         service->processes += session_is_tracing(session);
+        service->reduced += session_is_tracing(session) && session_detail(session).missing;
     }
     for (service = ledger->services; service; service = service->hh.next) {
         for (unsigned i = 0; i < SERVICE_COUNT_MAX; i++)

@@ -43,6 +43,7 @@ enum service_count {
 struct ledger_service {
     char *name;
     unsigned processes; /* that are running and attached */
+    unsigned reduced;   /* those of them that lack a class of probes */
     uint64_t counts[BOOK_COUNT][SERVICE_COUNT_MAX];
     /* What was last shown. A numbered window that closes late takes back its `unclosed`. */
     uint64_t highest[SERVICE_COUNT_MAX];

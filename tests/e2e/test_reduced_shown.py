@@ -1,0 +1,95 @@
+"""What perfctl shows while perfd does without classes of probes."""
+
+import csv
+import json
+import re
+
+import pytest
+from pytest import approx
+
+from harness.report import Report
+from harness.tables import assert_presentable
+from test_forks_shown import gated, prose
+from test_metrics import parse
+from test_top import Top
+
+pytestmark = pytest.mark.long
+
+CURE = "--max-overhead off"
+
+
+@pytest.fixture
+def served(start_perfd, launch, ghc, tmp_path):
+    """served(CLASS) gives perfctl, an attached workload, its own figures and a saved report."""
+    def serve(*dropped, kib=2000):
+        perfctl = start_perfd(env={f"PERFD_TEST_NO_{name}": "1" for name in dropped}).perfctl
+        workload = launch(ghc.build("Fanout.hs", "-threaded", strip=True), *ghc.event_flags)
+        perfctl.attach(workload.pid)
+        truth = workload.ask("serve", 40, kib, 100)
+        saved = tmp_path / f"{workload.pid}.json"
+        saved.write_text(perfctl("windows", "--pid", workload.pid, "--by", "tag", "--json").stdout)
+        return perfctl, workload, truth, saved
+
+    return serve
+
+
+def test_an_estimate_is_marked_in_every_output(served):
+    perfctl, workload, _, saved = served("SLICES")
+    pid = ["--pid", workload.pid]
+    fan = Report(json.loads(saved.read_text())).row("fan")
+    table, threads = perfctl("report", saved).stdout, perfctl("threads", *pid).stdout
+    slow = perfctl("slow", *pid, "--tag", "fan").stdout
+    print(table, threads, slow)
+
+    assert fan["reduced"]["slices"] == 40 and "samples" in fan["metrics"]["cpu_with_forks_ns"]
+    assert_presentable(table)
+    assert re.search(r"cpu_with_forks.*own alloc\n(.*\n)+fan +40 +~\S+ +~\S+ +\d", table)
+    assert "where it went" not in table and "User and system" not in table
+    assert "estimated from samples" in prose(table) and "--max-overhead" in table
+    assert "own alloc" in perfctl("report", saved, "--html").stdout.split("<tbody")[0]
+    assert "not corrected" in prose(perfctl("report", saved, "--corrected").stdout)
+    assert re.search(r"total +~", threads) and "slices  " not in threads
+    assert "probes were dropped" in slow and "another thread" not in slow
+
+    lines = {line["metric"]: line for line in csv.DictReader(
+        perfctl("report", saved, "--csv", "--tag", "fan").stdout.splitlines())}
+    assert lines["cpu_ns"]["p50"] == "" and lines["cpu_estimated_share"]["mean"] == "1"
+
+    series = parse(perfctl("metrics").stdout)
+    service, = series["perfd_processes"]
+    assert series["perfd_reduced_processes"] == {service: 1}
+    assert series["perfd_window_wall_seconds_count"][service[0], "fan"] == 40
+    assert series["perfd_estimated_windows_total"][service[0], "fan", "cpu_with_forks"] == 40
+    assert series["perfd_window_estimated_seconds_total"][service[0], "fan", "cpu_with_forks"] > 0
+    assert not series["perfd_window_cpu_seconds_count"]
+    assert not series["perfd_window_blocked_seconds_total"]
+
+    top = Top(perfctl)
+    workload.ask("serve", 5, 2000, 0)
+    row = next(row for row in top.interval()["windows"] if row["tag"] == "fan")
+    assert row["reduced"] == 5 and row["cpu_estimated"] and row["alloc_without_forks"]
+
+
+def test_without_forks_the_threads_own_figures_say_so(served):
+    perfctl, _, _, saved = served("FORKS")
+    table = perfctl("report", saved).stdout
+    print(table)
+
+    assert re.search(r"own cpu.*own alloc\n", table) and "earlier perfd" not in table
+    result = perfctl.json("diff", saved, saved, status=1)
+    assert {metric for _, metric in gated(result)} == {"wall_ns"}
+
+
+def test_diff_gates_only_what_is_exact_and_names_the_cure(served):
+    perfctl, _, _, full = served()
+    _, _, _, reduced = served("SLICES")
+    _, _, _, heavier = served("SLICES", kib=20000)
+
+    for old, new in (full, reduced), (reduced, full):
+        result = perfctl.json("diff", old, new, "--threshold", 10000, status=1)
+        assert set(gated(result)) == {("fan", "wall_ns"), ("part", "wall_ns"), ("solo", "wall_ns"),
+                                      ("part", "alloc_bytes"), ("solo", "alloc_bytes")}
+        assert result["failures"] and all(CURE in failure for failure in result["failures"])
+    assert CURE in prose(perfctl("diff", full, reduced, "--corrected", status=1).stderr)
+    result = perfctl.json("diff", full, heavier, "--tag", "part", "--metric", "alloc", status=3)
+    assert result["changes"][0]["change"] == approx(9, rel=0.05)
