@@ -10,6 +10,8 @@
 #include "model/threads.h"
 #include "model/wakes.h"
 
+#define READ_AHEAD_BYTES 1024
+
 /* A record, taken apart. */
 struct record_view {
     const struct record *head;
@@ -241,6 +243,9 @@ bool model_record(struct model *model, const void *data, size_t bytes)
     struct record_view record;
     enum record_kind kind;
 
+    /* Records lie one after another, and another CPU wrote them. */
+    for (size_t line = 0; line < 3; line++)
+        __builtin_prefetch((const void *)((uintptr_t)data + READ_AHEAD_BYTES + 64 * line));
     if (!take_apart(data, bytes, &record))
         return false;
     kind = record.head->kind;

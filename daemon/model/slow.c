@@ -2,6 +2,8 @@
 
 #include "lib/memory.h"
 
+#define WAIT_HEAD_BYTES offsetof(struct wait, target.name)
+
 _Static_assert(METRIC_WALL == 0, "slow_wall_ns reads the first value");
 _Static_assert(PROCESS_COUNTERS_MAX <= 16, "`scaled` has a bit for each");
 
@@ -20,19 +22,37 @@ const struct slow_fork *slow_forks(const struct slow_window *window)
     return (const struct slow_fork *)(slow_children(window) + window->child_count);
 }
 
-const struct wait *slow_waits(const struct slow_window *window)
-{
-    return (const struct wait *)(slow_forks(window) + window->fork_count);
-}
-
 const struct awaited *slow_awaited(const struct slow_window *window)
 {
-    return (const struct awaited *)(slow_waits(window) + window->wait_count);
+    return (const struct awaited *)(slow_forks(window) + window->fork_count);
 }
 
 const char *slow_label(const struct slow_window *window)
 {
     return (const char *)(slow_awaited(window) + window->has_awaited);
+}
+
+/* Most of a struct wait is room for its two texts, so it is kept without what they leave unused. */
+static size_t wait_bytes(const struct wait *wait)
+{
+    return WAIT_HEAD_BYTES + wait->target.name_bytes + strlen(wait->waker_label) + 1;
+}
+
+static char *put_wait(char *at, const struct wait *wait)
+{
+    return stpcpy(mempcpy(at, wait, WAIT_HEAD_BYTES + wait->target.name_bytes), wait->waker_label) + 1;
+}
+
+void slow_waits(const struct slow_window *window, struct wait waits[SLOW_WAITS_MAX])
+{
+    const char *at = strchr(slow_label(window), '\0') + 1;
+
+    for (struct wait *wait = waits; wait < waits + window->wait_count; at += wait_bytes(wait++)) {
+        *wait = (struct wait){0};
+        memcpy(wait, at, WAIT_HEAD_BYTES);
+        memcpy(wait->target.name, at + WAIT_HEAD_BYTES, wait->target.name_bytes);
+        waits_copy_label(wait->waker_label, at + WAIT_HEAD_BYTES + wait->target.name_bytes);
+    }
 }
 
 void slow_children_add(struct slow_children *children, const struct slow_child *child)
@@ -170,14 +190,17 @@ static struct slow_window *window_new(const struct window_view *view,
     struct metric_set present = kept_metrics(measured->present);
     size_t child_bytes = children->count * sizeof(*children->tags);
     size_t fork_bytes = forks->count * sizeof(*forks->threads);
-    size_t wait_bytes = waits->count * sizeof(*waits->longest);
     size_t awaited_bytes = waits->awaited ? sizeof(*waits->awaited) : 0;
     size_t label_bytes = view->label ? strlen(view->label) : 0;
     size_t bytes = sizeof(struct slow_window) + metric_set_size(&present) * sizeof(uint64_t) +
-                   child_bytes + fork_bytes + wait_bytes + awaited_bytes + label_bytes + 1;
-    struct slow_window *window = memory_zeroed(1, bytes);
-    void *rest = metric_set_pack(&present, measured->values, window->values);
+                   child_bytes + fork_bytes + awaited_bytes + label_bytes + 1;
+    struct slow_window *window;
+    char *rest;
 
+    for (size_t i = 0; i < waits->count; i++)
+        bytes += wait_bytes(&waits->longest[i]);
+    window = memory_zeroed(1, bytes);
+    rest = (char *)metric_set_pack(&present, measured->values, window->values);
     window->start_ns = view->start_ns;
     window->self_wall_ns = measured->self_wall_ns;
     window->thread = view->thread;
@@ -194,11 +217,11 @@ static struct slow_window *window_new(const struct window_view *view,
             (measured->uncounted_ns[i] && metric_set_has(&present, METRIC_COUNTERS + i)) << i;
     rest = mempcpy(rest, children->tags, child_bytes);
     rest = mempcpy(rest, forks->threads, fork_bytes);
-    rest = mempcpy(rest, waits->longest, wait_bytes);
     if (awaited_bytes)
         rest = mempcpy(rest, waits->awaited, awaited_bytes);
-    if (label_bytes)
-        memcpy(rest, view->label, label_bytes);
+    rest = stpcpy(rest, view->label ?: "") + 1;
+    for (size_t i = 0; i < waits->count; i++)
+        rest = put_wait(rest, &waits->longest[i]);
     return window;
 }
 

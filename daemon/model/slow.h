@@ -139,6 +139,6 @@ static inline uint64_t slow_wall_ns(const struct slow_window *window)
 uint64_t slow_value(const struct slow_window *window, enum metric metric);
 const struct slow_child *slow_children(const struct slow_window *window);
 const struct slow_fork *slow_forks(const struct slow_window *window);
-const struct wait *slow_waits(const struct slow_window *window);
 const struct awaited *slow_awaited(const struct slow_window *window); /* if it has one */
 const char *slow_label(const struct slow_window *window);             /* empty if there is none */
+void slow_waits(const struct slow_window *window, struct wait waits[SLOW_WAITS_MAX]); /* copies */

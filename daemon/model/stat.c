@@ -154,14 +154,23 @@ __attribute__((noinline)) static size_t count_rare(struct stat_summary *stat, ui
     return stat_bytes(stat) - bytes;
 }
 
-/* `index` is that of the value's bucket among the digits, if they reach so far. */
+/* Returns false if the bucket has no cell yet. */
+static inline bool count_in_cell(struct stat_summary *stat, uint32_t bucket)
+{
+    uint64_t *cell = cell_of(stat, bucket);
+
+    *cell += *cell ? 1U << BUCKET_BITS : 0;
+    return *cell;
+}
+
+/* `index` is that of the value's bucket less `first`, which is 0 unless it has digits. */
 static inline size_t add(struct stat_summary *stat, uint64_t value, uint32_t index)
 {
     size_t grown = 0;
 
     if (__builtin_expect(index < stat->width && stat->digits[index] < UINT8_MAX, true))
         stat->digits[index]++;
-    else
+    else if (!stat->capacity || !count_in_cell(stat, index))
         grown = count_rare(stat, value);
     stat->min = value < stat->min ? value : stat->min;
     stat->max = value > stat->max ? value : stat->max;
@@ -173,30 +182,28 @@ static inline size_t add(struct stat_summary *stat, uint64_t value, uint32_t ind
 
 size_t stat_add_each(struct stat_summary *stats, const uint64_t *values, uint64_t which)
 {
+    uint8_t busy[64];
     uint32_t indexes[64];
-    uint64_t busy = 0;
-    size_t grown = 0;
+    size_t busy_count = 0, grown = 0;
 
-    /*
-     * Which values are yet another zero is hard to predict, and histograms outgrow the cache. A
-     * first pass with no branch counts those zeroes, and overlaps the misses of the rest.
-     */
-    for (uint64_t left = which; left; left &= left - 1) {
-        size_t i = (unsigned)__builtin_ctzll(left);
-        struct stat_summary *stat = &stats[i];
-        uint64_t value = values[i];
-        uint64_t is_busy = (value | stat->min) != 0;
-        uint32_t index = indexes[i] = (histogram_bucket_number(value) - stat->first) & -is_busy;
+    /* Which values are yet another zero is hard to predict, so they are counted with no branch. */
+    for (; which; which &= which - 1) {
+        size_t i = (unsigned)__builtin_ctzll(which);
+        bool is_zero = !(values[i] | stats[i].min);
 
-        stat->count += !is_busy;
-        busy |= left & -left & -is_busy;
-        __builtin_prefetch((const void *)((uintptr_t)stat->digits + index), 1);
+        stats[i].count += is_zero;
+        busy[busy_count] = i;
+        busy_count += !is_zero;
     }
-    for (; busy; busy &= busy - 1) {
-        size_t i = (unsigned)__builtin_ctzll(busy);
+    /* Histograms outgrow the cache, and this overlaps the misses. A wild address would be slow. */
+    for (size_t n = 0; n < busy_count; n++) {
+        const struct stat_summary *stat = &stats[busy[n]];
+        uint32_t index = indexes[n] = histogram_bucket_number(values[busy[n]]) - stat->first;
 
-        grown += add(&stats[i], values[i], indexes[i]);
+        __builtin_prefetch(index < stat->width ? stat->digits + index : (const void *)stat, 1);
     }
+    for (size_t n = 0; n < busy_count; n++)
+        grown += add(&stats[busy[n]], values[busy[n]], indexes[n]);
     return grown;
 }
 

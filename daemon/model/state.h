@@ -9,6 +9,7 @@
 #include "model/waits.h"
 
 #define MODEL_THREADS_MAX 200000 /* live ones; the markers of any more count as lost */
+#define MODEL_RECENT_THREADS 64
 #define MODEL_RECENTLY_ENDED 256
 #define MODEL_IDLE_KEPT 4096
 #define MODEL_GAP_OPEN UINT64_MAX
@@ -37,7 +38,7 @@ struct model {
 
     /* The threads, which threads.c keeps. */
     struct thread *threads;
-    struct thread *last_thread;
+    struct thread *recent_threads[MODEL_RECENT_THREADS]; /* by id; spares most look-ups */
     uint64_t last_serial;
     struct ended_thread recently_ended[MODEL_RECENTLY_ENDED];
     uint64_t ended_count;

@@ -2,7 +2,7 @@
 
 #include "lib/memory.h"
 
-#define RECENT_ROWS 1024
+#define RECENT_PER_ROW 8 /* at least, so that few rows share a place */
 
 struct tally *tally_new(void)
 {
@@ -216,6 +216,11 @@ static size_t row_bytes(const struct row *row)
     return sizeof(*row) + figures_bytes(&row->figures);
 }
 
+static struct row **recent_place(const struct tally *tally, uint64_t serial, const struct tag *tag)
+{
+    return &tally->recent[hash_mix(serial, tag->identity) & (tally->recent_count - 1)];
+}
+
 /* Moves a single thread's row into that of its label, and returns that. */
 static struct row *fold_row(struct tally *tally, struct tally_thread *entry, struct row *row)
 {
@@ -228,7 +233,7 @@ static struct row *fold_row(struct tally *tally, struct tally_thread *entry, str
     tally->bytes[false] -= row_bytes(row);
     tally->single_rows--;
     if (tally->recent)
-        tally->recent[hash_mix(entry->serial, row->key.tag->identity) % RECENT_ROWS] = NULL;
+        *recent_place(tally, entry->serial, row->key.tag) = NULL;
     LL_DELETE(entry->rows, row);
     HASH_DELETE(hh, tally->rows, row);
     row_free(row);
@@ -242,9 +247,12 @@ static struct row *row_for_window(struct tally *tally, const struct thread *thre
     struct tally_thread *entry;
     struct row **recent, *row;
 
-    if (!tally->recent)
-        tally->recent = memory_zeroed(RECENT_ROWS, sizeof(struct row *));
-    recent = &tally->recent[hash_mix(thread->serial, tag->identity) % RECENT_ROWS];
+    if (tally->recent_count <= RECENT_PER_ROW * tally->single_rows) {
+        tally->recent_count = 2 * tally->recent_count ?: RECENT_PER_ROW;
+        free(tally->recent);
+        tally->recent = memory_zeroed(tally->recent_count, sizeof(struct row *));
+    }
+    recent = recent_place(tally, thread->serial, tag);
     row = *recent;
     if (row && row->key.tag == tag && row->key.thread->serial == thread->serial && !crowded)
         return row;

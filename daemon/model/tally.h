@@ -68,6 +68,7 @@ _Static_assert(TAG_UNCLOSED + FATE_COUNT == TAG_LATE_ENDS, "each fate has a sum"
 
 struct tally {
     struct row **recent; /* of single threads; spares most windows the two look-ups */
+    size_t recent_count; /* a power of two */
     struct row *rows;
     struct tally_thread *threads;
     struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */

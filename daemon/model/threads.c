@@ -11,11 +11,11 @@ static void thread_free(struct thread *thread)
 
 struct thread *threads_find(struct model *model, struct thread_key key)
 {
-    struct thread *thread = model->last_thread;
+    struct thread **recent = &model->recent_threads[key.id % MODEL_RECENT_THREADS];
 
-    if (!thread || thread->key.id != key.id || thread->key.kind != key.kind)
-        HASH_FIND(hh, model->threads, &key, sizeof(key), thread);
-    return model->last_thread = thread;
+    if (!*recent || (*recent)->key.id != key.id || (*recent)->key.kind != key.kind)
+        HASH_FIND(hh, model->threads, &key, sizeof(key), *recent);
+    return *recent;
 }
 
 struct thread *threads_get(struct model *model, struct thread_key key)
@@ -108,7 +108,7 @@ void threads_remove(struct model *model, struct thread *thread)
     *ended = (struct ended_thread){thread->key, thread->label};
     thread->label = NULL;
     threads_forget_wakes(model, thread);
-    model->last_thread = NULL;
+    model->recent_threads[thread->key.id % MODEL_RECENT_THREADS] = NULL;
     HASH_DELETE(hh, model->threads, thread);
     thread_free(thread);
 }

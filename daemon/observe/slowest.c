@@ -70,6 +70,7 @@ void slowest_write_fields(struct writer *out, const struct slow_window *window, 
 {
     const struct column *column, *end = caveats->columns + caveats->column_count;
     bool has_cpu = metric_set_has(&window->present, METRIC_CPU);
+    struct wait waits[SLOW_WAITS_MAX];
 
     write_count(out, "pid", pid);
     write_thread(out, window->thread, slow_label(window));
@@ -96,7 +97,8 @@ void slowest_write_fields(struct writer *out, const struct slow_window *window, 
     }
     if (window->fork_count)
         write_forks(out, window);
-    waited_write(out, slow_waits(window), window->wait_count,
+    slow_waits(window, waits);
+    waited_write(out, waits, window->wait_count,
                  metric_set_has(&window->present, METRIC_BLOCKED_FORKS));
     if (window->has_awaited)
         write_awaited(out, slow_awaited(window));

@@ -25,7 +25,7 @@ static void what_took_most_time_is_listed_and_never_overstated(void **state)
     for (int round = 0; round < 200; round++) {
         uint64_t truth_ns[PEERS] = {0}, start_ns = now_ns;
         uint16_t chief = unit_random(&seed) % PEERS;
-        const struct wait *waits;
+        struct wait waits[SLOW_WAITS_MAX];
         struct slow_list list;
 
         fixture_event(fixture, 1, now_ns, "START:a");
@@ -42,7 +42,7 @@ static void what_took_most_time_is_listed_and_never_overstated(void **state)
         assert_int_equal(fixture->model->wait_bytes, 0);
 
         slow_list(&fixture->tally->slow, fixture_row(fixture, "a")->key.tag, 0, UINT64_MAX, &list);
-        waits = slow_waits(list.windows[0]);
+        slow_waits(list.windows[0], waits);
         assert_int_equal(list.windows[0]->wait_count, SLOW_WAITS_MAX);
         assert_int_equal(waits[0].target.port, chief);
         assert_int_equal(waits[0].descriptor, 0);
