@@ -40,7 +40,8 @@ static size_t wait_bytes(const struct wait *wait)
 
 static char *put_wait(char *at, const struct wait *wait)
 {
-    return stpcpy(mempcpy(at, wait, WAIT_HEAD_BYTES + wait->target.name_bytes), wait->waker_label) + 1;
+    return stpcpy(mempcpy(at, wait, WAIT_HEAD_BYTES + wait->target.name_bytes), wait->waker_label) +
+           1;
 }
 
 void slow_waits(const struct slow_window *window, struct wait waits[SLOW_WAITS_MAX])

@@ -49,7 +49,7 @@ def aggregation(rig):
 
     native, haskell = rig.alternate(lambda: rate("c"), lambda: rate("haskell"))
     yield Line("C records", native, per_second, target=("≥", 5e6))
-    yield Line("Haskell records", haskell, per_second, target=("≥", 5e6))
+    yield Line("Haskell records", haskell, per_second, target=("≥", 8e6))
 
 
 def send_flood(perfd, workload, sent):
@@ -97,8 +97,8 @@ def report(rig):
 
     Ten threads each go through 100 tags every 20 ms, with windows of 1 to 200 µs, for a second
     before and all through the rounds. A round is one call of each kind. perfctl is timed from its
-    start to its exit, and the daemon's share from the request to the reply's last byte. Each
-    output must have all the rows, and the count of markers must grow meanwhile.
+    start to its exit, and the daemon's share from the request to the last byte of a reply that
+    is not packed. Each output must have all the rows, and the count of markers must grow meanwhile.
     """
     perfd, workload = rig.perfd(), rig.launch(c_program("markers.c"), pinned=False)
     output = rig.directory / "output"
@@ -131,11 +131,12 @@ def report(rig):
             reply, lambda: perfctl(r"\n(GET \S+) +(\d+) markers"),
             lambda: perfctl(r'"thread":', "--json")))
         assert perfd.traced(workload.pid)["markers"] > before, "the load stopped"
-    yield Line("perfd's reply", replies[0])
+    yield Line("perfd's plain reply", replies[0])
     yield Line("  its CPU time", replies[1])
     yield Line("  its size", replies[2], mebibytes)
-    for name, (wall, cpu) in ("perfctl windows", tables), ("perfctl windows --json", documents):
-        yield Line(name, wall, target=("<", 50 * MS))
+    for name, (wall, cpu), most_ms in (("perfctl windows", tables, 50),
+                                       ("perfctl windows --json", documents, 40)):
+        yield Line(name, wall, target=("<", most_ms * MS))
         yield Line("  its own CPU time", cpu)
 
 
