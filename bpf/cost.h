@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "maps.h"
+#include "spending.h"
 
 /* A program that seems to take longer has lost its CPU meanwhile. */
 #define PROGRAM_NS_MAX 20000
@@ -70,8 +70,10 @@ static __always_inline void cost_switch_out(struct hit *hit, __u64 since_ns)
 static __always_inline void cost_switch_in(struct hit *hit, __u64 began_ns)
 {
     struct probe_cost *cost = &hit->thread->cost;
+    __u64 program_ns = lesser(bpf_ktime_get_ns() - began_ns, PROGRAM_NS_MAX);
 
     cost->wait_ns += less(began_ns, cost->left_ns) * cost->share >> SHARE_SHIFT;
     cost->share = 0;
-    cost->cpu_ns += lesser(bpf_ktime_get_ns() - began_ns, PROGRAM_NS_MAX);
+    cost->cpu_ns += program_ns;
+    spend(hit->process, hit->thread->slot, 0, program_ns);
 }

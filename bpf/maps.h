@@ -165,8 +165,8 @@ struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, PROCESS_SLOTS);
     __type(key, __u32);
-    __type(value, struct hit_counts);
-} hit_counts SEC(".maps");
+    __type(value, struct spending);
+} spending SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "meters.h"
-#include "output.h"
+#include "spending.h"
 
 #define PID_LEVELS_MAX 8
-#define EMULATED_HITS_PER_REVIEW 4096
-#define STEPPED_HITS_PER_REVIEW 256
 
 /* The id that perfd knows the task by, or 0 if perfd cannot see it. */
 static __noinline __u32 task_id(struct task_struct *task)
@@ -94,21 +92,6 @@ static __always_inline bool thread_find(struct hit *hit)
     return hit->process && hit->thread->epoch && hit->process->epoch == hit->thread->epoch;
 }
 
-static __always_inline void count_hit(struct process_state *process, __u32 slot, bool stepped)
-{
-    struct hit_counts *counts = bpf_map_lookup_elem(&hit_counts, &slot);
-    bool due;
-
-    if (!counts)
-        return;
-    if (stepped)
-        due = ++counts->hits[true] % STEPPED_HITS_PER_REVIEW == 0;
-    else
-        due = ++counts->hits[false] % EMULATED_HITS_PER_REVIEW == 0;
-    if (due && (process->flags & PROCESS_GUARDED))
-        ask_attention(process, slot, ATTENTION_HITS);
-}
-
 /*
  * For uprobes: fills `hit` unless the hit is to be ignored. If not, end with cost_leave.
  *
@@ -129,6 +112,10 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
     epoch = READ_ONCE(hit->process->epoch);
     if (!epoch || generation < epoch || generation > READ_ONCE(hit->process->generation))
         return false;
+    if (is_given_up(hit->process, cookie)) {
+        spend_on_hit(hit->process, cookie);
+        return false;
+    }
 
     hit->thread = bpf_task_storage_get(&os_threads, hit->task, NULL, 0);
     if (!hit->thread || hit->thread->epoch != epoch) {
@@ -148,7 +135,7 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
     cost_enter(hit, began_ns, COOKIE_STEPPED(cookie));
     hit->thread->cost.stamp = stamp;
     if (COOKIE_KIND(cookie) != SITE_LOADER)
-        count_hit(hit->process, slot, COOKIE_STEPPED(cookie));
+        spend_on_hit(hit->process, cookie);
     return true;
 }
 

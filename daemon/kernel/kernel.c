@@ -239,24 +239,24 @@ unsigned kernel_cpu_slots(const struct kernel *kernel)
     return kernel->cpu_slots;
 }
 
-struct hit_counts kernel_hits(struct kernel *kernel, int slot)
+struct spending kernel_spending(struct kernel *kernel, int slot)
 {
-    struct hit_counts *by_cpu = memory_zeroed(kernel->cpu_slots, sizeof(*by_cpu)), sum = {0};
+    struct spending *by_cpu = memory_zeroed(kernel->cpu_slots, sizeof(*by_cpu)), sum = {0};
 
-    bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.hit_counts), &slot, by_cpu);
+    bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.spending), &slot, by_cpu);
     for (int cpu = 0; cpu < kernel->cpu_slots; cpu++) {
-        sum.hits[false] += by_cpu[cpu].hits[false];
-        sum.hits[true] += by_cpu[cpu].hits[true];
+        for (size_t i = 0; i < ARRAY_LENGTH(sum.ns); i++)
+            sum.ns[i] += by_cpu[cpu].ns[i];
     }
     free(by_cpu);
     return sum;
 }
 
-static void zero_hits(struct kernel *kernel, int slot)
+static void zero_spending(struct kernel *kernel, int slot)
 {
-    struct hit_counts *by_cpu = memory_zeroed(kernel->cpu_slots, sizeof(*by_cpu));
+    struct spending *by_cpu = memory_zeroed(kernel->cpu_slots, sizeof(*by_cpu));
 
-    bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.hit_counts), &slot, by_cpu, BPF_ANY);
+    bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.spending), &slot, by_cpu, BPF_ANY);
     free(by_cpu);
 }
 
@@ -278,7 +278,7 @@ int kernel_claim_slot(struct kernel *kernel, pid_t pid, bool slices, struct fail
     if (!kernel->scheduler[0] && attach_scheduler(kernel, failure))
         return failure->code;
     kernel->claimed[slot] = true;
-    zero_hits(kernel, slot);
+    zero_spending(kernel, slot);
     kernel->states[slot] = (struct process_state){.pid = pid};
     error = bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.slots_by_pid), &pid, &slot, BPF_ANY);
     if (error) {

@@ -36,7 +36,7 @@ unsigned kernel_cpu_slots(const struct kernel *kernel);
 unsigned kernel_present_cpu_slots(void);
 
 /* The hits of a slot's probes since it was claimed, on all CPUs. */
-struct hit_counts kernel_hits(struct kernel *kernel, int slot);
+struct spending kernel_spending(struct kernel *kernel, int slot);
 
 /* Whether the kernel keeps each task's wait for a CPU. */
 bool kernel_has_run_delay(const struct kernel *kernel);

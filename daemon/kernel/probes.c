@@ -114,7 +114,7 @@ static uint64_t cookie_of(const struct probe_plan *plan, const struct site *site
     uint64_t cookie =
         COOKIE(plan->generation, plan->slot, site->kind, site->operand, site->stepped);
 
-    return COOKIE_WITH_INDEX(cookie, site->index);
+    return COOKIE_WITH_CLASS(COOKIE_WITH_INDEX(cookie, site->index), __builtin_ffs(site->detail));
 }
 
 /* The link holds the event, so closing it removes the probe. */

@@ -6,12 +6,11 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "lib/log.h"
 #include "lib/memory.h"
-#include "lib/proc.h"
 #include "lib/timer.h"
 #include "session/changes.h"
 #include "session/debuggers.h"
+#include "session/limiting.h"
 #include "session/parts.h"
 #include "session/renewal.h"
 
@@ -27,6 +26,7 @@ static void free_session(struct session *session)
     sd_event_source_disable_unref(session->tracee.due);
     sd_event_source_disable_unref(session->exit_source);
     sd_event_source_disable_unref(session->pause_timer);
+    sd_event_source_disable_unref(session->detail_timer);
     sd_event_source_disable_unref(session->feed.turn_timer);
     close(session->tracee.pidfd);
     model_free(session->tracee.model);
@@ -113,29 +113,6 @@ static void review_demand(struct session *session)
     session_review_limit(session);
 }
 
-static void review_cost(struct session *session)
-{
-    struct tracee *tracee = &session->tracee;
-    double percent = tracee->options.max_overhead_percent;
-
-    if (!guard_settle(&session->guard, percent, session_read_cost(session)))
-        return;
-    /* The probes would stay and cost as before, with nothing to show for it. */
-    if (proc_debugger(tracee->pid)) {
-        guard_overrule(&session->guard);
-        return;
-    }
-    if (!session->guard.lifts)
-        log_info("process %d: its probes cost more than %g%%, so it is traced in bursts",
-                 tracee->pid, percent);
-    __atomic_store_n(&tracee->state->epoch, 0, __ATOMIC_SEQ_CST);
-    coverage_lose(&session->coverage, clock_now_ns());
-    probe_set_replace(&session->probes, NULL);
-    timer_start(session->pause_timer,
-                guard_lift(&session->guard, percent, totals_cpu_ns(&session->totals)) / 1000);
-    tracee_report(tracee, LIFE_LIFTED);
-}
-
 static void finish_lift(struct session *session)
 {
     session_settle(session);
@@ -200,6 +177,7 @@ static void stop(struct session *session)
 
     kernel_stop_slot(manager->kernel, tracee->slot);
     timer_stop(session->pause_timer);
+    timer_stop(session->detail_timer);
     changes_unfollow(manager->changes, session);
     totals_stop(&session->totals);
     if (tracee->life.exited)
@@ -297,7 +275,7 @@ static int on_due(sd_event_source *source, void *context)
             answer(session, waiter);
             break;
         case STEP_REVIEW_COST:
-            review_cost(session);
+            limiting_review(session);
             break;
         case STEP_SCAN:
             renewal_begin(session);
@@ -342,6 +320,16 @@ static int on_pause_over(sd_event_source *source, uint64_t due_us, void *tracee)
     return 0;
 }
 
+static int on_detail_due(sd_event_source *source, uint64_t due_us, void *context)
+{
+    struct session *session = context;
+
+    (void)source, (void)due_us;
+    tracee_report(&session->tracee,
+                  session->probes.detail_held_back ? LIFE_CODE_CHANGED : LIFE_COST_CHANGED);
+    return 0;
+}
+
 static int on_turn(sd_event_source *source, uint64_t due_us, void *context)
 {
     struct session *session = context;
@@ -366,6 +354,7 @@ static int join_loop(struct session *session)
                                 on_process_exit, tracee);
     if (error >= 0)
         error = timer_new(loop, 1000, on_pause_over, tracee, &session->pause_timer)
+                    ?: timer_new(loop, 10000, on_detail_due, session, &session->detail_timer)
                     ?: timer_new(loop, 1, on_turn, session, &session->feed.turn_timer)
                     ?: probe_set_init(&session->probes, tracee);
     return error;

@@ -26,6 +26,7 @@ struct session {
 
     sd_event_source *exit_source;
     sd_event_source *pause_timer;
+    sd_event_source *detail_timer; /* for another try at the detail that is missing */
     uint64_t started_ns;
     uint64_t ended_ns;
     struct process_state final_state;

@@ -10,6 +10,7 @@
 #include "lib/log.h"
 #include "lib/memory.h"
 #include "lib/proc.h"
+#include "lib/timer.h"
 #include "model/calls.h"
 #include "runtime/breakpoints.h"
 #include "runtime/costs.h"
@@ -26,6 +27,7 @@
  */
 #define CLOSING_BACKLOG_MAX POOL_THREADS_MAX
 #define ANCHOR_ATTEMPTS 8
+#define HELD_BACK_RETRY_US 1000000
 
 struct scan {
     struct job job;
@@ -42,6 +44,7 @@ struct scan {
     bool has_breakpoints; /* perfd has some of its own in the process */
     uint64_t mapped_since_ns;
     unsigned missing_detail;
+    bool detail_held_back;
 
     struct target *target;
     struct probes *probes;
@@ -178,12 +181,23 @@ static void take_label(void *context, struct thread_key thread, const char *labe
     scan->labels[scan->label_count++] = (struct old_label){thread, memory_copy_text(label)};
 }
 
+/* A debugger may have put a breakpoint where a missing probe was, so that waits for it to leave. */
+static void choose_detail(struct scan *scan, const struct process_state *state)
+{
+    scan->detail_held_back = scan->has_breakpoints && (state->missing_detail & ~scan->missing_detail) && proc_debugger(scan->tracee->pid);
+    if (scan->detail_held_back)
+        scan->missing_detail |= state->missing_detail;
+    if (!target_detail(scan->target))
+        scan->missing_detail = 0;
+}
+
 static void scan_and_attach(struct scan *scan)
 {
     const struct tracee *tracee = scan->tracee;
     struct process_state *state = kernel_state(tracee->manager->kernel, tracee->slot);
     struct target *target = scan->target;
     bool has_figures = scan->any_program || target_is_traceable(target);
+    bool same_sites = scan->set->live && !scan->replace && same_images(target, scan->set->target);
 
     if (scan->need_markers && tracee->options.requires_wanted && target->unmet[0]) {
         failure_set(&scan->failure, -ENODATA, "cannot trace process %d (%s) with %s", tracee->pid,
@@ -192,10 +206,8 @@ static void scan_and_attach(struct scan *scan)
     }
     if (scan->need_markers && !has_figures)
         return;
-    if (!target_detail(target))
-        scan->missing_detail = 0;
-    if (scan->set->live && !scan->replace && scan->missing_detail == state->missing_detail &&
-        same_images(target, scan->set->target))
+    choose_detail(scan, state);
+    if (same_sites && scan->missing_detail == state->missing_detail)
         return;
     if (has_figures) {
         if (make_maps(scan))
@@ -203,7 +215,10 @@ static void scan_and_attach(struct scan *scan)
         if (!scan->set->has_counters)
             open_counters(scan, state);
         scan->has_counters = true;
-        if (target_is_traceable(target))
+        /* To measure anew would delay probes that are to be cheaper. */
+        if (same_sites)
+            scan->costs = scan->set->costs;
+        else if (target_is_traceable(target))
             scan->costs = costs_measure(target, tracee->manager->calibration, state);
     }
     attach_probes(scan, state);
@@ -322,7 +337,9 @@ static void go_live(struct session *session, const struct scan *scan)
         plan_metrics(session, scan);
     if (scan->target->call_count)
         describe_calls(session, scan);
-    guard_set_prices(&session->guard, scan->costs.hit_ns);
+    session->probes.costs = scan->costs;
+    session->guard.has_detail = target_detail(scan->target);
+    guard_set_prices(&session->guard, scan->costs.hit_ns, tracee->state->hit_ns);
     switch_generation(session, scan);
     if (first) {
         totals_begin(&session->totals);
@@ -331,8 +348,7 @@ static void go_live(struct session *session, const struct scan *scan)
         totals_restart(&session->totals);
     }
     if (session->guard.lifted)
-        guard_resume(&session->guard, tracee->options.max_overhead_percent,
-                     session_read_cost(session));
+        guard_resume(&session->guard, session_read_cost(session));
     for (size_t i = 0; i < scan->label_count; i++)
         model_thread_label(tracee->model, scan->labels[i].thread, scan->labels[i].text, true);
     account_for_blindness(session, scan);
@@ -348,6 +364,11 @@ static void adopt(struct session *session, const struct scan *scan)
         session->coverage.unscanned_since_ns = 0;
     if (scan->probes)
         go_live(session, scan);
+    session->probes.detail_held_back = scan->detail_held_back;
+    if (scan->detail_held_back)
+        timer_start(session->detail_timer, HELD_BACK_RETRY_US);
+    else if (session->guard.too_costly)
+        tracee_report(&session->tracee, LIFE_COST_CHANGED);
 }
 
 static void discard(struct session *session, const struct scan *scan)

@@ -77,12 +77,14 @@ void session_review_limit(struct session *session)
     if (session_is_wanted(session))
         session->probes.unneeded_detail = demand.unneeded_detail;
     unsliced_review(session);
-    probe_set_leave_out(&session->probes, 0);
     /* At once, since hits that write no record bring no other occasion for a review. */
-    if ((limit > 0) != !!(tracee->state->flags & PROCESS_GUARDED)) {
+    if ((limit > 0) != !!(tracee->state->flags & PROCESS_GUARDED))
         tracee->state->flags ^= PROCESS_GUARDED;
+    if (limit != session->guard.percent) {
+        guard_set_limit(&session->guard, limit);
         tracee_report(tracee, LIFE_COST_CHANGED);
     }
+    probe_set_leave_out(&session->probes, session->guard.too_costly);
     if (limit == OVERHEAD_UNLIMITED && tracee->life.pausing) {
         timer_stop(session->pause_timer);
         tracee_report(tracee, LIFE_PAUSE_OVER);
@@ -163,13 +165,13 @@ struct session_detail session_detail(const struct session *session)
 
     return (struct session_detail){state->missing_detail,
                                    state->missing_detail & ~session->probes.unneeded_detail,
-                                   state->detail_changes};
+                                   state->detail_changes, session->probes.detail_held_back};
 }
 
 struct guard_reading session_read_cost(const struct session *session)
 {
     return (struct guard_reading){session_now_ns(session), totals_cpu_ns(&session->totals),
-                                  guard_cost_ns(&session->guard, totals_hits(&session->totals))};
+                                  totals_spending(&session->totals)};
 }
 
 struct process_totals session_totals(const struct session *session)
@@ -182,7 +184,7 @@ struct process_totals session_totals(const struct session *session)
         .time_ns = now.time_ns,
         .blind_ns = coverage_blind_ns(&session->coverage, now.time_ns),
         .cpu_ns = metric_gain(paused_cpu_ns, now.cpu_ns),
-        .probe_ns = now.probe_ns,
+        .probe_ns = guard_total_ns(&now.spent),
         .pauses = session->guard.lifts,
         .paused_cpu_ns = paused_cpu_ns,
         .lost_markers = state->lost_markers + session->tracee.model->dropped_markers,

@@ -36,6 +36,7 @@ struct session_detail {
     unsigned missing;    /* now; 0 in a program that has no such probes */
     unsigned too_costly; /* those of them that are wanted, and over the limit */
     uint32_t changes;
+    bool held_back; /* they would return, but for a debugger */
 };
 
 struct session_status {

@@ -147,17 +147,17 @@ uint64_t totals_cpu_ns(const struct totals *totals)
     return totals->unthreaded_cpu_ns + totals->tracee->state->exited_cpu_ns;
 }
 
-struct hit_counts totals_hits(const struct totals *totals)
+struct spending totals_spending(const struct totals *totals)
 {
     const struct tracee *tracee = totals->tracee;
 
-    return tracee_is_traced(tracee) ? kernel_hits(tracee->manager->kernel, tracee->slot)
-                                    : totals->final_hits;
+    return tracee_is_traced(tracee) ? kernel_spending(tracee->manager->kernel, tracee->slot)
+                                    : totals->final_spending;
 }
 
 void totals_stop(struct totals *totals)
 {
-    totals->final_hits = totals_hits(totals);
+    totals->final_spending = totals_spending(totals);
     totals->final_cpu_ns = totals_cpu_ns(totals);
 }
 

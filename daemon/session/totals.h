@@ -7,7 +7,7 @@ struct totals {
     const struct tracee *tracee;
     int64_t unthreaded_cpu_ns; /* of the process, less that of the threads whose end BPF sees */
     uint64_t final_cpu_ns;
-    struct hit_counts final_hits;
+    struct spending final_spending;
 
     struct thread_table threads; /* once dropped, it keeps its `threads_max` */
     uint32_t swept_era;          /* for unsliced.c */
@@ -28,9 +28,9 @@ void totals_update(struct totals *totals);
 /* Takes the last reading of the two below. */
 void totals_stop(struct totals *totals);
 
-/* CPU time of the whole process, from its start; and the hits of the session's probes. */
+/* CPU time of the whole process, from its start; and the cost of the session's probes. */
 uint64_t totals_cpu_ns(const struct totals *totals);
-struct hit_counts totals_hits(const struct totals *totals);
+struct spending totals_spending(const struct totals *totals);
 
 void totals_drop_threads(struct totals *totals);
 

@@ -27,6 +27,9 @@
 #define COOKIE_WITH_INDEX(cookie, index)                                                           \
     ((cookie) | ((index)&0x7f) << 8 | (__u64)((index) >> 7) << 26)
 #define COOKIE_INDEX(cookie) (COOKIE_OPERAND(cookie) | (__u32)(cookie) >> 26 << 7)
+/* Other sites have their place in struct spending in those 6. */
+#define COOKIE_WITH_CLASS(cookie, place) ((cookie) | (__u64)(place) << 26)
+#define COOKIE_CLASS(cookie) (COOKIE_KIND(cookie) == SITE_CALL ? 0 : (__u32)(cookie) >> 26)
 
 _Static_assert(PROCESS_SLOTS == 1 << 10, "a cookie has 10 bits for the slot");
 
@@ -53,8 +56,8 @@ enum attention {
 };
 
 /* One per slot and CPU. */
-struct hit_counts {
-    __u64 hits[2]; /* on emulated and on single-stepped instructions */
+struct spending {
+    __u64 ns[1 + DETAIL_CLASSES]; /* the cost of what always stays, and then of each class */
 };
 
 struct pause_mark {
@@ -89,6 +92,7 @@ struct process_state {
     /* From the end of one hit's program to the start of the next; by whether the first is
      * single-stepped. 0 if unknown. */
     __u32 trap_ns[2];
+    __u32 hit_ns[2]; /* what the guard charges for a whole hit, likewise */
     __u32 counter_count;
     __u8 counter_ids[PROCESS_COUNTERS_MAX];
     struct ghc_layout layout;

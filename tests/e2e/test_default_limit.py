@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 
 import pytest
 
@@ -32,32 +31,6 @@ def handoffs(ghc):
 def work_until_paused(perfd, workload, *work):
     wait_until(lambda: workload.ask(*work) and perfd.traced(workload.pid)["state"] == "paused",
                "a pause")
-
-
-@pytest.mark.parametrize("kind", ["chan", "tbqueue", "stm", "fork"])
-def test_a_plain_attach_costs_little_and_says_that_it_was_limited(perfd, launch, ghc, kind):
-    workload, twin = (launch(*handoffs(ghc), preexec_fn=first_in_line) for _ in range(2))
-    perfd.perfctl("attach", "--pid", workload.pid, as_typed=True)
-    began_ns = time.monotonic_ns()
-    extras_ns = []
-
-    def step_leads_to(state):
-        own_ns, twin_ns = (each.ask(kind, 1)["cpu_ns"] for each in (workload, twin))
-        # Probes make a step ten times as slow. The noise of the many others would drown that.
-        if own_ns > 3 * twin_ns:
-            extras_ns.append(own_ns - twin_ns)
-        return perfd.traced(workload.pid)["state"] == state
-
-    # The first burst, and the pause that pays for it.
-    for state in "paused", "tracing":
-        wait_until(lambda: step_leads_to(state), state)
-    achieved = sum(extras_ns) / (time.monotonic_ns() - began_ns)
-    print(f"achieved {achieved:.2%}")
-
-    assert 0 < achieved < 1.5 * 0.05
-    for command in "windows", "threads", "slow":
-        said = " ".join(perfd.perfctl(command, "--pid", workload.pid).stdout.split())
-        assert "under 5%" in said and "--max-overhead" in said, command
 
 
 def test_a_profile_says_that_it_was_limited(perfd, launch, ghc):

@@ -3,7 +3,9 @@ module Main (main) where
 
 import Control.Concurrent
 import Control.Concurrent.STM
-import Control.Monad (replicateM_)
+import Control.Exception (evaluate)
+import Control.Monad (replicateM, replicateM_)
+import Data.IORef
 import Debug.Trace (traceEventIO)
 import Workload
 
@@ -11,8 +13,8 @@ import Workload
 echo :: IO q -> (q -> IO ()) -> (q -> IO ()) -> IO (IO ())
 echo new put get = do
   (there, back) <- (,) <$> new <*> new
-  let serve = get there >> put back >> serve
-  (put there >> get back) <$ forkIO serve
+  let answer = get there >> put back >> answer
+  (put there >> get back) <$ forkIO answer
 
 trip :: String -> Maybe (IO (IO ()))
 trip "chan" = Just (echo newChan (`writeChan` ()) readChan)
@@ -22,6 +24,9 @@ trip "stm" = Just (echo (newTVarIO False) (atomically . (`writeTVar` True)) (ato
   where
     await flag = readTVar flag >>= check >> writeTVar flag False
 trip "fork" = Just . pure $ newEmptyMVar >>= \done -> forkIO (putMVar done ()) >> takeMVar done
+trip "alloc" = Just $ (\cell -> mapM_ (fill cell) [1 .. 40]) <$> newIORef []
+  where
+    fill cell size = writeIORef cell =<< evaluate (replicate 2 (size :: Int))
 trip _ = Nothing
 
 -- | That many windows of 1,000 trips. It runs unbound, as the threads of a server do.
@@ -29,11 +34,37 @@ run :: Int -> IO (IO ()) -> IO Json
 run windows prepare = runInUnboundThread $ do
   once <- prepare
   (wall, cpu) <- (,) <$> wallNs <*> processCpuNs
-  replicateM_ windows (traceEventIO "START:w" >> replicateM_ 1000 once >> traceEventIO "END:w")
+  replicateM_ windows (window (replicateM_ 1000 once))
   (wall', cpu') <- (,) <$> wallNs <*> processCpuNs
   pure (Object ["wall_ns" .= wall' - wall, "cpu_ns" .= cpu' - cpu])
 
+-- | Windows of that many trips for that long, with the time of each, while four more windows of the
+-- same tag last all of it.
+serve :: Int -> Int -> IO (IO ()) -> IO Json
+serve trips ms prepare = runInUnboundThread $ do
+  once <- prepare
+  over <- newEmptyMVar
+  requests <- replicateM 4 $ do
+    step <- newEmptyMVar
+    _ <- forkIO (window (putMVar step () >> readMVar over) >> putMVar step ())
+    step <$ takeMVar step
+  (began, cpu) <- (,) <$> wallNs <*> processCpuNs
+  let loop walls before
+        | before - began >= ms * 1000000 = pure walls
+        | otherwise = do
+            after <- window (replicateM_ trips once) >> wallNs
+            let wall = after - before
+            wall `seq` loop (Number wall : walls) after
+  walls <- loop [] began
+  cpu' <- processCpuNs
+  putMVar over () >> mapM_ takeMVar requests
+  pure (Object [("walls_ns", List walls), "cpu_ns" .= cpu' - cpu])
+
+window :: IO () -> IO ()
+window work = traceEventIO "START:w" >> work >> traceEventIO "END:w"
+
 command :: Command
+command [kind, trips, ms] = serve (read trips) (read ms) <$> trip kind
 command [kind, windows] = run (read windows) <$> trip kind
 command _ = Nothing
 
