@@ -100,6 +100,8 @@ static __always_inline void on_ghc_tick(void)
 
     if (!process || !process->epoch || !ghc_lacks_slices(process))
         return;
+    /* What the interrupt costs cannot be seen from inside it, so it has the price of a hit. */
+    spend(process, slot, 0, process->hit_ns[false]);
     if (thread_find(&hit)) {
         hit.thread->ghc.sampled_era = process->slice_era;
         hit.thread->ghc.sampled_cpu_ns = ghc_cpu_about_ns(&hit, bpf_ktime_get_ns());

@@ -32,6 +32,11 @@ static void print_json(const struct traceables *reply, const struct status *stat
                                          json_string(user_of(process)), "attached",
                                          traced->attached, "state", traced->state, "rule",
                                          traced->rule, "service", traced->service));
+        json_object_set_new(process->source, "without",
+                            json_incref(json_object_get(traced->source, "without"))
+                                ?: json_array());
+        json_object_set_new(process->source, "without_reason",
+                            json_string(traced->without_reason) ?: json_null());
     }
     render_json(stdout, reply->source);
 }
@@ -64,10 +69,14 @@ static void add_place(struct table *table, const struct traceable *process)
 
 static void add_attached(struct table *table, const struct process *traced)
 {
+    const char *detail = traced && traced->without.count ? ", less detail" : "";
+
     if (traced && traced->rule)
-        table_cell(table, "rule %s", traced->rule);
+        table_cell(table, "rule %s%s", traced->rule, detail);
+    else if (traced && traced->attached)
+        table_cell(table, "yes%s", detail);
     else
-        table_text(table, traced && traced->attached ? "yes" : "no");
+        table_text(table, "no");
 }
 
 static void print_table(const struct traceables *reply, const struct status *status)

@@ -22,6 +22,9 @@ static void print_table(const struct status *status)
     table_column(table, TABLE_TEXT, NULL, "state");
     list_each(process, &status->processes)
         table_text(table, state_of(process));
+    table_column(table, TABLE_TEXT, NULL, "detail");
+    list_each(process, &status->processes)
+        table_text(table, process->without.count ? "less" : "full");
     table_column(table, TABLE_NUMBER, NULL, "traced");
     list_each(process, &status->processes)
         table_text(table, units_time((double)process->traced_ns).text);
@@ -52,6 +55,21 @@ static void print_attach(const struct process *process)
                        number_get(process->max_overhead));
 }
 
+static void print_detail(struct region *region, const struct process *process)
+{
+    const char *reason = process->without_reason ?: "", *classes = "";
+
+    list_each(name, &process->without)
+        classes = region_format(region, "%s%s%s", classes, *classes ? ", " : "", name->text);
+    if (*classes)
+        text_paragraph(
+            stdout, "  ", "Not probed now: %s. %s", classes,
+            strcmp(reason, "limit") == 0
+                ? "They cost more than the limit allows, and are tried again from time to time."
+            : strcmp(reason, "debugger") == 0 ? "They return once the debugger has left."
+                                              : "No command that traces the process needs them.");
+}
+
 static void print_probes(const struct process *process)
 {
     long long probes = process->probes;
@@ -78,6 +96,7 @@ static void print_particulars(const struct process *process)
     text_paragraph(stdout, "", "%lld %s", (long long)process->pid, process->exe);
     text_paragraph(stdout, "  ", "Events: %s.", events);
     print_attach(process);
+    print_detail(&region, process);
     print_probes(process);
     /* The table has it. */
     remarks->coverage = (struct number){0};

@@ -23,6 +23,7 @@ static const struct shape process_shape = SHAPE(
     REQUIRED(attached, AS_BOOL), REQUIRED(whole_process, AS_BOOL),
     REQUIRED(events, AS_LIST, &string_shape), REQUIRED(functions, AS_LIST, &string_shape),
     REQUIRED(usdt, AS_LIST, &string_shape), REQUIRED(notes, AS_LIST, &string_shape),
+    MEMBER(without, AS_LIST, .inner = &string_shape), MEMBER(without_reason, AS_TEXT),
     REQUIRED(probes, AS_INT64), REQUIRED(stepped_probes, AS_INT64), REQUIRED(markers, AS_INT64),
     REQUIRED(lost, AS_INT64), REQUIRED(ring_bytes, AS_INT64), REQUIRED(traced_ns, AS_INT64),
     REQUIRED(coverage, AS_AMOUNT), MEMBER(overhead, AS_AMOUNT), MEMBER(max_overhead, AS_AMOUNT),

@@ -7,9 +7,9 @@
 struct process {
     int64_t pid;
     const char *comm, *exe, *runtime, *state;
-    const char *runtime_version, *unit, *rule, *service; /* or NULL */
+    const char *runtime_version, *unit, *rule, *service, *without_reason; /* or NULL */
     bool attached, whole_process;
-    struct strings events, functions, usdt, notes;
+    struct strings events, functions, usdt, notes, without;
     struct named_texts unavailable;
     int64_t probes, stepped_probes, markers, lost, ring_bytes, traced_ns;
     struct number coverage, overhead, max_overhead;

@@ -1,5 +1,7 @@
 #include "api/describe.h"
 
+#include <stdlib.h>
+
 #include <perfd/version.h>
 
 #include "kernel/doctor.h"
@@ -55,20 +57,39 @@ static void write_caveats(struct writer *out, const struct caveats *caveats)
     write_close(out, ']');
 }
 
-static void write_probes(struct writer *out, const struct session_status *status)
+static void write_probes(struct writer *out, const struct session *session)
 {
+    struct session_status status = session_status(session);
+    size_t image_count = status.has_probes ? status.target->image_count : 0;
+    struct image *images = site_images_without(image_count ? status.target->images : NULL,
+                                               image_count, session_detail(session).missing,
+                                               session_options(session)->whole_process);
     size_t probes = 0, stepped = 0;
 
-    for (size_t i = 0; status->has_probes && i < status->target->image_count; i++) {
-        const struct image *image = &status->target->images[i];
-
+    for (const struct image *image = images; image < images + image_count; image++) {
         probes += image->site_count;
         /* The loader's fires only as libraries change, so its cost does not matter. */
         for (size_t j = 0; j < image->site_count; j++)
             stepped += image->sites[j].stepped && image->sites[j].kind != SITE_LOADER;
     }
+    free(images);
     write_count(out, "probes", probes);
     write_count(out, "stepped_probes", stepped);
+}
+
+static void write_present_detail(struct writer *out, struct session_detail detail)
+{
+    write_open(out, "without", '[');
+    for (unsigned i = 0; i < DETAIL_CLASSES; i++) {
+        if (detail.missing >> i & 1)
+            write_text(out, NULL, detail_name(i));
+    }
+    write_close(out, ']');
+    write_text(out, "without_reason",
+               detail.held_back    ? "debugger"
+               : detail.too_costly ? "limit"
+               : detail.missing    ? "unneeded"
+                                   : NULL);
 }
 
 void describe_process(struct writer *out, const char *key, const struct session *session)
@@ -93,7 +114,8 @@ void describe_process(struct writer *out, const char *key, const struct session 
                         attachment_span(session) ? attachment_service(session) : NULL);
     write_bool(out, "attached", attachment_span(session) != NULL);
     trace_options_describe(session_options(session), out);
-    write_probes(out, &status);
+    write_present_detail(out, session_detail(session));
+    write_probes(out, session);
     write_count(out, "markers", span ? span->tally->markers : 0);
     write_count(out, "lost", totals.lost_markers);
     write_count(out, "missed_switches", session_state(session)->missed_switches);

@@ -14,8 +14,8 @@ struct probe_set {
     bool has_figures;         /* of such a program, or of any on request */
     unsigned unneeded_detail; /* these two may change at any time */
     unsigned left_out;        /* the classes of detail that the next scan is not to probe */
-    bool detail_held_back; /* by the last scan, for a debugger */
-    struct costs costs; /* of `live` */
+    bool detail_held_back;    /* by the last scan, for a debugger */
+    struct costs costs;       /* of `live` */
     bool has_counters;
     struct counter_set counters;
     struct failure scan_failure;

@@ -184,7 +184,9 @@ static void take_label(void *context, struct thread_key thread, const char *labe
 /* A debugger may have put a breakpoint where a missing probe was, so that waits for it to leave. */
 static void choose_detail(struct scan *scan, const struct process_state *state)
 {
-    scan->detail_held_back = scan->has_breakpoints && (state->missing_detail & ~scan->missing_detail) && proc_debugger(scan->tracee->pid);
+    scan->detail_held_back = scan->has_breakpoints &&
+                             (state->missing_detail & ~scan->missing_detail) &&
+                             proc_debugger(scan->tracee->pid);
     if (scan->detail_held_back)
         scan->missing_detail |= state->missing_detail;
     if (!target_detail(scan->target))

@@ -33,11 +33,11 @@ def work_until_paused(perfd, workload, *work):
                "a pause")
 
 
-def test_a_profile_says_that_it_was_limited(perfd, launch, ghc):
-    workload = launch(*handoffs(ghc), preexec_fn=first_in_line)
+def test_a_profile_says_that_it_was_limited(perfd, launch):
+    workload = launch(build_c("load.c"), preexec_fn=first_in_line)
     client = perfd.perfctl.start("profile", "--pid", workload.pid, "--json", as_typed=True)
     assert "profiling" in client.stderr.readline()
-    work_until_paused(perfd, workload, "chan", 5)
+    work_until_paused(perfd, workload, "pace", 100)
     client.terminate()
     profile = json.loads(client.communicate(timeout=TIMEOUT)[0])
     assert profile["coverage"] < 1 and "--max-overhead off" in " ".join(profile["notes"])
