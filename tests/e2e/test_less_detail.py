@@ -33,8 +33,12 @@ def without(perfd, workload):
 def work_until_less_detail(perfd, workload):
     """Returns the number of windows."""
     steps = []
-    wait_until(lambda: steps.append(workload.ask("chan", 5)) or "slices" in without(perfd, workload),
-               "less detail")
+
+    def step():
+        steps.append(workload.ask("chan", 5))
+        return "slices" in without(perfd, workload)
+
+    wait_until(step, "less detail")
     return 5 * len(steps)
 
 
