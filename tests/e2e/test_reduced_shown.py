@@ -7,6 +7,8 @@ import re
 import pytest
 from pytest import approx
 
+from harness import wait_until
+from harness.build import build_c
 from harness.report import Report
 from harness.tables import assert_presentable
 from test_forks_shown import gated, prose
@@ -93,3 +95,41 @@ def test_diff_gates_only_what_is_exact_and_names_the_cure(served):
     assert CURE in prose(perfctl("diff", full, reduced, "--corrected", status=1).stderr)
     result = perfctl.json("diff", full, heavier, "--tag", "part", "--metric", "alloc", status=3)
     assert result["changes"][0]["change"] == approx(9, rel=0.05)
+
+
+@pytest.mark.parametrize("dropped", ["WAKEUPS", "SLICES"])
+def test_the_history_splits_only_the_windows_that_have_every_part(keeper, launch, stage, ghc,
+                                                                  dropped):
+    program = stage.put("app", ghc.build("Fanout.hs", "-threaded", strip=True))
+
+    def record(count, **env):
+        perfd = keeper(env=env)
+        workload = launch(program, *ghc.event_flags)
+        perfd.wait_attached(workload.pid)
+        workload.ask("serve", count, 2000, 0)
+        workload.finish()
+        wait_until(lambda: perfd.traced(workload.pid)["state"] == "ended", "its end")
+        table = perfd.perfctl("windows", "--unit", "shop", "--since", "1h", "--tag", "fan").stdout
+        perfd.stop()
+        print(table)
+        return table
+
+    def shares(table):
+        return re.findall(r"[\d.]+%", re.search(r"where it went.*\n.*\n(.*)", table)[1])
+
+    full, mixed = record(10), record(30, **{f"PERFD_TEST_NO_{dropped}": "1"})
+    assert shares(mixed) == shares(full) and len(shares(full)) >= 4
+    assert "dropped for 75.0% of the windows" in prose(mixed) and "~" not in full
+
+
+def test_slow_marks_the_windows_that_the_probes_slowed(perfctl, traced):
+    workload = traced(build_c("basic.c"))
+    for number in range(20):
+        workload.ask("spin", f"empty{number}", 1, 0)
+    workload.ask("spin", "long", 1, 20000)
+    marked = {entry["tag"] for entry in perfctl.json("slow", "--pid", workload.pid)["slow"]
+              if entry["windows"][0].get("slowed_by_probes")}
+
+    assert marked and "long" not in marked
+    text = perfctl("slow", "--pid", workload.pid).stdout
+    assert text.count("slowed by the probes") == len(marked)
