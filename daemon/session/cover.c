@@ -143,10 +143,11 @@ static struct cover *cover_crowd(struct manager *manager, const struct crowd *cr
     size_t count;
     struct site_place *places = site_places(crowd->image, 1, &count);
     struct target *found = breakpoints_find(crowd->pid, places, count);
+    size_t probed = found->image_count ? found->images->site_count : 0;
     struct cover *cover =
         found->image_count ? cover_image(manager, found->images, crowd->pid) : NULL;
 
-    if (!cover || cover->place_count < count)
+    if (!cover || cover->place_count < probed)
         log_info("%u traced processes share a file with one that lacks some of their probes, so "
                  "stopping may be slow",
                  crowd->size);

@@ -6,7 +6,8 @@
  * N³/3 questions per site, during which no process on the host can fork. A cover is a silent probe
  * that wants every process, so it ends each search at once. All the breakpoints go with it.
  *
- * A site is covered only if each process that maps it has a breakpoint there already.
+ * A site is covered only if each process that maps it has a breakpoint there already. One that
+ * maps the file during those seconds gets the breakpoints too, until the cover goes.
  */
 #pragma once
 
