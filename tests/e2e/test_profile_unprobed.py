@@ -35,7 +35,7 @@ def weights(table):
 @pytest.mark.parametrize("flags, rts", [(["-threaded"], ""), (["-threaded"], "-N2"), ([], "")],
                          ids=["threaded", "parallel", "plain"])
 def test_the_collectors_share_is_the_runtimes_own(perfctl, hot, flags, rts):
-    workload = hot(*flags, rts=rts, strip=True)
+    workload = hot(*flags, rts=f"-A1m {rts}", strip=True)
     with profiling(perfctl, workload.pid, "--json") as profile:
         own = workload.ask("churn", 400)
     share, truth = profile.table.weight("[GC]") / profile.table["weight"], \
