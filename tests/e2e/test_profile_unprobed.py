@@ -89,6 +89,35 @@ def test_a_ping_pong_is_sampled_throughout_under_the_default_limit(perfctl, hot,
 def test_only_classes_of_probes_can_be_left_out(perfd, hot):
     workload = hot("-threaded")
     with perfd.connect() as connection:
-        for without in ["markers"], "slices", [1]:
+        for without in ["labels"], "slices", [1]:
             with pytest.raises(VarlinkError, match="without"):
                 connection.call("Measure", pid=workload.pid, without=without)
+
+
+def test_markers_are_probed_only_once_something_needs_them(perfd, perfctl, hot):
+    workload = hot("-threaded")
+    with profiling(perfctl, workload.pid, "--json", as_typed=True) as profile:
+        workload.ask("split", 20_000, 100)
+        [alone] = perfctl.json("status")["processes"]
+        perfctl("attach", "--pid", workload.pid)
+        workload.ask("split", 5, 1_000_000)
+        counts = perfctl.windows(workload.pid, "--by", "tag").counts()
+    assert (alone["markers"], counts) == (0, {"request": 5})
+    assert profile.table["coverage"] == 1
+
+
+@pytest.mark.parametrize("switch, words", [("WAKEUPS", "wake-ups were not seen"),
+                                           ("SLICES", "waits of Haskell threads were not seen"),
+                                           ("FORKS", "forks were not seen")])
+def test_a_wall_profile_says_what_it_lacks_and_keeps_the_rest(start_perfd, hot, switch, words):
+    perfctl = start_perfd(env={f"PERFD_TEST_NO_{switch}": "1"}).perfctl
+    workload = hot("-threaded")
+    with profiling(perfctl, workload.pid, "--wall", "--window", "request", "--json") as profile:
+        own = workload.ask("unsafe", 100)
+        workload.ask("sleep", 300)
+        workload.ask("wait", 2, 50_000)
+    table, notes = profile.table, json.dumps(profile.table["notes"])
+    assert words in notes and "--max-overhead off" in notes
+    assert table.weight("measure_spin") == approx(own["cpu_ns"], rel=0.3)
+    assert table.weight("measure_sleep") == approx(300e6, rel=0.3)
+    assert (table.weight("[blocked on MVar]") > 0) == (switch == "WAKEUPS")
