@@ -57,7 +57,8 @@ static bool filters_windows(const struct options *options)
     return options->given & (OPTION(WINDOW) | OPTION(SLOWER_THAN));
 }
 
-/* A sample finds its own Haskell thread. Only waits, and whom a thread works for, take probes. */
+/* A sample finds its own Haskell thread. Only waits, and the windows that it works for, take
+ * probes. */
 static json_t *unneeded_probes(const struct options *options)
 {
     unsigned needed = options->given & OPTION(WALL) ? DETAIL_ALL
@@ -69,6 +70,8 @@ static json_t *unneeded_probes(const struct options *options)
         if (!(needed >> i & 1))
             json_array_append_new(names, json_string(detail_name(i)));
     }
+    if (!needed)
+        json_array_append_new(names, json_string("markers"));
     return names;
 }
 

@@ -71,7 +71,7 @@ static void write_totals(struct writer *out, const struct span *span, bool packe
     sums = sum_by_tag(span->tally, &legend);
     write_count(out, "start_unix_ns", span->start_unix_ns);
     write_count(out, "traced_ns", totals.time_ns);
-    write_count(out, "blind_ns", totals.blind_ns);
+    write_count(out, "blind_ns", span_sees_markers(span) ? totals.blind_ns : totals.time_ns);
     write_count(out, "cpu_ns", totals.cpu_ns + totals.paused_cpu_ns);
     write_count(out, "markers", span->tally->markers);
     write_count(out, "lost", totals.lost_markers);
@@ -90,7 +90,7 @@ static void totals_ready(struct client *client, struct session *session)
         client_fail_not_attached(client, session_pid(session));
     } else if (access_check_read(&client->peer, session) && call_take_turn(client->call)) {
         write_totals(call_begin_reply(client->call),
-                     attachment_span(session) ?: span_first(session), client->packed);
+                     attachment_span(session) ?: span_first_of_windows(session), client->packed);
         call_reply(client->call);
     }
 }

@@ -107,9 +107,9 @@ static bool read_unneeded_detail(struct call *call, unsigned *detail)
 
         while (index < DETAIL_CLASSES && strcmp(name, detail_name(index)) != 0)
             index++;
-        if (index == DETAIL_CLASSES)
+        if (index == DETAIL_CLASSES && strcmp(name, "markers") != 0)
             return call_invalid(call, "without");
-        *detail |= 1U << index;
+        *detail |= index == DETAIL_CLASSES ? DETAIL_MARKERS : 1U << index;
     }
     return true;
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include <perfd/detail.h>
+
 #include "lib/clock.h"
 #include "lib/memory.h"
 
@@ -27,6 +29,20 @@ struct span *span_first(const struct session *session)
 struct span *span_next(const struct span *span)
 {
     return (struct span *)span->hold.next;
+}
+
+bool span_sees_markers(const struct span *span)
+{
+    return !(span->hold.unneeded_detail & DETAIL_MARKERS);
+}
+
+struct span *span_first_of_windows(const struct session *session)
+{
+    struct span *span = span_first(session);
+
+    while (span && !span_sees_markers(span))
+        span = span_next(span);
+    return span ?: span_first(session);
 }
 
 static void on_figures_begin(void *context, struct session *session)

@@ -26,6 +26,12 @@ void span_close(struct span *span);
 struct span *span_first(const struct session *session);
 struct span *span_next(const struct span *span);
 
+/* False for one that said it needs none: they may then have had no probes. */
+bool span_sees_markers(const struct span *span);
+
+/* The oldest that does, or else the oldest. */
+struct span *span_first_of_windows(const struct session *session);
+
 /* Gives the span that observer, or none, and destroys the one before. */
 void span_observe(struct span *span, struct observer *observer);
 

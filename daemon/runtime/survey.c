@@ -67,8 +67,12 @@ static int ask_runtime(struct survey *survey, struct runtime *runtime,
     if (file->is_program && findings.link.build_id[0])
         memcpy(survey->scan.target->build_id, findings.link.build_id,
                sizeof(findings.link.build_id));
-    for (size_t i = 0; ops->site_detail && i < findings.site_count; i++)
-        findings.sites[i].detail = ops->site_detail(findings.sites[i].kind);
+    for (size_t i = 0; ops->site_detail && i < findings.site_count; i++) {
+        struct site *site = &findings.sites[i];
+
+        site->detail = ops->site_detail(site->kind);
+        site->marks = site->kind - runtime->number * RUNTIME_SITE_KINDS < ops->marker_kinds;
+    }
     if (!result && findings.site_count) {
         image->sites = memory_resize(image->sites, image->site_count + findings.site_count,
                                      sizeof(*image->sites));

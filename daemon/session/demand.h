@@ -17,6 +17,7 @@ struct demand {
     bool root_asks;              /* root or a rule */
     double max_overhead_percent; /* or OVERHEAD_UNLIMITED */
     unsigned unneeded_detail;    /* by all of them */
+    bool skips_markers;
 };
 
 /*

@@ -73,6 +73,15 @@ void probe_set_leave_out(struct probe_set *set, unsigned too_costly)
         tracee_report(set->tracee, LIFE_CODE_CHANGED);
 }
 
+void probe_set_skip_markers(struct probe_set *set, bool skips)
+{
+    bool returns = set->skips_markers && !skips && !set->wants_markers;
+
+    set->skips_markers = skips;
+    if (returns)
+        tracee_report(set->tracee, LIFE_CODE_CHANGED);
+}
+
 static void run_retiring(struct job *job)
 {
     struct retiring *retiring = (struct retiring *)job;

@@ -16,6 +16,8 @@ struct probe_set {
     unsigned left_out;        /* the classes of detail that the next scan is not to probe */
     bool detail_held_back;    /* by the last scan, for a debugger */
     struct costs costs;       /* of `live` */
+    /* Markers are left out only until first wanted, so that no window is open across a gap. */
+    bool skips_markers, wants_markers, has_markers;
     bool has_counters;
     struct counter_set counters;
     struct failure scan_failure;
@@ -33,6 +35,9 @@ void probe_set_take_target(struct probe_set *set, struct target *target);
 
 /* Asks for a scan if the classes to do without change: these, and the unneeded ones. */
 void probe_set_leave_out(struct probe_set *set, unsigned too_costly);
+
+/* Likewise, if markers were left out and are now wanted. */
+void probe_set_skip_markers(struct probe_set *set, bool skips);
 
 /* Closes probes that are not or no longer live, in the background. They may be null. */
 void probe_set_retire(struct probe_set *set, struct probes *probes);

@@ -44,6 +44,7 @@ struct scan {
     bool has_breakpoints; /* perfd has some of its own in the process */
     uint64_t mapped_since_ns;
     unsigned missing_detail;
+    bool with_markers;
     bool detail_held_back;
 
     struct target *target;
@@ -136,8 +137,10 @@ static pid_t debugger_at_a_site(const struct scan *scan)
 static void attach_probes(struct scan *scan, struct process_state *state)
 {
     const struct tracee *tracee = scan->tracee;
-    struct image *images = site_images_without(scan->target->images, scan->target->image_count,
-                                               scan->missing_detail, tracee->options.whole_process);
+    struct image *images =
+        site_images_without(scan->target->images, scan->target->image_count,
+                            scan->missing_detail | (scan->with_markers ? 0 : DETAIL_MARKERS),
+                            tracee->options.whole_process);
     struct probe_plan plan = {.slot = tracee->slot,
                               .generation = kernel_next_generation(tracee->manager->kernel),
                               .pid = tracee->pid,
@@ -209,7 +212,9 @@ static void scan_and_attach(struct scan *scan)
     if (scan->need_markers && !has_figures)
         return;
     choose_detail(scan, state);
-    if (same_sites && scan->missing_detail == state->missing_detail)
+    scan->with_markers |= !target_detail(target);
+    if (same_sites && scan->missing_detail == state->missing_detail &&
+        scan->with_markers == scan->set->has_markers)
         return;
     if (has_figures) {
         if (make_maps(scan))
@@ -309,6 +314,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
     }
     __atomic_store_n(&state->generation, scan->generation, __ATOMIC_SEQ_CST);
     unsliced_set_missing(session, scan->missing_detail);
+    session->probes.has_markers = scan->with_markers;
     probe_set_replace(&session->probes, scan->probes);
 }
 
@@ -419,6 +425,7 @@ void renewal_begin(struct session *session)
     struct manager *manager = tracee->manager;
     struct scan *scan = memory_zeroed(1, sizeof(*scan));
 
+    session->probes.wants_markers |= !session->probes.skips_markers;
     *scan = (struct scan){
         .job = {.run = run_scan, .done = finish_scan},
         .tracee = tracee,
@@ -433,6 +440,7 @@ void renewal_begin(struct session *session)
         .need_threads = !session->totals.threads.ops,
         .mapped_since_ns = coverage_begin_scan(&session->coverage, clock_now_ns()),
         .missing_detail = session->probes.left_out,
+        .with_markers = session->probes.wants_markers,
         .has_breakpoints = probes_any(session->probes.live) || tracee->life.retiring ||
                            debuggers_keeps(manager->debuggers, tracee->pid),
         .memory_fd = -1,

@@ -74,8 +74,10 @@ void session_review_limit(struct session *session)
     if (!tracee_is_traced(tracee))
         return;
     tracee->options.max_overhead_percent = limit;
-    if (session_is_wanted(session))
+    if (session_is_wanted(session)) {
         session->probes.unneeded_detail = demand.unneeded_detail;
+        probe_set_skip_markers(&session->probes, demand.skips_markers);
+    }
     unsliced_review(session);
     /* At once, since hits that write no record bring no other occasion for a review. */
     if ((limit > 0) != !!(tracee->state->flags & PROCESS_GUARDED))

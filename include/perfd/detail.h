@@ -18,6 +18,9 @@ enum detail {
 #define DETAIL_CLASSES 4
 #define DETAIL_ALL ((1U << DETAIL_CLASSES) - 1)
 
+/* No class, and never given up for its cost: a hold may say that it needs no markers either. */
+#define DETAIL_MARKERS (1U << 7)
+
 /* Of the class `1 << index`. */
 static inline const char *detail_name(unsigned index)
 {

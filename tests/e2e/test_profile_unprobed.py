@@ -121,3 +121,15 @@ def test_a_wall_profile_says_what_it_lacks_and_keeps_the_rest(start_perfd, hot, 
     assert table.weight("measure_spin") == approx(own["cpu_ns"], rel=0.3)
     assert table.weight("measure_sleep") == approx(300e6, rel=0.3)
     assert (table.weight("[blocked on MVar]") > 0) == (switch == "WAKEUPS")
+
+
+def test_a_wait_counts_only_while_its_end_could_be_seen(perfd, perfctl, hot):
+    workload = hot("-threaded")
+    with profiling(perfctl, workload.pid, "--wall", "--json", as_typed=True) as profile:
+        workload.ask("stuck")
+        own = workload.ask("ping-pong", 1_000_000, 300)
+    table = profile.table
+    assert "waits of Haskell threads were not seen" in json.dumps(table["notes"])
+    assert table["coverage"] == 1
+    assert table.weight("Main.heavy") > 0.2 * own["cpu_ns"]
+    assert weights(table).get("stuck", 0) < 0.6 * table["duration_ns"]
