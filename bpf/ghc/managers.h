@@ -67,15 +67,21 @@ __noinline int ghc_holds_eventfd(__u64 words)
  * The meter of a wait on an MVar. threadDelay and threadWaitRead take theirs directly under a
  * handler that cancels the registration.
  */
-static __always_inline __u32 ghc_mvar_cause(__u64 sp, __u64 header, __u32 *descriptor)
+static __always_inline __u32 ghc_mvar_cause(__u64 sp, __u64 header, struct ghc_thread *thread)
 {
     __u64 frame = sp + GHC_MVAR_FRAME_BYTES, word, words, fields[3];
     struct ghc_info info;
 
-    if (!read_word(frame, &word) || !ghc_read_info(word, &info))
+    if (!read_word(frame, &word))
         return METER_BLOCKED_OTHER;
-    if (info.type != GHC_CATCH_FRAME)
+    if (word == thread->plain_frame)
         return METER_BLOCKED_MVAR;
+    if (!ghc_read_info(word, &info))
+        return METER_BLOCKED_OTHER;
+    if (info.type != GHC_CATCH_FRAME) {
+        thread->plain_frame = word;
+        return METER_BLOCKED_MVAR;
+    }
     read_word(frame + 8ULL * (info.pointers & GHC_FRAME_SIZE_MASK), &word);
     words = ghc_read_shape(word, header, &info);
     if (!words)
@@ -89,7 +95,7 @@ static __always_inline __u32 ghc_mvar_cause(__u64 sp, __u64 header, __u32 *descr
     /* The bounds of the array, the descriptor and its key. */
     if (info.words == 4 && !bpf_probe_read_user(fields, sizeof(fields), (void *)words) &&
         fields[0] == 0 && fields[1] == GHC_LAST_CALLBACK_TABLE) {
-        *descriptor = (__u32)fields[2] + 1;
+        thread->wait.descriptor = (__u32)fields[2] + 1;
         return METER_BLOCKED_IO;
     }
     return METER_BLOCKED_MVAR;

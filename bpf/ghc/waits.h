@@ -78,7 +78,7 @@ __noinline int ghc_wait_begin(struct process_state *process, struct ghc_thread *
     read_word(view->stack + header + offsetof(struct ghc_chunk, sp), &word);
     thread->wait.in_library = true;
     if (meter == METER_BLOCKED_MVAR)
-        return ghc_mvar_cause(word, header, &thread->wait.descriptor);
+        return ghc_mvar_cause(word, header, thread);
     thread->wait.transaction = ghc_transaction_code(word, header);
     return ghc_transaction_cause(process, thread->wait.transaction);
 }

@@ -193,6 +193,7 @@ struct ghc_thread {
     __u8 renewed;            /* it has had no slice in this era */
     __u8 role;               /* an enum ghc_role */
     struct pause_mark awake; /* for its next slice, should it be a manager */
+    __u64 plain_frame; /* the code of the last frame under a wait that was found to be no handler */
     struct ghc_wait wait;
     struct wait_target target; /* of that */
     struct ghc_lag lag;
