@@ -1,5 +1,6 @@
 /* The queue before the windows, which is shown only where it matters. */
 #include "render/parts.h"
+#include "report/reduced.h"
 #include "report/stats.h"
 #include "support/text.h"
 
@@ -16,7 +17,8 @@ bool queue_matters(double queued_ns, double wall_ns)
 
 static bool is_overloaded(const struct row *row)
 {
-    return row_get(row, "queued_ns", STAT_TOTAL) >= OVERLOAD_TOTAL_NS &&
+    return !reduced_too_few(row, "queued_ns") &&
+           row_get(row, "queued_ns", STAT_TOTAL) >= OVERLOAD_TOTAL_NS &&
            queue_matters(row_get(row, "queued_ns", STAT_MEAN), row_get(row, "wall_ns", STAT_MEAN));
 }
 

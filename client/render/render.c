@@ -2,6 +2,7 @@
 
 #include "render/parts.h"
 #include "report/forks.h"
+#include "report/reduced.h"
 
 static void print_windows(FILE *out, const struct report *report, const struct view *view)
 {
@@ -40,6 +41,10 @@ void render_windows(FILE *out, struct report *report, const struct view *view,
                     enum render_format format)
 {
     view_windows(view, report);
+    /* These tables do not give the count behind each figure. */
+    if (format == RENDER_TABLE && !view->detail && !view->metrics && !view->narrowed)
+        list_each(row, &report->windows)
+            list_keep(stats, &row->metrics, !reduced_too_few(row, stats->metric));
     if (format == RENDER_TABLE)
         forks_fit(report, view->metrics || view->narrowed);
     if (format != RENDER_TABLE && !report->windows.count)

@@ -3,6 +3,8 @@
 
 #include "report/types.h"
 
+#define REDUCED_TELLING_SHARE 0.1
+
 static inline bool reduced_row(const struct row *row)
 {
     return number_get(row->reduced.count) > 0;
@@ -17,6 +19,14 @@ static inline bool reduced_any(const struct rows *rows)
 static inline bool reduced_lacks(const struct row *row, const char *metric)
 {
     return reduced_row(row) && !(row_get(row, metric, STAT_COUNT) >= number_get(row->count));
+}
+
+/* Whether so few windows have it that it says nothing of the row. They are those from before the
+ * probes were dropped, which the probes slowed most. */
+static inline bool reduced_too_few(const struct row *row, const char *metric)
+{
+    return reduced_row(row) &&
+           row_get(row, metric, STAT_COUNT) < REDUCED_TELLING_SHARE * number_get(row->count);
 }
 
 /* Whether they are an estimate from samples, which stands in for dropped probes. */

@@ -193,6 +193,8 @@ static double split_cpu_ns(const struct row *row)
     struct stats exact = cpu ? stats_exact(cpu) : (struct stats){0};
     double windows = row_get(row, "runqueue_ns", STAT_COUNT), rest_ns;
 
+    if (reduced_too_few(row, "runqueue_ns"))
+        return NAN;
     if (stats_get(&exact, STAT_COUNT) == windows)
         return stats_get(&exact, STAT_TOTAL);
     if (stats_get(corrected, STAT_COUNT) != windows ||

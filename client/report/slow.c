@@ -5,6 +5,7 @@
 
 #include "report/gaps.h"
 #include "report/probes.h"
+#include "report/reduced.h"
 #include "report/report.h"
 #include "report/stats.h"
 
@@ -46,7 +47,10 @@ static int by_name(const void *left, const void *right)
 static double excess(const struct slow_one *window, const struct slow_entry *entry,
                      const char *metric)
 {
-    return report_number(&window->metrics, metric) - report_number(&entry->median, metric);
+    /* A part's median is at most that of the whole. */
+    const char *usual = list_find(&entry->median, metric) ? metric : "wall_ns";
+
+    return report_number(&window->metrics, metric) - report_number(&entry->median, usual);
 }
 
 /* The part of `whole` that is furthest above its median, or NULL if none is above. */
@@ -98,10 +102,12 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
     entry->count = row->count;
     entry->probes = row->probes;
     list_each(stats, &row->metrics) {
-        struct number median = stats_exact(stats).of[STAT_P50];
+        struct stats exact = stats_exact(stats);
+        double share = stats_get(&exact, STAT_COUNT) / number_get(row->count);
 
-        if (number_known(median))
-            LIST_ADD_NEW(region, &entry->median, stats->metric, median);
+        if (number_known(exact.of[STAT_P50]) &&
+            (!reduced_row(row) || share >= REDUCED_TELLING_SHARE))
+            LIST_ADD_NEW(region, &entry->median, stats->metric, exact.of[STAT_P50]);
     }
     list_sort(&entry->windows, window_rank, earlier, NULL);
     entry->windows.count = MIN(entry->windows.count, limit);

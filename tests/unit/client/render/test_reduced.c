@@ -40,6 +40,9 @@ static void the_split_is_of_the_windows_with_all_parts(void **state)
 
         assert_near(rows_part_ns(row, "cpu_ns"), 300, 0);
         assert_near(rows_split_wall_ns(row), 1000, 0);
+        row->count = number_whole(11);
+        assert_true(isnan(rows_split_wall_ns(row)));
+        row->count = number_whole(4);
         row->corrected.count = 0;
         assert_int_equal(isnan(rows_split_wall_ns(row)) != 0, i);
     }
