@@ -108,7 +108,7 @@ const struct command command_run = {
                    "private one is started.",
     .options = OPTIONS_TRACING | OPTION(DURATION) | OPTIONS_VIEW | OPTION(OUTPUT) | OPTIONS_FORMAT,
     .help = {[OPTION_MAX_OVERHEAD] =
-                 "trace in bursts if the probes would cost more than this (default: off)"},
+                 "trace less if the probes would cost more than this (default: off)"},
     .operands = "COMMAND [ARGUMENT]...",
     .run = run_command,
 };

@@ -39,8 +39,8 @@ enum attach_later {
               "ends")                                                                              \
     X(MAX_OVERHEAD, KIND_PERCENT, LATER_APPLIED, max_overhead_percent, "--max-overhead",           \
       .wire = "max_overhead", .in_status = true,                                                   \
-      .help = "trace in bursts if the probes would cost more than this (default: 5)",              \
-      .wire_help = "A percentage from 0.01 to 100. Past it the process is traced in bursts.")      \
+      .help = "trace less if the probes would cost more than this (default: 5)",                   \
+      .wire_help = "A percentage from 0.01 to 100. Past it detail goes, and then windows.")        \
     X(FUNC, KIND_FUNCTIONS, LATER_REFUSED, wanted, "--func", .wire = "functions",                  \
       .in_status = true,                                                                           \
       .help = "make each call of this function a window; a glob, or LIBRARY:SYMBOL; repeatable",   \

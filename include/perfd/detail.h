@@ -24,7 +24,7 @@ enum detail {
 /* Of the class `1 << index`. */
 static inline const char *detail_name(unsigned index)
 {
-    return (const char *const[DETAIL_CLASSES]){"wake-ups", "slices", "collections", "forks"}[index];
+    return (const char *const[DETAIL_CLASSES]){"wakeups", "slices", "collections", "forks"}[index];
 }
 
 /* Adds to a set of missing classes those that go before them. */

@@ -103,7 +103,8 @@ and on *PATH*.
 
 *status*
 	Shows the daemon's health and the processes that it traces: for each its rule, its coverage, its
-	estimated overhead, and any probes that the kernel single-steps. Its state is *attaching*,
+	estimated overhead, the detail that is not probed now and why, and any probes that the kernel
+	single-steps. Its state is *attaching*,
 	*attached*, *measuring*, *paused* between bursts, or *ended*. Takes *--json*.
 
 *metrics*
@@ -181,7 +182,8 @@ A process that is already traced keeps its options. Asking it for other events, 
 
 *--max-overhead* _PERCENT_|*off*
 	From 0.01 to 100. When the estimated cost of the probes passes this share of the process's CPU
-	time, or of the time if that is more, *perfd* lifts them and traces in bursts, and the report says
+	time, or of the time if that is more, *perfd* gives up the probes on wake-ups, slices, collections
+	and forks, as far as needed. If the markers alone pass it, it traces in bursts. The report says
 	so. The default is 5, except that *run* and *causal* ask for *off*, which sees every window at any
 	cost. *run* says when its probes cost more than 5%.
 

@@ -117,7 +117,8 @@ These say how to trace:
 	As the options of *perfctl attach*. Both default to *no*.
 
 *max-overhead* = _PERCENT_ | *off*
-	Past this estimated cost, the process is traced in bursts. The default is 5.
+	Past this estimated cost, the process is traced in less detail or, if its markers alone
+	cost that much, in bursts. The default is 5.
 	A measurement can lower this limit but cannot raise it.
 
 *service* = _NAME_

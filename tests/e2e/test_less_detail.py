@@ -1,19 +1,19 @@
 """Over the limit, the costly probes go and the markers stay."""
 
+import contextlib
 import statistics
 import time
 
 import pytest
 from pytest import approx
 
-from harness import wait_until
+from harness import MS, wait_until
 from harness.daemon import either_kind_of_uprobe
+from harness.gdb import Gdb
 from harness.host import first_in_line
 from harness.report import NO_ANOMALIES, Report
 
 pytestmark = pytest.mark.service
-
-MS = 1_000_000
 
 
 @pytest.fixture
@@ -111,6 +111,20 @@ def test_status_and_ps_say_what_is_missing_and_why(perfd, perfctl, handoffs):
     work_until_less_detail(perfd, workload)
     status, listed = (" ".join(perfctl(command).stdout.split()) for command in ("status", "ps"))
 
-    assert "Not probed now: wake-ups, slices" in status and "more than the limit" in status
+    assert "Not probed now: wakeups, slices" in status and "more than the limit" in status
     assert "yes, less detail" in listed
     assert perfd.traced(workload.pid)["without_reason"] == "limit"
+
+
+def test_detail_returns_only_once_a_debugger_has_left(perfd, handoffs):
+    workload = handoffs()
+    attach(perfd, workload)
+    count = work_until_less_detail(perfd, workload)
+    with contextlib.closing(Gdb()) as gdb, perfd.connect() as connection:
+        gdb.attach(workload.pid)
+        connection.call("Attach", pid=workload.pid, options={"unlimited": True})
+        assert perfd.traced(workload.pid)["without_reason"] == "debugger"
+        gdb.leave()
+        wait_until(lambda: not without(perfd, workload), "full detail")
+    workload.ask("chan", 1)
+    assert perfd.report(workload.pid).counts() == {"w": count + 1}

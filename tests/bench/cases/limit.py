@@ -2,6 +2,7 @@
 
 import statistics
 
+from harness.build import WORKLOADS
 from rig import haskell_program
 from table import Line, percent_more
 
@@ -42,6 +43,6 @@ def default_limit(rig):
     against those that the untraced program takes of itself. perfd must count every window.
     """
     perfd = rig.perfd()
-    workload = rig.launch(haskell_program("Handoffs.hs"), "+RTS", "-I0")
+    workload = rig.launch(haskell_program(WORKLOADS / "Handoffs.hs"), "+RTS", "-I0")
     for kind in KINDS:
         yield from kind_lines(rig, perfd, workload, kind)
