@@ -103,7 +103,10 @@ def test_the_collector_is_not_billed_and_nothing_keeps_step_with_the_timer(perfd
 def test_more_threads_than_the_table_holds_may_end_unseen(perfd, start):
     workload = start("-threaded")
     workload.ask("open")
-    count = sum(workload.ask("crowd", 100) for _ in range(14))
+    count = 0
+    while count < 135_000:
+        count += workload.ask("crowd", 15)
+        perfd.traced(workload.pid)  # So that no ring fills up on a busy machine.
     workload.ask("close")
     _, by_tag = rows(perfd, workload)
 
@@ -136,3 +139,23 @@ def test_a_window_stays_whole_as_detail_goes_and_returns(perfd, start):
         row = by_tag[tag]
         assert "reduced" not in row and row["metrics"]["blocked_ns"]["count"] == own["count"]
         assert row["metrics"]["cpu_with_forks_ns"]["total"] == approx(own["cpu_ns"], rel=0.15), tag
+
+
+def test_the_history_and_the_services_keep_estimates_apart(ghc, keeper, stage, launch):
+    perfd = keeper(env={"PERFD_TEST_NO_SLICES": "1"})
+    workload = launch(stage.put("app", ghc.build("Sampled.hs", "-threaded")), *ghc.event_flags)
+    perfd.wait_attached(workload.pid)
+    for _ in range(2):
+        workload.ask("mix", 30)
+        kept = perfd.call("History", unit="shop")["report"]
+    live, by_tag = rows(perfd, workload)
+    [service] = perfd.call("Services")["services"]
+
+    assert kept["reduced"] == live["reduced"] and "cpu_ns" in kept["units"]
+    assert len(kept["windows"]) == len(by_tag) == 4
+    for row in kept["windows"]:
+        assert (row["metrics"], row["reduced"]) == \
+            (by_tag[row["tag"]]["metrics"], by_tag[row["tag"]]["reduced"])
+    assert {tag["tag"]: tag["metrics"]["cpu_ns"] for tag in service["tags"]} == \
+        {tag: {"unit": "ns", **row["metrics"]["cpu_ns"]} for tag, row in by_tag.items()}
+    assert estimate(by_tag["unsafe"]) > 0

@@ -66,7 +66,8 @@ static void toggle(struct fixture *fixture, struct simulated *thread, uint64_t i
     thread->cpu_ns = thread->alloc_bytes = 0;
 }
 
-/* Most windows are shorter than a period, so an estimate that was cut to fit would be far too low. */
+/* Most windows are shorter than a period, so an estimate that was cut to fit would be far too low.
+ */
 static struct truth simulate(struct fixture *fixture, uint64_t seed)
 {
     struct simulated threads[THREADS] = {0};
@@ -177,7 +178,8 @@ static void without_a_timer_cpu_time_is_absent(void **state)
 
     figures = &fixture_row(fixture, "a")->figures;
     assert_int_equal(figures_stat(figures, METRIC_WALL)->total, 90);
-    assert_int_equal(figures_stat(figures, METRIC_CPU)->count + figures->sums[TAG_CPU_ESTIMATES], 0);
+    assert_int_equal(figures_stat(figures, METRIC_CPU)->count + figures->sums[TAG_CPU_ESTIMATES],
+                     0);
 }
 
 static void only_idle_threads_are_forgotten_and_labelled_ones_last(void **state)
