@@ -5,6 +5,7 @@
 
 #include <perfd/sites.h>
 
+#include "binary/stand_ins.h"
 #include "lib/memory.h"
 
 #define ENTRY_STEPS_MAX 8
@@ -12,15 +13,6 @@
 
 #define MIXES_DATA "may hold data among its instructions"
 #define TOO_LARGE "is too large to analyse"
-
-/* A function, or a part that the compiler has moved elsewhere. It decodes from its first byte to
- * its last. */
-struct piece {
-    uint64_t start, end;
-    const struct frame_record *record; /* or null */
-    struct step *steps;
-    size_t count;
-};
 
 struct place {
     struct piece *piece;
@@ -37,20 +29,6 @@ struct walk {
     size_t pending_count, pending_capacity;
     bool has_hidden_paths; /* a switch or an exception leads where no direct jump does */
 };
-
-static bool piece_holds(const struct piece *piece, uint64_t address)
-{
-    return address >= piece->start && address < piece->end;
-}
-
-/* Null if no instruction begins there. */
-static struct step *piece_step_at(const struct piece *piece, uint64_t address)
-{
-    if (!piece->count)
-        return NULL;
-    return bsearch(&address, piece->steps, piece->count, sizeof(*piece->steps),
-                   binary_compare_addresses);
-}
 
 /* Gives a piece with no steps. False if neither the unwind table nor a symbol covers it. */
 static bool piece_find_bounds(const struct code_file *file, uint64_t address, struct piece *piece)
@@ -175,7 +153,7 @@ static void add_exit(struct walk *walk, struct place place, enum exit_kind kind)
     }
     body->exits = memory_resize(body->exits, body->exit_count + 1, sizeof(*body->exits));
     body->exits[body->exit_count++] =
-        (struct body_exit){*place.step, kind, place.piece == walk->pieces};
+        (struct body_exit){.step = *place.step, .kind = kind, .own = place.piece == walk->pieces};
 }
 
 static bool is_linkage_stub(const struct binary *binary, uint64_t address)
@@ -290,7 +268,7 @@ static void visit(struct walk *walk, struct place place)
     else if (step->flow == FLOW_CALL && piece_holds(place.piece, step->target) &&
              step->target != place.piece->start && step->target != walk->body->address)
         refuse(walk, "calls into its own middle");
-    if (step->flow == FLOW_ON || step->flow == FLOW_CALL || step->flow == FLOW_BRANCH)
+    if (step_goes_on(step))
         go_on(walk, place);
 }
 
@@ -298,11 +276,6 @@ static void drain(struct walk *walk)
 {
     while (walk->pending_count && !walk->body->refusal)
         visit(walk, walk->pending[--walk->pending_count]);
-}
-
-static bool is_left_over(const struct step *step)
-{
-    return !step->reached && !step->padding && step->flow != FLOW_TRAP;
 }
 
 /*
@@ -313,12 +286,9 @@ static void find_computed_gotos(struct walk *walk)
 {
     const struct piece *piece = walk->pieces;
     struct body *body = walk->body;
-    bool has_left_overs = false;
     size_t kept = 0;
 
-    for (size_t i = 0; i < piece->count; i++)
-        has_left_overs |= is_left_over(&piece->steps[i]);
-    if (!has_left_overs || walk->has_hidden_paths)
+    if (!piece_has_left_overs(piece) || walk->has_hidden_paths)
         return;
     for (size_t i = 0; i < piece->count; i++) {
         struct step *step = &piece->steps[i];
@@ -344,7 +314,7 @@ static void open_pieces(struct walk *walk)
         struct piece *piece = &walk->pieces[i];
 
         for (struct step *step = piece->steps; step < piece->steps + piece->count; step++) {
-            if (!is_left_over(step))
+            if (!step_is_left_over(step))
                 continue;
             if (!piece->record)
                 refuse(walk, "has a jump table, but no unwind table that vouches for its code");
@@ -385,6 +355,16 @@ static void choose_entry(struct walk *walk, const struct step *first)
         refuse(walk, "begins with an instruction that the kernel cannot probe safely");
 }
 
+/* Whether every way through the function is known, so that none can get around a probe. */
+static bool knows_all_paths(const struct walk *walk)
+{
+    for (size_t i = 0; i < walk->piece_count; i++) {
+        if (piece_has_left_overs(&walk->pieces[i]))
+            return false;
+    }
+    return !walk->has_hidden_paths && walk->pieces->start == walk->body->address;
+}
+
 void body_read(struct code_file *file, uint64_t address, struct body *body)
 {
     struct walk walk = {.file = file, .body = body};
@@ -406,7 +386,16 @@ void body_read(struct code_file *file, uint64_t address, struct body *body)
         if (!body->exits[i].step.probeable || !body->exits[i].step.taken)
             refuse(&walk, "ends or loops by an instruction that perfd cannot probe");
     }
+    if (!body->refusal && !file->slow_sites && knows_all_paths(&walk))
+        file->decoded_bytes += stand_ins_find(walk.pieces, walk.piece_count, body);
     for (size_t i = 0; i < walk.piece_count; i++)
         free(walk.pieces[i].steps);
     free(walk.pending);
+}
+
+void body_clear(struct body *body)
+{
+    for (size_t i = 0; i < body->exit_count; i++)
+        free(body->exits[i].stand_ins);
+    free(body->exits);
 }

@@ -25,10 +25,20 @@ enum exit_kind {
     EXIT_OUTWARD, /* into another file, or through a pointer */
 };
 
+/* An emulated jump after which, if the flags are among `taken`, the function only returns. */
+struct stand_in {
+    struct step step;
+    uint32_t taken; /* as in struct call_site */
+    uint32_t depth; /* the bytes that the function holds of the stack there */
+};
+
 struct body_exit {
     struct step step;
     enum exit_kind kind;
     bool own; /* in the function's first piece, which no other function shares */
+    /* If there are any, each call that ends here passes just one of them in that way. */
+    struct stand_in *stand_ins;
+    size_t stand_in_count;
 };
 
 struct body {
@@ -40,5 +50,6 @@ struct body {
     size_t exit_count;
 };
 
-/* The caller frees the body's exits, even if it is refused. */
+/* The caller clears the body, even if it is refused. */
 void body_read(struct code_file *file, uint64_t address, struct body *body);
+void body_clear(struct body *body);

@@ -29,7 +29,7 @@ struct step {
     uint64_t table;   /* from which an indirect jump takes its target by an index, or 0 */
     uint32_t taken;   /* as in struct call_site */
     uint32_t writes;  /* general registers, as bits */
-    uint32_t pushes;  /* the bytes by which a `passable` one lowers the stack pointer */
+    int32_t pushes;   /* the bytes by which it lowers the stack pointer, if it `keeps_depth` */
     uint8_t length;
     uint8_t flow;
     uint8_t jump_register;
@@ -38,6 +38,8 @@ struct step {
     bool probeable : 1; /* every kernel takes a probe here, and runs the instruction faithfully */
     bool emulated : 1;
     bool passable : 1; /* its effect on the stack pointer is known, and it goes on at once */
+    bool keeps_depth : 1; /* the stack pointer after it, or after its callee, is known */
+    bool trivial : 1; /* takes about a cycle, and at most reads the stack: it does no work */
     bool uses_memory : 1;
     bool sums : 1;      /* adds two registers, as for a table of offsets */
     bool stays : 1;     /* an indirect jump that is marked as a switch's */
@@ -47,6 +49,16 @@ struct step {
     bool reached : 1;
     bool jumped_to : 1;
 };
+
+static inline bool step_goes_on(const struct step *step)
+{
+    return step->flow == FLOW_ON || step->flow == FLOW_CALL || step->flow == FLOW_BRANCH;
+}
+
+static inline bool step_is_left_over(const struct step *step)
+{
+    return !step->reached && !step->padding && step->flow != FLOW_TRAP;
+}
 
 /* Some instructions, byte for byte. */
 struct code_bytes {

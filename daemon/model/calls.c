@@ -297,12 +297,12 @@ bool calls_take(struct model *model, struct thread *thread, const struct call_hi
     struct turn turn = {model,
                         thread,
                         table->sites[hit->site].name,
-                        {hit->stack_pointer, hit->on_signal_stack},
+                        {hit->stack_pointer + site->depth, hit->on_signal_stack},
                         meters,
                         meter_count};
 
     if (site->enters)
-        enter(&turn, (struct depth){hit->stack_pointer + site->depth, hit->on_signal_stack});
+        enter(&turn, turn.depth);
     if (site->taken >> hit->flags % 32 & 1)
         act(&turn, site);
     return true;

@@ -1,4 +1,5 @@
 #include <Zydis/Zydis.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <perfd/sites.h>
@@ -102,6 +103,62 @@ static void read_operand(struct step *step, const ZydisDecodedOperand *operand, 
     }
 }
 
+static void note_depth(struct step *step, const ZydisDecodedInstruction *decoded,
+                       const ZydisDecodedOperand *operands)
+{
+    ZydisMnemonic name = decoded->mnemonic;
+    bool names_rsp = operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                     operands[0].reg.value == ZYDIS_REGISTER_RSP;
+
+    /* A call of the next instruction only pushes its address. */
+    step->keeps_depth = !(step->writes & RSP_BIT) ||
+                        (step->flow == FLOW_CALL && step->target != step->address + step->length);
+    if (step->keeps_depth || decoded->operand_width != 64)
+        return;
+    if ((name == ZYDIS_MNEMONIC_PUSH || name == ZYDIS_MNEMONIC_POP) && !names_rsp) {
+        step->keeps_depth = true;
+        step->pushes = name == ZYDIS_MNEMONIC_PUSH ? 8 : -8;
+    } else if ((name == ZYDIS_MNEMONIC_SUB || name == ZYDIS_MNEMONIC_ADD) && names_rsp &&
+               operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+               llabs(operands[1].imm.value.s) < FRAME_BYTES_MAX) {
+        step->keeps_depth = true;
+        step->pushes = (int32_t)operands[1].imm.value.s * (name == ZYDIS_MNEMONIC_SUB ? 1 : -1);
+    }
+}
+
+/* What epilogues are made of: they set the result, restore registers and free the frame. */
+static bool is_trivial(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands)
+{
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+    case ZYDIS_MNEMONIC_LEA:
+    case ZYDIS_MNEMONIC_LEAVE:
+    case ZYDIS_MNEMONIC_VZEROUPPER:
+        return true;
+    case ZYDIS_MNEMONIC_POP:
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_SUB:
+    case ZYDIS_MNEMONIC_NEG:
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_CDQE:
+        break;
+    default:
+        if (decoded->meta.category != ZYDIS_CATEGORY_DATAXFER &&
+            decoded->meta.category != ZYDIS_CATEGORY_LOGICAL &&
+            decoded->meta.category != ZYDIS_CATEGORY_SETCC &&
+            decoded->meta.category != ZYDIS_CATEGORY_CMOV)
+            return false;
+    }
+    for (const ZydisDecodedOperand *operand = operands; operand < operands + decoded->operand_count;
+         operand++) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            (operand->mem.base != ZYDIS_REGISTER_RSP || operand->mem.index != ZYDIS_REGISTER_NONE ||
+             (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)))
+            return false;
+    }
+    return true;
+}
+
 static void note_passing(struct step *step, const ZydisDecodedInstruction *decoded,
                          const ZydisDecodedOperand *operands)
 {
@@ -110,12 +167,9 @@ static void note_passing(struct step *step, const ZydisDecodedInstruction *decod
     step->passable = step->flow == FLOW_ON && !(step->writes & RSP_BIT) &&
                      (is_plain(decoded) || vector || decoded->mnemonic == ZYDIS_MNEMONIC_NOP ||
                       decoded->mnemonic == ZYDIS_MNEMONIC_ENDBR64);
-    if (decoded->mnemonic == ZYDIS_MNEMONIC_SUB && step->writes == RSP_BIT &&
-        decoded->operand_width == 64 && operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
-        operands[1].imm.value.u < FRAME_BYTES_MAX) {
-        step->passable = true;
-        step->pushes = operands[1].imm.value.u;
-    }
+    note_depth(step, decoded, operands);
+    step->passable |= decoded->mnemonic == ZYDIS_MNEMONIC_SUB && step->pushes > 0;
+    step->trivial = is_trivial(decoded, operands);
 }
 
 static bool decode(struct step *step, uint64_t address, const uint8_t *bytes, size_t size)

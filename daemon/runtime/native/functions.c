@@ -123,6 +123,30 @@ static enum call_role role_of(const struct plan *plan, const struct body_exit *e
     return callee && !callee->body.refusal ? CALL_JUMP : CALL_LEAVE;
 }
 
+/* Returns the site, or null if it is not this exit's to set. */
+static struct call_site *add_exit(struct plan *plan, const struct traced *traced,
+                                  const struct body_exit *exit, const struct step *step)
+{
+    struct call_site *site = site_at(plan, step);
+
+    /* Where functions share code, its owner knows best. */
+    if (!site || (site->role != CALL_NONE && !exit->own))
+        return NULL;
+    site->role = role_of(plan, exit);
+    if (exit->own && !site->enters)
+        site->name = traced->name;
+    return site;
+}
+
+static void add_plain_exit(struct plan *plan, const struct traced *traced,
+                           const struct body_exit *exit)
+{
+    struct call_site *site = add_exit(plan, traced, exit, &exit->step);
+
+    if (site)
+        site->taken = exit->step.taken;
+}
+
 static void add_sites(struct plan *plan, const struct traced *traced)
 {
     const struct body *body = &traced->body;
@@ -134,16 +158,39 @@ static void add_sites(struct plan *plan, const struct traced *traced)
         site->name = traced->name;
     }
     for (size_t i = 0; i < body->exit_count; i++) {
-        const struct body_exit *exit = &body->exits[i];
+        if (!body->exits[i].stand_in_count)
+            add_plain_exit(plan, traced, &body->exits[i]);
+    }
+}
 
-        site = site_at(plan, &exit->step);
-        /* Where functions share code, its owner knows best. */
-        if (!site || (site->role != CALL_NONE && !exit->own))
-            continue;
-        site->role = role_of(plan, exit);
-        site->taken = exit->step.taken;
-        if (exit->own && !site->enters)
-            site->name = traced->name;
+static bool has_site(const struct plan *plan, const struct step *step)
+{
+    uint64_t offset = 0;
+
+    binary_code_offset(plan->file.binary, step->address, &offset);
+    for (size_t i = 0; i < plan->findings->site_count; i++) {
+        if (plan->findings->sites[i].offset == offset)
+            return true;
+    }
+    return false;
+}
+
+/* After all other sites. Where another function needs the return probed, a call would end twice. */
+static void add_stand_ins(struct plan *plan, const struct traced *traced,
+                          const struct body_exit *exit)
+{
+    if (exit->stand_in_count && has_site(plan, &exit->step)) {
+        add_plain_exit(plan, traced, exit);
+        return;
+    }
+    for (size_t i = 0; i < exit->stand_in_count; i++) {
+        const struct stand_in *stand_in = &exit->stand_ins[i];
+        struct call_site *site = add_exit(plan, traced, exit, &stand_in->step);
+
+        if (site) {
+            site->taken |= stand_in->taken; /* each way of a branch can lead to a return */
+            site->depth = stand_in->depth;
+        }
     }
 }
 
@@ -170,7 +217,11 @@ static void plan_sites(struct plan *plan, const struct choice *choice)
     for (size_t i = 0; i < plan->count; i++) {
         if (!plan->traced[i].body.refusal)
             add_sites(plan, &plan->traced[i]);
-        free(plan->traced[i].body.exits);
+    }
+    for (struct traced *traced = plan->traced; traced < plan->traced + plan->count; traced++) {
+        for (size_t i = 0; !traced->body.refusal && i < traced->body.exit_count; i++)
+            add_stand_ins(plan, traced, &traced->body.exits[i]);
+        body_clear(&traced->body);
     }
     free(plan->traced);
 }
