@@ -83,6 +83,22 @@ def test_a_window_includes_its_tail_call(perfctl, traced):
     assert row.total("cpu_ns") == approx(own["cpu_ns"], rel=0.02)
 
 
+@pytest.mark.accuracy
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 steps through a return")
+def test_branches_that_stand_in_for_returns_keep_counts_and_times(perfd, perfctl, launch):
+    workload = launch(calls())
+    expected = workload.ask("branching", 20, 0)["sum"]
+    perfctl.attach(workload.pid, *funcs("branches"))
+    assert workload.ask("branching", 20, 0)["sum"] == expected
+    perfctl("reset", "--pid", workload.pid)
+    own = workload.ask("branching", 20, 10000)
+    report = perfctl.windows(workload.pid)
+    assert perfd.traced(workload.pid)["stepped_probes"] == 0
+    assert report.counts() == {"branches": 20}
+    assert (report["anomalies"], report["tags"]) == (NO_ANOMALIES, [])
+    assert report.row("branches").total("cpu_ns") == approx(own["cpu_ns"], rel=0.02)
+
+
 def test_aliases_make_one_window(perfctl, tmp_path):
     assert run(perfctl, tmp_path, funcs("other_name", "calls:wor?"), calls(),
                "shapes 3").counts() == {"work": 3}

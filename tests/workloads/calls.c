@@ -149,6 +149,8 @@ WHOLE __attribute__((noreturn)) void quit(int status)
 /* loops jumps to its own entry, tail_if jumps to leaf if its argument is odd, and table holds data.
  */
 long loops(long count), tail_if(long value), table(void);
+/* It works if the choice is odd, and on each of its three ways returns soon after a branch. */
+long branches(long choice, long duration_us);
 
 #define FUNCTION(name, code)                                                                       \
     __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", %function\n.balign 16\n" #name \
@@ -158,7 +160,10 @@ long loops(long count), tail_if(long value), table(void);
 FUNCTION(loops, "0: dec %rdi; jg 0b; mov $5, %eax; ret");
 FUNCTION(tail_if, "test $1, %dil; jnz leaf; xor %eax, %eax; ret");
 FUNCTION(table, "mov 0f(%rip), %rax; ret; 0: .quad 0xc3c3c3c3c3c3c3c3");
+FUNCTION(branches, "push %rbx; mov %rdi, %rbx; mov %rsi, %rdi; mov %rsi, %rax; test $1, %bl; jz 0f;"
+                   "call work; test $2, %bl; jz 0f; neg %rax; pop %rbx; ret; 0: pop %rbx; ret");
 #else
+FUNCTION(branches, "tst x0, 1; mov x0, x1; b.ne work; ret");
 FUNCTION(loops, "0: subs x0, x0, 1; b.gt 0b; mov x0, 5; ret");
 FUNCTION(tail_if, "tst x0, 1; b.ne leaf; mov x0, 0; ret");
 FUNCTION(table, "ldr x0, 0f; ret; 0: .quad 0xd65f03c0d65f03c0");
@@ -184,6 +189,15 @@ static void timed(char **arguments)
     for (long i = 0; i < number(arguments[0]); i++)
         tail_near(number(arguments[1]));
     printf("{\"cpu_ns\": %ld}", thread_cpu_ns() - start_ns);
+}
+
+static void branching(char **arguments)
+{
+    long start_ns = thread_cpu_ns(), sum = 0;
+
+    for (long i = 0; i < number(arguments[0]); i++)
+        sum += branches(i, number(arguments[1]));
+    printf("{\"sum\": %ld, \"cpu_ns\": %ld}", sum, thread_cpu_ns() - start_ns);
 }
 
 /* One call instruction, so that what escapes and what returns have one depth and return address. */
@@ -281,7 +295,7 @@ int main(int argc, char **argv)
     static const struct command commands[] = {{"shapes", 1, shapes},   {"timed", 2, timed},
                                               {"escapes", 1, escapes}, {"signals", 1, signals},
                                               {"threads", 2, threads}, {"library", 2, library},
-                                              {"exit", 1, leave},      {0}};
+                                              {"exit", 1, leave}, {"branching", 2, branching},      {0}};
 
     return workload_main(argc, argv, commands);
 }
