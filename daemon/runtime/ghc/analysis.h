@@ -7,6 +7,8 @@
 
 /* The C function through which the package ghc-trace-events reads RtsFlags.TraceFlags.user. */
 #define GHC_PACKAGE_FLAG_READER "userTracingEnabled"
+/* How the names begin of the functions that start the runtime's object linker. */
+#define GHC_LINKER_START "initLinker"
 
 enum routine {
     ROUTINE_RUN,
@@ -30,6 +32,8 @@ enum routine {
     ROUTINE_COUNT,
 };
 
+extern const char *const routine_names[ROUTINE_COUNT];
+
 struct analysis {
     const struct binary *binary;
     struct code *code;               /* as the processor's analyser holds it */
@@ -40,6 +44,7 @@ struct analysis {
     int32_t tso_stack;               /* the offset of stackobj */
     const struct ghc_version *version;
     struct ghc_facts *result;
+    struct exported_entries *exported;
 };
 
 /* One for each processor. Adds the sites, or else says in the result why the runtime is refused. */

@@ -6,6 +6,7 @@
 #include "runtime/runtime.h"
 
 #define LITERALS_FILES_MAX 8 /* per process */
+#define EXPORTED_ENTRIES_MAX 8
 
 /*
  * The read-only data of one file. BPF cannot read a page that the process has yet to touch, and a
@@ -38,6 +39,15 @@ struct ghc_facts {
     uint64_t label_table_address; /* of 9.2's threadLabels pointer, or 0 */
 };
 
+/*
+ * Routines whose sites are at their callers, though another file could reach them by name. Once a
+ * file that names one is mapped, each of these sites replaces all those of its kind and operand.
+ */
+struct exported_entries {
+    struct site sites[EXPORTED_ENTRIES_MAX];
+    size_t count;
+};
+
 /* The details that ghc_find gives for a Haskell file. */
 struct ghc_file {
     bool has_runtime;
@@ -46,6 +56,8 @@ struct ghc_file {
     struct literals literals;  /* without the bias, and with no file */
     bool imports_markers;      /* it names traceEvent or traceMarker of another file */
     bool imports_trace_events; /* likewise for the test of the package ghc-trace-events */
+    bool imports_entries; /* likewise for a routine that can be in `exported`, or the linker */
+    struct exported_entries exported;
 };
 
 finder ghc_find;
@@ -58,7 +70,8 @@ struct ghc_process {
     ino_t inode;
     uint64_t bias;
     bool has_two;
-    bool imports_markers, imports_trace_events; /* in some file */
+    bool imports_markers, imports_trace_events, imports_entries; /* in some file */
+    struct exported_entries exported;
     struct literals literals[LITERALS_FILES_MAX];
     size_t literals_count;
 };

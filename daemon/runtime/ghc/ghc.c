@@ -14,6 +14,7 @@
 #include "lib/proc.h"
 #include "runtime/ghc/facts.h"
 #include "runtime/ghc/labels.h"
+#include "runtime/target.h"
 
 #define TABLES "ghc_threads" /* in bpf/maps.h */
 
@@ -63,8 +64,11 @@ static int add_file(struct runtime *runtime, const struct runtime_scan *scan,
     bias = file->mapping->start - file->mapping->offset - found->code_shift;
     process->imports_markers |= found->imports_markers;
     process->imports_trace_events |= found->imports_trace_events;
-    if (found->has_runtime)
+    process->imports_entries |= found->imports_entries;
+    if (found->has_runtime) {
         add_copy(process, &file->status, &found->facts, bias);
+        process->exported = found->exported;
+    }
     if (found->literals.size &&
         (file->is_program || found->has_runtime || found->imports_markers) &&
         process->literals_count < LITERALS_FILES_MAX && (fd = file_reopen(file->path_fd)) >= 0) {
@@ -79,13 +83,48 @@ static int add_file(struct runtime *runtime, const struct runtime_scan *scan,
     return 0;
 }
 
+static void move_to_entry(struct image *image, const struct site *entry)
+{
+    bool has_moved = false;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < image->site_count; i++) {
+        struct site site = image->sites[i];
+
+        if (site.kind == entry->kind && site.operand == entry->operand) {
+            if (has_moved)
+                continue;
+            site.offset = entry->offset;
+            site.stepped = entry->stepped;
+            has_moved = true;
+        }
+        image->sites[kept++] = site;
+    }
+    image->site_count = kept;
+}
+
+/* The code of another file gets around the probes on a routine's callers. */
+static void move_to_entries(const struct ghc_process *process, const struct target *target)
+{
+    for (size_t i = 0; i < target->image_count; i++) {
+        struct image *image = &target->images[i];
+
+        if (image->device != process->device || image->inode != process->inode)
+            continue;
+        for (size_t j = 0; j < process->exported.count; j++)
+            move_to_entry(image, &process->exported.sites[j]);
+    }
+}
+
 static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
                        struct failure *failure)
 {
     struct ghc_process *process = (struct ghc_process *)runtime;
     struct ghc_facts *ghc = &process->facts;
 
-    (void)scan, (void)failure;
+    (void)failure;
+    if (process->imports_entries)
+        move_to_entries(process, scan->target);
     /* With a shared runtime, it is the other files that say how it is used. */
     if (process->imports_markers)
         ghc->marker_use = MARKERS_USED;

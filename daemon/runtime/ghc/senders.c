@@ -13,19 +13,24 @@ enum import {
     IMPORT_MARKERS = 1 << 1,
     IMPORT_PACKAGE = 1 << 2,
     DEFINES_MARKERS = 1 << 3,
+    IMPORT_ENTRIES = 1 << 4,
 };
 
 static const struct {
     const char *text;
-    enum import import;
+    unsigned import;
 } name_parts[] = {
     {"libHSbase-", IMPORT_HASKELL},
     {"libHSghc-internal-", IMPORT_HASKELL},
     {"DebugziTrace_zdtrModule", DEFINES_MARKERS},
     {"DebugziTrace_traceEvent", IMPORT_MARKERS},
     {"DebugziTrace_traceMarker", IMPORT_MARKERS},
-    {"stg_traceEventzh", IMPORT_MARKERS},
-    {"stg_traceMarkerzh", IMPORT_MARKERS},
+    {"stg_traceEventzh", IMPORT_MARKERS | IMPORT_ENTRIES},
+    {"stg_traceMarkerzh", IMPORT_MARKERS | IMPORT_ENTRIES},
+    {"stg_labelThreadzh", IMPORT_ENTRIES},
+    {"stg_setThreadAllocationCounterzh", IMPORT_ENTRIES},
+    {"StgReturn", IMPORT_ENTRIES},
+    {GHC_LINKER_START, IMPORT_ENTRIES},
     {GHC_PACKAGE_FLAG_READER, IMPORT_PACKAGE},
 };
 
@@ -62,6 +67,10 @@ void senders_find_imports(const struct binary *binary, struct findings *findings
     const struct binary_section *code = binary_section_named(binary, ".text");
     unsigned imports = search_dynamic_names(binary);
 
+    /* A file without sections does not show what it imports. */
+    if ((imports & IMPORT_ENTRIES) || !binary->section_count)
+        ((struct ghc_file *)findings_details(findings, sizeof(struct ghc_file)))->imports_entries =
+            true;
     /* base and the libraries below it hold these names whatever the program does. */
     if (!(imports & IMPORT_HASKELL) || (imports & DEFINES_MARKERS) || !code)
         return;

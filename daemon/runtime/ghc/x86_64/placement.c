@@ -1,6 +1,7 @@
 /* Chooses the instructions to probe for each routine: emulated ones, wherever that is proven. */
 #include "lib/memory.h"
 #include "runtime/ghc/senders.h"
+#include "runtime/ghc/x86_64/linker.h"
 #include "runtime/ghc/x86_64/steps.h"
 #include "runtime/ghc/x86_64/transfers.h"
 
@@ -91,13 +92,27 @@ static void add_entry_site(const struct analysis *analysis, const struct role *r
     add_site(analysis, findings, entry, role->kind, role->operand);
 }
 
+static void keep_exported_entry(const struct analysis *analysis, const struct role *role)
+{
+    struct exported_entries *exported = analysis->exported;
+    struct findings entry = {0};
+
+    add_entry_site(analysis, role, &entry);
+    if (entry.site_count && exported->count < EXPORTED_ENTRIES_MAX)
+        exported->sites[exported->count++] = entry.sites[0];
+    findings_clear(&entry);
+}
+
 static void add_outer_sites(struct analysis *analysis, const struct role *role,
                             const struct referent *referent, struct findings *findings)
 {
-    if (referent->escapes || (!referent->transfer_count && role->style != STYLE_PRIMOP)) {
+    if (referent->escapes ||
+        (!referent->transfer_count && (role->style != STYLE_PRIMOP || referent->is_exported))) {
         add_entry_site(analysis, role, findings);
         return;
     }
+    if (referent->is_exported)
+        keep_exported_entry(analysis, role);
     for (size_t i = 0; i < referent->transfer_count; i++)
         add_site(analysis, findings, referent->transfers[i], role->kind, role->operand);
     if (!referent->transfer_count) {
@@ -163,10 +178,35 @@ static bool markers_have_callers(const struct analysis *analysis, struct referen
     return false;
 }
 
+/*
+ * Adds the linker's functions to the referents, and returns their new number. What the linker lists
+ * is as open to other code as the linker is.
+ */
+static size_t find_references(const struct analysis *analysis, struct referent *referents,
+                              size_t count)
+{
+    struct linker linker = {0};
+
+    if (analysis->binary->fixed_address)
+        linker_find(analysis->code, &linker);
+    for (size_t i = 0; i < linker.count; i++)
+        referents[count++] =
+            (struct referent){.address = linker.entries[i], .name = GHC_LINKER_START};
+
+    bool complete = references_find(analysis->binary, referents, count);
+    enum linker_use use = linker_judge(analysis->code, &linker, referents, count);
+
+    for (struct referent *referent = referents; referent < referents + count; referent++) {
+        referent->escapes |= !complete || (referent->is_listed && use == LINKER_MAY_RUN);
+        referent->is_exported |= referent->is_listed && use == LINKER_EXPORTED;
+    }
+    return count;
+}
+
 void placement_add_sites(struct analysis *analysis, bool slow_sites, struct findings *findings)
 {
     const struct role *pending[ARRAY_LENGTH(roles)];
-    struct referent referents[ARRAY_LENGTH(roles)];
+    struct referent referents[ARRAY_LENGTH(roles) + LINKER_FUNCTIONS_MAX];
     size_t count = 0, pending_count = 0;
     uint64_t return_site = 0;
 
@@ -183,14 +223,13 @@ void placement_add_sites(struct analysis *analysis, bool slow_sites, struct find
             pending[pending_count++] = role;
         else if (!is_inside)
             add_entry_site(analysis, role, findings);
+        /* The sites of other routines rest on StgRun's having no other way in. */
         if (is_pending || is_marker(role))
-            referents[count++] = (struct referent){.address = entry};
+            referents[count++] = (struct referent){
+                .address = entry,
+                .name = role->routine == ROUTINE_RUN ? NULL : routine_names[role->routine]};
     }
-
-    bool complete = references_find(analysis->binary, referents, count);
-
-    for (size_t i = 0; i < count; i++)
-        referents[i].escapes |= !complete;
+    count = find_references(analysis, referents, count);
     analysis->result->marker_use =
         senders_judge(analysis, markers_have_callers(analysis, referents, count));
     transfers_prove(analysis->code, referents, count);

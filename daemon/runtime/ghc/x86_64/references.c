@@ -6,7 +6,11 @@
 #include "lib/memory.h"
 #include "runtime/ghc/sweep.h"
 
+#define NAME_BYTES_COMPARED 64
+
 struct search {
+    const struct binary *binary;
+    const struct binary_section *exports; /* or null */
     struct referent *referents;
     size_t count;
     bool fixed_address;
@@ -68,6 +72,32 @@ static void note_pointer(struct search *search, uint64_t target)
         referent->escapes = true;
 }
 
+/* A row of the linker's table is the address of a name, and then that of its code. */
+static bool is_row(const struct search *search, const uint8_t *field, const char *name)
+{
+    char found[NAME_BYTES_COMPARED];
+    size_t size = strnlen(name, sizeof(found));
+    uint64_t text;
+
+    memcpy(&text, field - sizeof(text), sizeof(text));
+    return binary_read(search->binary, text, found, size) == size && memcmp(found, name, size) == 0;
+}
+
+static void note_word(struct search *search, uint64_t target, const uint8_t *field,
+                      uint64_t field_address)
+{
+    struct referent *referent = references_to(search->referents, search->count, target);
+    const struct binary_section *exports = search->exports;
+    bool has_name = referent && referent->name && search->fixed_address;
+
+    if (has_name && exports && field_address - exports->address < exports->size)
+        referent->is_exported = true;
+    else if (has_name && is_row(search, field, referent->name))
+        referent->is_listed = true;
+    else if (referent)
+        referent->escapes = true;
+}
+
 static void search_code(void *context, uint64_t address, const uint8_t *bytes, size_t size)
 {
     struct search *search = context;
@@ -95,7 +125,7 @@ static void search_data(void *context, uint64_t address, const uint8_t *bytes, s
     for (size_t i = -address % sizeof(word); i < size; i += sizeof(word)) {
         memcpy(&word, bytes + i, sizeof(word));
         if (passes_sieves(search, word))
-            note_pointer(search, word);
+            note_word(search, word, bytes + i, address + i);
     }
 }
 
@@ -107,6 +137,8 @@ bool references_find(const struct binary *binary, struct referent *referents, si
     struct search *search = memory_zeroed(1, sizeof(*search));
 
     qsort(referents, count, sizeof(*referents), compare_referents);
+    search->binary = binary;
+    search->exports = binary_section_named(binary, ".dynsym");
     search->referents = referents;
     search->count = count;
     search->fixed_address = binary->fixed_address;

@@ -7,6 +7,7 @@
 #include "binary/binary.h"
 
 #define REFERENCES_TRANSFERS_MAX 64
+#define SHORT_JUMP_REACH 130 /* the search does not find those */
 
 struct referent {
     uint64_t address;
@@ -15,6 +16,12 @@ struct referent {
     size_t transfer_count;
     /* Its address is taken, stored or exported, or the transfers are over the limit. */
     bool escapes;
+    /*
+     * The start of its symbol, or null. With one, in a file at a fixed address, neither its export
+     * nor its row in the table of the runtime's linker is an escape. They are noted instead.
+     */
+    const char *name;
+    bool is_exported, is_listed;
 };
 
 /* Sorts the referents, whose addresses must differ. Returns whether it read the whole file. */

@@ -7,7 +7,6 @@
 #include "runtime/ghc/x86_64/steps.h"
 
 #define PROCEDURE_BYTES_MAX 4096 /* from an entry to the transfer */
-#define SHORT_JUMP_REACH 130
 
 /* The entries from which transfers might decode: every aligned address shortly before one. */
 struct entries {
