@@ -161,7 +161,7 @@ static void add_call_notes(const struct session *session, const struct span *spa
         session_model(session)->plans[THREAD_OS].marker_cost_ns)
         add_note(
             caveats,
-            "probes on returns, and on some entries, are single-stepped and cost %.1f us each. "
+            "probes on some returns or entries are single-stepped and cost %.1f us each. "
             "A window includes that of its entry and those inside it; --corrected subtracts them",
             (double)session_guard(session)->hit_ns[true] / 1e3);
     if (span && program->function_count && has_left_calls(span))

@@ -18,7 +18,7 @@ from cases import capacity, causal, host, markers, profiles, programs, spawns
 from rig import CannotRun, Rig
 
 CASES = {case.__name__.replace("_", "-"): case for case in [
-    markers.c_marker, markers.haskell_marker, markers.haskell_window,
+    markers.c_marker, markers.haskell_marker, markers.haskell_window, markers.func,
     programs.warp, programs.allocator, programs.mvar, spawns.run_spawns, profiles.profile,
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     host.stop,

@@ -212,7 +212,7 @@ def test_cheap_sites_are_instructions_that_lead_to_their_routine(ghc, way, tmp_p
         assert "stat_endGC" not in named or operands[1].startswith("<scheduleDoGC")
 
     stepped = {site["kind"] for site in routine_sites(found) if site["stepped"]}
-    exposed = "-dynamic" in way or "rtsSyms" in named
+    exposed = "-dynamic" in way
     # The -debug runtime is not optimised, so its scheduler keeps the thread on the stack.
     assert stepped <= ({"ghc_set_counter", "ghc_event", "ghc_marker", "ghc_label",
                         *(["ghc_return"] if "-debug" in way else [])} if exposed else set())

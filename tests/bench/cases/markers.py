@@ -135,6 +135,36 @@ def haskell_window(rig):
     yield step
 
 
+def func(rig):
+    """
+    CPU time that --func adds to one call
+
+    The batches of c-marker, over two short functions. One ends with a store, so its return takes
+    the probe, which x86-64 single-steps. The other ends with a check, whose branch stands in for
+    the return. perfd must count every call.
+    """
+    perfd, workload = rig.perfd(), rig.launch(c_program("functions.c"))
+
+    def call_ns(name):
+        def batch():
+            perfd.call("Status")
+            return workload.ask("call", name, BATCH) / BATCH
+
+        return median_of(SLOW_BATCHES, batch)
+
+    def added_ns(name):
+        untraced_ns = call_ns(name)
+        perfd.perfctl.attach(workload.pid, "--func", name, "--max-overhead", "off")
+        traced_ns = call_ns(name)
+        check_windows(perfd, workload.pid, (1 + SLOW_BATCHES) * BATCH)
+        perfd.call("Detach", pid=workload.pid)
+        return traced_ns - untraced_ns
+
+    returned, branched = rig.alternate(lambda: added_ns("stores"), lambda: added_ns("checks"))
+    yield Line("a probe on the return", returned)
+    yield Line("a branch stands in for it", branched, baseline=returned)
+
+
 def untraced_marker(rig):
     """
     CPU time of one C marker with nothing attached
