@@ -46,7 +46,7 @@ enum call_flag {
 /* What a SITE_CALL means. Only perfd reads it. */
 struct call_site {
     __u32 taken;    /* a bit for each value of the flags with which it plays its role */
-    __u32 depth;    /* if it `enters`: how far the stack pointer has gone down since the entry */
+    __u32 depth;    /* how far the stack pointer has gone down since the entry */
     __u32 function; /* of a pair's site: tells the functions that hold them apart */
     __u16 name;     /* of its windows, counting from 1; 0 in a function that has none */
     __u8 role;
