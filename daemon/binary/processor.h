@@ -37,9 +37,9 @@ struct step {
     bool strange : 1;   /* no compiler emits it, so these bytes are likely data */
     bool probeable : 1; /* every kernel takes a probe here, and runs the instruction faithfully */
     bool emulated : 1;
-    bool passable : 1; /* its effect on the stack pointer is known, and it goes on at once */
+    bool passable : 1;    /* its effect on the stack pointer is known, and it goes on at once */
     bool keeps_depth : 1; /* the stack pointer after it, or after its callee, is known */
-    bool trivial : 1; /* takes about a cycle, and at most reads the stack: it does no work */
+    bool trivial : 1;     /* takes about a cycle, and at most reads the stack: it does no work */
     bool uses_memory : 1;
     bool sums : 1;      /* adds two registers, as for a table of offsets */
     bool stays : 1;     /* an indirect jump that is marked as a switch's */

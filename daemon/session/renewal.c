@@ -64,6 +64,17 @@ struct scan {
     struct failure failure;
 };
 
+static bool same_sites(const struct image *one, const struct image *other)
+{
+    if (one->site_count != other->site_count)
+        return false;
+    for (size_t i = 0; i < one->site_count; i++) {
+        if (one->sites[i].offset != other->sites[i].offset)
+            return false;
+    }
+    return true;
+}
+
 static bool same_images(const struct target *one, const struct target *other)
 {
     size_t matches = 0;
@@ -72,7 +83,7 @@ static bool same_images(const struct target *one, const struct target *other)
         for (size_t j = 0; j < other->image_count; j++)
             matches += one->images[i].device == other->images[j].device &&
                        one->images[i].inode == other->images[j].inode &&
-                       one->images[i].site_count == other->images[j].site_count;
+                       same_sites(&one->images[i], &other->images[j]);
     }
     return matches == one->image_count && matches == other->image_count;
 }

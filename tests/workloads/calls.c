@@ -292,10 +292,10 @@ static void leave(char **arguments)
 
 int main(int argc, char **argv)
 {
-    static const struct command commands[] = {{"shapes", 1, shapes},   {"timed", 2, timed},
-                                              {"escapes", 1, escapes}, {"signals", 1, signals},
-                                              {"threads", 2, threads}, {"library", 2, library},
-                                              {"exit", 1, leave}, {"branching", 2, branching},      {0}};
+    static const struct command commands[] = {
+        {"shapes", 1, shapes},   {"timed", 2, timed},         {"escapes", 1, escapes},
+        {"signals", 1, signals}, {"threads", 2, threads},     {"library", 2, library},
+        {"exit", 1, leave},      {"branching", 2, branching}, {0}};
 
     return workload_main(argc, argv, commands);
 }

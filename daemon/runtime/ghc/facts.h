@@ -56,7 +56,7 @@ struct ghc_file {
     struct literals literals;  /* without the bias, and with no file */
     bool imports_markers;      /* it names traceEvent or traceMarker of another file */
     bool imports_trace_events; /* likewise for the test of the package ghc-trace-events */
-    bool imports_entries; /* likewise for a routine that can be in `exported`, or the linker */
+    bool imports_entries;      /* likewise for a routine that can be in `exported`, or the linker */
     struct exported_entries exported;
 };
 

@@ -126,7 +126,8 @@ void ghc_find(const struct finder_input *input, struct findings *findings)
     }
 
     struct ghc_file *file = findings_details(findings, sizeof(*file));
-    struct analysis analysis = {.binary = binary, .result = &file->facts, .exported = &file->exported};
+    struct analysis analysis = {
+        .binary = binary, .result = &file->facts, .exported = &file->exported};
 
     file->has_runtime = true;
     if (PROCESSOR.machine != EM_X86_64) {

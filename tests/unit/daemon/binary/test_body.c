@@ -102,9 +102,10 @@ static void the_last_jump_on_each_way_stands_in_for_a_return(void **state)
 
 static void a_return_keeps_its_probe_unless_a_jump_is_as_true_and_cheaper(void **state)
 {
-    static const char *const cases[] = {
-        "t_calls_last", "t_stores_last", "t_loads_last", "t_divides_last", "t_long_tail",
-        "t_allocates", "t_uneven", "t_joined", "t_many_tests", "t_tail_or_return", "t_switches"};
+    static const char *const cases[] = {"t_calls_last",     "t_stores_last", "t_loads_last",
+                                        "t_divides_last",   "t_long_tail",   "t_allocates",
+                                        "t_uneven",         "t_joined",      "t_many_tests",
+                                        "t_tail_or_return", "t_switches"};
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
