@@ -387,7 +387,8 @@ void body_read(struct code_file *file, uint64_t address, struct body *body)
             refuse(&walk, "ends or loops by an instruction that perfd cannot probe");
     }
     if (!body->refusal && !file->slow_sites && knows_all_paths(&walk))
-        file->decoded_bytes += stand_ins_find(walk.pieces, walk.piece_count, body);
+        file->decoded_bytes += stand_ins_find(walk.pieces, walk.piece_count, body->entry.address,
+                                              body->exits, body->exit_count);
     for (size_t i = 0; i < walk.piece_count; i++)
         free(walk.pieces[i].steps);
     free(walk.pending);

@@ -4,6 +4,7 @@
 
 #define DEPTH_UNKNOWN (-1)
 #define DEPTH_UNSET (-2)
+#define VISITS_MAX (1 << 20)
 #define DEPTH_BYTES_MAX (1 << 30)
 
 /* An instruction that can run, with the ways to it and from it. */
@@ -108,7 +109,7 @@ static bool is_in_loop(struct graph *graph, struct node *branch)
         const struct node *node = graph->pending[--count];
         struct node *followers[] = {node->next, node->target};
 
-        if (++graph->visits > BODY_BYTES_MAX)
+        if (++graph->visits > VISITS_MAX)
             return true;
         for (size_t i = 0; i < ARRAY_LENGTH(followers); i++) {
             if (followers[i] == branch)
@@ -190,7 +191,8 @@ static void replace(struct graph *graph, struct body_exit *exit)
             (struct stand_in){*ways.nodes[i]->step, ways.taken[i], ways.nodes[i]->depth};
 }
 
-uint64_t stand_ins_find(const struct piece *pieces, size_t piece_count, struct body *body)
+uint64_t stand_ins_find(const struct piece *pieces, size_t piece_count, uint64_t entry_site,
+                        struct body_exit *exits, size_t exit_count)
 {
     struct graph graph = {.pieces = pieces, .piece_count = piece_count};
     size_t count = 0;
@@ -202,10 +204,10 @@ uint64_t stand_ins_find(const struct piece *pieces, size_t piece_count, struct b
     for (size_t i = 0, first = 0; i < piece_count; first += pieces[i++].count)
         link_piece(&graph, &pieces[i], graph.nodes + first);
     find_depths(&graph);
-    node_at(&graph, body->entry.address)->is_paid_for = true;
-    for (size_t i = 0; i < body->exit_count; i++)
-        node_at(&graph, body->exits[i].step.address)->is_exit = true;
-    for (struct body_exit *exit = body->exits; exit < body->exits + body->exit_count; exit++) {
+    node_at(&graph, entry_site)->is_paid_for = true;
+    for (size_t i = 0; i < exit_count; i++)
+        node_at(&graph, exits[i].step.address)->is_exit = true;
+    for (struct body_exit *exit = exits; exit < exits + exit_count; exit++) {
         if (exit->kind == EXIT_RETURN && exit->own && !exit->step.emulated)
             replace(&graph, exit);
     }

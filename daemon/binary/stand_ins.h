@@ -1,7 +1,7 @@
 /* Emulated jumps that stand in for a function's returns, which the kernel would single-step. */
 #pragma once
 
-#include "binary/body.h"
+#include "binary/body_exit.h"
 #include "binary/piece.h"
 
 #define STAND_IN_TAIL_STEPS_MAX 16 /* between a stand-in and its return */
@@ -10,7 +10,8 @@
 #define STAND_IN_BRANCHES_MAX 3
 
 /*
- * Gives stand-ins to the returns that can have them. The body must begin the first piece, and
+ * Gives stand-ins to the returns that can have them. The function must begin the first piece, and
  * direct jumps must be the only paths in its pieces. Returns the number of steps that it visited.
  */
-uint64_t stand_ins_find(const struct piece *pieces, size_t piece_count, struct body *body);
+uint64_t stand_ins_find(const struct piece *pieces, size_t piece_count, uint64_t entry_site,
+                        struct body_exit *exits, size_t exit_count);

@@ -32,10 +32,9 @@ enum routine {
     ROUTINE_COUNT,
 };
 
-extern const char *const routine_names[ROUTINE_COUNT];
-
 struct analysis {
     const struct binary *binary;
+    const char *const *names;        /* the symbol of each routine */
     struct code *code;               /* as the processor's analyser holds it */
     uint64_t entries[ROUTINE_COUNT]; /* 0 where unknown */
     uint64_t flags_size;             /* 0 without a symbol */

@@ -10,7 +10,7 @@
 #define SET_REASON(field, ...) snprintf(field, sizeof(field), __VA_ARGS__)
 #define CURE "install the program's debug symbols, or do not strip it"
 
-const char *const routine_names[ROUTINE_COUNT] = {
+static const char *const routine_names[ROUTINE_COUNT] = {
     [ROUTINE_RUN] = "StgRun",
     [ROUTINE_RETURN] = "StgReturn",
     [ROUTINE_TRACE_EVENT] = "stg_traceEventzh",
@@ -126,8 +126,10 @@ void ghc_find(const struct finder_input *input, struct findings *findings)
     }
 
     struct ghc_file *file = findings_details(findings, sizeof(*file));
-    struct analysis analysis = {
-        .binary = binary, .result = &file->facts, .exported = &file->exported};
+    struct analysis analysis = {.binary = binary,
+                                .names = routine_names,
+                                .result = &file->facts,
+                                .exported = &file->exported};
 
     file->has_runtime = true;
     if (PROCESSOR.machine != EM_X86_64) {

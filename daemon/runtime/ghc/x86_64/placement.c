@@ -227,7 +227,7 @@ void placement_add_sites(struct analysis *analysis, bool slow_sites, struct find
         if (is_pending || is_marker(role))
             referents[count++] = (struct referent){
                 .address = entry,
-                .name = role->routine == ROUTINE_RUN ? NULL : routine_names[role->routine]};
+                .name = role->routine == ROUTINE_RUN ? NULL : analysis->names[role->routine]};
     }
     count = find_references(analysis, referents, count);
     analysis->result->marker_use =
