@@ -14,12 +14,13 @@ import time
 import traceback
 
 import table
-from cases import capacity, causal, host, markers, profiles, programs, spawns
+from cases import capacity, causal, host, markers, profiles, programs, scheduler, spawns
 from rig import CannotRun, Rig
 
 CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.c_marker, markers.haskell_marker, markers.haskell_window, markers.func,
     programs.warp, programs.allocator, programs.mvar, spawns.run_spawns, profiles.profile,
+    scheduler.thread_switch, scheduler.collection,
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     host.stop,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
