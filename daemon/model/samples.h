@@ -27,7 +27,7 @@ void samples_window_closed(struct samples *samples, const struct window_view *wi
                            const struct measurement *measured);
 
 /* A blocked Haskell thread gets a sample for each tick between these two times at which it waits.
- * The first call forgets the waits under way, and with 0 no more are counted.
+ * A new start forgets the waits under way, and with a start of 0 none are counted.
  */
 void samples_count_blocks(struct samples *samples, uint64_t from_ns);
 void samples_stop_at(struct samples *samples, uint64_t until_ns);
