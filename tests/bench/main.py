@@ -14,7 +14,7 @@ import time
 import traceback
 
 import table
-from cases import capacity, causal, host, markers, profiles, programs, scheduler, spawns
+from cases import capacity, causal, host, limit, markers, profiles, programs, scheduler, spawns
 from rig import CannotRun, Rig
 
 CASES = {case.__name__.replace("_", "-"): case for case in [
@@ -24,6 +24,7 @@ CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     host.stop,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
+    limit.default_limit,
     causal.causal_barrier, causal.causal_pipeline, causal.causal_lock]}
 
 
