@@ -3,8 +3,8 @@
 #define CURE ". --max-overhead, or max-overhead in a rule, raises the limit or turns it off"
 #define LEFT_OUT "to limit their cost, the probes on "
 #define WITHOUT_SLICES                                                                             \
-    " were left out for some of the time. Every window is counted, with exact wall time and "      \
-    "allocation. Those of that time have no waits, GC pauses, counters or "
+    " were left out for some of the time. Windows of that time have exact wall time and "          \
+    "allocation, but no waits, GC pauses, counters or "
 #define SAMPLED ", and their CPU time is estimated from samples, which gives totals and means only"
 
 static const struct {

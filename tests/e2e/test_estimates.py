@@ -101,7 +101,7 @@ def test_the_collector_is_not_billed_and_nothing_keeps_step_with_the_timer(perfd
 
 @without("FORKS")
 def test_more_threads_than_the_table_holds_may_end_unseen(perfd, start):
-    workload = start("-threaded")
+    workload = start()
     workload.ask("open")
     count = 0
     while count < 135_000:
