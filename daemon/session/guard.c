@@ -15,8 +15,9 @@
 #define RESERVE 0.5
 #define UNTRIED 0.7
 
-/* The detail that stays may cost this much of the limit, since estimates replace the rest. */
-#define MARGIN 0.9
+/* The detail that stays may cost this much of the limit, which leaves room for a timer and trials.
+ */
+#define MARGIN 0.75
 
 /* Probes that cost nearly all of the time hide how much is the program's. It is taken as this. */
 #define OWN_SHARE_MIN 0.125
@@ -122,8 +123,12 @@ static unsigned unaffordable(const struct guard *guard)
         return guard->too_costly;
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
         unsigned missing = detail_with_earlier(guard->too_costly | steps[i]);
+        uint64_t cost_ns = cost_without_ns(&guard->recent, missing);
 
-        if ((double)cost_without_ns(&guard->recent, missing) <= MARGIN * guard->recent_earned_ns)
+        /* Once no slice tells of a collection's start, that takes a hit of its own. */
+        if (missing & ~guard->too_costly & DETAIL_SLICES)
+            cost_ns += cost_ns - cost_without_ns(&guard->recent, missing | DETAIL_COLLECTIONS);
+        if ((double)cost_ns <= MARGIN * guard->recent_earned_ns)
             return missing;
     }
     return DETAIL_ALL;

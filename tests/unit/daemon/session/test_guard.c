@@ -148,6 +148,7 @@ static void test_one_change_gives_up_no_more_than_is_needed(void **state)
         {busy(0.01, 0.08, 0.02, 0.005, 0), DETAIL_WAKEUPS},
         {busy(0.01, 15, 30, 0.005, 0), NO_SLICES},
         {busy(0.01, 0, 0.1, 0.1, 0), NO_SLICES | DETAIL_COLLECTIONS},
+        {busy(0.01, 0, 0.045, 0.02, 0), NO_SLICES | DETAIL_COLLECTIONS},
         {busy(0.01, 1, 3, 0.005, 1), NO_SLICES | DETAIL_FORKS},
         {busy(0.01, 1, 3, 0.2, 1), DETAIL_ALL},
     };
