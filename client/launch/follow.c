@@ -170,7 +170,7 @@ static void note_overhead(struct follow *follow, const struct reports *reports,
         share = region_format(&follow->region, "an estimated %.0f%%", percent);
     note = region_format(&follow->region,
                          "the probes cost %s (pid %.0f) %s of its time, and its "
-                         "figures include that; --max-overhead %d would trace it in bursts instead",
+                         "figures include that; --max-overhead %d would limit that cost",
                          dearest->comm ?: "", number_get(dearest->pid), share,
                          PERFD_DEFAULT_OVERHEAD_PERCENT);
     report_note(merged, "%s", note);
