@@ -297,6 +297,9 @@ bool model_record(struct model *model, const void *data, size_t bytes)
         if (model->activity)
             activity_record(model->activity, kind, record.head->thread, record.values);
         return true;
+    case RECORD_HTTP_BEGIN:
+    case RECORD_HTTP_END:
+        return true;
     case RECORD_FORK:
         forks_take_fork(model, record.head->thread, record.values);
         return true;

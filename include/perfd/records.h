@@ -54,6 +54,9 @@ enum record_kind {
     RECORD_CALL,
     /* A Haskell marker whose text was not in memory: meters, and a struct unread_text for it. */
     RECORD_GHC_UNREAD,
+    /* These two are described in http.h. */
+    RECORD_HTTP_BEGIN,
+    RECORD_HTTP_END,
     /* Who works for which window. These are described below. */
     RECORD_FORK,
     RECORD_PROGRESS,

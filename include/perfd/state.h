@@ -5,6 +5,7 @@
 
 #include <perfd/detail.h>
 #include <perfd/ghc.h>
+#include <perfd/http.h>
 #include <perfd/records.h>
 
 #define PROCESS_SLOTS 1024
@@ -41,6 +42,7 @@ enum process_flag {
     PROCESS_PAUSES = 1 << 4,        /* write a record for each garbage collection */
     PROCESS_BLOCKS = 1 << 5,        /* and for each Haskell thread that blocks or goes on */
     PROCESS_DELAYED = 1 << 6,       /* probes go on to the program of a causal profile */
+    PROCESS_HTTP = 1 << 7,          /* follow the requests on its sockets */
 };
 
 #define PROCESS_OBSERVED (PROCESS_PAUSES | PROCESS_BLOCKS | PROCESS_DELAYED)
@@ -112,6 +114,7 @@ struct process_state {
     __u64 lost_blocks;
     __u64 layout_errors;
     __u64 missed_switches;
+    __u64 http_counts[HTTP_COUNTS];
     __u64 unseen_children;    /* forked, and ended with neither an exec nor probes of their own */
     __u64 stopped_ns;         /* see bpf/stops.h */
     __u64 stop_begun_ns;      /* 0 while it runs */
