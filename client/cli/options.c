@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/route_patterns.h"
+
 #define DIGITS "0123456789"
 #define YEAR_NS (366 * 86400e9)
 
@@ -136,6 +138,7 @@ static bool read_address(const char *text, void *field)
     .needs = "a percentage from 0.01 to 100, or off"
 #define SPEC_KIND_FUNCTIONS(id) .value = "SYMBOL", LIST(attach_lists[id])
 #define SPEC_KIND_PAIRS(id) .value = "PROVIDER:START,PROVIDER:END", LIST(attach_lists[id])
+#define SPEC_KIND_ROUTES(id) .value = "PATTERN", LIST(attach_lists[id])
 
 #define SPEC(id, flag, ...) {.name = flag, __VA_ARGS__},
 #define SPEC_OF_ATTACH(id, kind, later, field, flag, ...)                                          \
@@ -157,6 +160,8 @@ const char *options_store(struct options *options, enum option_id id, const char
     }
     if (spec->repeats && ((struct option_list *)field)->count == OPTION_LIST_MAX)
         return "no more than 64 values";
+    if (id == OPTION_ROUTE && route_pattern_flaw(value))
+        return route_pattern_flaw(value);
     if (spec->read)
         return spec->read(value, field) ? NULL : spec->needs;
     return *value && read_utf8(value, NULL) ? NULL : "a value";

@@ -23,6 +23,8 @@ _Static_assert(OPTION_COUNT <= 64, "an option_set has a bit for each");
 #define OPTIONS_PROCESS (OPTION(PID) | OPTION(UNIT) | OPTION(COMM))
 #define OPTION_BIT(id, ...) | OPTION(id)
 #define OPTIONS_TRACING (0 ATTACH_OPTIONS(OPTION_BIT))
+/* Those of them that only add metrics, and so mean nothing to a profile. */
+#define OPTIONS_OF_FIGURES (OPTION(EVENTS) | OPTION(WHOLE_PROCESS))
 #define OPTION_BIT_IF_LATER(id, kind, later, ...) | ((later) == LATER_APPLIED ? OPTION(id) : 0)
 /* Those of them that a process which is already traced takes up. */
 #define OPTIONS_APPLIED_LATER (0 ATTACH_OPTIONS(OPTION_BIT_IF_LATER))

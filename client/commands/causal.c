@@ -89,8 +89,10 @@ const struct command command_causal = {
                    "of really making that candidate faster. It prints a ranking, and -o also "
                    "writes a file for Coz's viewer. It needs the right to ptrace the process. "
                    "With no daemon running, a private one is started.",
-    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTION(ENABLE_GHC_EVENTS) | OPTION(PROGRESS) |
-               OPTION(LATENCY) | OPTION(LINES) | OPTION(OUTPUT) | OPTION(JSON),
+    .options = OPTIONS_PROCESS | OPTION(DURATION) |
+               (OPTIONS_TRACING &
+                ~(OPTIONS_OF_FIGURES | OPTION(MAX_OVERHEAD) | OPTION(FUNC) | OPTION(USDT))) |
+               OPTION(PROGRESS) | OPTION(LATENCY) | OPTION(LINES) | OPTION(OUTPUT) | OPTION(JSON),
     .why_not = {[OPTION_FUNC] = only_markers, [OPTION_USDT] = only_markers},
     .run = run,
 };

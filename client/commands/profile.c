@@ -60,9 +60,8 @@ static void explain_emptiness(struct collected *collected)
                   "no thread ran; --wall shows where they wait");
     if (!collected->counts.filtered || (!pattern && !options->slower_than_ns))
         return;
-    list_each(tag, &collected->tags)
-        tags =
-            region_format(&collected->region, "%s%s'%s'", tags ?: "", tags ? ", " : "", tag->text);
+    list_each(tag, &collected->tags) tags =
+        region_format(&collected->region, "%s%s'%s'", tags ?: "", tags ? ", " : "", tag->text);
     if (tags)
         notes_add(&collected->region, &collected->info.notes,
                   "samples were taken in these windows: %s", tags);
@@ -98,8 +97,7 @@ static void say_summary(const struct collected *collected, const char *path)
         text_say("%s samples were lost", units_exact((long long)info->lost).text);
     if (info->coverage < 1)
         text_say("samples were taken for %s of the time", units_share(info->coverage).text);
-    list_each(note, &info->notes)
-        text_say("%s", note->text);
+    list_each(note, &info->notes) text_say("%s", note->text);
 }
 
 static bool write_profile(const struct collected *collected, enum profile_format format)
@@ -145,9 +143,8 @@ const struct command command_profile = {
                    "time, until --duration, Ctrl-C or its end, and prints the top functions or "
                    "writes a file for a viewer. The program needs no markers. It needs the right "
                    "to ptrace the process. With no daemon running, a private one is started.",
-    .options = OPTIONS_PROCESS | OPTION(DURATION) | OPTION(MAX_OVERHEAD) |
-               OPTION(ENABLE_GHC_EVENTS) | OPTION(FUNC) | OPTION(USDT) | OPTION(LIMIT) |
-               OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) | OPTION(WINDOW) |
+    .options = OPTIONS_PROCESS | OPTION(DURATION) | (OPTIONS_TRACING & ~OPTIONS_OF_FIGURES) |
+               OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) | OPTION(WINDOW) |
                OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) | OPTION(RTS_THREADS) |
                OPTION(RTS_FRAMES) | OPTION(FORMAT) | OPTION(OUTPUT) | OPTION(JSON),
     .help = {[OPTION_INTERVAL] = "the time between two samples, from 1ms to 1s (default: 10ms)",

@@ -138,6 +138,11 @@ bool access_check_trace(const struct peer *peer, const struct manager *manager, 
                            "not permitted: --enable-ghc-events writes to process %d, and "
                            "kernel.yama.ptrace_scope does not let you ptrace it. Use sudo",
                            pid);
+    if (options->http && !yama_allows(peer, &identity))
+        return call_refuse(peer->call, -EPERM,
+                           "not permitted: --http reads the requests of process %d, and "
+                           "kernel.yama.ptrace_scope does not let you ptrace it. Use sudo",
+                           pid);
     for (session = manager->sessions; session; session = session_next(session)) {
         kept += session_options(session)->owner == peer->uid && session_has_figures(session) &&
                 span_first(session);

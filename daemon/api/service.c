@@ -28,11 +28,10 @@ static const char service_description[] =
 
 static void print_options(FILE *out, bool of_request)
 {
-    static const char *const types[][2] = {[KIND_SWITCH] = {"bool", "?bool"},
-                                           [KIND_EVENTS] = {"[]string", "?string"},
-                                           [KIND_PERCENT] = {"?float", "?float"},
-                                           [KIND_FUNCTIONS] = {"[]string", "?[]string"},
-                                           [KIND_PAIRS] = {"[]string", "?[]string"}};
+    static const char *const types[][2] = {
+        [KIND_SWITCH] = {"bool", "?bool"},        [KIND_EVENTS] = {"[]string", "?string"},
+        [KIND_PERCENT] = {"?float", "?float"},    [KIND_FUNCTIONS] = {"[]string", "?[]string"},
+        [KIND_PAIRS] = {"[]string", "?[]string"}, [KIND_ROUTES] = {"[]string", "?[]string"}};
 
     for (enum attach_id id = 0; id < ATTACH_COUNT; id++) {
         const struct attach_option *option = &attach_options[id];

@@ -15,9 +15,11 @@ enum attach_kind {
     KIND_PERCENT, /* or off, which the wire spells "unlimited" */
     KIND_FUNCTIONS,
     KIND_PAIRS, /* kept in one list with the functions */
+    KIND_ROUTES,
 };
 
-#define ATTACH_REPEATS(kind) ((kind) == KIND_FUNCTIONS || (kind) == KIND_PAIRS)
+#define ATTACH_REPEATS(kind)                                                                       \
+    ((kind) == KIND_FUNCTIONS || (kind) == KIND_PAIRS || (kind) == KIND_ROUTES)
 
 /* What becomes of a request for the option when the process is already traced without it. */
 enum attach_later {
@@ -47,7 +49,13 @@ enum attach_later {
       .wire_help = "Each call of these is a window: SYMBOL or LIBRARY:SYMBOL, as globs.")          \
     X(USDT, KIND_PAIRS, LATER_REFUSED, wanted, "--usdt", .wire = "usdt", .in_status = true,        \
       .help = "make windows from two probes that the program has; repeatable",                     \
-      .wire_help = "Pairs of USDT probes, each as PROVIDER:START,PROVIDER:END.")
+      .wire_help = "Pairs of USDT probes, each as PROVIDER:START,PROVIDER:END.")                   \
+    X(HTTP, KIND_SWITCH, LATER_APPLIED, http, "--http", .wire = "http", .in_status = true,         \
+      .help = "make each HTTP/1 request that the process serves a window; it needs no markers")    \
+    X(ROUTE, KIND_ROUTES, LATER_APPLIED, routes, "--route", .wire = "routes", .in_status = true,   \
+      .help =                                                                                      \
+          "give the paths that match one row, as in '/users/:name'; implies --http; repeatable",   \
+      .wire_help = "Patterns such as /users/:name, which imply http and add to those in force.")
 
 #define ATTACH_ID(id, ...) ATTACH_##id,
 enum attach_id {

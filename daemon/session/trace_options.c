@@ -52,6 +52,14 @@ static int parse_percent(const char *text, double *percent, struct failure *fail
     return 0;
 }
 
+static int check_routes(const struct trace_options *options, enum attach_id id,
+                        struct failure *failure)
+{
+    if (id == ATTACH_HTTP && !options->http && options->routes.count)
+        return failure_set(failure, -EINVAL, "a route needs http = yes");
+    return 0;
+}
+
 int trace_options_parse(struct trace_options *options, enum attach_id id, const char *text,
                         struct failure *failure)
 {
@@ -59,7 +67,10 @@ int trace_options_parse(struct trace_options *options, enum attach_id id, const 
 
     switch (attach_options[id].kind) {
     case KIND_SWITCH:
-        return parse_switch(text, field, failure);
+        return parse_switch(text, field, failure) ?: check_routes(options, id, failure);
+    case KIND_ROUTES:
+        options->http |= text[0] != '\0';
+        return route_patterns_add(field, text, failure);
     case KIND_EVENTS:
         return events_parse(text, field, failure);
     case KIND_PERCENT:
@@ -126,6 +137,11 @@ static void save_option(const struct trace_options *options, enum attach_id id, 
     case KIND_PERCENT:
         write_real(out, key, *(const double *)field);
         break;
+    case KIND_ROUTES:
+        write_open(out, key, '[');
+        route_patterns_each(text, &options->routes) write_text(out, NULL, text);
+        write_close(out, ']');
+        break;
     default:
         wanted_write(field, wanted_kind_of(id), key, out);
     }
@@ -182,6 +198,8 @@ static bool same_option(const struct trace_options *one, const struct trace_opti
         return same_events(left, right);
     case KIND_PERCENT:
         return true;
+    case KIND_ROUTES:
+        return route_patterns_same(left, right);
     default:
         return wanted_same(left, right);
     }
@@ -213,8 +231,11 @@ int trace_options_join(struct trace_options *own, const struct trace_options *as
             !same_option(own, asked, id))
             return refuse(own, id, failure);
     }
+    if (route_patterns_merge(&own->routes, &asked->routes, failure))
+        return failure_set(failure, -EBUSY, "with routes that leave no room for these");
     for (enum attach_id id = 0; id < ATTACH_COUNT; id++) {
-        if (attach_options[id].later == LATER_APPLIED && is_given(asked, id))
+        if (attach_options[id].later == LATER_APPLIED && !ATTACH_REPEATS(attach_options[id].kind) &&
+            is_given(asked, id))
             memcpy(field_of(own, id), field_of(asked, id), places[id].bytes);
     }
     return 0;

@@ -6,6 +6,7 @@
 
 #include "kernel/events.h"
 #include "lib/attach_options.h"
+#include "lib/route_patterns.h"
 #include "lib/wanted.h"
 #include "lib/writer.h"
 
@@ -17,6 +18,7 @@
 #define FIELD_KIND_PERCENT(name) double name;           /* or one of OVERHEAD_* */
 #define FIELD_KIND_FUNCTIONS(name) struct wanted name;
 #define FIELD_KIND_PAIRS(name)
+#define FIELD_KIND_ROUTES(name) struct route_patterns name;
 #define TRACE_FIELD(id, kind, later, name, ...) FIELD_##kind(name)
 
 struct trace_options {
@@ -29,7 +31,7 @@ struct trace_options {
     bool held;        /* the caller holds the process at each change, and needs no markers */
 };
 
-/* Takes a value as a rule writes it. Functions and pairs add to those that are there. */
+/* Takes a value as a rule writes it. Functions, pairs and routes add to those that are there. */
 int trace_options_parse(struct trace_options *options, enum attach_id id, const char *text,
                         struct failure *failure);
 

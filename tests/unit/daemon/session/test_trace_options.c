@@ -46,11 +46,9 @@ static void the_saved_state_of_the_first_release_is_read(void **state)
 
 static void every_option_is_saved_and_compared(void **state)
 {
-    static const char *const values[] = {[KIND_SWITCH] = "yes",
-                                         [KIND_EVENTS] = "cs,r1",
-                                         [KIND_PERCENT] = "2.5",
-                                         [KIND_FUNCTIONS] = "libc:f*",
-                                         [KIND_PAIRS] = "p:a,p:b"};
+    static const char *const values[] = {
+        [KIND_SWITCH] = "yes",        [KIND_EVENTS] = "cs,r1",  [KIND_PERCENT] = "2.5",
+        [KIND_FUNCTIONS] = "libc:f*", [KIND_PAIRS] = "p:a,p:b", [KIND_ROUTES] = "GET /users/:name"};
 
     (void)state;
     for (enum attach_id id = 0; id < ATTACH_COUNT; id++) {
