@@ -20,7 +20,7 @@ static __always_inline void count_lost_fork(struct process_state *process)
 
 static __always_inline void output_followed(struct hit *hit, void *record, __u64 bytes)
 {
-    if (!output(hit->process, hit->thread->slot, record, bytes))
+    if (!output_within(hit->process, hit->thread->slot, record, bytes, SHARE_DETAIL))
         count_lost_fork(hit->process);
 }
 

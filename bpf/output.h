@@ -40,6 +40,27 @@ static __always_inline bool output(struct process_state *process, __u32 slot, vo
     return !error;
 }
 
+/* How many quarters of a ring other records may fill. The last is kept for markers and requests. */
+enum ring_share {
+    SHARE_EXPLANATION = 2, /* no figure depends on them */
+    SHARE_DETAIL = 3,      /* without them, a window lacks only some of its figures */
+};
+
+static __always_inline bool output_within(struct process_state *process, __u32 slot, void *data,
+                                          __u64 bytes, enum ring_share share)
+{
+    void *ring = bpf_map_lookup_elem(&rings, &slot);
+    __u64 filled;
+
+    if (!ring)
+        return false;
+    filled = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + bytes;
+    if (filled >= process->wake_bytes)
+        ask_attention(process, slot, ATTENTION_RING);
+    return filled <= bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * share &&
+           !bpf_ringbuf_output(ring, data, bytes, BPF_RB_NO_WAKEUP);
+}
+
 /*
  * Sends the thread's record, whose first `value_count` values are set, with the text at `text`
  * in the process. At most `text_max` bytes of it are read.

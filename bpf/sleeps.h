@@ -100,21 +100,12 @@ static __noinline void sleep_begin(struct hit *hit, bool in_slice)
     absence->of_itself = is_followed(&thread->following);
 }
 
-/* These records only explain figures, so they leave half of the ring to those that make them. */
-static __always_inline bool ring_has_room(__u32 slot)
-{
-    void *ring = bpf_map_lookup_elem(&rings, &slot);
-
-    return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <
-                       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2;
-}
-
 __noinline int output_sleep(struct process_state *process, struct os_thread *thread, __u64 from_ns,
                             __u64 slept_ns)
 {
     struct wait_record *sleep;
 
-    if (!process || !thread || !ring_has_room(thread->slot))
+    if (!process || !thread)
         return 0;
     sleep = &thread->absence.sleep;
     sleep->record.kind = RECORD_SLEEP;
@@ -128,12 +119,12 @@ __noinline int output_sleep(struct process_state *process, struct os_thread *thr
     if (thread->absence.of_haskell) {
         sleep->record.thread = thread->ghc.running - 1;
         sleep->values[WAITED_KIND] = THREAD_HASKELL;
-        output_wait(process, thread->slot, sleep);
+        output_wait(process, thread->slot, sleep, SHARE_EXPLANATION);
     }
     if (thread->absence.of_itself) {
         sleep->record.thread = thread->tid;
         sleep->values[WAITED_KIND] = THREAD_OS;
-        output_wait(process, thread->slot, sleep);
+        output_wait(process, thread->slot, sleep, SHARE_EXPLANATION);
     }
     return 0;
 }
@@ -158,8 +149,8 @@ __noinline int output_throttle(struct process_state *process, const struct os_th
         lesser(less(until_ns, ready_ns), less(throttling->total_ns, thread->absence.throttled_ns));
     throttle.times_ns[0] = until_ns - held_ns;
     throttle.times_ns[1] = until_ns;
-    if (held_ns && ring_has_room(thread->slot))
-        output(process, thread->slot, &throttle, sizeof(throttle));
+    if (held_ns)
+        output_within(process, thread->slot, &throttle, sizeof(throttle), SHARE_EXPLANATION);
     return 0;
 }
 

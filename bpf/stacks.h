@@ -80,18 +80,8 @@ static __always_inline __u64 ghc_chunk_start(const struct ghc_layout *layout, __
     return closure + layout->array_length + sizeof(struct ghc_chunk);
 }
 
-/* Stacks take half of a ring at most, so that they never crowd out a marker. */
 static __always_inline bool output_stack(struct process_state *process, __u32 slot, void *data,
                                          __u64 bytes)
 {
-    void *ring = bpf_map_lookup_elem(&rings, &slot);
-
-    if (!ring)
-        return false;
-    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + bytes >
-        bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2) {
-        ask_attention(process, slot, ATTENTION_RING);
-        return false;
-    }
-    return output(process, slot, data, bytes);
+    return output_within(process, slot, data, bytes, SHARE_EXPLANATION);
 }

@@ -99,7 +99,7 @@ __noinline int target_read(struct wait_target *target, __u32 descriptor)
 
 /* Sends a record whose values are set, with as much of its target as is in use. */
 static __always_inline bool output_wait(struct process_state *process, __u32 slot,
-                                        struct wait_record *wait)
+                                        struct wait_record *wait, enum ring_share share)
 {
     __u64 bytes = wait->target.kind ? TARGET_HEAD_BYTES + wait->target.name_bytes : 0;
 
@@ -108,5 +108,5 @@ static __always_inline bool output_wait(struct process_state *process, __u32 slo
         return false;
     wait->record.value_count = WAITED_VALUES;
     wait->record.text_bytes = bytes;
-    return output(process, slot, wait, offsetof(struct wait_record, target) + bytes);
+    return output_within(process, slot, wait, offsetof(struct wait_record, target) + bytes, share);
 }

@@ -59,7 +59,7 @@ static __noinline void ghc_thread_finish(struct hit *hit, struct ghc_thread *thr
     __u32 slot = hit->thread->slot;
     void *threads = bpf_map_lookup_elem(&ghc_threads, &slot);
 
-    if (threads && output(hit->process, slot, &end, sizeof(end))) {
+    if (threads && output_within(hit->process, slot, &end, sizeof(end), SHARE_DETAIL)) {
         bpf_map_delete_elem(threads, &id);
     } else {
         /* perfd finds it in the map instead. */

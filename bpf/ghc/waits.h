@@ -162,7 +162,7 @@ static __noinline void ghc_output_wait(struct hit *hit, const struct ghc_thread 
     wait->target.kind = TARGET_NONE;
     if (thread->target.kind)
         bpf_probe_read_kernel(&wait->target, sizeof(wait->target), &thread->target);
-    if (!output_wait(hit->process, hit->thread->slot, wait))
+    if (!output_wait(hit->process, hit->thread->slot, wait, SHARE_DETAIL))
         count_lost_fork(hit->process);
 }
 
