@@ -112,6 +112,8 @@ static void write_entry(struct writer *out, const struct timeline_entry *entry,
         write_count(out, "outer_start_ns", entry->outer_start_ns);
     if (entry->kind == ENTRY_UNCLOSED)
         write_text(out, "cause", window_fate_name(entry->fate));
+    if (entry->status)
+        write_count(out, "status", entry->status);
     if (entry->apart)
         write_bool(out, "apart", true);
     reduced_write_names(out, entry->missing);

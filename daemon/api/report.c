@@ -83,7 +83,7 @@ static void write_points(struct writer *out, const struct tally *tally)
 }
 
 static void write_tag(struct writer *out, const struct tally *tally, const struct tag *tag,
-                      uint64_t *all)
+                      struct tag_counts *all)
 {
     static const struct tag_counts none;
     const struct tag_counts *found;
@@ -92,21 +92,22 @@ static void write_tag(struct writer *out, const struct tally *tally, const struc
         return;
     HASH_FIND_PTR(tally->tags, &tag, found);
     found = found ?: &none;
-    report_tag(out, tag->text, found->sums, tag->open);
-    sums_add(all, found->sums, TAG_MARKER_SUMS);
+    report_tag(out, tag->text, found->sums, found->hung_up, tag->open);
+    all->hung_up += found->hung_up;
+    sums_add(all->sums, found->sums, TAG_MARKER_SUMS);
 }
 
 static void write_anomalies(struct writer *out, const struct span *span, uint64_t lost)
 {
     const struct tag_table *tags = &session_model(span->session)->window_tags;
-    uint64_t all[TAG_MARKER_SUMS] = {0};
+    struct tag_counts all = {0};
 
     write_open(out, "tags", '[');
     for (const struct tag *tag = tags->tags; tag; tag = tag->hh.next)
-        write_tag(out, span->tally, tag, all);
-    write_tag(out, span->tally, tags->overflow, all);
+        write_tag(out, span->tally, tag, &all);
+    write_tag(out, span->tally, tags->overflow, &all);
     write_close(out, ']');
-    report_anomalies(out, all, lost);
+    report_anomalies(out, all.sums, all.hung_up, lost);
 }
 
 static void write_slow_tag(struct writer *out, const struct span *span,
@@ -215,7 +216,7 @@ static void write_process(struct writer *out, const struct span *span,
     uint64_t alloc_bytes = list_threads(NULL, span).alloc_bytes, cpu_ns = totals->cpu_ns;
     bool split_known =
         describe_seen_share(tally->markers, totals->lost_markers) >= REPORT_SEEN_MIN &&
-        !(missing & (DETAIL_FORKS | OUTAGE_SAMPLES));
+        !(missing & (DETAIL_FORKS | OUTAGE_SAMPLES)) && !tally->shared_requests;
 
     write_open(out, "process", '{');
     write_count(out, "cpu_ns", cpu_ns);

@@ -1,5 +1,7 @@
 #include "api/report_figures.h"
 
+#include <stdio.h>
+
 #include "lib/packed.h"
 #include "model/observer.h"
 #include "observe/reduced.h"
@@ -158,6 +160,25 @@ static void write_each(struct writer *out, const struct figures *figures,
                   figures->sums + TAG_WITH_FORKS_ESTIMATES);
 }
 
+static void write_requests(struct writer *out, const struct figures *figures)
+{
+    const struct statuses *statuses = &figures->statuses;
+    char key[16];
+
+    if (figures->sums[TAG_SHARED])
+        write_count(out, "shared", figures->sums[TAG_SHARED]);
+    if (!statuses->count)
+        return;
+    write_open(out, "statuses", '{');
+    for (size_t i = 0; i < statuses->count; i++) {
+        unsigned status = statuses->list[i].status;
+
+        snprintf(key, sizeof(key), "%u%s", status, status < STATUS_CLASSES ? "xx" : "");
+        write_count(out, key, statuses->list[i].count);
+    }
+    write_close(out, '}');
+}
+
 void report_metrics(struct writer *out, const struct figures *figures, const struct legend *legend,
                     unsigned detail)
 {
@@ -165,6 +186,7 @@ void report_metrics(struct writer *out, const struct figures *figures, const str
     write_each(out, figures, legend, detail, false);
     write_close(out, '}');
     reduced_write_counts(out, figures);
+    write_requests(out, figures);
 }
 
 static void write_estimate(struct writer *out, enum metric metric, uint64_t count, uint64_t total)
@@ -209,6 +231,7 @@ void report_row(struct writer *out, const struct figures *figures, const struct 
     write_estimates(out, stat_of(figures, legend, METRIC_PROCESS_CPU, false), sums);
     write_close(out, '}');
     reduced_write_counts(out, figures);
+    write_requests(out, figures);
     write_open(out, "self", '{');
     write_count(out, "wall_ns", sums[TAG_SELF_WALL_NS]);
     if (cpu->count || sums[TAG_CPU_ESTIMATES])
@@ -245,17 +268,19 @@ void report_point(struct writer *out, const char *tag, const uint64_t sums[TAG_M
     write_close(out, '}');
 }
 
-static void write_unpaired(struct writer *out, const uint64_t *sums)
+static void write_unpaired(struct writer *out, const uint64_t *sums, uint64_t hung_up)
 {
     write_count(out, "unmatched_end", sums[TAG_UNMATCHED_END]);
     for (enum window_fate fate = 0; fate < FATE_COUNT; fate++) {
         if (fate == FATE_UNCLOSED || sums[TAG_UNCLOSED + fate])
             write_count(out, window_fate_name(fate), sums[TAG_UNCLOSED + fate]);
     }
+    if (hung_up)
+        write_count(out, "hung_up", hung_up);
 }
 
 void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS],
-                uint64_t open)
+                uint64_t hung_up, uint64_t open)
 {
     bool any = open;
 
@@ -265,7 +290,7 @@ void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MAR
         return;
     write_open(out, NULL, '{');
     write_name(out, "tag", tag);
-    write_unpaired(out, sums);
+    write_unpaired(out, sums, hung_up);
     if (sums[TAG_LATE_ENDS])
         write_count(out, "late_ends", sums[TAG_LATE_ENDS]);
     write_count(out, "crossed", sums[TAG_CROSSED]);
@@ -273,10 +298,11 @@ void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MAR
     write_close(out, '}');
 }
 
-void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t lost)
+void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t hung_up,
+                      uint64_t lost)
 {
     write_open(out, "anomalies", '{');
     write_count(out, "lost", lost);
-    write_unpaired(out, sums);
+    write_unpaired(out, sums, hung_up);
     write_close(out, '}');
 }

@@ -15,7 +15,7 @@ enum report_detail {
 
 void report_histogram(struct writer *out, const struct stat_summary *stat, bool packed);
 
-/* The fields "metrics" and "reduced". */
+/* The fields "metrics", "reduced", "shared" and "statuses". */
 void report_metrics(struct writer *out, const struct figures *figures, const struct legend *legend,
                     unsigned detail);
 
@@ -32,7 +32,8 @@ bool report_has_samples(const struct figures *figures, enum metric metric);
 /* These write an entry of "points" or "tags", unless it has nothing to say. */
 void report_point(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS]);
 void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS],
-                uint64_t open);
+                uint64_t hung_up, uint64_t open);
 
 /* `sums` are those of all tags together. */
-void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t lost);
+void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t hung_up,
+                      uint64_t lost);

@@ -130,6 +130,8 @@ void figures_merge(struct figures *into, struct legend *legend, const struct fig
 {
     figures_unmirror(into);
     sums_add(into->sums, from->sums, TAG_SUMS);
+    for (size_t i = 0; i < from->statuses.count; i++)
+        statuses_add(&into->statuses, from->statuses.list[i].status, from->statuses.list[i].count);
     if (!legend) {
         for (unsigned slot = from->slot_count; slot--;)
             merge_slot(into, slot, from, slot, false);
@@ -151,7 +153,8 @@ void figures_merge(struct figures *into, struct legend *legend, const struct fig
 
 size_t figures_bytes(const struct figures *figures)
 {
-    size_t bytes = figures->slot_count * slot_bytes(figures);
+    size_t bytes = figures->slot_count * slot_bytes(figures) +
+                   figures->statuses.count * sizeof(*figures->statuses.list);
 
     for (size_t slot = 0; slot < figures->slot_count; slot++)
         bytes += stat_bytes(&figures->stats[slot]);
@@ -164,5 +167,6 @@ void figures_clear(struct figures *figures)
         stat_clear(&figures->stats[slot]);
     free(figures->stats);
     free(figures->uncounted_ns);
+    free(figures->statuses.list);
     *figures = (struct figures){0};
 }

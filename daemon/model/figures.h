@@ -5,6 +5,7 @@
 
 #include "lib/metric.h"
 #include "model/stat.h"
+#include "model/statuses.h"
 
 #define LEGEND_MAX (METRIC_NAMED_COUNT + 48) /* metrics of any more names are not kept */
 
@@ -38,6 +39,7 @@ enum tag_sum {
     /* The history has no columns for the rest. */
     TAG_CLAMPED = TAG_STORED_SUMS, /* windows whose parts read more than their wall time */
     TAG_CLAMPED_NS,                /* by how much */
+    TAG_SHARED,                    /* requests that have only their wall time: see requests.h */
     TAG_SUMS,
 };
 
@@ -47,6 +49,7 @@ struct figures {
     size_t slot_count;
     struct stat_summary *stats; /* by slot */
     uint64_t *uncounted_ns;     /* likewise; null until a counter is scaled */
+    struct statuses statuses;
     bool mirrored; /* in a tally: no window had forks, so their slots read as the thread's own */
 };
 

@@ -116,6 +116,7 @@ void measure_window(const struct metric_plan *plan, const struct reading *start,
 
     measured->present = plan->wanted;
     measured->missing = measured->cpu_estimated = measured->forks_estimated = 0;
+    measured->status = measured->shared = 0;
     measured->counter_count = plan->counter_count;
     measured->clamped_ns = read_meters(plan, start, end, values);
     take_out_probes(start, end, values);

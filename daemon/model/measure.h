@@ -38,6 +38,8 @@ struct measurement {
     uint8_t missing;    /* the set of model/outages.h that was so at some time in it */
     /* METRIC_CPU and METRIC_CPU_WITH_FORKS are not present, and their values are estimates. */
     bool cpu_estimated, forks_estimated;
+    uint16_t status; /* of a request's response; else 0 */
+    bool shared;     /* a request that has only its wall time */
 };
 
 /* How one kind of thread is measured in a process. */

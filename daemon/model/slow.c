@@ -207,6 +207,8 @@ static struct slow_window *window_new(const struct window_view *view,
     window->thread = view->thread;
     window->present = present;
     window->missing = measured->missing & DETAIL_ALL;
+    window->status = measured->status;
+    window->shared = measured->shared;
     window->bytes = bytes;
     window->child_count = children->count;
     window->fork_count = forks->count;

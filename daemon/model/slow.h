@@ -67,6 +67,8 @@ struct slow_window {
     struct metric_set present;
     uint32_t bytes;
     uint16_t scaled; /* a bit for each counter that did not count all the time */
+    uint16_t status; /* this and the next as in struct measurement */
+    bool shared;
     uint8_t child_count;
     uint8_t fork_count;
     uint8_t wait_count;

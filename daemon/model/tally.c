@@ -314,6 +314,9 @@ static size_t add_measurement(struct figures *figures, const struct measurement 
     sums[TAG_SELF_CPU_NS] += measured->self_cpu_ns;
     sums[TAG_USER_TICKED_NS] += measured->user_ticked_ns;
     sums[TAG_SYSTEM_TICKED_NS] += measured->system_ticked_ns;
+    sums[TAG_SHARED] += measured->shared;
+    if (measured->status)
+        grown += statuses_add(&figures->statuses, measured->status, 1);
     if (measured->missing)
         add_reduced(sums, measured);
     if (measured->clamped_ns) {
@@ -331,6 +334,7 @@ struct row *tally_add_window(struct tally *tally, const struct thread *thread,
 
     tally->bytes[row->key.thread->folded] += add_measurement(&row->figures, measured);
     tally->forks_unknown += measured->forks_unknown;
+    tally->shared_requests += measured->shared;
     tally->cpu_in_windows_ns += measured->new_cpu_ns;
     tally->alloc_in_windows_bytes += measured->new_alloc_bytes;
     return row;

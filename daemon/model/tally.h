@@ -61,6 +61,7 @@ struct tally_thread {
 struct tag_counts {
     const struct tag *tag;
     uint64_t sums[TAG_MARKER_SUMS];
+    uint64_t hung_up; /* of the unclosed, requests whose connection ended first */
     UT_hash_handle hh;
 };
 
@@ -80,6 +81,7 @@ struct tally {
     uint64_t markers;
     uint64_t unread_markers; /* lost, since their text was not to be had */
     uint64_t forks_unknown;  /* windows */
+    uint64_t shared_requests;
     uint64_t cpu_in_windows_ns;
     uint64_t alloc_in_windows_bytes;
     bool by_tag;    /* its owner may set it while it is empty: all threads count as one */

@@ -74,6 +74,10 @@ void slowest_write_fields(struct writer *out, const struct slow_window *window, 
 
     write_count(out, "pid", pid);
     write_thread(out, window->thread, slow_label(window));
+    if (window->status)
+        write_count(out, "status", window->status);
+    if (window->shared)
+        write_bool(out, "shared", true);
     write_open(out, "metrics", '{');
     for (column = caveats->columns; column < end; column++) {
         if (metric_set_has(&window->present, column->metric))

@@ -244,6 +244,7 @@ static void on_closed(struct observer *observer, const struct window_view *windo
     entry->last_open = neighbours.count == 0;
     entry->apart = measured && (crossed || overlaps);
     entry->present = present;
+    entry->status = measured ? measured->status : 0;
     entry->missing = measured ? measured->missing & DETAIL_ALL : 0;
     if (measured)
         metric_set_pack(&present, measured->values, entry->values);

@@ -67,6 +67,7 @@ struct timeline_entry {
     bool apart;              /* it overlaps an earlier one, or closed on another thread */
     bool scaled;             /* some counter did not count all the time */
     uint8_t missing;         /* classes of probes */
+    uint16_t status;         /* of a request's response; else 0 */
     enum window_fate fate;   /* of ENTRY_UNCLOSED */
     struct metric_set present;
     uint64_t values[]; /* of those, in order */
