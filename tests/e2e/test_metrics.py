@@ -235,6 +235,17 @@ def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch
                            f"data in the panel {panel['title']}")
 
 
+def test_no_panel_puts_a_threads_own_figure_in_the_place_of_one_with_forks():
+    panels = json.loads((MONITORING / "perfd-dashboard.json").read_text())["panels"]
+    shown = [(panel, found) for panel in panels for target in panel["targets"]
+             for found in re.findall(r"perfd_window_(?:cpu|alloc)_\w+", target["expr"])]
+
+    assert {"with_forks" in series for _, series in shown} == {True, False}
+    for panel, series in shown:
+        assert ("with forks" in panel["title"]) == ("with_forks" in series)
+        assert "with_forks" in series or "own thread" in panel["title"] + panel["description"]
+
+
 def test_the_alerts_fire_only_for_the_service_in_trouble(tools, tmp_path):
     """
     All close 60 windows a minute. At 130 minutes those of `bad` go from 1 ms to 8 ms, and its
