@@ -14,6 +14,7 @@ from harness.tables import assert_presentable
 from test_forks_shown import gated, prose
 from test_metrics import parse
 from test_top import Top
+from test_trace import Recorder
 
 pytestmark = pytest.mark.long
 
@@ -72,6 +73,43 @@ def test_an_estimate_is_marked_in_every_output(served):
     assert row["reduced"] == 5 and row["cpu_estimated"] and row["alloc_without_forks"]
 
 
+def test_totals_without_slices_count_every_window_and_hold_no_part(start_perfd, launch, ghc):
+    perfd = start_perfd(env={"PERFD_TEST_NO_SLICES": "1"})
+    workload = launch(ghc.build("Fanout.hs", "-threaded", strip=True), *ghc.event_flags)
+    perfd.perfctl.attach(workload.pid)
+    truth = workload.ask("serve", 40, 2000, 0)
+    tags = {each["tag"]: each for each in perfd.call("Totals", pid=workload.pid)["tags"]}
+    report = perfd.perfctl.windows(workload.pid, "--by", "tag")
+
+    for tag, count in ("fan", 40), ("part", 160):
+        metrics = tags[tag]["metrics"]
+        assert tags[tag]["reduced"]["slices"] == metrics["wall_ns"]["count"] == count
+        assert sum(windows for _, windows in tags[tag]["histogram"]) == count
+        assert not metrics.keys() & {"runqueue_ns", "blocked_ns", "gc_ns", "alloc_with_forks_bytes"}
+        for name in "cpu_ns", "cpu_with_forks_ns":
+            assert metrics[name]["estimated"]
+            assert metrics[name]["total"] == report.row(tag).total(name)
+    assert tags["part"]["metrics"]["alloc_bytes"]["total"] == approx(truth["forks"], rel=0.01)
+
+
+@pytest.mark.parametrize("dropped, absent", [
+    ("WAKEUPS", {"runqueue_ns", "blocked_ns", "gc_ns"}),
+    ("SLICES", {"runqueue_ns", "blocked_ns", "gc_ns", "cpu_ns", "cpu_with_forks_ns"}),
+    ("FORKS", {"cpu_ns", "cpu_with_forks_ns", "alloc_with_forks_bytes", "forks"})])
+def test_a_timeline_has_every_window_and_only_exact_figures(served, tmp_path, dropped, absent):
+    perfctl, workload, _, _ = served(dropped, kib=10)
+    recorder = Recorder(perfctl, tmp_path / "t.json", "--pid", workload.pid)
+    truth = workload.ask("serve", 10, 2000, 0)
+    timeline = recorder.stop()
+    fans, parts = timeline.windows("fan"), timeline.windows("part")
+
+    assert (len(fans), len(parts)) == (10, 40)
+    assert not any(window.args.keys() & absent for window in fans + parts)
+    assert all("cpu_ns" in absent or window.args["cpu_ns"] > 0 for window in parts)
+    assert sum(part.args["alloc_bytes"] for part in parts) == approx(truth["forks"], rel=0.01)
+    assert "--max-overhead" in prose(recorder.said)
+
+
 def test_without_forks_the_threads_own_figures_say_so(served):
     perfctl, _, _, saved = served("FORKS")
     table = perfctl("report", saved).stdout
@@ -109,16 +147,21 @@ def test_the_history_splits_only_the_windows_that_have_every_part(keeper, launch
         workload.ask("serve", count, 2000, 0)
         workload.finish()
         wait_until(lambda: perfd.traced(workload.pid)["state"] == "ended", "its end")
-        table = perfd.perfctl("windows", "--unit", "shop", "--since", "1h", "--tag", "fan").stdout
+        query = ["windows", "--unit", "shop", "--since", "1h", "--tag", "fan"]
+        table, row = perfd.perfctl(*query).stdout, Report(perfd.perfctl.json(*query)).row("fan")
         perfd.stop()
         print(table)
-        return table
+        return table, row
 
     def shares(table):
-        return re.findall(r"[\d.]+%", re.search(r"where it went.*\n.*\n(.*)", table)[1])
+        cells = re.findall(r"([\d.]+)%", re.search(r"where it went.*\n.*\n(.*)", table)[1])
+        return [float(cell) for cell in cells[:4]]
 
-    full, mixed = record(10), record(30, **{f"PERFD_TEST_NO_{dropped}": "1"})
-    assert shares(mixed) == shares(full) and len(shares(full)) >= 4
+    (full, row), (mixed, _) = record(10), record(30, **{f"PERFD_TEST_NO_{dropped}": "1"})
+    exact = [100 * row.total(part) / row.total("wall_ns")
+             for part in ("cpu_ns", "runqueue_ns", "blocked_ns", "gc_ns")]
+    # The table has one decimal, and shows no share as 0 or 100 unless it is.
+    assert shares(full) == approx(exact, abs=0.1) and shares(mixed) == approx(exact, abs=0.1)
     assert "dropped for 75.0% of the windows" in prose(mixed) and "~" not in full
 
 
