@@ -11,25 +11,53 @@
 #include "support/moment.h"
 #include "support/text.h"
 
+static const char *part_text(const struct report *report, const struct slow_one *window,
+                             const struct named_numbers *median, const char *part)
+{
+    return region_format(report->region, "%s of %s (median %s)%s",
+                         units_time(report_number(&window->metrics, part)).text,
+                         units_time(report_number(&window->metrics, "wall_ns")).text,
+                         units_time(report_number(median, part)).text,
+                         waits_explain(report, window, part));
+}
+
+/* "30ms on a CPU, 20ms blocked". */
+static const char *spread_text(struct region *region, const struct slow_one *window)
+{
+    const char *list = "";
+
+    metrics_each_part(part, METRIC_WALL)
+        if (report_number(&window->metrics, part->name) > 0)
+            list = region_format(region, "%s%s%s %s", list, *list ? ", " : "",
+                                 units_time(report_number(&window->metrics, part->name)).text,
+                                 waits_cause_text(region, part->name));
+    return list;
+}
+
+/* What sets the window apart from the median, or else where its time went. */
 static const char *explain(const struct report *report, const struct slow_one *window,
                            const struct named_numbers *median)
 {
     struct region *region = report->region;
     struct figure wall = units_time(report_number(&window->metrics, "wall_ns"));
+    double median_ns = report_number(median, "wall_ns");
 
     if (window->cause)
-        return region_format(
-            region, "%s: %s of %s (median %s)%s", metric_table[metric_named(window->cause)].cause,
-            units_time(report_number(&window->metrics, window->cause)).text, wall.text,
-            units_time(report_number(median, window->cause)).text, waits_explain(report, window));
+        return region_format(region, "%s: %s", metric_table[metric_named(window->cause)].cause,
+                             part_text(report, window, median, window->cause));
     if (window->reduced.count)
         return region_format(region, "Not split, as probes were dropped: %s (median %s)", wall.text,
-                             units_time(report_number(median, "wall_ns")).text);
+                             units_time(median_ns).text);
     if (!list_find(&window->metrics, "cpu_ns"))
         return region_format(region, "Closed on another thread, so its %s cannot be split",
                              wall.text);
-    return region_format(region, "No part stands out: %s (median %s)", wall.text,
-                         units_time(report_number(median, "wall_ns")).text);
+    if (window->bulk)
+        return region_format(region, "Mostly %s%s: %s", waits_cause_text(region, window->bulk),
+                             report_number(median, window->bulk) > median_ns / 2 ? ", as usual"
+                                                                                 : "",
+                             part_text(report, window, median, window->bulk));
+    return region_format(region, "No part is half of its %s (median %s): %s", wall.text,
+                         units_time(median_ns).text, spread_text(region, window));
 }
 
 static bool was_queued(const struct named_numbers *metrics)
@@ -41,13 +69,12 @@ static const char *children_text(struct region *region, const struct slow_childr
 {
     const char *list = "";
 
-    list_each(child, children)
-        list = region_format(
-            region, "%s%s%s %s%s", list, *list ? ", " : "", child->tag,
-            units_time(number_get(child->wall_ns)).text,
-            number_get(child->count) > 1
-                ? region_format(region, " (%s times)", units_number(child->count).text)
-                : "");
+    list_each(child, children) list =
+        region_format(region, "%s%s%s %s%s", list, *list ? ", " : "", child->tag,
+                      units_time(number_get(child->wall_ns)).text,
+                      number_get(child->count) > 1
+                          ? region_format(region, " (%s times)", units_number(child->count).text)
+                          : "");
     return list;
 }
 
@@ -106,8 +133,7 @@ static void print_window(FILE *out, const struct report *report, const struct sl
                        children_text(region, &window->children),
                        units_time(number_get(window->self_wall_ns)).text);
     waits_print(out, report, window);
-    list_each(fork, &window->forks)
-        print_fork(out, report, fork);
+    list_each(fork, &window->forks) print_fork(out, report, fork);
 }
 
 static bool any_has(const struct slow_entry *entry, const char *metric)
@@ -146,7 +172,8 @@ static struct named_texts choose_lines(const struct report *report, const struct
     for (size_t i = 0; forked && i < ARRAY_LENGTH(with_forks); i++)
         if (any_has(entry, with_forks[i]))
             LIST_ADD_NEW(report->region, &lines, with_forks[i], metrics_title(with_forks[i]));
-    list_each(unit, &report->units) {
+    list_each(unit, &report->units)
+    {
         const struct metric_info *known = metrics_find_builtin(unit->name);
 
         if (known == &metric_table[METRIC_QUEUED] && !was_queued(&entry->median) &&
@@ -171,16 +198,17 @@ static void print_table(FILE *out, const struct report *report, const struct slo
     bool any_scaled = false;
 
     table_column(table, TABLE_KEY, NULL, "");
-    list_each(line, &lines)
-        table_cell(table, "  %s", line->text);
+    list_each(line, &lines) table_cell(table, "  %s", line->text);
     table_column(table, TABLE_NUMBER, NULL, "median");
     list_each(line, &lines)
         table_text(table, units_amount(report_number(&entry->median, line->name),
                                        report_text(&report->units, line->name))
                               .text);
-    list_each(window, &entry->windows) {
+    list_each(window, &entry->windows)
+    {
         table_column(table, TABLE_NUMBER, NULL, region_format(report->region, "#%zu", ++number));
-        list_each(line, &lines) {
+        list_each(line, &lines)
+        {
             bool scaled = list_find(&window->scaled, line->name);
 
             any_scaled |= scaled;
@@ -273,9 +301,8 @@ void render_slow(FILE *out, struct report *report, const struct view *view,
 
     list_keep(row, &rows, view_wants_tag(view, row->tag));
     slow_view(view, report);
-    list_each(entry, &report->slow)
-        list_each(window, &entry->windows)
-            window->difference = explain(report, window, &entry->median);
+    list_each(entry, &report->slow) list_each(window, &entry->windows) window->difference =
+        explain(report, window, &entry->median);
     if (format == RENDER_JSON)
         format_json.print_windows(out, report, view);
     else
@@ -284,8 +311,7 @@ void render_slow(FILE *out, struct report *report, const struct view *view,
         print_none(format == RENDER_JSON ? stderr : out, report, view);
     if (format == RENDER_JSON)
         return;
-    list_each(entry, &report->slow)
-        print_tag(out, report, entry);
+    list_each(entry, &report->slow) print_tag(out, report, entry);
     queue_print_overload(out, "\n", report, &rows);
     /* The tags that perfd saw a part of may be just those that the user looks for. */
     list_keep(tag, &report->tags, gaps_dropped_windows(tag) && view_wants_tag(view, tag->tag));

@@ -9,14 +9,15 @@
 
 #define NOTABLE_SHARE 0.01 /* of the wall time */
 
-/* "blocked on an MVar". */
-static const char *cause_text(struct region *region, const char *metric)
+const char *waits_cause_text(struct region *region, const char *metric)
 {
     enum metric known = metric_named(metric);
     const char *text = known == METRIC_NONE ? metric : metric_table[known].cause ?: metric;
 
     if (strcmp(metric, "ready_ns") == 0)
         return "waiting for a CPU or the collector";
+    if (known == METRIC_GC)
+        return "in GC pauses";
     return *text ? region_format(region, "%c%s", tolower((unsigned char)*text), text + 1) : "";
 }
 
@@ -65,7 +66,7 @@ const char *waits_text(const struct report *report, const struct slow_wait *wait
         more = region_format(region, "%s, overlapping %s of GC pauses", more,
                              units_time(number_get(wait->paused_ns)).text);
     return region_format(region, "%s %s%s%s", units_time(number_get(wait->wall_ns)).text,
-                         cause_text(region, wait->cause), what_text(report, wait),
+                         waits_cause_text(region, wait->cause), what_text(report, wait),
                          *more ? region_format(region, " (%s)", more + 2) : "");
 }
 
@@ -78,22 +79,23 @@ static const char *explain_awaited(const struct report *report, const struct slo
                              units_time(number_get(fork->queued_ns)).text);
     return region_format(report->region, "; thread %s was %s%s",
                          columns_thread_name(report, &fork->thread, ""),
-                         cause_text(report->region, fork->cause),
+                         waits_cause_text(report->region, fork->cause),
                          waited ? what_text(report, fork->waits.items[0]) : "");
 }
 
-const char *waits_explain(const struct report *report, const struct slow_one *window)
+const char *waits_explain(const struct report *report, const struct slow_one *window,
+                          const char *part)
 {
-    double half_ns = report_number(&window->metrics, window->cause) / 2;
-    enum metric cause = metric_named(window->cause);
+    double half_ns = report_number(&window->metrics, part) / 2;
+    enum metric cause = metric_named(part);
 
     if (cause == METRIC_BLOCKED_FORKS && window->awaited.present)
         return explain_awaited(report, &window->awaited);
     if (cause == METRIC_RUNQUEUE && number_get(window->throttled_ns) >= half_ns)
         return ", throttled by a cgroup's CPU limit";
-    list_each(wait, &window->waits)
-        if (strcmp(wait->cause, window->cause) == 0 && number_get(wait->wall_ns) >= half_ns)
-            return what_text(report, wait);
+    list_each(wait, &window->waits) if (strcmp(wait->cause, part) == 0 &&
+                                        number_get(wait->wall_ns) >=
+                                            half_ns) return what_text(report, wait);
     return "";
 }
 
@@ -119,9 +121,8 @@ void waits_print(FILE *out, const struct report *report, const struct slow_one *
     if (number_get(window->throttled_ns) > 0)
         text_paragraph(out, "      ", "a cgroup's CPU limit throttled the process for %s meanwhile",
                        units_time(number_get(window->throttled_ns)).text);
-    list_each(wait, &window->waits)
-        if (number_get(wait->wall_ns) >= least_ns)
-            text_paragraph(out, "      ", "%s", waits_text(report, wait));
+    list_each(wait, &window->waits) if (number_get(wait->wall_ns) >= least_ns)
+        text_paragraph(out, "      ", "%s", waits_text(report, wait));
     if (window->awaited.present && report_number(&window->metrics, "blocked_forks_ns") >= least_ns)
         print_awaited(out, report, &window->awaited);
 }

@@ -81,6 +81,15 @@ static const char *find_cause(const struct slow_one *window, const struct slow_e
     return inner && excess(window, entry, inner) > excess(window, entry, part) / 2 ? inner : part;
 }
 
+/* The innermost part of `whole` that is over half of the wall time, or NULL. */
+static const char *find_bulk(const struct slow_one *window, enum metric whole)
+{
+    metrics_each_part(part, whole)
+        if (report_number(&window->metrics, part->name) > window_rank(window, NULL) / 2)
+            return find_bulk(window, part - metric_table) ?: part->name;
+    return NULL;
+}
+
 /* The largest of the four parts that are known of the thread's time. */
 static const char *find_awaited_cause(const struct slow_fork *fork)
 {
@@ -101,7 +110,8 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
 
     entry->count = row->count;
     entry->probes = row->probes;
-    list_each(stats, &row->metrics) {
+    list_each(stats, &row->metrics)
+    {
         struct stats exact = stats_exact(stats);
         double share = stats_get(&exact, STAT_COUNT) / number_get(row->count);
 
@@ -115,13 +125,14 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
     /* Whatever perfd did not measure may have been slower than all that it did. */
     entry->complete =
         (struct flag){true, !entry->missed && last_ns >= number_get(entry->dropped_ns)};
-    list_each(window, &entry->windows) {
+    list_each(window, &entry->windows)
+    {
         window->cause = find_cause(window, entry);
+        window->bulk = find_bulk(window, METRIC_WALL);
         window->slowed_by_probes = report_number(&window->metrics, "probe_ns") >
                                    PROBES_NOTABLE_SHARE * window_rank(window, NULL);
         list_sort(&window->children, child_rank, by_name, NULL);
-        list_each(fork, &window->forks)
-            list_sort(&fork->children, child_rank, by_name, NULL);
+        list_each(fork, &window->forks) list_sort(&fork->children, child_rank, by_name, NULL);
         if (window->awaited.present)
             window->awaited.cause = find_awaited_cause(&window->awaited);
     }
@@ -133,7 +144,8 @@ static struct slow_entries join_lists(const struct view *view, const struct repo
     struct slow_entries joined = {0};
     struct slow_entry *entry;
 
-    list_each(list, &report->slow) {
+    list_each(list, &report->slow)
+    {
         if (!view_wants_tag(view, list->tag))
             continue;
         entry = list_obtain(report->region, &joined, list->tag);
@@ -141,12 +153,11 @@ static struct slow_entries join_lists(const struct view *view, const struct repo
         entry->windows.present = true;
         if (!(number_get(list->dropped_ns) < number_get(entry->dropped_ns)))
             entry->dropped_ns = list->dropped_ns;
-        list_each(window, &list->windows)
-            list_add(report->region, &entry->windows, window);
+        list_each(window, &list->windows) list_add(report->region, &entry->windows, window);
     }
-    list_each(counts, &report->tags)
-        if (gaps_dropped_windows(counts) && (entry = list_find(&joined, counts->tag)))
-            entry->missed = true;
+    list_each(counts, &report->tags) if (gaps_dropped_windows(counts) &&
+                                         (entry = list_find(&joined, counts->tag))) entry->missed =
+        true;
     return joined;
 }
 
@@ -156,7 +167,8 @@ void slow_view(const struct view *view, struct report *report)
     struct rows rows = rows_group(report->region, &report->windows, ROWS_BY_TAG);
 
     report->slow = (struct slow_entries){.present = true};
-    list_each(row, &rows) {
+    list_each(row, &rows)
+    {
         struct slow_entry *entry = list_find(&joined, row->tag);
 
         if (entry) {

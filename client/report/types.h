@@ -202,6 +202,7 @@ struct slow_one {
     struct LIST_OF(struct slow_fork) forks;
     struct slow_fork awaited;
     const char *cause, *difference;
+    const char *bulk; /* the part that is over half of its wall time, or NULL; in no JSON */
     RECORD;
 };
 

@@ -137,3 +137,13 @@ def test_a_process_that_is_not_attached_is_measured(perfd, perfctl, launch):
     (["--since", "1h", "--duration", "1"], "one or the other")])
 def test_a_bad_range_is_refused(lone_perfctl, arguments, message):
     assert message in lone_perfctl("slow", "--unit", "none", *arguments, status=2).stderr
+
+
+def test_a_window_like_the_median_says_where_its_time_went(perfctl, traced):
+    workload = traced(build_c("outliers.c"))
+    workload.ask("requests", "get", 1, 0, 300000)
+    [window] = perfctl.json("slow", "--pid", workload.pid, "--tag", "get")["slow"][0]["windows"]
+
+    assert window["cause"] is None
+    assert re.fullmatch(r"Mostly blocked, as usual: \S+ of \S+ \(median \S+\), in clock_nanosleep",
+                        window["difference"])
