@@ -6,7 +6,7 @@
 /* Of the shared headers it needs only a part. */
 #pragma clang diagnostic ignored "-Wunused-function"
 
-#include "delay_windows.h"
+#include "delay_calls.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -92,13 +92,16 @@ static __always_inline int on_probe(struct registers *registers)
 {
     __u64 cookie = bpf_get_attach_cookie(registers), operand = probe_operand(registers, cookie);
     __u32 kind = COOKIE_KIND(cookie);
-    bool is_marker = kind <= SITE_MARK_POINT || kind == SITE_GHC_EVENT || kind == SITE_GHC_MARKER;
+    __u64 stack_pointer = READ_ONCE(registers->sp), flags = READ_ONCE(registers->flags);
+    bool is_marker = kind <= SITE_MARK_POINT || kind == SITE_GHC_EVENT || kind == SITE_GHC_MARKER ||
+                     kind == SITE_CALL;
     struct hit hit = {.task = bpf_get_current_task_btf()};
     struct delayed_thread *thread;
 
     if (!meet_target(hit.task) || !thread_find(&hit) || !(thread = thread_of(hit.task)))
         return 0;
     begin_visit(thread);
+    thread->haskell_thread = hit.thread->ghc.running;
     note_collection(&hit, kind);
     if (kind == SITE_GHC_RUN)
         thread->capability = operand;
@@ -111,8 +114,11 @@ static __always_inline int on_probe(struct registers *registers)
     if (is_marker) {
         thread->is_marked = true;
         note_capability(&hit, thread);
-        take_marker(&hit, thread, kind, operand);
     }
+    if (kind == SITE_CALL)
+        take_call(&hit, thread, cookie, stack_pointer, call_flags(flags));
+    else if (is_marker)
+        take_marker(&hit, thread, kind, operand);
     note_candidate(thread, owner_of(&hit, false));
     end_visit(thread);
     return 0;
@@ -181,7 +187,7 @@ static __always_inline bool sample_windows(struct hit *hit, struct delayed_threa
     struct owner *owner;
     __u64 changed_ns;
 
-    if (!thread_find(hit)) {
+    if (!hit->thread) {
         thread->chosen_tag = DELAY_NO_TAG;
         return false;
     }
@@ -228,7 +234,14 @@ int on_tick(void *context)
     now_ns = bpf_ktime_get_ns();
     settle(thread, now_ns);
     thread->woken_ns = 0;
+    if (thread_find(&hit)) {
+        thread->haskell_thread = hit.thread->ghc.running;
+        thread->is_marked |= hit.thread->following.marked;
+    } else {
+        hit.thread = NULL;
+    }
     chosen = by_address ? sample_address(hit.task, thread) : sample_windows(&hit, thread);
+    send_clock(hit.task, thread);
     thread->unsampled_ns = 0;
     __sync_fetch_and_add(&all_ticks, 1);
     if (READ_ONCE(collector) && capabilities_seen > 1)
@@ -392,6 +405,7 @@ static __always_inline void enter_cpu(struct task_struct *task, struct cpu *cpu,
                              lesser(less(now_ns, ready_ns), less(now_ns, cpu->left.time_ns)));
     if (cpu->left.serial == thread->serial && ready_ns < cpu->left.time_ns)
         inherit(thread, cpu->left.paid_ns, ready_ns, cpu->left.time_ns);
+    send_clock(task, thread);
 }
 
 SEC("tp_btf/sched_switch")

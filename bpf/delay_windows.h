@@ -1,23 +1,26 @@
-/* What a causal profile needs of markers: who is inside which window, and progress. */
+/* Who is inside which window. Delay accrues at once, so that cannot wait for perfd's model. */
 #pragma once
 
 #include "delays.h"
 
 #define OWNERS_KEPT 16384
-#define CROSSINGS_KEPT 16384
 #define CAPABILITIES_KEPT 1024
 #define HASKELL_OWNER (1ULL << 63)
 #define HASH_PRIME 0x100000001b3ULL
 
-__u32 progress_tag;
 __u64 capabilities_seen;
 __u64 end_lessons; /* how many texts perfd has said to end a window */
 struct delay_tag tags[DELAY_TAGS_MAX];
 
+enum window_source {
+    FROM_MARKER,
+    FROM_CALL,
+    FROM_PAIR,
+};
+
 struct open_window {
-    __u64 instance;
-    __u64 start_ns; /* virtual */
-    __u32 serial;   /* of the experiment in which it opened */
+    __u64 instance; /* a marker's number plus one, or a place on the stack; or 0 */
+    __u32 source;
     __u32 tag;
     /* One of its tag has opened since. Only its end tells recursion from an end that was skipped.
      */
@@ -29,6 +32,7 @@ struct open_window {
 struct owner {
     __u64 epoch;       /* the process's; in another, markers have gone unseen */
     __u64 end_lessons; /* that it has taken into account */
+    __u64 jumped_from; /* the place on the stack of a tail call that is under way, or 0 */
     __u64 depth;
     struct open_window windows[DELAY_DEPTH_MAX];
 };
@@ -39,14 +43,6 @@ struct {
     __type(key, __u64);
     __type(value, struct owner);
 } owners SEC(".maps");
-
-/* The numbered windows of progress_tag, which may end on any thread. */
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, CROSSINGS_KEPT);
-    __type(key, __u64);
-    __type(value, struct open_window);
-} crossings SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -241,98 +237,55 @@ static __noinline const struct delay_meaning *read_marker(struct delayed_thread 
     return is_twin ? NULL : meaning;
 }
 
-static __always_inline __u64 virtual_ns(const struct delayed_thread *thread)
+static __always_inline void count_unpaired(__u32 tag)
 {
-    return thread->since_ns - thread->paid_ns;
+    __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].unpaired, 1);
 }
 
-/* `window` has no start if it is a point, or its opening went unseen. */
-static __noinline void count_progress(struct delayed_thread *thread,
-                                      const struct open_window *window)
-{
-    struct delay_outcome *outcome = outcome_of(thread);
-    const struct delay_plan *plan = plan_of(thread);
-
-    if (!is_delaying(thread, thread->since_ns) || thread->since_ns < plan->from_ns ||
-        outcome->ending)
-        return;
-    if (!outcome->began && !__sync_lock_test_and_set(&outcome->began, 1)) {
-        outcome->begin_ns = virtual_ns(thread);
-        return;
-    }
-    __sync_fetch_and_add(&outcome->progress, 1);
-    if (window->start_ns && window->serial == (__u32)thread->serial) {
-        __sync_fetch_and_add(&outcome->latency_ns, less(virtual_ns(thread), window->start_ns));
-        __sync_fetch_and_add(&outcome->latencies, 1);
-    }
-    if (thread->since_ns >= plan->until_ns && !__sync_lock_test_and_set(&outcome->ending, 1)) {
-        outcome->end_ns = virtual_ns(thread);
-        __sync_fetch_and_add(&outcome->ended, 1);
-    }
-}
-
-static __always_inline void open_window(struct owner *owner, const struct open_window *window)
+static __noinline void open_window(struct owner *owner, const struct open_window *window)
 {
     __u32 outer = find_window(owner, window->tag, 0, true);
     __u64 depth;
 
     if (outer)
         owner->windows[(outer - 1) % DELAY_DEPTH_MAX].reentered = true;
-    if (window->instance && window->tag == progress_tag)
-        bpf_map_update_elem(&crossings, &window->instance, window, BPF_ANY);
     if (owner->depth >= DELAY_DEPTH_MAX) {
         __u32 place = find_stalest_window(owner);
-        __u32 tag = owner->windows[place % DELAY_DEPTH_MAX].tag;
 
-        __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].unpaired, 1);
+        count_unpaired(owner->windows[place % DELAY_DEPTH_MAX].tag);
         remove_window(owner, place);
     }
     depth = owner->depth++;
     owner->windows[depth % DELAY_DEPTH_MAX] = *window;
 }
 
-/* Fills in when it opened, if that is known. */
-static __always_inline void close_window(struct owner *owner, struct open_window *window)
+/* `place` is as find_window gives it. */
+static __noinline void close_window(struct owner *owner, __u32 tag, __u32 place)
 {
-    __u32 place = find_window(owner, window->tag, window->instance, false);
-    const struct open_window *opened;
+    __s64 doubtful_ticks;
 
-    if (place) {
-        *window = owner->windows[(place - 1) % DELAY_DEPTH_MAX];
-        remove_window(owner, place - 1);
-        if (window->doubtful_ticks)
-            __sync_fetch_and_add(&tags[window->tag % DELAY_TAGS_MAX].doubtful_ticks,
-                                 -(__s64)window->doubtful_ticks);
+    if (!place) {
+        count_unpaired(tag);
         return;
     }
-    __sync_fetch_and_add(&tags[window->tag % DELAY_TAGS_MAX].unpaired, 1);
-    opened = bpf_map_lookup_elem(&crossings, &window->instance);
-    if (opened && opened->tag == window->tag)
-        *window = *opened;
+    doubtful_ticks = owner->windows[(place - 1) % DELAY_DEPTH_MAX].doubtful_ticks;
+    remove_window(owner, place - 1);
+    if (doubtful_ticks)
+        __sync_fetch_and_add(&tags[tag % DELAY_TAGS_MAX].doubtful_ticks, -doubtful_ticks);
 }
 
 static __noinline void take_marker(const struct hit *hit, struct delayed_thread *thread, __u32 kind,
                                    __u64 address)
 {
-    struct open_window window = {0};
+    struct open_window window = {.source = FROM_MARKER};
     const struct delay_meaning *meaning = read_marker(thread, kind, address, &window.instance);
     struct owner *owner = meaning && meaning->role != DELAY_IGNORED ? owner_of(hit, true) : NULL;
 
     if (!owner)
         return;
     window.tag = meaning->tag;
-    if (meaning->role == DELAY_START) {
-        window.start_ns = virtual_ns(thread);
-        window.serial = thread->serial;
+    if (meaning->role == DELAY_START)
         open_window(owner, &window);
-        return;
-    }
-    if (meaning->role == DELAY_END)
-        close_window(owner, &window);
-    __sync_fetch_and_add(&tags[window.tag % DELAY_TAGS_MAX].completions, 1);
-    if (outcome_of(thread)->began && !outcome_of(thread)->ending &&
-        is_delaying(thread, thread->since_ns))
-        __sync_fetch_and_add(&outcome_of(thread)->completions[window.tag % DELAY_TAGS_MAX], 1);
-    if (window.tag == progress_tag)
-        count_progress(thread, &window);
+    else
+        close_window(owner, window.tag, find_window(owner, window.tag, window.instance, false));
 }

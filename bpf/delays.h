@@ -11,6 +11,7 @@
 
 /* More than this between two looks at a running thread was taken by the hypervisor. */
 #define RUN_PLAUSIBLE_NS (8 * DELAY_TICK_NS)
+#define CLOCK_ERROR_NS_MAX 200ULL
 #define PAUSE_WORTHWHILE_NS 2000
 #define PAUSE_NS_MAX 100000000
 #define PAUSE_CONTENDED_NS_MAX 4000000 /* while another task waits for the CPU */
@@ -52,6 +53,8 @@ struct delayed_thread {
     __u64 woken_serial;
     __u64 waker_paid_ns;
     __u64 woken_from_outside;
+    __u64 haskell_thread; /* that it runs, plus one; or 0 */
+    struct delay_clock sent;
     __u64 capability;
     __u64 last_hash;
     __u32 last_kind;
@@ -207,6 +210,7 @@ static __always_inline __u64 take_cpu(struct delayed_thread *thread, __u64 now_n
             thread->slept_debt_ns = debt_of(thread, now_ns);
     }
     thread->on_cpu = true;
+    thread->sent.serial = 0;
     thread->since_ns = now_ns;
     thread->woken_ns = 0;
     return ready_ns;
@@ -334,6 +338,33 @@ static __always_inline void pay(struct delayed_thread *thread)
     thread->asked_ns = thread->since_ns;
 }
 
+/* Tells perfd the thread's virtual clock, unless that follows from the last record. */
+static __noinline void send_clock(struct task_struct *task, struct delayed_thread *thread)
+{
+    const struct delay_plan *plan = plan_of(thread);
+    struct delay_clock *sent = &thread->sent;
+    __u64 percent = thread->chosen_tag && thread->chosen_tag == plan->tag ? plan->percent : 0;
+    __u64 expected_ns = delay_clock_paid_ns(sent, less(thread->since_ns, sent->time_ns));
+    struct process_state *process;
+    __u32 slot = target_slot;
+    struct {
+        struct record head;
+        struct delay_clock clock;
+    } record = {{.kind = RECORD_DELAY, .value_count = sizeof(record.clock) / 8}};
+
+    if (!is_delaying(thread, thread->since_ns) ||
+        (sent->serial == thread->serial && sent->percent == percent &&
+         sent->haskell_thread == thread->haskell_thread &&
+         thread->paid_ns - expected_ns + CLOCK_ERROR_NS_MAX <= 2 * CLOCK_ERROR_NS_MAX))
+        return;
+    record.head.thread = task_id(task);
+    record.clock = *sent = (struct delay_clock){thread->since_ns, thread->serial, thread->paid_ns,
+                                                percent, thread->haskell_thread};
+    process = bpf_map_lookup_elem(&processes, &slot);
+    if (!process || process->pid != target_pid || !output(process, slot, &record, sizeof(record)))
+        __sync_fetch_and_add(&outcome_of(thread)->lost_clocks, 1);
+}
+
 /* These two enclose whatever a tick or a switch must not interfere with. */
 static __always_inline void begin_visit(struct delayed_thread *thread)
 {
@@ -345,6 +376,7 @@ static __always_inline void begin_visit(struct delayed_thread *thread)
 
 static __always_inline void end_visit(struct delayed_thread *thread)
 {
+    send_clock(bpf_get_current_task_btf(), thread);
     barrier();
     WRITE_ONCE(thread->busy, false);
 }

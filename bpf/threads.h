@@ -159,3 +159,19 @@ static __always_inline __u64 probe_operand(const struct registers *registers, __
 #endif
     return COOKIE_OPERAND(cookie) == OPERAND_ARG2 ? arg2 : arg1;
 }
+
+static __always_inline __u8 call_flags(__u64 flags)
+{
+#if defined(__TARGET_ARCH_x86)
+    return (flags >> 11 & 1) * CALL_FLAG_OVERFLOW | (flags & 1) * CALL_FLAG_CARRY |
+           (flags >> 6 & 1) * CALL_FLAG_ZERO | (flags >> 7 & 1) * CALL_FLAG_SIGN |
+           (flags >> 2 & 1) * CALL_FLAG_PARITY;
+#else
+    return flags >> 28 & 0xf;
+#endif
+}
+
+static __always_inline bool is_on_signal_stack(struct task_struct *task, __u64 stack_pointer)
+{
+    return stack_pointer - task->sas_ss_sp < task->sas_ss_size;
+}

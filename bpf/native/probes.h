@@ -44,17 +44,6 @@ static __always_inline bool begin_marker(struct hit *hit, enum record_kind kind)
     return true;
 }
 
-static __always_inline __u8 call_flags(__u64 flags)
-{
-#if defined(__TARGET_ARCH_x86)
-    return (flags >> 11 & 1) * CALL_FLAG_OVERFLOW | (flags & 1) * CALL_FLAG_CARRY |
-           (flags >> 6 & 1) * CALL_FLAG_ZERO | (flags >> 7 & 1) * CALL_FLAG_SIGN |
-           (flags >> 2 & 1) * CALL_FLAG_PARITY;
-#else
-    return flags >> 28 & 0xf;
-#endif
-}
-
 static __noinline bool output_call(struct hit *hit, __u64 value_count, __u64 cookie,
                                    __u64 stack_pointer, __u64 flags)
 {
@@ -63,12 +52,12 @@ static __noinline bool output_call(struct hit *hit, __u64 value_count, __u64 coo
     barrier_var(value_count);
     if (value_count > METER_MAX)
         return false;
-    *(struct call_hit *)&thread->values[value_count] = (struct call_hit){
-        .stack_pointer = stack_pointer,
-        .generation = COOKIE_GENERATION(cookie),
-        .site = COOKIE_INDEX(cookie),
-        .flags = call_flags(flags),
-        .on_signal_stack = stack_pointer - hit->task->sas_ss_sp < hit->task->sas_ss_size};
+    *(struct call_hit *)&thread->values[value_count] =
+        (struct call_hit){.stack_pointer = stack_pointer,
+                          .generation = COOKIE_GENERATION(cookie),
+                          .site = COOKIE_INDEX(cookie),
+                          .flags = call_flags(flags),
+                          .on_signal_stack = is_on_signal_stack(hit->task, stack_pointer)};
     thread->record.value_count = value_count;
     thread->record.text_bytes = sizeof(struct call_hit);
     return output(hit->process, thread->slot, &thread->record,

@@ -17,8 +17,7 @@ static double cpu_per_completion_ns(const struct candidates_reply *seen)
 {
     double completions = 0;
 
-    list_each(tag, &seen->tags)
-        completions += (double)tag->completions;
+    list_each(tag, &seen->tags) completions += (double)tag->completions;
     return completions ? ((double)seen->ticks + 1) * DELAY_TICK_NS / completions : INFINITY;
 }
 
@@ -64,14 +63,6 @@ static double crowded_share(const struct candidates_reply *seen)
     return crowded_ns / (crowded_ns + ((double)seen->ticks + 1) * DELAY_TICK_NS);
 }
 
-const char *caveats_unseen_windows(const struct causal_run *run)
-{
-    if (!run->opened->process.functions.count && !run->opened->process.usdt.count)
-        return NULL;
-    return "a causal profile does not see the windows of --func and --usdt that this process is "
-           "traced with, only those of markers";
-}
-
 void caveats_add_notes(const struct causal_run *run)
 {
     struct causal_result *result = run->result;
@@ -89,8 +80,8 @@ void caveats_add_notes(const struct causal_run *run)
                   text_plural(run->stalled));
     if (run->blind)
         notes_add(&result->region, &result->notes,
-                  "%u experiment%s did not count, since the probes were not live", run->blind,
-                  text_plural(run->blind));
+                  "%u experiment%s did not count, since probes were not live or records were lost",
+                  run->blind, text_plural(run->blind));
     if (!result->latency && run->outside_wakes > run->progress / 2)
         notes_add(&result->region, &result->notes,
                   "the program often waits for timers or for input; if those set its "
@@ -124,8 +115,6 @@ void caveats_add_notes(const struct causal_run *run)
                   "a window or point ends every %s of CPU time; at that rate probes and wake-ups "
                   "are much of the work, and the gains can be far off",
                   units_time(cpu_per_completion_ns(run->seen)).text);
-    if (caveats_unseen_windows(run))
-        notes_add(&result->region, &result->notes, "%s", caveats_unseen_windows(run));
     if (run->seen->tags_missed)
         notes_add(&result->region, &result->notes,
                   "there are too many tags, and the later ones were not tried");
@@ -154,8 +143,7 @@ static void say_no_progress(const struct causal_run *run)
     text_say("too little data: %s passed no point and ended no window '%s' in %s%s",
              run->result->subject, run->result->tag,
              units_time((double)(clock_read_ns(CLOCK_MONOTONIC) - run->start_ns)).text, others);
-    list_each(note, &run->opened->process.notes)
-        text_say("%s", note->text);
+    list_each(note, &run->opened->process.notes) text_say("%s", note->text);
 }
 
 bool caveats_can_experiment(const struct causal_run *run)
@@ -168,12 +156,16 @@ bool caveats_can_experiment(const struct causal_run *run)
         say_no_progress(run);
     else if (result->latency && !run_progress(run).window)
         text_say("'%s' is a point, and only a window has a latency; use --progress", result->tag);
+    else if (result->latency && run_progress(run).request)
+        text_say("'%s' is a request, which arrives by the real clock, so its latency cannot be "
+                 "predicted; use --progress, or give --latency its handler's window",
+                 result->tag);
     else if (result->lines && !result->candidates.count && result->candidates.ticks)
         text_say("%s runs no code with line information; build it with -g, or install its debug "
                  "files",
                  result->subject);
     else if (!result->lines && !result->candidates.count && !result->candidates.left_out.count)
-        text_say("%s has no windows to try; mark some, or use --lines", result->subject);
+        text_say("%s has no windows to try; mark some, or use --func or --lines", result->subject);
     else
         return true;
     return false;

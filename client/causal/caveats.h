@@ -3,9 +3,6 @@
 
 #include "causal/run.h"
 
-/* Why some of the windows that the process is traced with are missing; or NULL. */
-const char *caveats_unseen_windows(const struct causal_run *run);
-
 /* Refuses the candidates if the last reply shows that collections would spoil their gains. */
 void caveats_judge_collections(struct causal_run *run);
 

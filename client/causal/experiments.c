@@ -331,8 +331,6 @@ static bool start(struct causal_run *run, const struct options *options)
     text_say("slowing %s on purpose for %s, to see what would speed it up; Ctrl-C stops and "
              "reports",
              result->subject, units_time((double)options->duration_ns).text);
-    if (caveats_unseen_windows(run))
-        text_say("%s", caveats_unseen_windows(run));
     return true;
 }
 

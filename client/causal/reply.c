@@ -7,7 +7,7 @@ static const struct shape completion_shape = BARE_SHAPE(struct completion, count
 static const struct shape tag_shape = SHAPE(
     REQUIRED(tag, AS_TEXT), REQUIRED(id, AS_INT64), REQUIRED(completions, AS_INT64),
     REQUIRED(unpaired, AS_INT64), REQUIRED(ticks, AS_INT64), REQUIRED(shared_ticks, AS_INT64),
-    REQUIRED(doubtful_ticks, AS_INT64), REQUIRED(window, AS_BOOL));
+    REQUIRED(doubtful_ticks, AS_INT64), REQUIRED(window, AS_BOOL), REQUIRED(request, AS_BOOL));
 #undef TYPE
 
 #define TYPE struct causal_address

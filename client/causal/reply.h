@@ -6,7 +6,7 @@
 struct causal_tag {
     const char *tag;
     int64_t id, completions, unpaired, ticks, shared_ticks, doubtful_ticks;
-    bool window;
+    bool window, request;
     RECORD;
 };
 

@@ -11,9 +11,6 @@
 
 #define DURATION_NS_MAX (3600 * NS_PER_S)
 
-static const char only_markers[] =
-    "it sees only the windows of markers. Mark the code, or mark only the progress and use --lines";
-
 static bool are_consistent(const struct options *options, const char *tag)
 {
     if (!tag)
@@ -90,9 +87,7 @@ const struct command command_causal = {
                    "writes a file for Coz's viewer. It needs the right to ptrace the process. "
                    "With no daemon running, a private one is started.",
     .options = OPTIONS_PROCESS | OPTION(DURATION) |
-               (OPTIONS_TRACING &
-                ~(OPTIONS_OF_FIGURES | OPTION(MAX_OVERHEAD) | OPTION(FUNC) | OPTION(USDT))) |
-               OPTION(PROGRESS) | OPTION(LATENCY) | OPTION(LINES) | OPTION(OUTPUT) | OPTION(JSON),
-    .why_not = {[OPTION_FUNC] = only_markers, [OPTION_USDT] = only_markers},
+               (OPTIONS_TRACING & ~(OPTIONS_OF_FIGURES | OPTION(MAX_OVERHEAD))) | OPTION(PROGRESS) |
+               OPTION(LATENCY) | OPTION(LINES) | OPTION(OUTPUT) | OPTION(JSON),
     .run = run,
 };

@@ -134,10 +134,18 @@ static void note_end_learnt(struct delays *delays, unsigned id)
     struct causal_bpf__bss *bss = delays->bpf->bss;
     struct delay_tag *tag = &bss->tags[id];
 
+    if (!tag->end_lesson)
+        tag->ticks = tag->shared_ticks = tag->doubtful_ticks = tag->unpaired = 0;
     tag->end_lesson = bss->end_lessons + 1;
     __atomic_store_n(&bss->end_lessons, tag->end_lesson, __ATOMIC_RELEASE);
-    if (!tag->completions)
-        tag->ticks = tag->shared_ticks = tag->doubtful_ticks = tag->unpaired = 0;
+}
+
+static bool ends_window(const struct delay_meaning *meaning)
+{
+    enum call_role role = meaning->call.role;
+
+    return meaning->role == DELAY_END || role == CALL_RETURN || role == CALL_LEAVE ||
+           role == CALL_PAIR_END;
 }
 
 void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context)
@@ -162,19 +170,14 @@ void delays_learn_texts(struct delays *delays, delays_explain *explain, void *co
                                 numbered && text.numberless_hash ? (void *)&text.numberless_hash
                                                                  : &hashes[i],
                                 &meaning, BPF_NOEXIST) == 0 &&
-            meaning.role == DELAY_END)
+            ends_window(&meaning))
             note_end_learnt(delays, meaning.tag);
         bpf_map_delete_elem(texts, &hashes[i]);
     }
 }
 
-void delays_set_progress(struct delays *delays, unsigned tag)
-{
-    delays->bpf->bss->progress_tag = tag;
-}
-
-void delays_begin(struct delays *delays, const struct delay_plan *plan, const uint64_t *addresses,
-                  size_t address_count)
+uint64_t delays_begin(struct delays *delays, const struct delay_plan *plan,
+                      const uint64_t *addresses, size_t address_count)
 {
     int map = bpf_map__fd(delays->bpf->maps.addresses);
     uint64_t serial = delays->bpf->bss->serial + 1;
@@ -190,16 +193,17 @@ void delays_begin(struct delays *delays, const struct delay_plan *plan, const ui
     delays->bpf->bss->plans[serial & 1] = *plan;
     delays->bpf->bss->outcomes[serial & 1] = (struct delay_outcome){0};
     __atomic_store_n(&delays->bpf->bss->serial, serial, __ATOMIC_RELEASE);
+    return serial;
+}
+
+void delays_end(struct delays *delays)
+{
+    delays->bpf->bss->outcomes[delays->bpf->bss->serial & 1].ended = true;
 }
 
 struct delay_outcome delays_outcome(const struct delays *delays)
 {
-    const struct delay_outcome *shared = &delays->bpf->bss->outcomes[delays->bpf->bss->serial & 1];
-    uint64_t ended = __atomic_load_n(&shared->ended, __ATOMIC_ACQUIRE);
-    struct delay_outcome outcome = *shared;
-
-    outcome.ended = ended;
-    return outcome;
+    return delays->bpf->bss->outcomes[delays->bpf->bss->serial & 1];
 }
 
 struct delay_tag delays_tag(const struct delays *delays, unsigned tag)

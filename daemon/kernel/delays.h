@@ -31,18 +31,19 @@ int delays_connect(struct delays *delays);
 void delays_disconnect(struct delays *delays);
 
 /*
- * Calls `explain` for each new text that BPF has met. It returns whether to keep the meaning, which
- * with `*numbered` holds for every instance.
+ * Calls `explain` for each new text or site that BPF has met. It returns whether to keep the
+ * meaning, which with `*numbered` holds for every instance.
  */
 typedef bool delays_explain(void *context, const struct delay_text *text,
                             struct delay_meaning *meaning, bool *numbered);
 void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context);
 
-void delays_set_progress(struct delays *delays, unsigned tag);
+/* Ends the experiment before, and returns the serial. Addresses that were never sampled are
+ * ignored. */
+uint64_t delays_begin(struct delays *delays, const struct delay_plan *plan,
+                      const uint64_t *addresses, size_t address_count);
 
-/* Ends the experiment before. Addresses that were never sampled are ignored. */
-void delays_begin(struct delays *delays, const struct delay_plan *plan, const uint64_t *addresses,
-                  size_t address_count);
+void delays_end(struct delays *delays);
 
 struct delay_outcome delays_outcome(const struct delays *delays);
 struct delay_tag delays_tag(const struct delays *delays, unsigned tag);

@@ -281,25 +281,39 @@ static void act(const struct turn *turn, const struct call_site *site)
     }
 }
 
+static const struct known_site *find_site(const struct model *model, uint32_t generation,
+                                          size_t index)
+{
+    for (size_t i = 0; model->calls && i < CALLS_GENERATIONS; i++) {
+        const struct known_table *table = &model->calls->tables[i];
+
+        if (table->generation == generation)
+            return index < table->count ? &table->sites[index] : NULL;
+    }
+    return NULL;
+}
+
+const struct call_site *calls_describe(const struct model *model, uint32_t generation, size_t index,
+                                       const char **name)
+{
+    const struct known_site *known = find_site(model, generation, index);
+
+    *name = known && known->name ? known->name->text : NULL;
+    return known ? &known->site : NULL;
+}
+
 bool calls_take(struct model *model, struct thread *thread, const struct call_hit *hit,
                 const uint64_t *meters, size_t meter_count)
 {
-    const struct known_table *table = NULL;
+    const struct known_site *known = find_site(model, hit->generation, hit->site);
 
-    for (size_t i = 0; model->calls && !table && i < CALLS_GENERATIONS; i++) {
-        if (model->calls->tables[i].generation == hit->generation)
-            table = &model->calls->tables[i];
-    }
-    if (!table || hit->site >= table->count)
+    if (!known)
         return false;
 
-    const struct call_site *site = &table->sites[hit->site].site;
-    struct turn turn = {model,
-                        thread,
-                        table->sites[hit->site].name,
-                        {hit->stack_pointer + site->depth, hit->on_signal_stack},
-                        meters,
-                        meter_count};
+    const struct call_site *site = &known->site;
+    struct turn turn = {model,       thread,
+                        known->name, {hit->stack_pointer + site->depth, hit->on_signal_stack},
+                        meters,      meter_count};
 
     if (site->enters)
         enter(&turn, turn.depth);

@@ -26,6 +26,10 @@ struct call_table {
 /* Copies the table. Call it before that generation's first record. */
 void calls_add_table(struct model *model, const struct call_table *table);
 
+/* What a site means, or null if it is unknown. `*name` is that of its windows, or null. */
+const struct call_site *calls_describe(const struct model *model, uint32_t generation, size_t index,
+                                       const char **name);
+
 /* Returns false if the site is unknown. */
 bool calls_take(struct model *model, struct thread *thread, const struct call_hit *hit,
                 const uint64_t *meters, size_t meter_count);

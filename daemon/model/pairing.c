@@ -217,6 +217,9 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
     window->outside = cost_minus(cost_of(window->start.meters), thread->accounted);
     window->part = window->resumed = false;
     window->parent.serial = 0;
+    window->virtual_start = model->progress
+                                ? progress_time(model->progress, thread->key, meters[METER_TIME])
+                                : (struct virtual_time){0};
 
     window->tag->open++;
     thread->window_count++;
@@ -396,13 +399,16 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
     struct window *window = find_innermost(thread, name, marker->numbered);
     struct tag *tag;
 
-    if (window && !window->part) {
+    if (!window && marker->numbered)
+        HASH_FIND(hh, model->numbered, &name, sizeof(name), window);
+    if (model->progress && !(window && window->part))
+        progress_count(model->progress, thread->key, marker, meters[METER_TIME],
+                       window ? window->virtual_start : (struct virtual_time){0});
+    if (window && !window->part && window->thread == thread) {
         close_window(model, window, meters, meter_count);
         thread->queue = queue_mark_close(meters);
         return;
     }
-    if (!window && marker->numbered)
-        HASH_FIND(hh, model->numbered, &name, sizeof(name), window);
     if (window && window->part) {
         bool own = window->thread == thread;
 

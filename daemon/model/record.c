@@ -34,7 +34,8 @@ static bool is_twin(struct thread *thread, const struct marker *marker,
     return twin;
 }
 
-static void count_point(struct model *model, const struct marker *marker)
+static void count_point(struct model *model, const struct thread *thread,
+                        const struct marker *marker)
 {
     struct tag *tag = tag_intern(&model->point_tags, tag_identity(marker->tag, marker->tag_bytes),
                                  marker->tag, marker->tag_bytes);
@@ -42,6 +43,9 @@ static void count_point(struct model *model, const struct marker *marker)
 
     DL_FOREACH(model->tallies, tally)
         tally_tag_counts(tally, tag)->sums[TAG_POINTS]++;
+    if (model->progress)
+        progress_count(model->progress, thread->key, marker, thread->totals.wall_ns,
+                       (struct virtual_time){0});
 }
 
 /* Returns its thread, or null if it is dropped. */
@@ -102,7 +106,7 @@ static void take_marker(struct model *model, enum thread_kind kind, const struct
     else if (marker->role == MARKER_END)
         pairing_end(model, thread, marker, record->values, record->head->value_count);
     else
-        count_point(model, marker);
+        count_point(model, thread, marker);
 }
 
 static bool take_job(struct model *model, const struct record_view *record)
@@ -226,6 +230,8 @@ static bool take_apart(const void *data, size_t bytes, struct record_view *recor
         return head->value_count >= WAITED_VALUES;
     if (head->kind == RECORD_GHC_SAMPLE)
         return head->value_count >= SAMPLE_VALUES;
+    if (head->kind == RECORD_DELAY)
+        return head->value_count * sizeof(uint64_t) == sizeof(struct delay_clock);
     if (head->kind == RECORD_THROTTLE)
         return head->value_count == 2 && record->values[0] < record->values[1];
     if (head->kind <= RECORD_GHC_MARKER || head->kind == RECORD_CALL || head->kind == RECORD_JOB ||
@@ -311,6 +317,11 @@ bool model_record(struct model *model, const void *data, size_t bytes)
         return take_wait(model, &record);
     case RECORD_GHC_SAMPLE:
         estimates_take_sample(model, record.head->thread, record.values);
+        return true;
+    case RECORD_DELAY:
+        if (model->progress)
+            progress_take_clock(model->progress, record.head->thread,
+                                (const struct delay_clock *)record.values);
         return true;
     case RECORD_THROTTLE:
         throttles_add(&model->throttles, record.values[0], record.values[1]);

@@ -5,6 +5,7 @@
 #include "model/grammar.h"
 #include "model/observer.h"
 #include "model/outages.h"
+#include "model/progress.h"
 #include "model/tally.h"
 #include "model/waits.h"
 
@@ -24,6 +25,7 @@ struct model {
     const struct spellings *spellings;
     struct metric_plan plans[THREAD_KIND_COUNT];
     struct activity *activity; /* owned; null unless the whole process is measured */
+    struct progress *progress; /* not owned; null unless under a causal profile */
     /* Gets the string at an address of the process, cut to `size` with its NUL. May be null. */
     bool (*read_text)(void *owner, uint64_t address, char *text, size_t size);
     void *owner;

@@ -29,6 +29,7 @@ struct window {
     struct crew *crew;              /* null until a thread works for it */
     struct waits waits;             /* of its own thread */
     struct window_parent parent;
+    struct virtual_time virtual_start;
     struct window *prev, *next;
     struct window *older, *newer;
     UT_hash_handle hh;

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include <perfd/detail.h>
+
 #include "lib/clock.h"
 #include "lib/memory.h"
-#include "model/grammar.h"
+#include "model/calls.h"
+#include "model/progress.h"
 
 /* Points can have ever new texts, which must leave room for the windows. */
-#define OTHER_POINTS_MAX 16
 #define IGNORED_TEXTS_MAX (DELAY_TEXTS_MAX / 2)
 
 struct causal {
@@ -20,19 +22,12 @@ struct causal {
     struct delays *delays;
     struct failure failure;
 
-    char *tags[DELAY_TAGS_MAX]; /* the first is the progress */
-    bool is_window[DELAY_TAGS_MAX];
-    unsigned tag_count;
-    unsigned other_points;
+    struct progress *progress; /* which the model fills while this observes */
     unsigned ignored_texts;
-    bool tags_missed;
 
-    uint64_t deadline_ns; /* these two are of the present experiment */
+    uint64_t began_ns; /* these three are as the present experiment began */
     uint64_t blind_ns;
-};
-
-enum {
-    PROGRESS_TAG = DELAY_NO_TAG + 1
+    uint64_t loss_era;
 };
 
 static struct causal *causal_of_job(struct job *job)
@@ -50,8 +45,7 @@ static void finish_closing(struct job *job)
 {
     struct causal *causal = causal_of_job(job);
 
-    for (unsigned tag = 0; tag < causal->tag_count; tag++)
-        free(causal->tags[tag]);
+    progress_free(causal->progress);
     free(causal);
 }
 
@@ -59,6 +53,7 @@ static void destroy(struct observer *observer)
 {
     struct causal *causal = (struct causal *)observer;
 
+    session_model(causal->session)->progress = NULL;
     if (causal->delays)
         delays_disconnect(causal->delays);
     causal->job = (struct job){.run = run_closing, .done = finish_closing};
@@ -116,10 +111,12 @@ static void finish_opening(struct job *job)
     if (!failure.code && (error = delays_connect(causal->delays)))
         failure_set(&failure, -EIO, "the kernel does not let the probes delay threads: %s",
                     strerror(-error));
-    if (failure.code)
+    if (failure.code) {
         span_observe(request->span, NULL);
-    else
-        delays_set_progress(causal->delays, PROGRESS_TAG);
+    } else {
+        session_catch_up(causal->session);
+        session_model(causal->session)->progress = causal->progress;
+    }
     request->done(request, failure.code ? &failure : NULL);
 }
 
@@ -139,94 +136,111 @@ void experiments_start(struct manager *manager, struct causal_request *request)
                               .request = request,
                               .session = session,
                               .slot = session_status(session).slot,
-                              .tags = {[PROGRESS_TAG] = memory_copy_text(request->progress)},
-                              .tag_count = PROGRESS_TAG + 1};
+                              .progress = progress_new(request->progress)};
     span_observe(request->span, &causal->observer);
     pool_submit(manager->workers, &causal->job);
 }
 
-static unsigned number_tag(struct causal *causal, const struct marker *marker)
+/* A function that has no windows can still pass one on, by a tail call. */
+static bool explain_call(struct causal *causal, const struct delay_text *text,
+                         struct delay_meaning *meaning)
 {
-    bool is_point = marker->role == MARKER_POINT;
-    unsigned tag = PROGRESS_TAG;
+    const char *name;
+    const struct call_site *site =
+        calls_describe(session_model(causal->session), text->generation, text->site, &name);
 
-    while (tag < causal->tag_count &&
-           (strlen(causal->tags[tag]) != marker->tag_bytes ||
-            memcmp(causal->tags[tag], marker->tag, marker->tag_bytes) != 0))
-        tag++;
-    if (tag == causal->tag_count) {
-        causal->tags_missed |= tag == DELAY_TAGS_MAX && !is_point;
-        if (tag == DELAY_TAGS_MAX || (is_point && causal->other_points == OTHER_POINTS_MAX))
-            return DELAY_NO_TAG;
-        causal->other_points += is_point;
-        causal->tags[causal->tag_count++] = memory_zeroed(marker->tag_bytes + 1, 1);
-        memcpy(causal->tags[tag], marker->tag, marker->tag_bytes);
-    }
-    causal->is_window[tag] |= !is_point;
-    return tag;
+    if (!site)
+        return false;
+    *meaning = (struct delay_meaning){.role = DELAY_CALL, .call = *site};
+    if (name)
+        meaning->tag = progress_number_tag(
+            causal->progress,
+            &(struct marker){.role = MARKER_START, .tag = name, .tag_bytes = strlen(name)});
+    return true;
 }
 
 static bool explain(void *context, const struct delay_text *text, struct delay_meaning *meaning,
                     bool *numbered)
 {
-    static const uint8_t roles[] = {
-        [MARKER_START] = DELAY_START, [MARKER_END] = DELAY_END, [MARKER_POINT] = DELAY_POINT};
     struct causal *causal = context;
     struct marker marker = {.role = text->site_kind == SITE_MARK_START ? MARKER_START
                                     : text->site_kind == SITE_MARK_END ? MARKER_END
                                                                        : MARKER_POINT,
                             .tag = text->text,
                             .tag_bytes = strlen(text->text)};
-    unsigned tag;
 
+    if (text->site_kind == SITE_CALL)
+        return explain_call(causal, text, meaning);
     if (text->site_kind > SITE_MARK_POINT)
         grammar_parse(session_model(causal->session)->spellings, text->text, marker.tag_bytes,
                       &marker);
-    tag = number_tag(causal, &marker);
-    *meaning =
-        (struct delay_meaning){tag, tag ? roles[marker.role] : DELAY_IGNORED, marker.sent_twice};
+    *meaning = (struct delay_meaning){.role = DELAY_IGNORED, .sent_twice = marker.sent_twice};
     *numbered = marker.numbered;
-    return tag || causal->ignored_texts++ < IGNORED_TEXTS_MAX;
+    if (marker.role != MARKER_POINT)
+        meaning->tag = progress_number_tag(causal->progress, &marker);
+    if (meaning->tag)
+        meaning->role = marker.role == MARKER_START ? DELAY_START : DELAY_END;
+    return meaning->tag || causal->ignored_texts++ < IGNORED_TEXTS_MAX;
 }
 
 void experiment_begin(struct span *span, const struct experiment *experiment)
 {
     struct causal *causal = (struct causal *)span->observer;
-    struct delay_plan plan = {.from_ns = clock_now_ns() + experiment->settling_ns,
-                              .tag = experiment->tag,
-                              .percent = experiment->percent};
+    struct delay_plan plan = {.tag = experiment->tag, .percent = experiment->percent};
 
-    plan.until_ns = plan.from_ns + experiment->length_ns;
-    plan.deadline_ns = causal->deadline_ns = plan.until_ns + experiment->length_ns;
-    causal->blind_ns = coverage_blind_ns(session_coverage(span->session), clock_now_ns());
+    session_catch_up(span->session);
     delays_learn_texts(causal->delays, explain, causal);
-    delays_begin(causal->delays, &plan, experiment->addresses, experiment->address_count);
+    causal->began_ns = clock_now_ns();
+    causal->blind_ns = coverage_blind_ns(session_coverage(span->session), causal->began_ns);
+    causal->loss_era = session_model(span->session)->loss_era;
+    plan.from_ns = causal->began_ns + experiment->settling_ns;
+    plan.until_ns = plan.from_ns + experiment->length_ns;
+    plan.deadline_ns = plan.until_ns + experiment->length_ns;
+    progress_begin(
+        causal->progress,
+        delays_begin(causal->delays, &plan, experiment->addresses, experiment->address_count),
+        &plan);
 }
 
-static const char *state_of(const struct causal *causal, const struct delay_outcome *outcome)
+/* Without slices, nothing tells which Haskell thread a delay is of. */
+static bool was_blind(const struct causal *causal)
 {
+    const struct model *model = session_model(causal->session);
     uint64_t now_ns = clock_now_ns();
 
+    return coverage_blind_ns(session_coverage(causal->session), now_ns) != causal->blind_ns ||
+           model->loss_era != causal->loss_era || delays_outcome(causal->delays).lost_clocks ||
+           (outages_during(&model->outages, causal->began_ns, now_ns) & DETAIL_SLICES);
+}
+
+static const char *state_of(const struct causal *causal, bool is_overdue)
+{
     if (!session_is_tracing(causal->session))
         return "process_ended";
     if (delays_health(causal->delays).program_replaced)
         return "program_replaced";
-    if (coverage_blind_ns(session_coverage(causal->session), now_ns) != causal->blind_ns)
+    if (was_blind(causal))
         return "blind";
-    return outcome->ended ? "done" : now_ns < causal->deadline_ns ? "running" : "stalled";
+    return causal->progress->trial.ended ? "done" : is_overdue ? "stalled" : "running";
 }
 
 void experiment_write_outcome(struct writer *out, struct span *span)
 {
     struct causal *causal = (struct causal *)span->observer;
-    struct delay_outcome outcome = delays_outcome(causal->delays);
+    const struct progress_trial *trial = &causal->progress->trial;
+    bool is_overdue = clock_now_ns() >= trial->plan.deadline_ns;
+    struct delay_outcome outcome;
 
-    write_text(out, "state", state_of(causal, &outcome));
-    write_count(out, "virtual_ns", metric_gain(outcome.begin_ns, outcome.end_ns));
+    is_overdue &= session_catch_up(span->session);
+    if (trial->ended)
+        delays_end(causal->delays);
+    outcome = delays_outcome(causal->delays);
+    write_text(out, "state", state_of(causal, is_overdue));
+    write_count(out, "virtual_ns", metric_gain(trial->begin_ns, trial->end_ns));
     write_count(out, "delay_ns", outcome.delay_ns);
-    write_count(out, "progress", outcome.progress);
-    write_count(out, "latency_ns", outcome.latency_ns);
-    write_count(out, "latencies", outcome.latencies);
+    write_count(out, "progress", trial->units);
+    write_count(out, "latency_ns", trial->latency_ns);
+    write_count(out, "latencies", trial->latencies);
     write_count(out, "ticks", outcome.ticks);
     write_count(out, "chosen_ticks", outcome.chosen_ticks);
     write_count(out, "indebted_ticks", outcome.indebted_ticks);
@@ -234,8 +248,8 @@ void experiment_write_outcome(struct writer *out, struct span *span)
     write_count(out, "outside_wakes", outcome.outside_wakes);
     write_count(out, "throttles", outcome.throttles);
     write_open(out, "completions", '[');
-    for (unsigned id = PROGRESS_TAG; id < causal->tag_count; id++)
-        write_count(out, NULL, outcome.completions[id]);
+    for (unsigned id = PROGRESS_TAG; id < causal->progress->tag_count; id++)
+        write_count(out, NULL, trial->completions[id]);
     write_close(out, ']');
 }
 
@@ -254,16 +268,19 @@ void experiments_write_candidates(struct writer *out, struct span *span)
     struct causal *causal = (struct causal *)span->observer;
     struct delays_health health = delays_health(causal->delays);
 
+    session_catch_up(span->session);
     delays_learn_texts(causal->delays, explain, causal);
     write_open(out, "tags", '[');
-    for (unsigned id = PROGRESS_TAG; id < causal->tag_count; id++) {
+    for (unsigned id = PROGRESS_TAG; id < causal->progress->tag_count; id++) {
+        const struct progress_tag *counted = &causal->progress->tags[id];
         struct delay_tag tag = delays_tag(causal->delays, id);
 
         write_open(out, NULL, '{');
         write_count(out, "id", id);
-        write_name(out, "tag", causal->tags[id]);
-        write_bool(out, "window", causal->is_window[id]);
-        write_count(out, "completions", tag.completions);
+        write_name(out, "tag", counted->text);
+        write_bool(out, "window", counted->is_window);
+        write_bool(out, "request", counted->is_request);
+        write_count(out, "completions", counted->completions);
         write_count(out, "unpaired", tag.unpaired);
         write_count(out, "ticks", tag.ticks);
         write_count(out, "shared_ticks", tag.shared_ticks);
@@ -279,7 +296,7 @@ void experiments_write_candidates(struct writer *out, struct span *span)
     write_count(out, "collector_ticks", health.collector_ticks);
     write_count(out, "gc_ns", span_totals(span).gc_ns);
     write_count(out, "crowded_ns", health.crowded_ns);
-    write_bool(out, "tags_missed", causal->tags_missed);
+    write_bool(out, "tags_missed", causal->progress->tags_missed);
     write_bool(out, "threads_missed", health.threads_missed);
     write_bool(out, "realtime_spared", health.realtime_spared);
     write_bool(out, "realtime_marked", health.realtime_marked);

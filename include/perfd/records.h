@@ -66,6 +66,7 @@ enum record_kind {
     RECORD_SLEEP,
     RECORD_THROTTLE,   /* two values: from when until when a cgroup's limit held up some thread */
     RECORD_GHC_SAMPLE, /* what a Haskell thread did while slices were not probed; see below */
+    RECORD_DELAY,      /* a thread's virtual clock in a causal profile; see delays.h */
     /* With PROCESS_PAUSES: the times at which the world stopped and went on, as two values. */
     RECORD_GC_PAUSE,
     /* These three are described in samples.h. */

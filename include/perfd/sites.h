@@ -43,7 +43,7 @@ enum call_flag {
 
 #define CALL_ALWAYS 0xffffffffU
 
-/* What a SITE_CALL means. Only perfd reads it. */
+/* What a SITE_CALL means. Of the BPF programs, only those of a causal profile read it. */
 struct call_site {
     __u32 taken;    /* a bit for each value of the flags with which it plays its role */
     __u32 depth;    /* how far the stack pointer has gone down since the entry */

@@ -57,9 +57,7 @@ def has_delays(perfd):
     ("--progress a --duration 2h", "at most 1h"),
     (f"--progress {'a' * 256} --duration 5", "at most 255 bytes"),
     ("--progress a --duration 5 -o -", "-o needs a file"),
-    ("--progress a --duration 5 --func a", "--func: it sees only the windows of markers"),
-    ("--progress a --duration 5 --usdt a:b,a:c", "--usdt: it sees only the windows of markers"),
-], ids=["no-tag", "two-tags", "endless", "too-long", "long-tag", "stdout", "func", "usdt"])
+], ids=["no-tag", "two-tags", "endless", "too-long", "long-tag", "stdout"])
 def test_wrong_usage(lone_perfctl, words, reason):
     assert reason in lone_perfctl("causal", "--pid", os.getpid(), *words.split(), status=2).stderr
 
@@ -172,17 +170,6 @@ def test_a_program_without_candidates_is_refused(perfctl, running, more, reason)
     assert reason in perfctl(*arguments(workload, *more, duration="0.8"), status=1).stderr
 
 
-def test_windows_of_func_are_said_to_be_unseen(perfctl, running):
-    workload = running("barrier")
-    perfctl.attach(workload.pid, "--func", "time_rounds")
-    reason = "does not see the windows of --func and --usdt"
-    process = perfctl.start(*arguments(workload, tag="time_rounds"))
-    assert "on purpose" in process.stderr.readline()
-    process.send_signal(signal.SIGINT)
-    assert reason in process.stderr.read() and process.wait(TIMEOUT) == 1
-    assert reason in " ".join(noted(perfctl, workload, reason)[0]["notes"])
-
-
 def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
     workload = launch(build_c("causal.c"))
     with perfd.connect() as connection:
@@ -201,7 +188,7 @@ def test_a_window_whose_end_is_learnt_late_does_not_stay_open(perfd, launch):
         workload.ask("close", "job")
         before = job()
         workload.ask("spin", 30)
-        assert job() == before and (before["completions"], before["unpaired"]) == (1, 0)
+        assert job() == before and (before["completions"], before["unpaired"]) == (42, 0)
 
 
 def test_a_window_that_sometimes_has_no_end_is_refused_and_recursion_is_not(perfctl, running):

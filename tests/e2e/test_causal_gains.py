@@ -49,6 +49,12 @@ def test_windows(perfd, launch, shape):
     assert workload.ask("time", 0)["surprises"] == 0
 
 
+def test_functions_of_a_program_without_markers(perfd, launch):
+    workload = causal.start(launch(build_c("causal.c", "-DWITHOUT_MARKERS")), "barrier")
+    ranking = profile(perfd, workload, *causal.FUNCTIONS, measure=("--progress", "end_round"))
+    check(ranking, workload, "barrier", {"long": "first_part", "short": "second_part"})
+
+
 def test_a_long_queue_lends_no_progress(perfd, launch):
     """It holds more than one experiment takes, and would make all of the slow stage seem a gain."""
     workload = causal.start(launch(build_c("causal.c", "-DQUEUE_SLOTS=100")), "pipeline")

@@ -20,6 +20,14 @@
 #define COZ_PROGRESS
 #endif
 
+#ifdef WITHOUT_MARKERS
+#define WITHOUT_WINDOWS
+#define perfmark_point(tag) (void)(tag)
+#define PART __attribute__((noipa)) /* for --func */
+#else
+#define PART
+#endif
+
 /* For source lines as the candidates, in a program that has only its progress point. */
 #ifdef WITHOUT_WINDOWS
 #define perfmark_start(tag) (void)(tag)
@@ -46,21 +54,21 @@ static sem_t free_slots, full_slots;
 static int sockets[2][2];
 static long slots[QUEUE_SLOTS], guarded_count;
 
-static void first_part(const char *tag)
+PART static void first_part(const char *tag)
 {
     perfmark_start(tag);
     WORK(0); /* line: first */
     perfmark_end(tag);
 }
 
-static void second_part(const char *tag)
+PART static void second_part(const char *tag)
 {
     perfmark_start(tag);
     WORK(1); /* line: second */
     perfmark_end(tag);
 }
 
-static void end_round(void)
+PART static void end_round(void)
 {
     atomic_fetch_add(&rounds, 1);
     perfmark_point("round");

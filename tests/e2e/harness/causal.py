@@ -21,6 +21,9 @@ SHAPES = {
     "pool": {"serve": 1200, "log": 400},
 }
 
+# What stands for the markers in a build with -DWITHOUT_MARKERS.
+FUNCTIONS = ["--func", "first_part", "--func", "second_part", "--func", "end_round"]
+
 
 def start(workload, shape):
     workload.ask("start", shape, *SHAPES[shape].values())
