@@ -10,7 +10,7 @@ module Perfmark.Wai
 import Data.Text.Encoding (encodeUtf8)
 import Network.Wai (Middleware, Request, pathInfo, requestMethod)
 import Perfmark (Tag, withWindow)
-import Perfmark.Route (routeTag)
+import Perfmark.Route (routeTag, wholeRequest)
 
 -- | 'requestWindowsBy' 'requestTag'.
 requestWindows :: Middleware
@@ -18,9 +18,10 @@ requestWindows = requestWindowsBy requestTag
 
 -- | Marks each request with the tag that the function gives it. The window covers the handler and
 -- the sending of the response, so it includes a lazy or streamed body. Each distinct tag is a row
--- of the report: keep them few.
+-- of the report: keep them few. A request that @perfctl --http@ measures is counted there instead.
 requestWindowsBy :: (Request -> Tag) -> Middleware
-requestWindowsBy tagOf app request respond = withWindow (tagOf request) (app request respond)
+requestWindowsBy tagOf app request respond =
+  withWindow (wholeRequest (tagOf request)) (app request respond)
 
 -- | The method and the path, with identifiers collapsed and no query: @GET \/users\/:id@.
 requestTag :: Request -> Tag

@@ -4,13 +4,14 @@
 module Perfmark.Route
   ( routeTag
   , collapseSegment
+  , wholeRequest
   ) where
 
 import Data.ByteString.Char8 (ByteString)
 import qualified Data.ByteString.Char8 as Bytes
 import Data.Char (isAsciiLower, isAsciiUpper, isDigit, isHexDigit)
 import Data.Function (on)
-import Perfmark.Tag (Tag, bytesTag)
+import Perfmark.Tag (Tag, bytesTag, wholeRequest)
 
 -- | From a method and the decoded segments of a path.
 --

@@ -10,6 +10,7 @@ module Perfmark.Tag
   , stringTag
   , bytesTag
   , literalTag
+  , wholeRequest
   , tagName
   , startWindow
   , endWindow
@@ -74,6 +75,13 @@ literalTag :: Addr# -> Addr# -> Tag
 literalTag start end = Tag (Static start) (Static end)
 {-# INLINE literalTag #-}
 
+-- | Says that the tag's windows each stand for a whole HTTP request, so that a request which
+-- @perfctl --http@ measures is not counted again. A tab at the end of each message tells perfd.
+wholeRequest :: Tag -> Tag
+wholeRequest (Tag start end) = Tag (tabbed start) (tabbed end)
+  where
+    tabbed message = pin [messageBytes message, Char8.singleton '\t']
+
 -- | The tag as text. Bytes that are not UTF-8 read as U+FFFD.
 tagName :: Tag -> String
 tagName tag =
@@ -103,9 +111,12 @@ endPrefix = Char8.pack "END:"
 nameBytes :: Tag -> ByteString
 nameBytes (Tag start _) = fromMaybe message (Bytes.stripPrefix startPrefix message)
   where
-    message = unsafeDupablePerformIO $ case start of
-      Static address -> unsafePackCString (Ptr address)
-      Pinned array -> Bytes.packCString (Ptr (byteArrayContents# array)) <* keep array
+    message = messageBytes start
+
+messageBytes :: Message -> ByteString
+messageBytes message = unsafeDupablePerformIO $ case message of
+  Static address -> unsafePackCString (Ptr address)
+  Pinned array -> Bytes.packCString (Ptr (byteArrayContents# array)) <* keep array
 
 -- The default strategy would allocate 4 KiB for each tag.
 utf8 :: String -> ByteString
