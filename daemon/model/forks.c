@@ -338,8 +338,8 @@ void forks_window_opened(struct window *window)
             served->tag == window->tag && served->name.identity == window->name.identity;
         if ((!before || before->serial <= worker->since_serial) &&
             served->serial > window->parent.serial)
-            window->parent = (struct window_parent){served->serial, served->opener,
-                                                    served->start.meters[METER_TIME]};
+            window->parent =
+                (struct window_parent){served->serial, served->opener, window_start_ns(served)};
     }
 }
 

@@ -50,7 +50,9 @@ static bool try_spelling(const struct spelling *spelling, const char *text, size
     if (at == end)
         return false;
 
-    *marker = (struct marker){.role = spelling->role, .sent_twice = spelling->sent_twice};
+    *marker = (struct marker){.role = spelling->role,
+                              .of_request = text[bytes - 1] == '\t',
+                              .sent_twice = spelling->sent_twice};
     if (is_blank(spelling->prefix[spelling->bytes - 1])) {
         const char *digit = at;
         uint64_t instance = 0;

@@ -31,6 +31,7 @@ struct marker {
     size_t tag_bytes;
     bool numbered;
     uint64_t instance;
+    bool of_request; /* a tab ends the text: the window stands for a whole HTTP request */
     bool sent_twice; /* this spelling comes as both an event and a marker */
 };
 

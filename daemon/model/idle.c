@@ -13,7 +13,7 @@
 
 static bool is_idle(const struct thread *thread, uint64_t now_ns)
 {
-    return thread->key.kind != THREAD_OS && !thread->windows &&
+    return thread->key.kind != THREAD_OS && !thread->windows && !thread->requests &&
            metric_gain(MAX(thread->totals.wall_ns, thread->noticed_ns), now_ns) >= IDLE_NS_MIN;
 }
 

@@ -32,9 +32,10 @@ struct window_view {
     const struct tag *tag;
     struct thread_key thread; /* that opened it */
     const char *label;        /* or null */
-    uint64_t start_ns;        /* CLOCK_MONOTONIC */
+    uint64_t start_ns;        /* CLOCK_MONOTONIC; a request's arrival */
     enum window_fate fate;    /* if it was given up on */
     bool resumed;             /* until `start_ns` it was a part of its parent */
+    bool overlaps;            /* with an earlier window of its thread, neither inside the other */
     struct window_parent parent;
     const struct crew *crew; /* for forks_visit_workers */
 };

@@ -31,7 +31,7 @@ static void leave_thread(struct window *window, struct thread *thread)
     thread->window_count--;
     thread->queue.state = QUEUE_CLOSE_MISSED; /* unless pairing_end goes on to mark it */
     window->thread = NULL;
-    window->tag->open--;
+    window->tag->open -= !window->request;
 }
 
 /* The nearest window around this one that counts, or null. */
@@ -57,7 +57,10 @@ static void adopt_children(struct slow_children *into, const struct window *wind
         slow_children_add(into, &window->children->tags[i]);
 }
 
-/* What closed inside a later window that is still open, perhaps for good, is this one's too. */
+/*
+ * What closed inside a later window that is still open, perhaps for good, is this one's too. A
+ * request has that later window for its child instead.
+ */
 __attribute__((noinline)) static void keep_slow(const struct model *model, struct tally *tally,
                                                 const struct row *row, const struct window *window,
                                                 const struct measurement *measured)
@@ -78,7 +81,8 @@ __attribute__((noinline)) static void keep_slow(const struct model *model, struc
         forks_list(window, &forks);
     for (size_t i = 0; measured->missing && i < forks.count; i++)
         forks.threads[i].longest.count = 0;
-    for (const struct window *each = window->thread ? window : NULL; each; each = each->next)
+    for (const struct window *each = window->thread ? window : NULL; each;
+         each = window->request ? NULL : each->next)
         adopt_children(&children, each);
     slow_add(&tally->slow, row->slow, &view, measured, &children, &forks, &waits);
 }
@@ -87,10 +91,9 @@ static inline struct row *count_window(const struct model *model, struct tally *
                                        const struct thread *thread, const struct window *window,
                                        const struct measurement *measured)
 {
-    struct row *row = tally_add_window(tally, thread, window->tag, measured);
+    struct row *row = tally_add_window(tally, thread, window->row_tag, measured);
 
-    if (slow_wants(&tally->slow, row->slow, window->start.meters[METER_TIME],
-                   measured->values[METRIC_WALL]))
+    if (slow_wants(&tally->slow, row->slow, window_start_ns(window), measured->values[METRIC_WALL]))
         keep_slow(model, tally, row, window, measured);
     return row;
 }
@@ -116,6 +119,10 @@ static void release(struct model *model, struct window *window, const struct mea
     }
     if (window->thread)
         leave_thread(window, window->thread);
+    if (window->request) {
+        window->tag->open--;
+        connections_remove(model, window->request);
+    }
     if (window->numbered && model->numbered)
         HASH_DELETE(hh, model->numbered, window);
     DL_DELETE2(model->by_age, window, older, newer);
@@ -145,15 +152,15 @@ static bool take_back_unclosed(struct tally *tally, const struct window *window)
     return true;
 }
 
-static void give_up(struct model *model, struct window *window, enum window_fate fate)
+void pairing_give_up(struct model *model, struct window *window, enum window_fate fate)
 {
     struct tally *tally;
 
     DL_FOREACH(model->tallies, tally) {
-        if (window->thread || take_back_unclosed(tally, window))
-            tally_tag_counts(tally, window->tag)->sums[TAG_UNCLOSED + fate]++;
+        if (window->thread || window->request || take_back_unclosed(tally, window))
+            tally_tag_counts(tally, window->row_tag)->sums[TAG_UNCLOSED + fate]++;
     }
-    window->tag->ends_due += fate != FATE_UNCLOSED;
+    window->tag->ends_due += fate != FATE_UNCLOSED && !window->request;
     window->fate = fate;
     release(model, window, NULL);
 }
@@ -161,7 +168,7 @@ static void give_up(struct model *model, struct window *window, enum window_fate
 /* Its end may be among the markers that were lost. */
 static void give_up_waiting(struct model *model, struct window *window)
 {
-    give_up(model, window, window_spans_loss(model, window) ? FATE_BROKEN : FATE_UNCLOSED);
+    pairing_give_up(model, window, window_spans_loss(model, window) ? FATE_BROKEN : FATE_UNCLOSED);
 }
 
 static void make_room(struct model *model, struct thread *thread, uint64_t identity)
@@ -179,11 +186,12 @@ static void make_room(struct model *model, struct thread *thread, uint64_t ident
         }
     }
     if (victim)
-        give_up(model, victim, FATE_EVICTED);
+        pairing_give_up(model, victim, FATE_EVICTED);
 }
 
-void pairing_start(struct model *model, struct thread *thread, const struct marker *marker,
-                   const uint64_t *meters, size_t meter_count)
+struct window *pairing_start(struct model *model, struct thread *thread,
+                             const struct marker *marker, const uint64_t *meters,
+                             size_t meter_count)
 {
     struct window_name name = name_of(marker);
     struct window *window;
@@ -199,6 +207,8 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
     window->serial = ++model->last_window_serial;
     window->numbered = marker->numbered;
     window->tag = tag_intern(&model->window_tags, name.identity, marker->tag, marker->tag_bytes);
+    window->row_tag = window->tag;
+    window->request = NULL;
     window->thread = thread;
     window->opener = thread->key;
     window->opener_label = NULL;
@@ -223,6 +233,7 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
 
     window->tag->open++;
     thread->window_count++;
+    thread->paired_ns = meters[METER_TIME];
     model->window_count++;
     DL_APPEND(thread->windows, window);
     DL_APPEND2(model->by_age, window, older, newer);
@@ -230,6 +241,7 @@ void pairing_start(struct model *model, struct thread *thread, const struct mark
         HASH_ADD(hh, model->numbered, name, sizeof(name), window);
     if (thread->serves)
         forks_window_opened(window);
+    return window;
 }
 
 static struct window *find_innermost(const struct thread *thread, struct window_name name,
@@ -315,6 +327,34 @@ static void keep_costs_only(struct measurement *measured)
     measured->clamped_ns = measured->user_ticked_ns = measured->system_ticked_ns = 0;
 }
 
+/*
+ * Adds the wait before the request was read. A marker's window around the handler is still open as
+ * the last byte is written, and is a child all the same, with what it has cost so far.
+ */
+static void complete_request(struct window *window, const struct reading *end,
+                             struct measurement *measured)
+{
+    const struct request *request = window->request;
+    const struct window *inner = window->next;
+    uint64_t *values = measured->values;
+    uint64_t paused_ns = metric_set_has(&measured->present, METRIC_GC) ? request->paused_ns : 0;
+
+    if (inner) {
+        struct cost so_far = cost_less(cost_of(end->meters), cost_of(inner->start.meters));
+
+        slow_children_add(children_of(window),
+                          &(struct slow_child){inner->tag, 1, so_far.wall_ns, so_far.cpu_ns});
+        measured->self_wall_ns = metric_gain(inner->shared.wall_ns, measured->self_wall_ns);
+        measured->self_cpu_ns = metric_gain(inner->shared.cpu_ns, measured->self_cpu_ns);
+    }
+    measured->status = request->status;
+    measured->self_wall_ns += request->early_ns;
+    values[METRIC_WALL] += request->early_ns;
+    values[METRIC_CORRECTED_WALL] += request->early_ns;
+    values[METRIC_RUNQUEUE] += request->early_ns - paused_ns;
+    values[METRIC_GC] += paused_ns;
+}
+
 static void close_window(struct model *model, struct window *window, const uint64_t *meters,
                          size_t meter_count)
 {
@@ -325,8 +365,7 @@ static void close_window(struct model *model, struct window *window, const uint6
     struct reading end;
     struct tally *tally;
     uint64_t log_end = take_reading(model, meters, meter_count, &end);
-    unsigned missing =
-        outages_during(&model->outages, window->start.meters[METER_TIME], meters[METER_TIME]);
+    unsigned missing = outages_during(&model->outages, window_start_ns(window), meters[METER_TIME]);
 
     end.meters[METER_CPU] += thread->sampled_ns;
     measure_window(&model->plans[thread->key.kind], &window->start, &end, &measured);
@@ -339,6 +378,8 @@ static void close_window(struct model *model, struct window *window, const uint6
         estimates_begin(window, &end, missing, &measured);
     account_nesting(window, &end, &measured);
     forks_measure(model, window, &end, &measured);
+    if (window->request)
+        complete_request(window, &end, &measured);
     if (measured.missing)
         estimates_finish(window, &measured);
     DL_FOREACH(model->tallies, tally) {
@@ -349,31 +390,56 @@ static void close_window(struct model *model, struct window *window, const uint6
         else if (model->activity && !tally->by_tag && !window->resumed)
             list_others(model, row, window, log_end);
     }
-    child = (struct slow_child){window->tag, 1, measured.values[METRIC_WALL],
+    child = (struct slow_child){window->row_tag, 1, measured.values[METRIC_WALL],
                                 measured.values[METRIC_CPU]};
     if (outer)
         slow_children_add(children_of(outer), &child);
     if (thread->serves)
         forks_add_child(thread, outer, &child);
     release(model, window, &measured);
+    thread->queue = queue_mark_close(meters);
+    thread->paired_ns = meters[METER_TIME];
 }
 
 /* Two threads' meters have only the time in common. The window goes to the one that opened it. */
 static void close_elsewhere(struct model *model, struct window *window, uint64_t now_ns)
 {
     struct thread ended = {.key = window->opener, .label = window->opener_label};
-    struct measurement measured = {0};
+    const struct request *request = window->request;
+    const struct thread *opener = (request ? request->reader : window->thread) ?: &ended;
+    struct measurement measured = {.status = request ? request->status : 0, .shared = request};
     struct tally *tally;
 
     metric_set_add(&measured.present, METRIC_WALL);
-    measured.values[METRIC_WALL] = metric_gain(window->start.meters[METER_TIME], now_ns);
+    measured.values[METRIC_WALL] = metric_gain(window_start_ns(window), now_ns);
     measured.self_wall_ns = measured.values[METRIC_WALL];
     DL_FOREACH(model->tallies, tally) {
-        tally_tag_counts(tally, window->tag)->sums[TAG_CROSSED]++;
-        take_back_unclosed(tally, window);
-        count_window(model, tally, window->thread ? window->thread : &ended, window, &measured);
+        if (!request) {
+            tally_tag_counts(tally, window->tag)->sums[TAG_CROSSED]++;
+            take_back_unclosed(tally, window);
+        }
+        count_window(model, tally, opener, window, &measured);
     }
     release(model, window, &measured);
+}
+
+void pairing_close(struct model *model, struct window *window, const uint64_t *meters,
+                   size_t meter_count)
+{
+    if (window->thread)
+        close_window(model, window, meters, meter_count);
+    else
+        close_elsewhere(model, window, meters[METER_TIME]);
+}
+
+void pairing_detach(struct model *model, struct window *window)
+{
+    struct thread *thread = window->thread;
+
+    if (window->crew)
+        forks_disband(model, window, false);
+    window->opener_label = thread->label ? memory_copy_text(thread->label) : NULL;
+    leave_thread(window, thread);
 }
 
 static void count_lone_end(struct model *model, struct tag *tag, uint64_t now_ns)
@@ -399,6 +465,11 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
     struct window *window = find_innermost(thread, name, marker->numbered);
     struct tag *tag;
 
+    if (!window && thread->absorbed &&
+        (marker->of_request || name.identity == thread->absorbed_identity)) {
+        thread->absorbed--;
+        return;
+    }
     if (!window && marker->numbered)
         HASH_FIND(hh, model->numbered, &name, sizeof(name), window);
     if (model->progress && !(window && window->part))
@@ -406,7 +477,6 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
                        window ? window->virtual_start : (struct virtual_time){0});
     if (window && !window->part && window->thread == thread) {
         close_window(model, window, meters, meter_count);
-        thread->queue = queue_mark_close(meters);
         return;
     }
     if (window && window->part) {
@@ -422,7 +492,7 @@ void pairing_end(struct model *model, struct thread *thread, const struct marker
         return;
     }
     if (window)
-        give_up(model, window, FATE_BROKEN);
+        pairing_give_up(model, window, FATE_BROKEN);
     tag = tag_intern(&model->window_tags, name.identity, marker->tag, marker->tag_bytes);
     count_lone_end(model, tag, meters[METER_TIME]);
     thread->queue = queue_mark_close(meters);
@@ -434,7 +504,7 @@ void pairing_abandon(struct model *model, struct thread *thread, const struct ma
     struct window *window = find_innermost(thread, name_of(marker), marker->numbered);
 
     if (window)
-        give_up(model, window, fate);
+        pairing_give_up(model, window, fate);
 }
 
 void pairing_visit(const struct thread *thread,
@@ -455,7 +525,7 @@ void pairing_break(struct model *model, struct thread *thread)
     if (thread->queue.state == QUEUE_CLOSED)
         thread->queue.state = QUEUE_CLOSE_MISSED;
     DL_FOREACH_SAFE(thread->windows, window, next)
-        give_up(model, window, FATE_BROKEN);
+        pairing_give_up(model, window, FATE_BROKEN);
 }
 
 void pairing_note_gap(struct model *model, enum window_fate fate)
@@ -474,10 +544,7 @@ void pairing_end_thread(struct model *model, struct thread *thread)
             continue;
         }
         count_unmeasured(model, window->tag, FATE_UNCLOSED);
-        if (window->crew)
-            forks_disband(model, window, false);
-        window->opener_label = thread->label ? memory_copy_text(thread->label) : NULL;
-        leave_thread(window, thread);
+        pairing_detach(model, window);
     }
 }
 
@@ -485,7 +552,7 @@ void pairing_cut(struct model *model)
 {
     forks_clear(model);
     while (model->by_age)
-        give_up(model, model->by_age, FATE_CUT);
+        pairing_give_up(model, model->by_age, FATE_CUT);
     pairing_note_gap(model, FATE_CUT);
 }
 

@@ -11,10 +11,18 @@
 #define GAP_REACH_NS (60 * 1000000000ULL)
 
 /* `meters` holds `meter_count` of the thread's meters at the marker. */
-void pairing_start(struct model *model, struct thread *thread, const struct marker *marker,
-                   const uint64_t *meters, size_t meter_count);
+struct window *pairing_start(struct model *model, struct thread *thread,
+                             const struct marker *marker, const uint64_t *meters,
+                             size_t meter_count);
 void pairing_end(struct model *model, struct thread *thread, const struct marker *marker,
                  const uint64_t *meters, size_t meter_count);
+
+/* These three are for requests, whose windows no marker names. */
+void pairing_close(struct model *model, struct window *window, const uint64_t *meters,
+                   size_t meter_count);
+void pairing_give_up(struct model *model, struct window *window, enum window_fate fate);
+/* Takes the window from its thread, which leaves it only its wall time. */
+void pairing_detach(struct model *model, struct window *window);
 
 /* Gives up on the window that `marker` would close, if there is one. */
 void pairing_abandon(struct model *model, struct thread *thread, const struct marker *marker,

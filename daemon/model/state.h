@@ -47,6 +47,9 @@ struct model {
 
     struct calls *calls; /* which calls.c keeps; null without --func and --usdt */
 
+    struct routes *routes;          /* these two requests.c keeps */
+    struct connection *connections; /* that have open requests */
+
     size_t worker_count;       /* which forks.c keeps */
     struct offer *offers;      /* which jobs.c keeps: by handle, oldest first */
     uint64_t forgotten_serial; /* the newest window that was open as its handle was evicted */

@@ -77,6 +77,7 @@ struct wake {
 };
 
 struct open_call;
+struct request;
 struct window;
 
 struct call_stack {
@@ -99,6 +100,7 @@ struct thread {
     uint32_t window_count;
     uint32_t losses;
     struct queue_mark queue;
+    uint64_t paired_ns;     /* when a window of its last opened or closed */
     struct cost in_windows; /* a running total of what closed windows have accounted for */
 
     /* Its work for other threads' windows, which forks.c and jobs.c keep. */
@@ -111,6 +113,12 @@ struct thread {
     struct wake wakes[2];     /* the first and the latest of its present wait */
 
     struct call_stack calls, pairs; /* which calls.c keeps */
+
+    /* Which requests.c keeps. */
+    struct request *requests; /* that it has read and that are open, oldest first */
+    uint64_t moving_until_ns;
+    uint64_t absorbed;          /* starts that made no window, and whose ends are to come */
+    uint64_t absorbed_identity; /* of the last */
 
     /* The last marker, if its twin may follow. */
     uint64_t twin_identity;

@@ -1,7 +1,10 @@
 /* An open window, as pairing.c and forks.c share it. */
 #pragma once
 
+#include "model/connections.h"
 #include "model/state.h"
+
+#define WINDOW_OF_REQUEST 1 /* an instance that no marker without a number has */
 
 struct window_name {
     uint64_t identity; /* of the tag's text, since the overflow tag stands for many */
@@ -16,7 +19,9 @@ struct window {
     bool resumed; /* it was such a part, and `start` has only the meters of a struct cost */
     enum window_fate fate; /* set as it is given up on */
     struct tag *tag;
-    struct thread *thread; /* null once that has ended */
+    const struct tag *row_tag; /* the same, unless a request's status has decided otherwise */
+    struct request *request;   /* null for a marker's */
+    struct thread *thread;     /* null once that has ended, or if the request is shared */
     struct thread_key opener;
     char *opener_label; /* only then */
     uint64_t loss_era;
@@ -36,17 +41,20 @@ struct window {
     struct reading start;
 };
 
+/* A request's window opens as it arrives, which is before `start` was read. */
+static inline uint64_t window_start_ns(const struct window *window)
+{
+    return window->start.meters[METER_TIME] - (window->request ? window->request->early_ns : 0);
+}
+
 static inline struct window_view window_view_of(const struct window *window)
 {
-    return (struct window_view){window->serial,
-                                window->tag,
-                                window->opener,
-                                window->thread ? window->thread->label : window->opener_label,
-                                window->start.meters[METER_TIME],
-                                window->fate,
-                                window->resumed,
-                                window->parent,
-                                window->crew};
+    return (struct window_view){
+        window->serial,          window->row_tag,
+        window->opener,          window->thread ? window->thread->label : window->opener_label,
+        window_start_ns(window), window->fate,
+        window->resumed,         window->request && window->request->overlaps,
+        window->parent,          window->crew};
 }
 
 /* The next older window of its thread, or null. */

@@ -222,7 +222,7 @@ static void on_closed(struct observer *observer, const struct window_view *windo
     struct metric_set present = measured ? measured->present : (struct metric_set){0};
     size_t count = metric_set_size(&present);
     bool crossed = count == 1 && !measured->missing;
-    bool overlaps = take_overlap(timeline, window->serial) || window->resumed;
+    bool overlaps = take_overlap(timeline, window->serial) || window->resumed || window->overlaps;
     struct neighbours neighbours = {timeline, window, measured && !crossed && !overlaps,
                                     window->start_ns, 0};
     size_t label_bytes = window->label ? strlen(window->label) + 1 : 0;

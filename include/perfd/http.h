@@ -27,6 +27,7 @@ enum http_begin_flag {
 struct http_begin {
     struct http_request_id id;
     __u64 arrival_ns; /* of its first bytes at the socket; not after METER_TIME */
+    __u64 paused_ns;  /* the collector's pauses since then, as far as they are known */
     __u64 flags;
     char text[HTTP_TEXT_MAX]; /* the method, a space and the path, without the query */
 };
