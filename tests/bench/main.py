@@ -14,7 +14,8 @@ import time
 import traceback
 
 import table
-from cases import capacity, causal, host, limit, markers, profiles, programs, scheduler, spawns
+from cases import (capacity, causal, host, http, limit, markers, profiles, programs, scheduler,
+                   spawns)
 from rig import CannotRun, Rig
 
 CASES = {case.__name__.replace("_", "-"): case for case in [
@@ -22,7 +23,7 @@ CASES = {case.__name__.replace("_", "-"): case for case in [
     programs.warp, programs.allocator, programs.mvar, spawns.run_spawns, profiles.profile,
     scheduler.thread_switch, scheduler.collection,
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
-    host.stop,
+    host.stop, http.warp_http, http.bystander_socket,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
     limit.default_limit,
     causal.causal_barrier, causal.causal_pipeline, causal.causal_lock]}

@@ -73,9 +73,9 @@ def check_windows(perfd, pid, sent):
 
 
 @contextlib.contextmanager
-def attached(perfd, pid):
+def attached(perfd, pid, **options):
     """Yields the process's entry of Status. The probes must have been live throughout."""
-    yield perfd.call("Attach", pid=pid)["process"]
+    yield perfd.call("Attach", pid=pid, options=options)["process"]
     process = perfd.traced(pid)
     seen = 1 - process["lost"] / (process["markers"] + process["lost"] or 1)
     assert process["probes"] and process["coverage"] > 0.999 * seen, \

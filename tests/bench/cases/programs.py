@@ -31,6 +31,19 @@ def run_wrk(*servers):
     return used
 
 
+def start_warps(rig):
+    """Two servers, and the number of lists with which a request takes REQUEST_NS."""
+    program = haskell_program("Warp.hs")
+    servers = [rig.launch(rig.private_copy(program), "+RTS", "-I0") for _ in range(2)]
+    lists = 50
+    for _ in range(2):
+        for server in servers:
+            server.ask("lists", lists)
+        served, used_ns = run_wrk(*servers)[0]
+        lists = max(1, round(lists * REQUEST_NS * served / used_ns))
+    return servers, lists
+
+
 def warp(rig):
     """
     CPU time per request of warp under wrk, with a window per request
@@ -41,12 +54,8 @@ def warp(rig):
     must have as many windows. A request sorts short lists, so it allocates; their number is set so
     that it takes about 500 µs untraced. "With perfd's own" adds the daemon's CPU time.
     """
-    perfd, program = rig.perfd(), haskell_program("Warp.hs")
-    servers = [rig.launch(rig.private_copy(program), "+RTS", "-I0") for _ in range(2)]
-
-    def set_lists(amount):
-        for server in servers:
-            server.ask("lists", amount)
+    perfd = rig.perfd()
+    servers, lists = start_warps(rig)
 
     def side_by_side(plain, traced):
         with attached(perfd, traced.pid):
@@ -61,13 +70,9 @@ def warp(rig):
         return [*map(statistics.geometric_mean,
                      zip(side_by_side(*servers), side_by_side(*reversed(servers))))]
 
-    lists = 50
-    for _ in range(2):
-        set_lists(lists)
-        served, used_ns = run_wrk(*servers)[0]
-        lists = max(1, round(lists * REQUEST_NS * served / used_ns))
     for name, amount, target in ("500 µs request", lists, ("≤", 2)), ("empty request", 0, None):
-        set_lists(amount)
+        for server in servers:
+            server.ask("lists", amount)
         plain, alone, with_daemon = zip(*(both_ways() for _ in range(rig.rounds)))
         yield Line(f"{name}, untraced", plain)
         yield Line(f"{name}, traced", alone, baseline=plain, ratio=percent_more, target=target)

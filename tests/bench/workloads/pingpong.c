@@ -1,8 +1,31 @@
-/* Two processes that pass a byte back and forth through pipes. No markers. */
+/* Two processes that pass a byte back and forth through pipes, or with OVER_TCP through
+ * connections on loopback. No markers. */
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include "workload.h"
 
 static int there[2], back[2];
 static clockid_t partner_clock;
+
+/* Gives an end to read and one to write, as pipe() does. */
+static void open_channel(int ends[2])
+{
+#ifdef OVER_TCP
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof(address);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+    CHECK(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 1) == 0);
+    CHECK(getsockname(listener, (struct sockaddr *)&address, &size) == 0);
+    ends[1] = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(connect(ends[1], (struct sockaddr *)&address, size) == 0);
+    ends[0] = accept(listener, NULL, NULL);
+    CHECK(ends[0] >= 0 && close(listener) == 0);
+#else
+    CHECK(pipe(ends) == 0);
+#endif
+}
 
 static long both_cpu_ns(void)
 {
@@ -28,7 +51,8 @@ int main(int argc, char **argv)
     pid_t partner;
     char byte;
 
-    CHECK(pipe(there) == 0 && pipe(back) == 0);
+    open_channel(there);
+    open_channel(back);
     partner = fork();
     CHECK(partner >= 0);
     if (partner == 0) {
