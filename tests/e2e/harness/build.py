@@ -51,6 +51,18 @@ def _locked(directory):
         yield
 
 
+def unpacked(package):
+    """The files of a Debian package that is not installed, since that would start a service."""
+    directory = BUILD / package
+    with _locked(directory):
+        if not (directory / "root").exists():
+            subprocess.run(f"""set -e; get() {{ apt-get -q download {package}; }}
+                get || {{ apt-get -q update; get; }}
+                dpkg-deb -x {package}_*.deb partial; rm {package}_*.deb; mv partial root""",
+                           shell=True, cwd=directory, check=True)
+    return directory / "root"
+
+
 def _cached(name, key, tool, make):
     """The file `name` for that key. On a miss, make(path) writes it with `tool`."""
     output = CACHE / f"{name}-{key}" / name
