@@ -321,6 +321,12 @@ void caveats_collect(const struct session *session, const struct span *span,
                           "more than the limit");
     add_worker_note(session, caveats);
     add_ended_worker_note(session, caveats);
+    if (span && span->tally->shared_requests)
+        add_note(caveats,
+                 "%" PRIu64 " requests have only their wall time and status, since their thread "
+                 "served other requests meanwhile, or passes requests to and from other threads. "
+                 "Other metrics are those of the rest, and the cost outside windows is not known",
+                 span->tally->shared_requests);
     if (span && span->tally->forks_unknown)
         add_note(caveats,
                  "%" PRIu64 " windows have no figures with forks, and their waits for forks count "
