@@ -55,8 +55,7 @@ static bool knows_metrics(const struct view *view, struct side *old, const struc
     struct report source = {.runtime = "native", .region = &old->region};
 
     for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
-        list_each(metric, lists[i])
-            list_add(source.region, &source.units, metric);
+        list_each(metric, lists[i]) list_add(source.region, &source.units, metric);
     return view_check(view, &source) == 0;
 }
 
@@ -66,10 +65,8 @@ static int print_result(const struct comparison *result, const struct options *o
     struct sink sink;
     bool written;
 
-    list_each(file, &result->old->files)
-        *next++ = (char *)file->name;
-    list_each(file, &result->new->files)
-        *next++ = (char *)file->name;
+    list_each(file, &result->old->files) *next++ = (char *)file->name;
+    list_each(file, &result->new->files) *next++ = (char *)file->name;
     if (sink_open(&sink, options->output, inputs) < 0)
         return STATUS_FAILED;
     if (options->format == RENDER_JSON)
@@ -120,7 +117,7 @@ const struct command command_diff = {
         "a directory of .json files; for lists of files, write OLD... --to NEW... "
         "Several runs per side show the noise between runs. It exits with 3 if wall, cpu "
         "or alloc with forks, instructions or the allocation outside every window, or else a "
-        "metric of --metric, is worse by more than "
+        "metric of --metric, or a route's share of 5xx, is worse by more than "
         "--threshold and beyond noise, and with 1 if it cannot tell.",
     .options = OPTION(TAG) | OPTION(METRIC) | OPTION(CORRECTED) | OPTION(TO) | OPTION(THRESHOLD) |
                OPTION(STAT) | OPTION(ALLOW_MISSING) | OPTION(OUTPUT) | OPTION(JSON),

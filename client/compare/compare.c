@@ -4,6 +4,7 @@
 
 #include "compare/conditions.h"
 #include "compare/outside.h"
+#include "compare/responses.h"
 #include "report/forks.h"
 #include "report/gaps.h"
 #include "report/report.h"
@@ -76,7 +77,8 @@ static void pair_metrics(struct comparison *result, const struct side_tag *old,
 {
     struct named_texts unfit = {0};
 
-    list_each(unit, &result->old->units) {
+    list_each(unit, &result->old->units)
+    {
         const struct stats_group *before = list_find(&old->metrics, unit->name);
         const struct stats_group *after = list_find(&new->metrics, unit->name);
         bool gated = result->gate.metrics ? view_names(result->gate.metrics, unit->name)
@@ -96,6 +98,7 @@ static void pair_metrics(struct comparison *result, const struct side_tag *old,
             LIST_ADD_NEW(result->region, &result->gone_metrics, old->tag, unit->name,
                          .gated = gated);
     }
+    responses_pair(result, old, new);
     if (unfit.count)
         comparison_add(result, missing_list(result),
                        "'%s' cannot be compared in %s: probes were dropped, so that is estimated "
@@ -105,7 +108,8 @@ static void pair_metrics(struct comparison *result, const struct side_tag *old,
 
 static void pair_tags(struct comparison *result)
 {
-    list_each(old, &result->old->tags) {
+    list_each(old, &result->old->tags)
+    {
         const struct side_tag *new = list_find(&result->new->tags, old->tag);
 
         if (new)
@@ -113,9 +117,8 @@ static void pair_tags(struct comparison *result)
         else
             LIST_ADD_NEW(result->region, &result->gone_tags, old->tag, .of[COUNT_ALL] = old->count);
     }
-    list_each(new, &result->new->tags)
-        if (!list_find(&result->old->tags, new->tag))
-            LIST_ADD_NEW(result->region, &result->new_tags, new->tag, .of[COUNT_ALL] = new->count);
+    list_each(new, &result->new->tags) if (!list_find(&result->old->tags, new->tag))
+        LIST_ADD_NEW(result->region, &result->new_tags, new->tag, .of[COUNT_ALL] = new->count);
 }
 
 static enum verdict judge(const struct change *change, double threshold)
@@ -144,11 +147,9 @@ static double probes_share(const struct side *side, const struct finding *findin
     const struct stats_group *probes = list_find(&tag->metrics, "probe_ns");
     double share = 0;
 
-    list_each(file, &side->files)
-        share = fmax(share, number_get(file->head->overhead));
+    list_each(file, &side->files) share = fmax(share, number_get(file->head->overhead));
     if (probes && !tag->reduced)
-        list_each(run, &probes->parts)
-            share = fmax(share, stats_get(run, STAT_MEAN) / value_ns);
+        list_each(run, &probes->parts) share = fmax(share, stats_get(run, STAT_MEAN) / value_ns);
     return fmin(share, PROBES_SHARE_MAX);
 }
 
@@ -170,16 +171,18 @@ static void estimate_changes(struct comparison *result)
 {
     double tests[2] = {0, 0}, alphas[2]; /* by whether they are gated */
 
-    list_each(finding, &result->changes)
-        tests[finding->gated] += !is_all_zero(finding->old_runs) || !is_all_zero(finding->new_runs);
+    list_each(finding, &result->changes) tests[finding->gated] +=
+        !is_all_zero(finding->old_runs) || !is_all_zero(finding->new_runs);
     alphas[true] = COMPARE_GATED_ALPHA + (tests[false] > 0 ? 0 : COMPARE_OTHER_ALPHA);
     alphas[false] = COMPARE_OTHER_ALPHA;
-    list_each(finding, &result->changes) {
+    list_each(finding, &result->changes)
+    {
         double alpha = alphas[finding->gated] / fmax(tests[finding->gated], 1);
+        enum stat_id stat = finding->of_responses ? STAT_MEAN : result->gate.stat;
 
-        finding->change = finding->outside ? outside_estimate(result, finding, alpha)
-                                           : change_estimate(finding->old_runs, finding->new_runs,
-                                                             result->gate.stat, alpha);
+        finding->change = finding->outside
+                              ? outside_estimate(result, finding, alpha)
+                              : change_estimate(finding->old_runs, finding->new_runs, stat, alpha);
         allow_for_probes(result, finding);
         finding->verdict = judge(&finding->change, result->gate.threshold);
     }
@@ -191,8 +194,9 @@ static size_t say_undecided(struct comparison *result)
     const char *said = NULL;
     size_t decided = 0;
 
-    list_each(finding, &result->changes) {
-        if (!finding->gated || finding->outside)
+    list_each(finding, &result->changes)
+    {
+        if (!finding->gated || finding->outside || finding->of_responses)
             continue;
         if (finding->verdict == VERDICT_UNKNOWN) {
             comparison_add(result, missing_list(result), "the reports hold no %s for %s of '%s'",
@@ -220,7 +224,8 @@ static void say_gone(struct comparison *result)
     list_each(gone, &result->gone_tags)
         comparison_add(result, missing_list(result), "the tag '%s' has gone%s", gone->tag,
                        missed ? ", or perfd missed its windows" : "");
-    list_each(gone, &result->gone_metrics) {
+    list_each(gone, &result->gone_metrics)
+    {
         const char *reason = report_text(&result->new->unavailable, gone->metric) ?: "";
         struct strings *list = gone->gated ? missing_list(result) : &result->warnings;
 
@@ -274,6 +279,7 @@ struct comparison *compare_sides(struct region *region, const struct side *old,
     if (result->changes.count)
         outside_pair(result);
     estimate_changes(result);
+    responses_qualify(result, missing_list(result));
     conditions_warn(result);
     say_gone(result);
     say_unmeasured(result);

@@ -8,8 +8,9 @@
 #define MAX_LISTED 20
 
 const char *const comparison_verdict_names[] = {
-    [VERDICT_OK] = "ok",       [VERDICT_UNCLEAR] = "unclear", [VERDICT_BETTER] = "better",
-    [VERDICT_WORSE] = "worse", [VERDICT_TOO_FEW] = "too_few", [VERDICT_UNKNOWN] = "unknown"};
+    [VERDICT_OK] = "ok",          [VERDICT_UNCLEAR] = "unclear", [VERDICT_BETTER] = "better",
+    [VERDICT_UNLIKE] = "unlike",  [VERDICT_WORSE] = "worse",     [VERDICT_TOO_FEW] = "too_few",
+    [VERDICT_UNKNOWN] = "unknown"};
 
 static struct figure format_ratio(double ratio)
 {
@@ -25,14 +26,19 @@ static struct figure format_ratio(double ratio)
     return figure;
 }
 
+static struct figure format_value(const struct finding *finding, double value)
+{
+    return finding->of_responses ? units_share(value) : units_amount(value, finding->unit);
+}
+
 static void add_finding(struct table *table, const struct finding *finding, bool same_tag)
 {
     const struct change *change = &finding->change;
     const struct figure figures[] = {
         units_exact(llround(change->old_count)),
         units_exact(llround(change->new_count)),
-        units_amount(change->old, finding->unit),
-        units_amount(change->new, finding->unit),
+        format_value(finding, change->old),
+        format_value(finding, change->new),
         format_ratio(change_ratio(change)),
         format_ratio(change->low),
         format_ratio(change->high),
@@ -72,7 +78,8 @@ static void print_changes(FILE *out, const struct comparison *result, bool gated
     struct table *table = NULL;
     const char *tag = NULL;
 
-    list_each(finding, &result->changes) {
+    list_each(finding, &result->changes)
+    {
         if (finding->outside || finding->gated != gated ||
             !(gated || finding->verdict == VERDICT_WORSE || finding->verdict == VERDICT_BETTER))
             continue;
@@ -93,7 +100,8 @@ static void print_outside(FILE *out, const struct comparison *result)
 {
     struct table *table = NULL;
 
-    list_each(finding, &result->changes) {
+    list_each(finding, &result->changes)
+    {
         bool first = !table;
 
         if (!finding->outside)
@@ -124,7 +132,8 @@ static void print_verdict(FILE *out, const struct comparison *result)
     bool colour = colour_wanted(out), passed = result->outcome == OUTCOME_PASS;
     size_t worse = 0, unclear = 0;
 
-    list_each(finding, &result->changes) {
+    list_each(finding, &result->changes)
+    {
         worse += finding->gated && finding->verdict == VERDICT_WORSE;
         unclear += finding->gated && !finding->outside && finding->verdict == VERDICT_UNCLEAR;
     }
@@ -134,6 +143,10 @@ static void print_verdict(FILE *out, const struct comparison *result)
                        "%zu figure%s unclear: noise could hide more than %g%%. More runs or longer "
                        "ones narrow the intervals.",
                        unclear, unclear == 1 ? " is" : "s are", percent);
+    if (list_any(finding, &result->changes, finding->gated && finding->verdict == VERDICT_UNLIKE))
+        text_paragraph(
+            out, "",
+            "A figure that is unlike fell while the statuses changed, so it shows no gain.");
     if (colour)
         fputs(worse ? COLOUR_RED : passed ? COLOUR_GREEN : COLOUR_YELLOW, out);
     if (worse)

@@ -17,6 +17,7 @@ enum verdict {
     VERDICT_OK,
     VERDICT_UNCLEAR,
     VERDICT_BETTER,
+    VERDICT_UNLIKE, /* it would be better, but the tag's answers have changed */
     VERDICT_WORSE,
     VERDICT_TOO_FEW,
     VERDICT_UNKNOWN
@@ -29,7 +30,8 @@ struct finding {
     const struct stats_list *old_runs, *new_runs;
     struct change change;
     enum verdict verdict;
-    bool outside; /* it is of the work outside every window, and of no tag */
+    bool outside;      /* it is of the work outside every window, and of no tag */
+    bool of_responses; /* it is the share of a class of statuses */
 };
 struct findings LIST_OF(struct finding);
 

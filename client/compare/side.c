@@ -22,7 +22,8 @@ static bool mixes_builds(const struct report *report)
     struct named_texts builds = {0};
     bool mixes = report->history.builds.count > 1;
 
-    list_each(process, &report->processes) {
+    list_each(process, &report->processes)
+    {
         struct named_text *seen = list_obtain(report->region, &builds, process->comm ?: "");
 
         mixes |= seen->text && strcmp(seen->text, process->build_id ?: "") != 0;
@@ -34,9 +35,8 @@ static bool mixes_builds(const struct report *report)
 static void add_missing(struct region *region, struct named_texts *to,
                         const struct named_texts *from)
 {
-    list_each(entry, from)
-        if (!list_find(to, entry->name))
-            list_obtain(region, to, entry->name)->text = entry->text;
+    list_each(entry, from) if (!list_find(to, entry->name)) list_obtain(region, to, entry->name)
+        ->text = entry->text;
 }
 
 static void add_row(struct side *side, const struct report *head, const struct row *row)
@@ -46,13 +46,14 @@ static void add_row(struct side *side, const struct report *head, const struct r
 
     number_add(&tag->count, row->count);
     tag->reduced |= reduced_row(row);
-    list_each(unit, &head->units)
-        if (reduced_lacks(row, unit->name) || reduced_sampled(row_stats(row, unit->name)))
-            list_obtain(region, &tag->inexact, unit->name);
+    list_each(unit, &head->units) if (reduced_lacks(row, unit->name) ||
+                                      reduced_sampled(row_stats(row, unit->name)))
+        list_obtain(region, &tag->inexact, unit->name);
     /* Also where a report names only what it has. */
     if (number_get(row->reduced.forks) > 0)
         list_obtain(region, &tag->inexact, "forks");
-    list_each(stats, &row->metrics) {
+    list_each(stats, &row->metrics)
+    {
         struct stats *copy = region_copy(region, stats, sizeof(*stats));
 
         copy->measured = (struct measured){0};
@@ -69,17 +70,32 @@ static void add_row(struct side *side, const struct report *head, const struct r
     }
 }
 
+static void add_answers(struct side *side, const struct report *report, const struct row *row)
+{
+    const struct counts *counts = list_find(&report->tags, row->tag);
+    struct side_tag *tag = list_find(&side->tags, row->tag);
+    struct side_answers *answers = region_allocate(&side->region, sizeof(*answers));
+
+    answers->requests = answers->of_class[0] =
+        counts ? (double)number_or_zero(counts->of[COUNT_HUNG_UP]) : 0;
+    for (int digit = 1; digit < RESPONSES_CLASSES; digit++) {
+        answers->of_class[digit] = (double)responses_count(&row->statuses, digit);
+        answers->requests += answers->of_class[digit];
+    }
+    if (answers->requests > 0)
+        list_add(&side->region, &tag->answers, answers);
+    number_add(&tag->shared, row->shared);
+}
+
 static void count_windows(struct side_file *file, const struct report *report)
 {
     static const enum count_id unmeasured[] = {COUNT_UNMATCHED_END, COUNT_UNCLOSED, COUNT_CUT,
                                                COUNT_BROKEN,        COUNT_EVICTED,  COUNT_CROSSED,
                                                COUNT_OPEN};
 
-    list_each(row, &report->windows)
-        file->windows += number_get(row->count);
-    list_each(tag, &report->tags)
-        for (size_t i = 0; i < ARRAY_LENGTH(unmeasured); i++)
-            file->unmeasured += (double)number_or_zero(tag->of[unmeasured[i]]);
+    list_each(row, &report->windows) file->windows += number_get(row->count);
+    list_each(tag, &report->tags) for (size_t i = 0; i < ARRAY_LENGTH(unmeasured); i++)
+        file->unmeasured += (double)number_or_zero(tag->of[unmeasured[i]]);
     file->forked = forks_any(&report->windows);
     file->knows_forks = list_any(unit, &report->units, forks_is_metric(unit->name)) &&
                         (double)forks_missing(&report->windows, "cpu_with_forks_ns") <=
@@ -98,10 +114,8 @@ int side_add(struct side *side, const char *name, struct report *report)
         text_say("nothing is comparable: %s holds totals per thread, and no windows", name);
         return -EINVAL;
     }
-    list_each(row, &report->windows)
-        list_each(stats, &row->metrics)
-            if (side->means_only)
-                stats->histogram = (struct buckets){0};
+    list_each(row, &report->windows) list_each(stats, &row->metrics) if (side->means_only)
+        stats->histogram = (struct buckets){0};
     count_windows(file, report);
     view_windows(&view, report);
     if (side->corrected && !report->corrected.value) {
@@ -117,8 +131,11 @@ int side_add(struct side *side, const char *name, struct report *report)
     list_add(&side->region, &side->files, file);
     add_missing(&side->region, &side->units, &head->units);
     add_missing(&side->region, &side->unavailable, &head->unavailable);
-    list_each(row, &report->windows) {
+    list_each(row, &report->windows)
+    {
         add_row(side, head, row);
+        if (row->statuses.count)
+            add_answers(side, report, row);
         side->markers_only |= report->corrected.value && !row->probes.present;
     }
     return 0;

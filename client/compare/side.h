@@ -1,6 +1,7 @@
 /* One side of a comparison: the saved reports of one or more runs, reduced to a row per tag. */
 #pragma once
 
+#include "report/responses.h"
 #include "report/stats.h"
 
 #define SIDE_MAX_FILES 256
@@ -17,12 +18,19 @@ struct side_file {
 };
 struct side_files LIST_OF(struct side_file);
 
+/* What became of a tag's HTTP requests in one run. Class 0 is those that got no whole response. */
+struct side_answers {
+    double requests, of_class[RESPONSES_CLASSES];
+};
+
 struct side_tag {
     const char *tag;
     struct number count;         /* of windows */
     struct stats_groups metrics; /* each run's statistics */
     bool reduced;                /* probes were dropped for some of its windows */
     struct strings inexact;      /* the metrics that this left estimated, or out of some windows */
+    struct LIST_OF(struct side_answers) answers;
+    struct number shared; /* as in a row */
 };
 
 /* All zero but for the last three is an empty one. */

@@ -5,6 +5,7 @@
 
 #include "lib/memory.h"
 #include "lib/metric.h"
+#include "report/responses.h"
 #include "report/stats.h"
 #include "support/text.h"
 
@@ -138,17 +139,17 @@ static void label_all(struct page *page, const struct services *reply)
     struct region *region = page->region;
     struct strings names = {0};
 
-    list_each(service, &reply->services) {
+    list_each(service, &reply->services)
+    {
         const char *labels =
             region_format(region, "service=\"%s\"", unique_label(region, &names, service->name));
         struct strings texts = {0};
 
         LIST_ADD_NEW(region, &page->services, labels, .service = service);
-        list_each(tag, &service->tags)
-            LIST_ADD_NEW(region, &page->tags,
-                         region_format(region, "%s,tag=\"%s\"", labels,
-                                       unique_label(region, &texts, tag->tag)),
-                         .tag = tag);
+        list_each(tag, &service->tags) LIST_ADD_NEW(
+            region, &page->tags,
+            region_format(region, "%s,tag=\"%s\"", labels, unique_label(region, &texts, tag->tag)),
+            .tag = tag);
     }
 }
 
@@ -175,9 +176,29 @@ static void print_points(const struct page *page)
                                          "Markers that neither open nor close a window."};
 
     print_heading(page->out, &family, "counter");
-    list_each(series, &page->tags)
-        if (number_get(series->tag->points) > 0)
-            print_sample(page->out, &family, "", series->labels, series->tag->points);
+    list_each(series, &page->tags) if (number_get(series->tag->points) > 0)
+        print_sample(page->out, &family, "", series->labels, series->tag->points);
+}
+
+/* The usual classes start at zero, since rate() misses the rise of a series that has just begun. */
+static void print_responses(const struct page *page)
+{
+    static const struct family family = {"perfd_http_responses_total", 0,
+                                         "HTTP responses, by the class of their status."};
+
+    print_heading(page->out, &family, "counter");
+    list_each(series, &page->tags) for (int digit = 1;
+                                        series->tag->statuses.count && digit < RESPONSES_CLASSES;
+                                        digit++)
+    {
+        int64_t count = responses_count(&series->tag->statuses, digit);
+
+        if (count || (digit >= 2 && digit <= RESPONSES_SERVER_ERROR))
+            print_sample(page->out, &family, "",
+                         region_format(page->region, "%s,class=\"%s\"", series->labels,
+                                       responses_class_name(digit)),
+                         number_whole(count));
+    }
 }
 
 /* Goes by the middles of perfd's buckets alone: clamping them to the minimum and maximum, which
@@ -208,7 +229,8 @@ static void print_histogram(const struct page *page, const struct metric_info *m
                                   metric->exported.help};
 
     print_heading(page->out, &family, "histogram");
-    list_each(series, &page->tags) {
+    list_each(series, &page->tags)
+    {
         const struct stats *stats = list_find(&series->tag->metrics, metric->name);
         struct stats exact = stats ? stats_exact(stats) : (struct stats){0};
 
@@ -250,7 +272,8 @@ static void print_total(const struct page *page, const struct stats *first)
                                                 metric, unit ? ", in " : "", unit ?: "")};
 
     print_heading(page->out, &family, "counter");
-    list_each(series, &page->tags) {
+    list_each(series, &page->tags)
+    {
         const struct stats *stats = list_find(&series->tag->metrics, metric);
 
         if (stats)
@@ -263,11 +286,12 @@ static void print_totals(const struct page *page)
     struct stats_list printed = {0};
 
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics)
-            if (!list_find(&printed, stats->metric) && !has_histogram(stats) && is_own(stats)) {
-                list_add(page->region, &printed, stats);
-                print_total(page, stats);
-            }
+        list_each(stats, &series->tag->metrics) if (!list_find(&printed, stats->metric) &&
+                                                    !has_histogram(stats) && is_own(stats))
+    {
+        list_add(page->region, &printed, stats);
+        print_total(page, stats);
+    }
 }
 
 static const char *metric_labels(const struct page *page, const struct series *series,
@@ -285,10 +309,9 @@ static void print_measured(const struct page *page)
 
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics)
-            if (!has_histogram(stats) && is_own(stats))
-                print_sample(page->out, &family, "", metric_labels(page, series, stats),
-                             stats->of[STAT_COUNT]);
+        list_each(stats, &series->tag->metrics) if (!has_histogram(stats) && is_own(stats))
+            print_sample(page->out, &family, "", metric_labels(page, series, stats),
+                         stats->of[STAT_COUNT]);
 }
 
 /* What the histograms leave out, since no single window has an estimate. */
@@ -296,11 +319,10 @@ static void print_estimates(const struct page *page, enum stat_id stat, struct f
 {
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics)
-            if (number_known(stats->samples) && is_own(stats))
-                print_sample(page->out, &family, "", metric_labels(page, series, stats),
-                             number_whole(number_or_zero(stats->of[stat]) -
-                                          number_or_zero(stats->measured.of[stat])));
+        list_each(stats, &series->tag->metrics) if (number_known(stats->samples) && is_own(stats))
+            print_sample(page->out, &family, "", metric_labels(page, series, stats),
+                         number_whole(number_or_zero(stats->of[stat]) -
+                                      number_or_zero(stats->measured.of[stat])));
 }
 
 /* A statistic of each counter that has this unit, or with NULL any unit. */
@@ -309,12 +331,12 @@ static void print_events(const struct page *page, enum stat_id stat, const char 
 {
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics)
-            if (!has_histogram(stats) && !is_own(stats) && (!unit || has_unit(stats, unit)))
-                print_sample(page->out, &family, "",
-                             region_format(page->region, "%s,event=\"%s\"", series->labels,
-                                           escape_label(page->region, stats->metric)),
-                             stats->of[stat]);
+        list_each(stats, &series->tag->metrics) if (!has_histogram(stats) && !is_own(stats) &&
+                                                    (!unit || has_unit(stats, unit)))
+            print_sample(page->out, &family, "",
+                         region_format(page->region, "%s,event=\"%s\"", series->labels,
+                                       escape_label(page->region, stats->metric)),
+                         stats->of[stat]);
 }
 
 void prometheus_print(FILE *out, const struct services *reply)
@@ -326,6 +348,7 @@ void prometheus_print(FILE *out, const struct services *reply)
     for (size_t i = 0; i < ARRAY_LENGTH(service_families); i++)
         print_per_service(&page, &service_families[i]);
     print_points(&page);
+    print_responses(&page);
     for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++)
         if (metric_table[metric].exported.name)
             print_histogram(&page, &metric_table[metric]);

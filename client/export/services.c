@@ -6,7 +6,8 @@
 #define TYPE struct service_tag
 static const struct shape tag_shape = SHAPE(
     MEMBER(tag, AS_TEXT, MEMBER_REQUIRED), MEMBER(points, AS_INTEGER),
-    MEMBER(metrics, AS_MAP, .inner = &stats_shape));
+    MEMBER(metrics, AS_MAP, .inner = &stats_shape),
+    MEMBER(statuses, AS_MAP, .inner = &status_count_shape));
 
 #undef TYPE
 #define TYPE struct service_figures

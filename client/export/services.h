@@ -7,6 +7,7 @@ struct service_tag {
     const char *tag;
     struct number points;
     struct stats_list metrics;
+    struct named_numbers statuses;
     RECORD;
 };
 

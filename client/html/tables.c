@@ -1,4 +1,5 @@
 #include "html/parts.h"
+#include "report/responses.h"
 #include "support/text.h"
 
 /* Rows that get charts and a table of all their metrics. */
@@ -7,7 +8,7 @@
 /* The columns of the terminal's first table. */
 struct layout {
     struct stat_columns columns;
-    bool pid, thread, probes, split;
+    bool pid, thread, statuses, probes, split;
 };
 
 static void put_id(FILE *out, struct number id)
@@ -19,6 +20,22 @@ static void put_stat(FILE *out, const struct report *report, const struct row *r
                      const char *metric, enum stat_id stat)
 {
     markup_number(out, row_get(row, metric, stat), columns_figure(report, row, metric, stat).text);
+}
+
+/* It sorts by the number of 5xx. */
+static void put_statuses(FILE *out, const struct report *report, const struct row *row)
+{
+    struct named_numbers listed = responses_listed(report->region, &row->statuses);
+
+    fprintf(out, "<td class=\"number\" data-value=\"%lld\">",
+            (long long)responses_count(&listed, RESPONSES_SERVER_ERROR));
+    list_each(status, &listed)
+    {
+        fprintf(out, "<span class=\"status s%d\"><b>", responses_class(status->name));
+        markup_text(out, status->name);
+        fprintf(out, "</b> %s</span> ", units_number(status->value).text);
+    }
+    fputs("</td>", out);
 }
 
 static void put_window(FILE *out, const struct report *report, const struct layout *layout,
@@ -36,8 +53,9 @@ static void put_window(FILE *out, const struct report *report, const struct layo
     if (layout->thread)
         markup_element(out, "td", columns_thread_name(report, &row->thread, ""));
     markup_count(out, row->count);
-    list_each(column, &layout->columns)
-        put_stat(out, report, row, column->metric, column->stat);
+    if (layout->statuses)
+        put_statuses(out, report, row);
+    list_each(column, &layout->columns) put_stat(out, report, row, column->metric, column->stat);
     if (layout->probes)
         markup_number(out, number_get(row->probes.share[TIMED_WALL]),
                       columns_probe_share(&row->probes).text);
@@ -52,6 +70,7 @@ void tables_windows(FILE *out, const struct report *report, const struct view *v
     const struct layout layout = {.columns = columns_choose(report, view),
                                   .pid = columns_show_pid(report, rows),
                                   .thread = list_any(row, rows, row->thread.present),
+                                  .statuses = list_any(row, rows, row->statuses.count),
                                   .probes = columns_any_probes(rows),
                                   .split = list_any(row, rows, charts_has_split(row))};
 
@@ -68,6 +87,8 @@ void tables_windows(FILE *out, const struct report *report, const struct view *v
     if (layout.thread)
         markup_heading(out, NULL, "thread", false);
     markup_heading(out, NULL, "count", true);
+    if (layout.statuses)
+        markup_heading(out, NULL, "statuses", true);
     list_each(column, &layout.columns)
         markup_heading(out, columns_metric_title(report, column->metric),
                        columns_stat_title(report, column->stat).text, true);
@@ -95,7 +116,8 @@ static void put_metrics(FILE *out, const struct report *report, const struct row
         markup_heading(out, NULL, columns_stat_title(report, shown[i]).text, true);
     markup_heading(out, NULL, "self", true);
     markup_body(out);
-    list_each(stats, &row->metrics) {
+    list_each(stats, &row->metrics)
+    {
         fputs("<tr>", out);
         markup_element(out, "td", metrics_title(stats->metric));
         markup_count(out, stats->of[STAT_COUNT]);
@@ -106,7 +128,8 @@ static void put_metrics(FILE *out, const struct report *report, const struct row
         fputs("</tr>\n", out);
     }
     markup_end(out);
-    list_each(ratio, &row->ratios) {
+    list_each(ratio, &row->ratios)
+    {
         fputs("<p class=\"hint\">", out);
         markup_text(out, ratio->name);
         fprintf(out, ": %.3g</p>", number_get(ratio->value));
@@ -128,7 +151,8 @@ static void put_others(FILE *out, const struct report *report, const struct row 
     if (allocates)
         markup_heading(out, "alloc", "total", true);
     markup_body(out);
-    list_each(other, &row->others) {
+    list_each(other, &row->others)
+    {
         fputs("<tr>", out);
         markup_element(out, "td", columns_thread_name(report, &other->thread, "(the rest)"));
         markup_amount(out, other->cpu_ns, "ns");
@@ -159,9 +183,8 @@ void tables_cards(FILE *out, const struct report *report, const struct view *vie
         markup_element(out, "h3", columns_row_name(report, row));
         fprintf(out, "<p class=\"hint\">%s window%s</p></div>", units_number(row->count).text,
                 text_plural(number_or_zero(row->count)));
-        list_each(stats, &row->metrics)
-            if (histogram_wanted(view, stats->metric))
-                charts_distribution(out, report, row, stats->metric);
+        list_each(stats, &row->metrics) if (histogram_wanted(view, stats->metric))
+            charts_distribution(out, report, row, stats->metric);
         charts_split_list(out, row);
         put_metrics(out, report, row, view->detail);
         put_others(out, report, row, view->others);
@@ -207,7 +230,8 @@ void tables_threads(FILE *out, const struct report *report)
     if (allocates)
         markup_heading(out, NULL, "alloc", true);
     markup_body(out);
-    list_each(row, rows) {
+    list_each(row, rows)
+    {
         fputs("<tr>", out);
         markup_element(out, "td", row->thread.label ?: "(no label)");
         if (pid)
@@ -237,7 +261,8 @@ static void put_counts(FILE *out, const struct counts_list *entries, const char 
             markup_heading(out, NULL, column->title, true);
     }
     markup_body(out);
-    list_each(entry, entries) {
+    list_each(entry, entries)
+    {
         fputs("<tr>", out);
         markup_element(out, "td", entry->tag);
         for (const struct count_column *column = columns; column->title; column++)

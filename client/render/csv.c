@@ -6,6 +6,7 @@
 #include "render/parts.h"
 #include "report/probes.h"
 #include "report/reduced.h"
+#include "report/responses.h"
 #include "report/stats.h"
 #include "support/text.h"
 
@@ -72,6 +73,22 @@ static void put_ratio(FILE *out, const struct report *report, const struct row *
     put_metric(out, report, row, "ratio", &(struct stats){name, .of[STAT_MEAN] = ratio});
 }
 
+static void put_statuses(FILE *out, const struct report *report, const struct row *row)
+{
+    struct number responses = number_whole(responses_count(&row->statuses, 0));
+
+    list_each(status, &row->statuses)
+        put_metric(out, report, row, "count",
+                   &(struct stats){region_format(report->region, "status_%s", status->name),
+                                   .of = {[STAT_COUNT] = responses,
+                                          [STAT_TOTAL] = status->value,
+                                          [STAT_MEAN] = number_real(number_get(status->value) /
+                                                                    number_get(responses))}});
+    if (number_get(row->shared) > 0)
+        put_ratio(out, report, row, "shared_thread_share",
+                  number_real(number_get(row->shared) / number_get(row->count)));
+}
+
 static void print_windows(FILE *out, const struct report *report, const struct view *view)
 {
     (void)view;
@@ -79,11 +96,12 @@ static void print_windows(FILE *out, const struct report *report, const struct v
     for (enum stat_id stat = 0; stat <= STAT_COUNTED_SHARE; stat++)
         fprintf(out, ",%s", stats_names[stat]);
     fputs(",self\n", out);
-    list_each(row, &report->windows) {
+    list_each(row, &report->windows)
+    {
         list_each(stats, &row->metrics)
             put_metric(out, report, row, report_text(&report->units, stats->metric), stats);
-        list_each(ratio, &row->ratios)
-            put_ratio(out, report, row, ratio->name, ratio->value);
+        list_each(ratio, &row->ratios) put_ratio(out, report, row, ratio->name, ratio->value);
+        put_statuses(out, report, row);
         if (reduced_row(row))
             put_ratio(out, report, row, "reduced_share",
                       number_real(number_get(row->reduced.count) / number_get(row->count)));
@@ -100,7 +118,8 @@ static void print_windows(FILE *out, const struct report *report, const struct v
 static void print_threads(FILE *out, const struct report *report)
 {
     fputs("pid,thread_kind,thread_id,thread_label,slices,cpu_ns,alloc_bytes\n", out);
-    list_each(usage, &report->threads) {
+    list_each(usage, &report->threads)
+    {
         put_pid(out, report, usage->pid);
         put_thread(out, &usage->thread);
         put_number(out, usage->slices);

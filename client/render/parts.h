@@ -34,8 +34,7 @@ static inline const char *columns_tag(const char *tag)
         if (!columns_show_pid(report, list))                                                       \
             break;                                                                                 \
         table_column(table, TABLE_KEY, NULL, "pid");                                               \
-        list_each(owner, list)                                                                     \
-            table_text(table, units_id(owner->pid, "").text);                                      \
+        list_each(owner, list) table_text(table, units_id(owner->pid, "").text);                   \
     } while (0)
 
 /* The pid, command and runtime of each Process or Candidate. */
@@ -44,7 +43,8 @@ static inline const char *columns_tag(const char *tag)
         table_column(table, TABLE_KEY, NULL, "pid");                                               \
         table_column(table, TABLE_KEY, NULL, "command");                                           \
         table_column(table, TABLE_TEXT, NULL, "runtime");                                          \
-        list_each(each, list) {                                                                    \
+        list_each(each, list)                                                                      \
+        {                                                                                          \
             table_text_back(table, 2, units_id(number_whole(each->pid), "").text);                 \
             table_text_back(table, 1, each->comm);                                                 \
             table_text(table, columns_runtime(each->runtime, each->runtime_version).text);         \
@@ -114,6 +114,15 @@ bool queue_matters(double queued_ns, double wall_ns);
 void queue_print(FILE *out, const struct report *report);
 void queue_print_overload(FILE *out, const char *gap, const struct report *report,
                           const struct rows *rows);
+
+/* responses.c: a column of the 5xx, if some row has one. */
+void responses_column(struct table *table, const struct rows *rows);
+
+/* A table of each tag's statuses, or a sentence if all are the same. */
+void responses_print(FILE *out, const struct report *report);
+
+/* Few enough for a line: the statuses, or else their classes. */
+struct named_numbers responses_listed(struct region *region, const struct named_numbers *statuses);
 
 /* histogram.c: whether the view draws that metric. It is those of --metric, or else wall time. */
 bool histogram_wanted(const struct view *view, const char *metric);

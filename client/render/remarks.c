@@ -8,6 +8,7 @@
 #include "report/gaps.h"
 #include "report/probes.h"
 #include "report/reduced.h"
+#include "report/responses.h"
 #include "support/text.h"
 
 /* Rows in a table of counts by tag. */
@@ -21,6 +22,7 @@ const struct count_column remarks_point_columns[] = {{COUNT_ALL, "count"}, {0}};
 const struct count_column remarks_tag_columns[] = {{COUNT_OPEN, "still open"},
                                                    {COUNT_UNMATCHED_END, "unmatched end"},
                                                    {COUNT_UNCLOSED, "unclosed"},
+                                                   {COUNT_HUNG_UP, "of those, hung up"},
                                                    {COUNT_CUT, "cut"},
                                                    {COUNT_BROKEN, "broken"},
                                                    {COUNT_EVICTED, "evicted"},
@@ -65,6 +67,8 @@ void remarks_print_no_windows(FILE *out, const struct report *report, const stru
             view->tag);
     else if (gaps_missed_windows(report))
         fputs("No window was measured, but perfd missed some that may have closed.\n", out);
+    else if (report_is_silent(report) && report->http.present)
+        fputs("No HTTP request was seen, and no marker.\n", out);
     else if (report_is_silent(report))
         fputs(report->ended || report->history.present
                   ? "No marker was seen.\n"
@@ -72,6 +76,8 @@ void remarks_print_no_windows(FILE *out, const struct report *report, const stru
               out);
     else if (view->tag)
         text_paragraph(out, "", "No closed window has a tag that matches '%s'.", view->tag);
+    else if (report->http.present)
+        fputs("No response was completed, and no other window closed.\n", out);
     else
         fprintf(out, "%s marker%s seen, but no window closed.\n",
                 units_number(report->markers).text, text_plural(number_or_zero(report->markers)));
@@ -88,8 +94,7 @@ void remarks_print_counts(FILE *out, const struct counts_list *entries, const ch
         return;
     table = table_new();
     table_column(table, TABLE_KEY, NULL, title);
-    list_each(entry, &shown)
-        table_text(table, entry->tag);
+    list_each(entry, &shown) table_text(table, entry->tag);
     for (; columns->title; columns++) {
         if (!list_any(entry, &shown, number_or_zero(entry->of[columns->id])))
             continue;
@@ -146,7 +151,8 @@ void remarks_print_anomalies(FILE *out, const struct report *report)
     const struct number *counts = report->anomalies.of;
     int64_t lost = number_or_zero(counts[COUNT_LOST]), cut = number_or_zero(counts[COUNT_CUT]);
     int64_t unmatched = number_or_zero(counts[COUNT_UNMATCHED_END]);
-    int64_t unclosed = number_or_zero(counts[COUNT_UNCLOSED]);
+    int64_t hung_up = number_or_zero(counts[COUNT_HUNG_UP]);
+    int64_t unclosed = MAX(number_or_zero(counts[COUNT_UNCLOSED]) - hung_up, 0);
     int64_t broken = number_or_zero(counts[COUNT_BROKEN]);
     int64_t evicted = number_or_zero(counts[COUNT_EVICTED]);
 
@@ -163,6 +169,10 @@ void remarks_print_anomalies(FILE *out, const struct report *report)
         text_paragraph(out, "",
                        "%s unclosed window%s: no end was seen, as when an exception skips it.",
                        units_exact(unclosed).text, text_plural(unclosed));
+    if (hung_up)
+        text_paragraph(
+            out, "", "%s request%s left out: the connection closed before the response was whole.",
+            units_exact(hung_up).text, hung_up == 1 ? " is" : "s are");
     if (cut)
         text_paragraph(out, "", "%s window%s cut by a pause of the probes.", units_exact(cut).text,
                        cut == 1 ? " was" : "s were");
@@ -185,14 +195,16 @@ static bool print_inexact(FILE *out, const struct rows *rows, const char *metric
     bool estimated = false;
     int64_t missing = 0;
 
-    list_each(row, rows) {
+    list_each(row, rows)
+    {
         const struct stats *stats = row_stats(row, metric);
 
         if (!stats)
             continue;
         estimated |= stats->estimated && !reduced_sampled(stats);
         if (!reduced_row(row))
-            missing += number_or_zero(row->count) - number_or_zero(stats->of[STAT_COUNT]);
+            missing += number_or_zero(row->count) - number_or_zero(stats->of[STAT_COUNT]) -
+                       (responses_lack(row, metric) ? number_or_zero(row->shared) : 0);
         lowest = fmin(lowest, stats_get(stats, STAT_COUNTED_SHARE));
         highest = fmax(highest, stats_get(stats, STAT_COUNTED_SHARE));
     }
@@ -214,10 +226,8 @@ static void print_unsplit(FILE *out, const struct rows *rows)
 {
     double unsplit = 0;
 
-    list_each(row, rows)
-        if (!reduced_row(row))
-            unsplit += fmax(
-                row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
+    list_each(row, rows) if (!reduced_row(row)) unsplit +=
+        fmax(row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
     if (unsplit > 0)
         text_paragraph(out, "",
                        "The waits of %s window%s were not measured, so the parts of the wall time "
@@ -232,10 +242,12 @@ static void print_reduced(FILE *out, const struct report *report)
     double windows = 0, reduced = 0;
     bool sampled = false, partial = false, few = false;
 
-    list_each(row, rows) {
+    list_each(row, rows)
+    {
         windows += number_get(row->count);
         reduced += (double)number_or_zero(row->reduced.count);
-        list_each(stats, &row->metrics) {
+        list_each(stats, &row->metrics)
+        {
             sampled |= reduced_sampled(stats);
             few |= number_get(stats->samples) < FEW_SAMPLES;
             partial |= reduced_lacks(row, stats->metric);
@@ -308,10 +320,12 @@ void remarks_print_windows(FILE *out, const struct report *report)
         print_outside(out, report);
         print_probes(out, report);
     }
-    list_each(unit, &report->units)
-        estimated |= print_inexact(out, &report->windows, unit->name);
+    list_each(unit, &report->units) estimated |= print_inexact(out, &report->windows, unit->name);
     print_unsplit(out, &report->windows);
     print_reduced(out, report);
+    if (list_any(row, &report->windows, number_get(row->shared) > 0 && row->metrics.count > 1))
+        text_paragraph(out, "~ ",
+                       "Of only the requests that had their thread to themselves; a total has >.");
     if (estimated)
         text_paragraph(out, "~ ", "User and system time are estimated from the kernel's ticks.");
     remarks_print_anomalies(out, report);
@@ -325,12 +339,10 @@ struct named_texts remarks_group_unavailable(const struct report *report)
     }) groups = {0};
     struct named_texts titles = {0};
 
-    list_each(entry, &report->unavailable)
-        list_add(report->region, &list_obtain(report->region, &groups, entry->text)->metrics,
-                 entry);
-    list_each(group, &groups)
-        LIST_ADD_NEW(report->region, &titles, group->reason,
-                     metrics_titles(report->region, &group->metrics));
+    list_each(entry, &report->unavailable) list_add(
+        report->region, &list_obtain(report->region, &groups, entry->text)->metrics, entry);
+    list_each(group, &groups) LIST_ADD_NEW(report->region, &titles, group->reason,
+                                           metrics_titles(report->region, &group->metrics));
     return titles;
 }
 
@@ -351,7 +363,8 @@ void remarks_print_common(FILE *out, const char *lead, const struct report *repo
                            ? "the rest of the time was not recorded"
                            : "the probes were not live for the rest of the time",
                        gaps_lost_markers(report) ? "them" : "it");
-    list_each(reason, &reasons) {
+    list_each(reason, &reasons)
+    {
         const char *names = reason->text, *key = reason->name;
 
         if (strlen(lead) + sizeof("Unavailable:  ().") + strlen(names) + strlen(key) <=
@@ -362,8 +375,7 @@ void remarks_print_common(FILE *out, const char *lead, const struct report *repo
             text_paragraph(out, region_format(report->region, "%s  ", lead), "%s", key);
         }
     }
-    list_each(note, &report->notes)
-        text_paragraph(out, lead, "Note: %s", note->text);
+    list_each(note, &report->notes) text_paragraph(out, lead, "Note: %s", note->text);
 }
 
 void remarks_print_all(FILE *out, const struct report *report)
@@ -372,11 +384,9 @@ void remarks_print_all(FILE *out, const struct report *report)
     struct report rest = *report;
 
     rest.notes = (struct strings){0};
-    list_each(note, &report->notes)
-        if (starred && strstr(note->text, "biased"))
-            text_paragraph(out, "* ", "Note: %s", note->text);
-        else
-            list_add(report->region, &rest.notes, note);
+    list_each(note, &report->notes) if (starred && strstr(note->text, "biased"))
+        text_paragraph(out, "* ", "Note: %s", note->text);
+    else list_add(report->region, &rest.notes, note);
     if (starred && rest.notes.count == report->notes.count)
         text_paragraph(out, "* ",
                        "The percentiles are biased, as the probes were live only in bursts.");

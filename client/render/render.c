@@ -15,6 +15,7 @@ static void print_windows(FILE *out, const struct report *report, const struct v
     } else {
         summary_print(out, report, view);
     }
+    responses_print(out, report);
     if (view->histogram)
         histogram_print(out, report, view);
     if (view->others)

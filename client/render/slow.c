@@ -45,6 +45,9 @@ static const char *explain(const struct report *report, const struct slow_one *w
     if (window->cause)
         return region_format(region, "%s: %s", metric_table[metric_named(window->cause)].cause,
                              part_text(report, window, median, window->cause));
+    if (window->shared)
+        return region_format(region, "Not split, as no thread served it alone: %s (median %s)",
+                             wall.text, units_time(median_ns).text);
     if (window->reduced.count)
         return region_format(region, "Not split, as probes were dropped: %s (median %s)", wall.text,
                              units_time(median_ns).text);
@@ -105,12 +108,14 @@ static void print_window(FILE *out, const struct report *report, const struct sl
 {
     struct region *region = report->region;
     double with_forks_ns = report_number(&window->metrics, "cpu_with_forks_ns");
-    const char *pid = "";
+    const char *pid = "", *status = "";
 
     if (report->processes.count > 1 || report->history.present)
         pid = region_format(region, "pid %s, ", units_id(window->pid, "").text);
     text_paragraph(out, region_format(region, "  #%-3zu", number), "%s", window->difference);
-    text_paragraph(out, "      ", "at %s, %sthread %s",
+    if (number_known(window->status))
+        status = region_format(region, "status %s, ", units_id(window->status, "").text);
+    text_paragraph(out, "      ", "%sat %s, %sthread %s", status,
                    moment_exact(number_or_zero(window->start_unix_ns)).text, pid,
                    columns_thread_name(report, &window->thread, ""));
     if (was_queued(&window->metrics))
@@ -226,12 +231,24 @@ static void print_table(FILE *out, const struct report *report, const struct slo
         text_paragraph(out, "  ", "Each median is of the windows in which that was measured.");
 }
 
+static void print_statuses(FILE *out, struct region *region, const struct slow_entry *entry)
+{
+    struct named_numbers listed = responses_listed(region, &entry->statuses);
+    const char *list = "";
+
+    list_each(status, &listed) list = region_format(region, "%s%s%s (%s)", list, *list ? ", " : "",
+                                                    status->name, units_number(status->value).text);
+    if (entry->statuses.count > 1)
+        text_paragraph(out, "  ", "Their statuses are %s.", list);
+}
+
 static void print_tag(FILE *out, const struct report *report, const struct slow_entry *entry)
 {
     fputc('\n', out);
     text_paragraph(out, "", "%s: the median of %s window%s is %s", columns_tag(entry->tag),
                    units_number(entry->count).text, text_plural(number_or_zero(entry->count)),
                    units_time(report_number(&entry->median, "wall_ns")).text);
+    print_statuses(out, report->region, entry);
     if (probes_notable(&entry->probes))
         text_paragraph(out, "  ", "The probes' share of these windows is %s.",
                        columns_probe_share(&entry->probes).text);

@@ -2,6 +2,7 @@
 #include "render/parts.h"
 #include "report/forks.h"
 #include "report/reduced.h"
+#include "report/responses.h"
 
 /* The cause of waiting with the most time, or NULL if the row has no other. */
 static const struct metric_info *largest_cause(const struct row *row,
@@ -53,16 +54,14 @@ static void print_wall_split(FILE *out, const struct report *report, const struc
         if (!rows_measured(rows, part->name))
             continue;
         table_column(table, TABLE_NUMBER, "where it went", part->part_title);
-        list_each(row, rows)
-            table_text(table,
-                       units_rough(reduced_row(row), units_share(rows_part_ns(row, part->name) /
-                                                                 rows_split_wall_ns(row)))
-                           .text);
+        list_each(row, rows) table_text(
+            table, units_rough(reduced_row(row) || responses_lack(row, part->name),
+                               units_share(rows_part_ns(row, part->name) / rows_split_wall_ns(row)))
+                       .text);
     }
     if (list_any(row, rows, knows_cause(row))) {
         table_column(table, TABLE_TEXT, NULL, "blocked on");
-        list_each(row, rows)
-            add_blocked_cell(table, row);
+        list_each(row, rows) add_blocked_cell(table, row);
     }
     table_finish(table, out);
 }
@@ -78,7 +77,8 @@ static void print_whole_process(FILE *out, const struct report *report, const st
             columns_stat(table, report, rows, group, part->part_title, part->name, STAT_MEAN);
     if (rows_measured(rows, "gc_cpu_ns") && rows_measured(rows, "rts_cpu_ns")) {
         table_column(table, TABLE_NUMBER, split, "threads");
-        list_each(row, rows) {
+        list_each(row, rows)
+        {
             double rest = row_get(row, "process_cpu_ns", STAT_MEAN) -
                           row_get(row, "gc_cpu_ns", STAT_MEAN) -
                           row_get(row, "rts_cpu_ns", STAT_MEAN);
@@ -109,7 +109,8 @@ static void print_counters(FILE *out, const struct report *report, const struct 
 {
     struct table *table = NULL;
 
-    list_each(unit, &report->units) {
+    list_each(unit, &report->units)
+    {
         if (has_own_column(rows, unit->name) || !rows_measured(rows, unit->name))
             continue;
         table = table ?: columns_start(out, report);
@@ -132,8 +133,8 @@ void summary_print(FILE *out, const struct report *report, const struct view *vi
     bool chosen = view->metrics || view->narrowed;
 
     table_column(table, TABLE_NUMBER, NULL, "count");
-    list_each(row, rows)
-        table_text(table, units_number(row->count).text);
+    list_each(row, rows) table_text(table, units_number(row->count).text);
+    responses_column(table, rows);
     list_each(column, &columns)
         columns_stat(table, report, rows, columns_metric_title(report, column->metric), NULL,
                      column->metric, column->stat);
@@ -143,7 +144,9 @@ void summary_print(FILE *out, const struct report *report, const struct view *vi
     table_finish(table, out);
     if (chosen)
         return;
-    if (!reduced_any(rows) || list_any(row, rows, !isnan(rows_split_wall_ns(row))))
+    if (list_any(row, rows,
+                 reduced_row(row) ? !isnan(rows_split_wall_ns(row))
+                                  : !(number_get(row->shared) == number_get(row->count))))
         print_wall_split(out, report, rows);
     queue_print(out, report);
     print_counters(out, report, rows);

@@ -94,13 +94,14 @@ static const char *decode_histogram(struct region *region, const json_t *json,
 static const char *decode_items(const struct decoder *decoder, json_t *json,
                                 const struct shape *shape, struct list *list)
 {
+    size_t keys_max = shape->keys_max ?: CODEC_MAX_METRICS, i;
     const char *name, *problem;
     json_t *element;
-    size_t i;
 
     list->present = true;
-    if (json_object_size(json) > CODEC_MAX_METRICS)
-        return region_format(decoder->region, " has more than %d metrics", CODEC_MAX_METRICS);
+    if (json_object_size(json) > keys_max)
+        return region_format(decoder->region, " has more than %zu %s", keys_max,
+                             shape->keys_max ? "entries" : "metrics");
     json_array_foreach(json, i, element) {
         list_add(decoder->region, list, region_allocate(decoder->region, shape->size));
         if ((problem = decode_record(decoder, element, shape, list->items[i])))

@@ -49,6 +49,7 @@ struct shape {
     size_t size, present_offset, source_offset;
     const struct member *members; /* in the order of the JSON, up to a NULL name */
     bool bare;                    /* the JSON is the value of the only member, and no object */
+    size_t keys_max;              /* in a map of these; 0 for a map by metric */
     bool changeable; /* its reader adds to its sources, which a tree in a region does not allow */
     /* If set, perfd may send a string for the object. Returns false if that is damaged. */
     bool (*unpack)(struct region *region, const char *text, void *record);
@@ -63,8 +64,9 @@ struct shape {
 #define SHAPE_FIELDS(...) sizeof(TYPE), offsetof(TYPE, present), offsetof(TYPE, source),           \
                     .members = (const struct member[]){__VA_ARGS__, {0}}
 #define SHAPE(...) {SHAPE_FIELDS(__VA_ARGS__)}
-#define BARE_SHAPE(type, path, as) {sizeof(type), 0, 0,                                            \
-                    &(const struct member){"", offsetof(type, path), .kind = (as)}, .bare = true}
+#define BARE_SHAPE(type, path, as, ...) {sizeof(type), 0, 0,                                       \
+                    &(const struct member){"", offsetof(type, path), .kind = (as)}, .bare = true, \
+                    __VA_ARGS__}
 /* clang-format on */
 
 /* Fills a zeroed record, which then shares the strings of `json`; the region keeps that alive. Only

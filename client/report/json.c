@@ -6,11 +6,14 @@
 #include <perfd/version.h>
 
 #include "lib/memory.h"
+#include "report/responses.h"
 #include "report/unpack.h"
 
 const struct shape string_shape = BARE_SHAPE(struct string, text, AS_TEXT);
 const struct shape named_text_shape = BARE_SHAPE(struct named_text, text, AS_TEXT);
 const struct shape named_number_shape = BARE_SHAPE(struct named_number, value, AS_AMOUNT);
+const struct shape status_count_shape =
+    BARE_SHAPE(struct named_number, value, AS_COUNT, .keys_max = RESPONSES_NAMES_MAX);
 
 /* clang-format off */
 #define TYPE struct measured
@@ -89,6 +92,8 @@ static const struct shape row_shape = SHAPE(
     MEMBER(thread, AS_RECORD, MEMBER_NULLABLE, &thread_shape),
     MEMBER(count, AS_COUNT, MEMBER_REQUIRED),
     MEMBER(metrics, AS_MAP, MEMBER_REQUIRED, &stats_shape),
+    MEMBER(statuses, AS_MAP, .inner = &status_count_shape),
+    MEMBER(shared, AS_COUNT),
     MEMBER(self, AS_RECORD, .inner = &self_shape),
     MEMBER(corrected, AS_MAP, .inner = &stats_shape),
     MEMBER(probes, AS_RECORD, .inner = &probes_shape),
@@ -104,6 +109,7 @@ static const struct shape row_shape = SHAPE(
 #define UNPAIRED_MEMBERS                                                                           \
     MEMBER_AT("unmatched_end", of[COUNT_UNMATCHED_END], AS_COUNT),                                 \
     MEMBER_AT("unclosed", of[COUNT_UNCLOSED], AS_COUNT),                                           \
+    MEMBER_AT("hung_up", of[COUNT_HUNG_UP], AS_COUNT),                                             \
     MEMBER_AT("cut", of[COUNT_CUT], AS_COUNT),                                                     \
     MEMBER_AT("broken", of[COUNT_BROKEN], AS_COUNT),                                               \
     MEMBER_AT("evicted", of[COUNT_EVICTED], AS_COUNT)
@@ -152,6 +158,8 @@ static const struct shape slow_one_shape = SHAPE(
     MEMBER(metrics, AS_MAP, MEMBER_REQUIRED, &named_number_shape),
     MEMBER(scaled, AS_LIST, .inner = &string_shape),
     MEMBER(reduced, AS_LIST, .inner = &string_shape),
+    MEMBER(status, AS_COUNT),
+    MEMBER(shared, AS_BOOL),
     MEMBER(slowed_by_probes, AS_BOOL),
     MEMBER(self_wall_ns, AS_AMOUNT),
     MEMBER(children, AS_LIST, .inner = &child_shape),
@@ -171,6 +179,7 @@ static const struct shape slow_shape = SHAPE(
     MEMBER(count, AS_COUNT),
     MEMBER(probes, AS_RECORD, .inner = &probes_shape),
     MEMBER(median, AS_MAP, .inner = &named_number_shape),
+    MEMBER(statuses, AS_MAP, .inner = &status_count_shape),
     MEMBER(complete, AS_FLAG),
     MEMBER(missed, AS_BOOL));
 
@@ -195,6 +204,12 @@ static const struct shape process_usage_shape = SHAPE(
 #undef TYPE
 #define TYPE struct report_gc
 static const struct shape gc_shape = SHAPE(MEMBER(count, AS_COUNT), MEMBER(wall_ns, AS_AMOUNT));
+
+#undef TYPE
+#define TYPE struct report_http
+static const struct shape http_shape = SHAPE(
+    MEMBER(opens_at, AS_TEXT), MEMBER(requests, AS_COUNT), MEMBER(tls_connections, AS_COUNT),
+    MEMBER(http2_connections, AS_COUNT));
 
 static const struct shape build_shape;
 
@@ -240,6 +255,7 @@ static const struct shape report_shape = SHAPE(
     MEMBER(markers, AS_COUNT),
     MEMBER(marker_cost_ns, AS_AMOUNT, MEMBER_NULLABLE),
     MEMBER(process, AS_RECORD, .inner = &process_usage_shape),
+    MEMBER(http, AS_RECORD, .inner = &http_shape),
     MEMBER(threads, AS_LIST, .inner = &usage_shape),
     MEMBER(total, AS_RECORD, .inner = &usage_shape),
     MEMBER(gc, AS_RECORD, MEMBER_NULLABLE, &gc_shape),
@@ -309,7 +325,8 @@ static const char *guess_unit(const char *metric)
 static const char *check_metrics(struct report *report, const struct row *row, const char *key,
                                  const struct stats_list *metrics)
 {
-    list_each(stats, metrics) {
+    list_each(stats, metrics)
+    {
         const char *problem = check_stats(report->region, stats, row);
 
         if (problem)
@@ -320,6 +337,15 @@ static const char *check_metrics(struct report *report, const struct row *row, c
     return NULL;
 }
 
+static const char *check_statuses(const struct row *row)
+{
+    if (list_any(status, &row->statuses, !responses_class(status->name)))
+        return ".statuses has a key that is neither a status nor a class";
+    if ((double)responses_count(&row->statuses, 0) > number_get(row->count))
+        return ".statuses holds more responses than the row has windows";
+    return number_get(row->shared) > number_get(row->count) ? ".shared is above the count" : NULL;
+}
+
 static const char *check_rows(struct report *report)
 {
     double windows = 0;
@@ -328,7 +354,7 @@ static const char *check_rows(struct report *report)
     for (size_t i = 0; i < report->windows.count; i++) {
         const struct row *row = report->windows.items[i];
         const char *problem = check_metrics(report, row, "metrics", &row->metrics)
-                                  ?: check_metrics(report, row, "corrected", &row->corrected);
+                                  ?: check_metrics(report, row, "corrected", &row->corrected) ?: check_statuses(row);
 
         if (!problem && (windows += number_get(row->count)) > CODEC_MAX_COUNT)
             problem = ".count makes more windows than can be counted";

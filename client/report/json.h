@@ -5,7 +5,7 @@
 
 /* For the tables of other replies. `string_shape` and `named_text_shape` are strings. */
 extern const struct shape stats_shape, reduced_shape, string_shape, named_text_shape,
-    named_number_shape;
+    named_number_shape, status_count_shape;
 
 /* These return NULL, and in `*problem` a sentence, if the JSON will not do. They leave the
  * caller's reference alone, and all that they return lives as long as the region. */

@@ -110,6 +110,7 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
 
     entry->count = row->count;
     entry->probes = row->probes;
+    entry->statuses = row->statuses;
     list_each(stats, &row->metrics)
     {
         struct stats exact = stats_exact(stats);

@@ -136,7 +136,8 @@ struct row {
     struct probe_cost probes;
     struct clamped clamped;
     struct reduced reduced;
-    struct named_numbers ratios;
+    struct named_numbers ratios, statuses;
+    struct number shared; /* HTTP requests that have only a wall time */
     struct usages others;
     struct flag others_complete;
     RECORD;
@@ -148,6 +149,7 @@ enum count_id {
     COUNT_LOST,
     COUNT_UNMATCHED_END,
     COUNT_UNCLOSED,
+    COUNT_HUNG_UP, /* a part of those */
     COUNT_CUT,
     COUNT_BROKEN,
     COUNT_EVICTED,
@@ -192,11 +194,11 @@ struct slow_fork {
 };
 
 struct slow_one {
-    struct number start_unix_ns, pid, self_wall_ns, throttled_ns;
+    struct number start_unix_ns, pid, self_wall_ns, throttled_ns, status;
     struct row_thread thread;
     struct named_numbers metrics;
     struct strings scaled, reduced;
-    bool slowed_by_probes;
+    bool slowed_by_probes, shared;
     struct slow_children children;
     struct slow_waits waits;
     struct LIST_OF(struct slow_fork) forks;
@@ -211,7 +213,7 @@ struct slow_entry {
     struct number dropped_ns, count;
     struct LIST_OF(struct slow_one) windows;
     struct probe_cost probes;
-    struct named_numbers median;
+    struct named_numbers median, statuses;
     struct flag complete;
     bool missed;
     RECORD;
@@ -236,6 +238,12 @@ struct process_usage {
 
 struct report_gc {
     struct number count, wall_ns;
+    RECORD;
+};
+
+struct report_http {
+    const char *opens_at;
+    struct number requests, tls_connections, http2_connections;
     RECORD;
 };
 
@@ -266,6 +274,7 @@ struct report {
     struct counts_list points, tags;
     struct counts anomalies;
     struct process_usage process;
+    struct report_http http;
 
     struct usages threads;
     struct usage total;

@@ -104,7 +104,8 @@ static bool write_metrics(struct events *events, const struct strings *columns, 
     bool has_forks = false;
     uint64_t number;
 
-    list_each(column, columns) {
+    list_each(column, columns)
+    {
         if (!values || !packed_read_number(&values, &number))
             break;
         if (number)
@@ -147,6 +148,8 @@ static void take_window(struct recording *recording, const struct strings *colum
     events_number(events, "thread", slice.thread.id);
     if (*slice.label)
         events_text(events, "label", slice.label);
+    if (number_known(entry->status))
+        events_number(events, "status", number_or_zero(entry->status));
     has_forks = write_metrics(events, columns, entry->values);
     if (entry->scaled)
         events_text(events, "note", "counters are scaled up from a part of the time");
@@ -183,17 +186,15 @@ static void take_entry(struct recording *recording, const struct strings *column
 
 bool recording_take(struct recording *recording, const struct timeline_reply *reply)
 {
-    list_each(gap, &reply->gaps)
-        take_gap(recording, gap);
+    list_each(gap, &reply->gaps) take_gap(recording, gap);
     recording->now_ns = reply->now_ns;
     if (!recording->end_ns && (recording->stopping || reply->ended)) {
         recording->end_ns = recording->now_ns;
         recording->due = reply->queued + (int64_t)reply->entries.count;
         json_object_set_new(recording->about, "ended", json_boolean(reply->ended));
     }
-    list_each(entry, &reply->entries)
-        if (!recording->end_ns || recording->due-- > 0)
-            take_entry(recording, &reply->columns, entry);
+    list_each(entry, &reply->entries) if (!recording->end_ns || recording->due-- > 0)
+        take_entry(recording, &reply->columns, entry);
     recording->done = recording->end_ns && (recording->due <= 0 || reply->queued == 0);
     return reply->queued > 0 && !recording->done;
 }
@@ -226,8 +227,8 @@ static int64_t count_open(const struct recording *recording, const struct report
 {
     int64_t open = 0;
 
-    list_each(tag, &report->tags)
-        open += is_wanted(recording, tag->tag) ? number_or_zero(tag->of[COUNT_OPEN]) : 0;
+    list_each(tag, &report->tags) open +=
+        is_wanted(recording, tag->tag) ? number_or_zero(tag->of[COUNT_OPEN]) : 0;
     return open;
 }
 
@@ -284,11 +285,9 @@ void recording_say_gaps(const struct recording *recording, const char *lead)
     if (open)
         text_say("%s%s window%s still open at the end, and %s left out", lead,
                  units_exact(open).text, open == 1 ? " was" : "s were", open == 1 ? "is" : "are");
-    list_each(metric, &report->unavailable)
-        if (strcmp(metric->name, "gc_ns") == 0)
-            text_say("%sGC pauses are missing: %s", lead, metric->text);
-    list_each(note, &report->notes)
-        text_say("%s%s", lead, note->text);
+    list_each(metric, &report->unavailable) if (strcmp(metric->name, "gc_ns") == 0)
+        text_say("%sGC pauses are missing: %s", lead, metric->text);
+    list_each(note, &report->notes) text_say("%s%s", lead, note->text);
 }
 
 void recording_clear(struct recording *recording)

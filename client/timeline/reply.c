@@ -22,7 +22,7 @@ static const struct shape entry_shape = SHAPE(
     MEMBER(thread, AS_RECORD, MEMBER_OPTIONAL, &thread_shape), MEMBER(outer_start_ns, AS_INTEGER),
     MEMBER(id, AS_INTEGER), MEMBER(parent, AS_RECORD, MEMBER_OPTIONAL, &parent_shape),
     MEMBER(apart, AS_BOOL), MEMBER(scaled, AS_BOOL),
-    MEMBER(values, AS_TEXT));
+    MEMBER(status, AS_COUNT), MEMBER(values, AS_TEXT));
 #undef TYPE
 
 #define TYPE struct gap

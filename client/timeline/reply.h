@@ -26,7 +26,7 @@ struct entry {
     const char *tag, *cause; /* or NULL */
     struct entry_thread thread;
     struct entry_parent parent;
-    struct number id, outer_start_ns;
+    struct number id, outer_start_ns, status;
     bool apart, scaled;
     const char *values; /* packed, or NULL */
     RECORD;

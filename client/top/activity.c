@@ -65,6 +65,20 @@ static int64_t windows_with(const struct tag_totals *before, const struct tag_to
     return new ? GAIN(old, new, count) : 0;
 }
 
+static void add_statuses(struct region *region, struct activity_row *row,
+                         const struct tag_totals *before, const struct tag_totals *after)
+{
+    list_each(status, &after->statuses)
+    {
+        const struct named_number *old = list_find(&before->statuses, status->name);
+        int64_t gain = number_or_zero(status->value) - (old ? number_or_zero(old->value) : 0);
+
+        if (gain > 0)
+            LIST_ADD_NEW(region, &row->statuses, region_format(region, "%s", status->name),
+                         number_whole(gain));
+    }
+}
+
 static void add_tag(struct activity *activity, const struct activity_process *process,
                     const struct tag_totals *before, const struct tag_totals *after,
                     int64_t live_ns)
@@ -82,7 +96,8 @@ static void add_tag(struct activity *activity, const struct activity_process *pr
     row->reduced = number_or_zero(after->reduced.count) - number_or_zero(before->reduced.count);
     row->cpu_estimated =
         number_or_zero(after->reduced.slices) > number_or_zero(before->reduced.slices);
-    list_each(sum, &after->metrics) {
+    list_each(sum, &after->metrics)
+    {
         const struct metric_sum *old = list_find(&before->metrics, sum->name);
 
         /* A part of only some windows is no share of the wall time of all. */
@@ -93,6 +108,8 @@ static void add_tag(struct activity *activity, const struct activity_process *pr
             LIST_ADD_NEW(region, &row->totals, region_format(region, "%s", sum->name),
                          number_whole(GAIN(old, sum, total)));
     }
+    add_statuses(region, row, before, after);
+    row->without_cpu = row->count - windows_with(before, after, "cpu_ns");
     set_percentiles(row, &before->histogram, &after->histogram);
     row->figures[ACTIVITY_RATE] = ratio((double)row->count * 1e9, live_ns);
     row->figures[ACTIVITY_CPU_SHARE] = ratio(with_forks(row, "cpu_ns"), live_ns);
@@ -127,7 +144,8 @@ static void add_figures(struct activity *activity, struct activity_process *proc
     process->cpu_share = ratio((double)GAIN(before, after, cpu_ns), process->duration_ns);
     process->lost = GAIN(before, after, lost);
     /* Tags come in the order of their ids, and none ever goes. */
-    list_each(tag, &after->tags) {
+    list_each(tag, &after->tags)
+    {
         bool known =
             before && next_old < before->tags.count && before->tags.items[next_old]->id == tag->id;
 
@@ -151,9 +169,7 @@ void activity_add(struct activity *activity, const struct process *status,
 
 const struct activity_process *activity_find(const struct activity *activity, int64_t pid)
 {
-    list_each(process, &activity->processes)
-        if (process->status->pid == pid)
-            return process;
+    list_each(process, &activity->processes) if (process->status->pid == pid) return process;
     return NULL;
 }
 
@@ -182,6 +198,15 @@ static json_t *encode_process(const struct activity_process *process)
     return json;
 }
 
+static json_t *encode_counts(const struct named_numbers *counts)
+{
+    json_t *json = json_object();
+
+    list_each(count, counts)
+        json_object_set_new(json, count->name, json_integer(number_or_zero(count->value)));
+    return json;
+}
+
 static json_t *encode_row(const struct activity_row *row)
 {
     static const char *const keys[ACTIVITY_FIGURES] = {"rate",   "p50_ns",    "p90_ns",    "p99_ns",
@@ -192,7 +217,6 @@ static json_t *encode_row(const struct activity_row *row)
                              "without_forks", (json_int_t)row->without_forks, "reduced",
                              (json_int_t)row->reduced, "cpu_estimated", row->cpu_estimated,
                              "alloc_without_forks", row->alloc_without_forks);
-    json_t *totals = json_object();
 
     for (size_t i = 0; i < ACTIVITY_FIGURES; i++) {
         double figure = row->figures[i];
@@ -203,9 +227,11 @@ static json_t *encode_row(const struct activity_row *row)
                             : whole       ? json_integer(llround(figure))
                                           : json_real(figure));
     }
-    list_each(total, &row->totals)
-        json_object_set_new(totals, total->name, json_integer(number_or_zero(total->value)));
-    json_object_set_new(json, "totals", totals);
+    json_object_set_new(json, "totals", encode_counts(&row->totals));
+    if (row->without_cpu > 0)
+        json_object_set_new(json, "without_cpu", json_integer(row->without_cpu));
+    if (row->statuses.count)
+        json_object_set_new(json, "statuses", encode_counts(&row->statuses));
     return json;
 }
 
@@ -215,8 +241,7 @@ json_t *activity_encode(const struct activity *activity, const struct activity_r
 
     list_each(process, &activity->processes)
         json_array_append_new(processes, encode_process(process));
-    list_each(row, rows)
-        json_array_append_new(windows, encode_row(row));
+    list_each(row, rows) json_array_append_new(windows, encode_row(row));
     return json_pack("{s:i,s:I,s:I,s:o,s:o}", "schema", 1, "end_unix_ns",
                      (json_int_t)activity->end_unix_ns, "duration_ns",
                      (json_int_t)activity->duration_ns, "processes", processes, "windows", windows);

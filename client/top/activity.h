@@ -25,10 +25,10 @@ enum activity_figure {
 struct activity_row {
     const struct activity_process *process;
     const char *tag; /* NULL in the one row of a process in which no window closed */
-    int64_t count, without_forks, reduced;
+    int64_t count, without_cpu, without_forks, reduced;
     bool cpu_estimated, alloc_without_forks;
     double figures[ACTIVITY_FIGURES]; /* or NAN */
-    struct named_numbers totals;
+    struct named_numbers totals, statuses;
 };
 struct activity_rows LIST_OF(struct activity_row);
 

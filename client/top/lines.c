@@ -8,6 +8,7 @@
 #include "lib/memory.h"
 #include "render/units.h"
 #include "report/probes.h"
+#include "report/responses.h"
 #include "support/text.h"
 
 #define GAP 2
@@ -20,6 +21,8 @@ enum column_id {
     COLUMN_COMM,
     COLUMN_TAG,
     COLUMN_RATE,
+    COLUMN_4XX,
+    COLUMN_5XX,
     COLUMN_P50,
     COLUMN_P90,
     COLUMN_P99,
@@ -67,6 +70,8 @@ static const struct column {
     [COLUMN_COMM] = {"process", IN_ALL, SORT_COUNT, 0, 0, NULL, NULL},
     [COLUMN_TAG] = {"tag", IN_BOTH, SORT_TAG, 0, 0, NULL, NULL},
     [COLUMN_RATE] = {"rate/s", IN_BOTH, SORT_RATE, 7, ACTIVITY_RATE, units_count, NULL},
+    [COLUMN_4XX] = {"4xx", IN_ONE, SORT_COUNT, 6, 0, units_share, NULL},
+    [COLUMN_5XX] = {"5xx", IN_BOTH, SORT_COUNT, 6, 0, units_share, NULL},
     [COLUMN_P50] = {"p50", IN_BOTH, SORT_P50, 6, ACTIVITY_P50_NS, units_time, NULL},
     [COLUMN_P90] = {"p90", IN_ONE, SORT_COUNT, 6, ACTIVITY_P90_NS, units_time, NULL},
     [COLUMN_P99] = {"p99", IN_BOTH, SORT_P99, 6, ACTIVITY_P99_NS, units_time, NULL},
@@ -113,7 +118,9 @@ static double share_of_wall(const struct activity_row *row, const char *metric)
 {
     double wall_ns = activity_total(row, "wall_ns");
 
-    return wall_ns > 0 ? activity_total(row, metric) / wall_ns : NAN;
+    return wall_ns > 0 && (row->without_cpu <= 0 || row->reduced)
+               ? activity_total(row, metric) / wall_ns
+               : NAN;
 }
 
 static struct remark remark_of_row(const struct layout *layout, const struct activity_row *row)
@@ -145,7 +152,18 @@ static struct figure figure_of(const struct column *column, const struct activit
 
     if (isnan(value) || !column->format)
         return (struct figure){UNITS_MISSING};
+    if (row->without_cpu > 0 && (of_cpu || column == &columns[COLUMN_ALLOC]))
+        return units_marked(">", column->format(value));
     return units_rough(of_cpu && row->cpu_estimated, column->format(value));
+}
+
+/* Blank if there were none, so that errors stand out. */
+static struct figure share_of_responses(const struct activity_row *row, const char *class_name)
+{
+    double count = (double)responses_count(&row->statuses, responses_class(class_name));
+
+    return count > 0 ? units_share(count / (double)responses_count(&row->statuses, 0))
+                     : (struct figure){""};
 }
 
 static char *cell_of(const struct layout *layout, enum column_id id, const struct activity_row *row)
@@ -157,6 +175,9 @@ static char *cell_of(const struct layout *layout, enum column_id id, const struc
         return text_escape(row->process->status->comm);
     case COLUMN_TAG:
         return text_escape(row->tag ?: row->process->coverage < 1 ? "(none seen)" : "(no windows)");
+    case COLUMN_4XX:
+    case COLUMN_5XX:
+        return memory_copy_text(share_of_responses(row, columns[id].title).text);
     case COLUMN_REMARK:
         return text_escape(remark_of_row(layout, row).text);
     default:
@@ -172,16 +193,17 @@ static void widen(struct layout *layout, enum column_id id, char *cell)
 
 static void measure(struct layout *layout, const struct activity_rows *rows, unsigned shown)
 {
+    bool http = list_any(each, rows, each->statuses.count);
+
     for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
-        if (!(columns[id].shown & shown))
+        if (!(columns[id].shown & shown) || (!http && (id == COLUMN_4XX || id == COLUMN_5XX)))
             continue;
         layout->widths[id] = MAX(columns[id].width,
                                  (int)strlen(columns[id].title) + (columns[id].sort < SORT_COUNT));
         if (id == COLUMN_REMARK && !layout->one_process)
             list_each(each, &layout->activity->processes)
                 widen(layout, id, text_escape(remark_on(each).text));
-        list_each(each, rows)
-            widen(layout, id, cell_of(layout, id, each));
+        list_each(each, rows) widen(layout, id, cell_of(layout, id, each));
     }
     layout->widths[COLUMN_COMM] = MIN(layout->widths[COLUMN_COMM], COMM_WIDTH_MAX);
 }
@@ -200,9 +222,9 @@ void lines_lay_out(struct layout *layout, const struct listing *listing,
 {
     /* The first to go come first. A remark shrinks to a mark, since it qualifies the figures. */
     static const enum column_id spared[] = {
-        COLUMN_P90,     COLUMN_MAX,    COLUMN_WAITING, COLUMN_GC,    COLUMN_BLOCKED,
-        COLUMN_RUNNING, COLUMN_REMARK, COLUMN_COMM,    COLUMN_ALLOC, COLUMN_P50,
-        COLUMN_CPU,     COLUMN_P99,    COLUMN_PID,     COLUMN_RATE};
+        COLUMN_P90, COLUMN_MAX,    COLUMN_WAITING, COLUMN_GC,    COLUMN_BLOCKED, COLUMN_RUNNING,
+        COLUMN_4XX, COLUMN_REMARK, COLUMN_COMM,    COLUMN_ALLOC, COLUMN_P50,     COLUMN_CPU,
+        COLUMN_5XX, COLUMN_P99,    COLUMN_PID,     COLUMN_RATE};
     int *widths = layout->widths, tag_width;
 
     *layout =

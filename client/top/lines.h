@@ -3,7 +3,7 @@
 
 #include "top/listing.h"
 
-#define LINES_COLUMNS 16
+#define LINES_COLUMNS 17
 
 struct layout {
     const struct activity *activity;

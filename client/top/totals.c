@@ -1,5 +1,7 @@
 #include "top/totals.h"
 
+#include "report/responses.h"
+
 /* clang-format off */
 #define TYPE struct metric_sum
 static const struct shape sum_shape = SHAPE(
@@ -9,7 +11,8 @@ static const struct shape sum_shape = SHAPE(
 #define TYPE struct tag_totals
 static const struct shape tag_shape = SHAPE(
     REQUIRED(tag, AS_TEXT), REQUIRED(id, AS_INT64), REQUIRED(metrics, AS_MAP, &sum_shape),
-    REQUIRED(histogram, AS_HISTOGRAM), MEMBER(reduced, AS_RECORD, .inner = &reduced_shape));
+    REQUIRED(histogram, AS_HISTOGRAM), MEMBER(reduced, AS_RECORD, .inner = &reduced_shape),
+    MEMBER(statuses, AS_MAP, .inner = &status_count_shape));
 #undef TYPE
 
 #define TYPE struct totals
@@ -27,6 +30,7 @@ static struct tag_totals *copy_tag(struct region *region, const struct tag_total
                    .histogram = tag->histogram, .reduced = tag->reduced);
 
     copy->reduced.source = NULL;
+    responses_add(region, &copy->statuses, &tag->statuses, false);
     copy->histogram.items = region_copy(region, tag->histogram.items,
                                         tag->histogram.count * sizeof(struct histogram_bucket));
     list_each(sum, &tag->metrics)
@@ -42,7 +46,6 @@ struct totals *totals_copy(struct region *region, const struct totals *totals)
 
     copy->source = NULL;
     copy->tags = (typeof(copy->tags)){0};
-    list_each(tag, &totals->tags)
-        list_add(region, &copy->tags, copy_tag(region, tag));
+    list_each(tag, &totals->tags) list_add(region, &copy->tags, copy_tag(region, tag));
     return copy;
 }

@@ -15,6 +15,7 @@ struct tag_totals {
     struct LIST_OF(struct metric_sum) metrics;
     struct buckets histogram;
     struct reduced reduced;
+    struct named_numbers statuses;
     RECORD;
 };
 

@@ -50,6 +50,19 @@ groups:
             With its forks, a window takes {{ $value | humanizeDuration }}, over twice that of an
             hour ago.
 
+      - alert: PerfdRequestsFailing
+        # The second part keeps a stray failure of a quiet route from being a large share.
+        expr: |
+          sum by (service, tag) (rate(perfd_http_responses_total{class="5xx"}[5m]))
+          / sum by (service, tag) (rate(perfd_http_responses_total[5m])) > 0.01
+          and sum by (service, tag) (increase(perfd_http_responses_total{class="5xx"}[5m])) >= 5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Requests for {{ $labels.tag }} in {{ $labels.service }} fail.
+          description: '{{ $value | humanizePercentage }} of its responses have a status of 5xx.'
+
       - alert: PerfdMarkersLost
         expr: |
           rate(perfd_lost_markers_total[5m])

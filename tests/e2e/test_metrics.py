@@ -271,13 +271,21 @@ def test_the_alerts_fire_only_for_the_service_in_trouble(tools, tmp_path):
                    series("perfd_covered_seconds_total", service, covered)]
         inputs += [series(name, service, "0+0x130 1+1x29" if service == "bad" else "0+0x160")
                    for name in ("perfd_lost_markers_total", "perfd_evicted_windows_total")]
+    # One in 21 fails in `bad`, one in 1,201 in `good`, and in `freed` one of very few.
+    for service, answered, failed in (("good", "0+1200x160", "0+2x160"),
+                                      ("bad", steady, "0+0x130 6+6x29"),
+                                      ("freed", "0+1x160", "0+0x150 1+0x9")):
+        inputs += [series("perfd_http_responses_total", service, values,
+                          f',tag="GET /",class="{name}"')
+                   for name, values in (("2xx", answered), ("4xx", answered), ("5xx", failed))]
     checks = [{"expr": 'count by (alertname, service) (ALERTS{alertstate="firing"})',
                "eval_time": time, "exp_samples": [
                    {"labels": f'{{alertname="Perfd{name}",service="bad"}}', "value": 1}
                    for name in names]}
               for time, names in (("130m", []), ("135m", []),
                                   ("158m", ["WindowSlower", "MarkersLost", "CoverageLow",
-                                            "WindowsEvicted", "WindowCostlier"]))]
+                                            "WindowsEvicted", "WindowCostlier",
+                                            "RequestsFailing"]))]
     (tmp_path / "test.yml").write_text(json.dumps({
         "rule_files": [str(MONITORING / "perfd-alerts.yml")],
         "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": checks}]}))
