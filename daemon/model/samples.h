@@ -1,4 +1,4 @@
-/* Gives one process's stack samples their thread and windows, and queues them as JSON. */
+/* Takes one process's stack samples, and counts those of threads that wait. */
 #pragma once
 
 #include "lib/writer.h"
@@ -8,7 +8,6 @@
 #define SAMPLES_QUEUE_BYTES (32 << 20) /* of all the processes of a profile */
 #define SAMPLES_BLOCKED_MAX 65536      /* threads that wait at once, of each kind */
 #define SAMPLES_BLOCKED_BYTES (32 << 20)
-#define SAMPLES_WINDOWS_MAX 64 /* of one sample: the outermost of each tag */
 
 struct samples;
 
