@@ -10,7 +10,7 @@
 static __always_inline const struct delay_meaning *read_site(struct delayed_thread *thread,
                                                              __u64 cookie)
 {
-    __u64 key = cookie * HASH_PRIME;
+    __u64 key = DELAY_SITE_KEY(COOKIE_GENERATION(cookie), COOKIE_INDEX(cookie));
     const struct delay_meaning *meaning = bpf_map_lookup_elem(&meanings, &key);
 
     if (meaning)

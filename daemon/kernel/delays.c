@@ -148,6 +148,20 @@ static bool ends_window(const struct delay_meaning *meaning)
            role == CALL_PAIR_END;
 }
 
+static void teach(struct delays *delays, uint64_t key, const struct delay_meaning *meaning)
+{
+    int meanings = bpf_map__fd(delays->bpf->maps.meanings);
+
+    if (bpf_map_update_elem(meanings, &key, meaning, BPF_NOEXIST) == 0 && ends_window(meaning))
+        note_end_learnt(delays, meaning->tag);
+}
+
+void delays_teach_site(struct delays *delays, uint32_t generation, uint32_t site,
+                       const struct delay_meaning *meaning)
+{
+    teach(delays, DELAY_SITE_KEY(generation, site), meaning);
+}
+
 void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context)
 {
     int texts = bpf_map__fd(delays->bpf->maps.new_texts);
@@ -165,13 +179,9 @@ void delays_learn_texts(struct delays *delays, delays_explain *explain, void *co
         if (bpf_map_lookup_elem(texts, &hashes[i], &text) < 0)
             continue;
         text.text[sizeof(text.text) - 1] = '\0';
-        if (explain(context, &text, &meaning, &numbered) &&
-            bpf_map_update_elem(bpf_map__fd(delays->bpf->maps.meanings),
-                                numbered && text.numberless_hash ? (void *)&text.numberless_hash
-                                                                 : &hashes[i],
-                                &meaning, BPF_NOEXIST) == 0 &&
-            ends_window(&meaning))
-            note_end_learnt(delays, meaning.tag);
+        if (explain(context, &text, &meaning, &numbered))
+            teach(delays, numbered && text.numberless_hash ? text.numberless_hash : hashes[i],
+                  &meaning);
         bpf_map_delete_elem(texts, &hashes[i]);
     }
 }

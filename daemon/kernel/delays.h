@@ -38,6 +38,10 @@ typedef bool delays_explain(void *context, const struct delay_text *text,
                             struct delay_meaning *meaning, bool *numbered);
 void delays_learn_texts(struct delays *delays, delays_explain *explain, void *context);
 
+/* For a site that BPF need not have met. */
+void delays_teach_site(struct delays *delays, uint32_t generation, uint32_t site,
+                       const struct delay_meaning *meaning);
+
 /* Ends the experiment before, and returns the serial. Addresses that were never sampled are
  * ignored. */
 uint64_t delays_begin(struct delays *delays, const struct delay_plan *plan,

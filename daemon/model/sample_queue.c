@@ -153,7 +153,8 @@ void sample_queue_stack(struct sample_queue *queue, const struct stack_record *s
     write_close(out, '}');
 }
 
-void sample_queue_block(struct sample_queue *queue, const struct sample_block *block, uint64_t end_ns, uint64_t ticks)
+void sample_queue_block(struct sample_queue *queue, const struct sample_block *block,
+                        uint64_t end_ns, uint64_t ticks)
 {
     struct stack_piece piece = {block->values[BLOCK_SP], block->bytes,
                                 block->values[BLOCK_CHUNK_END]};

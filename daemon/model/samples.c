@@ -32,8 +32,8 @@ struct samples *samples_new(struct model *model, uint32_t sampler, uint64_t inte
     struct samples *samples = memory_zeroed(1, sizeof(*samples));
 
     *samples = (struct samples){.queue = {.model = model, .interval_ns = interval_ns},
-.sampler = sampler,
-.until_ns = UINT64_MAX,
+                                .sampler = sampler,
+                                .until_ns = UINT64_MAX,
                                 .queued_bytes = queued_bytes};
     return samples;
 }

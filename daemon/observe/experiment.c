@@ -141,22 +141,25 @@ void experiments_start(struct manager *manager, struct causal_request *request)
     pool_submit(manager->workers, &causal->job);
 }
 
-/* A function that has no windows can still pass one on, by a tail call. */
-static bool explain_call(struct causal *causal, const struct delay_text *text,
-                         struct delay_meaning *meaning)
+/* All sites of the tag at once, or its window would stay open at a return that is seldom taken. */
+static void teach_sites(struct causal *causal, const struct delay_text *met)
 {
-    const char *name;
-    const struct call_site *site =
-        calls_describe(session_model(causal->session), text->generation, text->site, &name);
+    const struct model *model = session_model(causal->session);
+    struct delay_meaning meaning = {.role = DELAY_CALL};
+    const struct call_site *site;
+    const char *wanted, *name;
 
-    if (!site)
-        return false;
-    *meaning = (struct delay_meaning){.role = DELAY_CALL, .call = *site};
-    if (name)
-        meaning->tag = progress_number_tag(
+    if (!calls_describe(model, met->generation, met->site, &wanted))
+        return;
+    if (wanted)
+        meaning.tag = progress_number_tag(
             causal->progress,
-            &(struct marker){.role = MARKER_START, .tag = name, .tag_bytes = strlen(name)});
-    return true;
+            &(struct marker){.role = MARKER_START, .tag = wanted, .tag_bytes = strlen(wanted)});
+    for (uint32_t i = 0; (site = calls_describe(model, met->generation, i, &name)); i++) {
+        meaning.call = *site;
+        if (name == wanted)
+            delays_teach_site(causal->delays, met->generation, i, &meaning);
+    }
 }
 
 static bool explain(void *context, const struct delay_text *text, struct delay_meaning *meaning,
@@ -169,8 +172,10 @@ static bool explain(void *context, const struct delay_text *text, struct delay_m
                             .tag = text->text,
                             .tag_bytes = strlen(text->text)};
 
-    if (text->site_kind == SITE_CALL)
-        return explain_call(causal, text, meaning);
+    if (text->site_kind == SITE_CALL) {
+        teach_sites(causal, text);
+        return false;
+    }
     if (text->site_kind > SITE_MARK_POINT)
         grammar_parse(session_model(causal->session)->spellings, text->text, marker.tag_bytes,
                       &marker);

@@ -101,7 +101,7 @@ void children_lose(struct children *children)
 }
 
 void children_take_fork(struct children *children, pid_t child, pid_t parent,
-                      const struct session *traced)
+                        const struct session *traced)
 {
     struct child *entry, *parents_entry;
 

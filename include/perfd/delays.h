@@ -32,6 +32,9 @@ struct delay_text {
     char text[DELAY_TEXT_MAX];
 };
 
+/* A site's stand-in for the hash of a text. */
+#define DELAY_SITE_KEY(generation, site) ((__u64)(generation) << 32 | (site))
+
 struct delay_meaning {
     __u16 tag;
     __u8 role;
