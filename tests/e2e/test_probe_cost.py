@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 
 import pytest
 from pytest import approx
@@ -104,6 +105,19 @@ def test_every_output_says_when_the_probes_are_much_of_a_row(perfctl, chatter, t
     assert share in perfctl("report", saved).stdout
     assert f">{share}</td>" in perfctl("report", saved, "--html").stdout
     assert any(share in warning for warning in perfctl.json("diff", saved, saved)["warnings"])
+
+
+def test_records_of_waits_leave_room_for_markers(perfd, perfctl, chatter):
+    workload = chatter("-threaded")
+    perfctl.attach(workload.pid, "--max-overhead", "off")
+    perfd.process.send_signal(signal.SIGSTOP)
+    try:
+        workload.ask("repeat", 30, "mvar", 1000, 0)
+    finally:
+        perfd.process.send_signal(signal.SIGCONT)
+    report = perfctl.windows(workload.pid)
+    assert (report.counts(), report["anomalies"]["lost"]) == ({"w": 30}, 0)
+    assert 0 < report.row("w").stat("forks", "count") < 30, "the ring did not fill"
 
 
 def test_an_older_reports_correction_is_not_passed_off_as_whole(lone_perfctl):

@@ -4,6 +4,19 @@
 
 static const struct spellings spellings;
 
+/* A record of one byte stands for what perfd does between records. */
+static void interrupt(struct model *model, uint8_t choice)
+{
+    if (choice < 2)
+        model_expect_losses(model, choice);
+    else if (choice == 2)
+        model_pause(model);
+    else if (choice == 3)
+        model_cut_requests(model);
+    else
+        model_end_program(model);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct model *model = model_new(&spellings);
@@ -18,7 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         /* A block of its own, so that a read past its end shows. */
         void *record = memcpy(malloc(data[at]), data + at + 1, data[at]);
 
-        model_record(model, record, data[at]);
+        if (data[at] == 1)
+            interrupt(model, data[at + 1]);
+        else
+            model_record(model, record, data[at]);
         free(record);
     }
     model_free(model);
