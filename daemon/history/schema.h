@@ -9,17 +9,18 @@
 #define PERIOD_COLUMNS                                                                             \
     "traced_ns, covered_ns, probe_ns, pauses, cpu_ns, paused_cpu_ns, cpu_in_windows_ns, markers, " \
     "markers_ns, lost, layout_errors"
-#define TAG_COLUMNS_WITH(fates, reduced)                                                           \
-    "points, unmatched_end, crossed, unclosed, cut, " fates                                        \
-    ", windows, self_wall_ns, self_cpu_ns, "                                                       \
-    "user_ticked_ns, system_ticked_ns, " reduced
-#define TAG_FATE_COLUMNS "broken, evicted, late_ends"
-#define TAG_COLUMNS                                                                                \
-    TAG_COLUMNS_WITH(                                                                              \
-        TAG_FATE_COLUMNS,                                                                          \
-        "reduced, without_wakeups, without_slices, without_collections, without_forks, "           \
-        "cpu_estimates, cpu_estimated_ns, with_forks_estimates, with_forks_estimated_ns")
-#define TAG_NONE_REDUCED "0, 0, 0, 0, 0, 0, 0, 0, 0"
+/* The first release had not all of the columns of `tags`. `later` makes an entry for the others. */
+/* clang-format off */
+#define TAG_COLUMNS_WITH(later) \
+    "points, unmatched_end, crossed, unclosed, cut" later("broken") later("evicted") later("late_ends") \
+    ", windows, self_wall_ns, self_cpu_ns, user_ticked_ns, system_ticked_ns" \
+    later("reduced") later("without_wakeups") later("without_slices") later("without_collections") \
+    later("without_forks") later("cpu_estimates") later("cpu_estimated_ns") later("with_forks_estimates") \
+    later("with_forks_estimated_ns") later("shared")
+/* clang-format on */
+#define TAG_COLUMN_NAMED(name) ", " name
+#define TAG_COLUMN_ZERO(name) ", 0"
+#define TAG_COLUMNS TAG_COLUMNS_WITH(TAG_COLUMN_NAMED)
 #define METRIC_COLUMNS "count, total, min, max, distribution, uncounted_ns"
 
 #define SCHEMA_TABLES                                                                              \
@@ -58,6 +59,14 @@
 /* A file of version 1 may lack the later TAG_COLUMNS. Each write sees to them. */
 #define SCHEMA_HAS_TAG_COLUMN "SELECT count(*) FROM pragma_table_info('tags') WHERE name = ?"
 #define SCHEMA_ADD_TAG_COLUMN(name) "ALTER TABLE tags ADD COLUMN " name " INTEGER DEFAULT 0"
+
+/* This table comes with those columns, so a file that has it has them all. */
+#define SCHEMA_STATUSES                                                                            \
+    "CREATE TABLE statuses (\n"                                                                    \
+    "  tag INTEGER NOT NULL REFERENCES tags ON DELETE CASCADE,\n"                                  \
+    "  class INTEGER NOT NULL, count INTEGER NOT NULL,\n"                                          \
+    "  PRIMARY KEY (tag, class)) WITHOUT ROWID"
+#define SCHEMA_IS_COMPLETE "SELECT count(*) FROM sqlite_schema WHERE name = 'statuses'"
 
 /* It may lack this table too. */
 #define SCHEMA_CLOCKS                                                                              \

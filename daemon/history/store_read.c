@@ -45,6 +45,22 @@ static void read_metrics(struct database *database, uint64_t id, struct figures 
     }
 }
 
+/* After the tag's sums. */
+static void read_statuses(struct database *database, uint64_t id, struct figures *figures)
+{
+    sqlite3_stmt *row =
+        database_query(database, "SELECT class, count FROM statuses WHERE tag = ?", "i", id);
+
+    while (database_step(database, row)) {
+        uint64_t digit = database_count(database, row, 0), count = database_count(database, row, 1);
+
+        if (digit == 0 || digit >= STATUS_CLASSES || count > figures->sums[TAG_WINDOWS])
+            database_damaged(database, "a count of statuses does not fit its tag");
+        else
+            statuses_add(&figures->statuses, digit, count);
+    }
+}
+
 /* A reply splices the text in as it is. */
 static bool is_window(const char *text)
 {
@@ -81,19 +97,14 @@ static void read_slowest(struct database *database, uint64_t id, uint64_t hour_u
 
 #define SELECT_TAGS(columns) "SELECT id, text, dropped_ns, " columns " FROM tags WHERE period = ?"
 
-static const char *tags_query(struct database *database)
-{
-    if (database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", "reduced"))
-        return SELECT_TAGS(TAG_COLUMNS);
-    if (database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", "broken"))
-        return SELECT_TAGS(TAG_COLUMNS_WITH(TAG_FATE_COLUMNS, TAG_NONE_REDUCED));
-    return SELECT_TAGS(TAG_COLUMNS_WITH("0, 0, 0", TAG_NONE_REDUCED));
-}
-
 static void read_tags(struct database *database, uint64_t period, const struct store_filter *filter,
                       struct digest *sum)
 {
-    sqlite3_stmt *row = database_query(database, tags_query(database), "i", period);
+    bool complete = database_run(database, SCHEMA_IS_COMPLETE, "");
+    sqlite3_stmt *row = database_query(database,
+                                       complete ? SELECT_TAGS(TAG_COLUMNS)
+                                                : SELECT_TAGS(TAG_COLUMNS_WITH(TAG_COLUMN_ZERO)),
+                                       "i", period);
 
     while (database_step(database, row)) {
         struct digest_tag *tag = digest_tag(sum, database_text(database, row, 1));
@@ -102,6 +113,8 @@ static void read_tags(struct database *database, uint64_t period, const struct s
         digest_drop(tag, database_count(database, row, 2));
         stored_add_sums(database, row, 3, tag->figures.sums, TAG_STORED_SUMS);
         read_metrics(database, id, &tag->figures, &sum->legend);
+        if (complete)
+            read_statuses(database, id, &tag->figures);
         if (filter->slowest)
             read_slowest(database, id, sum->hour_unix_ns, filter, tag);
     }

@@ -68,6 +68,16 @@ static void write_metric(struct database *database, uint64_t tag, const struct f
     stat_clear(&sum);
 }
 
+static void write_statuses(struct database *database, uint64_t tag, const struct statuses *statuses)
+{
+    for (size_t i = 0; i < statuses->count; i++)
+        database_run(database,
+                     "INSERT INTO statuses (tag, class, count) VALUES (?1, ?2, ?3) "
+                     "ON CONFLICT DO UPDATE SET count = count + ?3",
+                     "iii", tag, (uint64_t)status_class(statuses->list[i].status),
+                     statuses->list[i].count);
+}
+
 /* Returns the wall time of the slowest window that is not kept. */
 static uint64_t write_slowest(struct database *database, uint64_t id, const struct digest_tag *tag,
                               uint64_t hour_unix_ns, uint64_t dropped_ns)
@@ -134,10 +144,11 @@ static void write_tag(struct database *database, uint64_t period, const struct d
         if (figures_stat(&tag->figures, digest->legend.entries[i].slot)->count)
             write_metric(database, id, &tag->figures, &digest->legend.entries[i]);
     }
+    write_statuses(database, id, &tag->figures.statuses);
     dropped_ns = write_slowest(database, id, tag, digest->hour_unix_ns, dropped_ns);
     database_run(database,
                  "UPDATE tags SET (dropped_ns, " TAG_COLUMNS
-                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
                  "WHERE id = ?",
                  "iIi", dropped_ns, sums, (size_t)TAG_STORED_SUMS, id);
 }
@@ -213,14 +224,16 @@ static void complete_schema(struct database *database)
                    LATER("cpu_estimates"),
                    LATER("cpu_estimated_ns"),
                    LATER("with_forks_estimates"),
-                   LATER("with_forks_estimated_ns")};
+                   LATER("with_forks_estimated_ns"),
+                   LATER("shared")};
 
-    if (database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", "reduced"))
+    if (database_run(database, SCHEMA_IS_COMPLETE, ""))
         return;
     for (size_t i = 0; i < sizeof(columns) / sizeof(*columns); i++) {
         if (!database_run(database, SCHEMA_HAS_TAG_COLUMN, "t", columns[i].name))
             database_run(database, columns[i].adding, "");
     }
+    database_run(database, SCHEMA_STATUSES, "");
 }
 
 int store_write(struct database *database, const struct digest *digests, struct expiry_clock now,

@@ -35,11 +35,11 @@ enum tag_sum {
     TAG_CPU_ESTIMATED_NS,
     TAG_WITH_FORKS_ESTIMATES,
     TAG_WITH_FORKS_ESTIMATED_NS,
+    TAG_SHARED, /* requests that have only their wall time: see requests.h */
     TAG_STORED_SUMS,
     /* The history has no columns for the rest. */
     TAG_CLAMPED = TAG_STORED_SUMS, /* windows whose parts read more than their wall time */
     TAG_CLAMPED_NS,                /* by how much */
-    TAG_SHARED,                    /* requests that have only their wall time: see requests.h */
     TAG_SUMS,
 };
 

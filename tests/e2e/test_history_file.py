@@ -120,3 +120,24 @@ def test_version_1_is_read_for_good(keeper, state):
     assert window.pop("start_unix_ns") - shift_ns \
         == approx(slowest.pop("start_unix_ns"), abs=MS, rel=0)
     assert window == slowest
+
+
+def test_version_1_gains_statuses_and_keeps_its_figures(keeper, deploy, state):
+    expected = json.loads(STORED.with_suffix(".json").read_text())["windows"]
+    stored(state)
+    [(end_s,)] = sql(state, "SELECT max(hour) + 3600 FROM periods")
+    assert not sql(state, "SELECT name FROM sqlite_schema WHERE name = 'statuses'")
+    perfd = keeper()
+    deploy(perfd).ask("requests", "later", 3, 0, 0)
+
+    assert history(perfd).counts()["later"] == 3
+    assert history(perfd, "--until", f"@{end_s}")["windows"] == expected
+    assert sql(state, "SELECT * FROM statuses") == []
+
+    sql(state, "INSERT INTO statuses SELECT id, 5, 2 FROM tags WHERE text = 'later' AND windows")
+    assert history(perfd).row("later")["statuses"] == {"5xx": 2}
+    for change in "class = 0", "class = 10", "class = 5, count = 4", "count = -1":
+        sql(state, f"UPDATE statuses SET {change}")
+        perfd.stop()
+        perfd = keeper()
+        assert "is damaged" in refusal(perfd), change
