@@ -82,7 +82,8 @@ and on *PATH*.
 	Compares saved reports: for each tag and metric, the change per window with a confidence interval.
 	A side is a file, *-*, or a directory of up to 256 _.json_ files, one for each run. Exits with 3 if a
 	gated metric is worse by more than the threshold and beyond noise. Exits with 1 if nothing is
-	comparable, windows are too few, or a tag or gated metric has gone. Takes *--tag*, *--metric*,
+	comparable, windows are too few, a tag or gated metric has gone, or an HTTP route's statuses have
+	changed. Takes *--tag*, *--metric*,
 	*--corrected*, *--json*, *-o* and the options of diff. _docs/compare.md_ says what is gated,
 	and gives the method.
 
