@@ -60,6 +60,7 @@ struct cfs_rq {
 
 struct sched_entity {
     __u64 sum_exec_runtime;
+    __u64 nr_migrations;
     struct cfs_rq *cfs_rq;
 } CORE;
 

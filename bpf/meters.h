@@ -105,6 +105,12 @@ __noinline int counters_total(const struct process_state *process, const struct 
         struct counter_reading now;
         __u64 gain = 0, uncounted_ns = ran_ns;
 
+        /* A CPU's counter gains these during the switch, so it loses one that BPF missed. */
+        if (process->migration_counters >> i & 1) {
+            totals->values[2 * i] = bpf_get_current_task_btf()->se.nr_migrations;
+            totals->values[2 * i + 1] = 0;
+            continue;
+        }
         counter_read(process->counter_ids[i], &now);
         /* The counter of a CPU that has been offline still reads, but all of it stands still. */
         if (now.valid && base->valid && now.value >= base->value &&

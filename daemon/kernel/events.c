@@ -429,6 +429,11 @@ bool events_equal(const struct event *one, const struct event *other)
            one->config1 == other->config1 && one->config2 == other->config2;
 }
 
+bool events_counts_migrations(const struct event *event)
+{
+    return event->type == PERF_TYPE_SOFTWARE && event->config == PERF_COUNT_SW_CPU_MIGRATIONS;
+}
+
 bool events_make_ratio(const struct event *one, const struct event *other)
 {
     static const uint64_t ratios[][2] = {

@@ -41,6 +41,8 @@ int events_parse(const char *text, struct event_list *list, struct failure *fail
 /* Whether the two count the same thing, whatever their names. */
 bool events_equal(const struct event *one, const struct event *other);
 
+bool events_counts_migrations(const struct event *event);
+
 /* Whether one is divided by the other for IPC or a miss rate, so that they should count as one. */
 bool events_make_ratio(const struct event *one, const struct event *other);
 

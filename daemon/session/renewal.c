@@ -120,8 +120,11 @@ static void open_counters(struct scan *scan, struct process_state *state)
     counters_acquire(kernel_counters(tracee->manager->kernel), &tracee->options.events,
                      &scan->set->counters);
     for (size_t i = 0; i < tracee->options.events.count; i++) {
-        if (scan->set->counters.id[i] >= 0)
-            state->counter_ids[count++] = scan->set->counters.id[i];
+        if (scan->set->counters.id[i] < 0)
+            continue;
+        if (events_counts_migrations(&tracee->options.events.events[i]))
+            state->migration_counters |= 1U << count;
+        state->counter_ids[count++] = scan->set->counters.id[i];
     }
     __atomic_store_n(&state->counter_count, count, __ATOMIC_RELEASE);
 }

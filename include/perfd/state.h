@@ -97,6 +97,7 @@ struct process_state {
     __u32 hit_ns[2]; /* what the guard charges for a whole hit, likewise */
     __u32 counter_count;
     __u8 counter_ids[PROCESS_COUNTERS_MAX];
+    __u32 migration_counters; /* a bit for each of those that counts cpu-migrations */
     struct ghc_layout layout;
 
     /* Written by BPF, rarely. */
