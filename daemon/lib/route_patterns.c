@@ -13,6 +13,8 @@ static const char *segment_flaw(const char *segment, size_t bytes)
         return "a whole segment of letters, digits, _ and - after each colon, as in /users/:name";
     if (memchr(segment, '*', bytes) && strcmp(segment, "*") != 0)
         return "a pattern with * only as its last segment, as in /static/*";
+    if (memchr(segment, ':', bytes) && segment[bytes - 1] == ':')
+        return "a name after each colon, as in /users/:name";
     if (strchr("{<", segment[0]) && bytes)
         return "a colon before each variable, as in /users/:name";
     return NULL;
@@ -20,7 +22,7 @@ static const char *segment_flaw(const char *segment, size_t bytes)
 
 const char *route_pattern_flaw(const char *text)
 {
-    size_t method = strspn(text, CAPITALS "-");
+    size_t method = strspn(text, CAPITALS "-"), segments = 0;
     const char *path =
         method && method <= METHOD_MAX && text[method] == ' ' ? text + method + 1 : text;
 
@@ -37,6 +39,8 @@ const char *route_pattern_flaw(const char *text)
     for (const char *end; *path; path = end) {
         const char *flaw;
 
+        if (++segments > ROUTE_SEGMENTS_MAX)
+            return "a pattern of at most 12 segments";
         end = strchrnul(++path, '/');
         flaw = segment_flaw(path, end - path);
         if (flaw)
@@ -47,8 +51,7 @@ const char *route_pattern_flaw(const char *text)
 
 static bool holds(const struct route_patterns *patterns, const char *wanted)
 {
-    route_patterns_each(text, patterns)
-    {
+    route_patterns_each(text, patterns) {
         if (strcmp(text, wanted) == 0)
             return true;
     }
@@ -78,8 +81,7 @@ int route_patterns_merge(struct route_patterns *patterns, const struct route_pat
 {
     struct route_patterns both = *patterns;
 
-    route_patterns_each(text, more)
-    {
+    route_patterns_each(text, more) {
         if (route_patterns_add(&both, text, failure))
             return failure->code;
     }
@@ -89,8 +91,7 @@ int route_patterns_merge(struct route_patterns *patterns, const struct route_pat
 
 bool route_patterns_same(const struct route_patterns *one, const struct route_patterns *other)
 {
-    route_patterns_each(text, one)
-    {
+    route_patterns_each(text, one) {
         if (!holds(other, text))
             return false;
     }

@@ -9,7 +9,8 @@
 
 #define ROUTE_PATTERNS_MAX 64
 #define ROUTE_PATTERNS_BYTES_MAX 4096 /* of all, each with its NUL */
-#define ROUTE_PATH_MAX 160            /* bytes of a pattern, and of the path in any tag */
+#define ROUTE_SEGMENTS_MAX 12
+#define ROUTE_PATH_MAX 160 /* bytes of a pattern, and of the path in any tag */
 
 /* All zeroes is an empty one. */
 struct route_patterns {
