@@ -24,15 +24,19 @@
 #define http_copy(to, bytes, address) bpf_probe_read_user(to, bytes, (const void *)(address))
 /* Keeps the compiler from dropping a bound that the verifier needs. */
 #define http_opaque(value) asm volatile("" : "+r"(value))
+/* If the compiler knew that a word may be unaligned, it would load it byte by byte. */
+typedef __u64 __attribute__((may_alias)) http_word;
 #else
 #define HTTP_GLOBAL static inline
 #define http_opaque(value) (void)(value)
+typedef __u64 __attribute__((may_alias, aligned(1))) http_word;
 /* The includer defines this. It returns 0 if it could copy. */
 static long http_copy(void *to, __u32 bytes, __u64 address);
 #endif
 
 #define HTTP_STEP_ON (-1) /* a step found no event, and there is more to do */
-#define HTTP_SCAN_WORDS 8
+#define HTTP_ONES 0x0101010101010101ULL
+#define HTTP_SCAN_WORDS 16
 #define HTTP_SNIFF_BYTES 16
 
 /* `address` is 0 for bytes that cannot be read, as those of sendfile. `continued` says that they
@@ -109,6 +113,8 @@ HTTP_INLINE int http_begin_call(struct http_framing *framing, struct http_piece 
     piece->first = 0;
     if (piece->motion != HTTP_READ) {
         framing->wrote_first = framing->wrote_first || !framing->has_read;
+        if (framing->out.state == HTTP_ADRIFT)
+            http_enter(&framing->out, HTTP_AT_START);
         return HTTP_NOTHING;
     }
     framing->has_read = 1;
@@ -148,32 +154,43 @@ HTTP_INLINE int http_skip_body(struct http_framing *framing, struct http_piece *
                                          : http_enter(stream, HTTP_AT_CHUNK_END);
 }
 
-/* Moves towards the end of a line, eight bytes at a time. Both architectures are little-endian. */
+/* The eight bytes at `at`, some of which may be past those copied. The first is the lowest, as
+ * both architectures are little-endian. */
+HTTP_INLINE __u64 http_word_at(const struct http_piece *piece, __u64 at)
+{
+    http_opaque(at);
+    return *(const http_word *)&piece->copy[at % HTTP_COPY_BYTES];
+}
+
+/* Sets the top bit of the word's first byte that is below `limit`, and of none before it. */
+HTTP_INLINE __u64 http_below(__u64 word, __u8 limit)
+{
+    return (word - HTTP_ONES * limit) & ~word & HTTP_ONES << 7;
+}
+
+HTTP_INLINE __u64 http_equal(__u64 word, __u8 byte)
+{
+    return http_below(word ^ HTTP_ONES * byte, 1);
+}
+
+/* How many bytes come before the first that was found: 8 if none was. */
+HTTP_INLINE __u64 http_before(__u64 found)
+{
+    return (((found - 1) & ~found) >> 7 & HTTP_ONES) * HTTP_ONES >> 56;
+}
+
+/* Moves towards the end of a line. */
 HTTP_INLINE int http_skip_line(struct http_piece *piece, struct http_stream *stream)
 {
-    const __u64 ones = 0x0101010101010101;
     __u64 at = piece->at;
     __u64 copied = piece->copied;
 
     for (int i = 0; i < HTTP_SCAN_WORDS && at < copied; i++, at += sizeof(__u64)) {
-        struct __attribute__((may_alias)) http_word {
-#ifdef __bpf__
-            __u64 bytes; /* the compiler would load a packed one byte by byte */
-#else
-            __u64 bytes __attribute__((packed));
-#endif
-        };
-        __u64 index = at;
-
-        http_opaque(index);
-        __u64 word =
-            ((struct http_word *)&piece->copy[index % HTTP_COPY_BYTES])->bytes ^ ones * '\n';
-        __u64 found = (word - ones) & ~word & ones << 7;
+        __u64 found = http_equal(http_word_at(piece, at), '\n');
 
         if (!found)
             continue;
-        /* Counts the bytes up to the first that was found. */
-        at += (((found ^ (found - 1)) & ones) * ones) >> 56;
+        at += http_before(found) + 1;
         if (at > copied)
             break;
         piece->at = at;
@@ -181,6 +198,63 @@ HTTP_INLINE int http_skip_line(struct http_piece *piece, struct http_stream *str
     }
     piece->at = at < copied ? at : copied;
     return HTTP_NOTHING;
+}
+
+/* Takes up to eight copied bytes at once, where they are the usual ones. It leaves the stream as
+ * taking them one by one would, in less time. */
+HTTP_INLINE void http_take_word(struct http_framing *framing, struct http_piece *piece,
+                                struct http_stream *stream)
+{
+    __u64 word = http_word_at(piece, piece->at);
+    __u64 text = __builtin_bswap64(word);
+    __u64 lower = text | HTTP_ONES * 0x20;
+    __u64 kept = framing->text_bytes;
+    __u64 taken = sizeof(word);
+
+    switch (stream->state) {
+    case HTTP_AT_FIELD:
+        if ((__u8)word <= '\r')
+            return;
+        if (lower >> 8 == HTTP_WORD(0, 'c', 'o', 'n', 't', 'e', 'n', 't') && !stream->in_trailer) {
+            stream->state = HTTP_IN_NAME;
+            stream->matched = HTTP_NAME_LENGTH + 7;
+            piece->at += 7;
+        } else if (lower != HTTP_WORD('t', 'r', 'a', 'n', 's', 'f', 'e', 'r')) {
+            http_enter(stream, HTTP_IN_LINE);
+        }
+        return;
+    case HTTP_IN_NAME:
+        if (stream->matched != HTTP_NAME_LENGTH + 7 ||
+            (text | 0x00202020202020ULL << 8) != HTTP_WORD('-', 'l', 'e', 'n', 'g', 't', 'h', ':'))
+            return;
+        stream->length = 0;
+        http_enter(stream, HTTP_IN_LENGTH);
+        break;
+    case HTTP_IN_PATH:
+    case HTTP_IN_QUERY:
+        taken = http_before(http_below(word, '$') | http_equal(word, '?') | http_equal(word, 0x7f));
+        if (stream->state == HTTP_IN_QUERY)
+            break;
+        if (kept >= HTTP_TEXT_MAX - sizeof(word) || !taken)
+            return;
+        *(http_word *)&framing->text[kept] = word & ~0ULL >> (64 - 8 * taken);
+        framing->text_bytes = kept + taken;
+        break;
+    case HTTP_IN_VERSION:
+        if (stream->matched || (__u8)word == ' ')
+            return;
+        stream->recent = text;
+        http_enter(stream, HTTP_AT_LINE_END);
+        break;
+    case HTTP_IN_STATUS:
+        if (stream->matched != 1 || (text & ~0x100ULL) != (HTTP_VERSION_1_0 << 8 | ' '))
+            return;
+        stream->matched = 9;
+        break;
+    default:
+        return;
+    }
+    piece->at += taken;
 }
 
 HTTP_INLINE int http_close(struct http_framing *framing, struct http_piece *piece)
@@ -219,6 +293,10 @@ HTTP_INLINE int http_advance(struct http_framing *framing, struct http_piece *pi
         return http_skip_body(framing, piece, stream);
     if (piece->at >= piece->copied && !http_refill(piece, HTTP_COPY_BYTES))
         return http_lose_track(framing, piece);
+    if (piece->at + sizeof(__u64) < piece->copied) {
+        http_take_word(framing, piece, stream);
+        state = stream->state;
+    }
     if (state == HTTP_IN_LINE || state == HTTP_IN_CHUNK_LINE || state == HTTP_IN_PROXY_LINE)
         return http_skip_line(piece, stream);
 

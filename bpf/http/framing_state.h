@@ -9,8 +9,9 @@
 #define HTTP_COPY_BYTES 512  /* copied from the process at a time; a power of two */
 #define HTTP_PIPELINE_MAX 64 /* unanswered requests that are followed, whatever their methods */
 #define HTTP_UNANSWERED_MAX (HTTP_PIPELINE_MAX * 128) /* and if at most one of them is a HEAD */
-#define HTTP_STEPS_MAX (1 << 17) /* between two events of a piece: 1 MB of head, or 20,000 chunks  \
-                                  */
+#define HTTP_STEPS_MAX                                                                             \
+    (1 << 17) /* between two events of a piece: 1 MB of head, or 20,000 chunks                     \
+               */
 
 enum http_motion {
     HTTP_READ,
@@ -55,7 +56,7 @@ enum http_state {
     HTTP_IN_CHUNK,
     HTTP_AT_CHUNK_END,
     HTTP_UNTIL_CLOSE,
-    HTTP_ADRIFT,   /* reads: ignored until the server has answered all that it was asked */
+    HTTP_ADRIFT,   /* ignored: writes until the next call, reads until all requests are answered */
     HTTP_SWITCHED, /* reads: the next one tells whether the new protocol is HTTP/2 */
     HTTP_IGNORED,  /* for good */
 };

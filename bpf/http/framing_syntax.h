@@ -65,7 +65,7 @@ HTTP_INLINE int http_lose_track(struct http_framing *framing, struct http_piece 
         return http_enter(&framing->in, HTTP_ADRIFT);
     framing->status = 0;
     framing->dropping = framing->requests != framing->answers;
-    return http_enter(&framing->out, HTTP_AT_START);
+    return http_enter(&framing->out, HTTP_ADRIFT);
 }
 
 /* Reports the oldest unanswered request. */

@@ -35,6 +35,8 @@ $(FUZZ_DAEMON_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUI
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer -o $@ $< $(BUILD)/fuzz/daemon.a $(DAEMON_LIBS)
 
+$(BUILD)/fuzz/http: tests/unit/bpf/conversation.h $(wildcard bpf/http/framing*.h)
+
 # A corpus of its own, since one Haskell program takes far longer to scan than a small file.
 $(BUILD)/fuzz/code: $(BUILD)/fuzz/elf
 	$(call say,LN) ln -sf elf $@
