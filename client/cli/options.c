@@ -153,6 +153,7 @@ const char *options_store(struct options *options, enum option_id id, const char
 
     options->given |= (option_set)1 << id;
     options->values[id] = value;
+    options->selector.any_program |= id == OPTION_HTTP || id == OPTION_ROUTE;
     if (!value) {
         if (spec->offset)
             *(bool *)field = true;

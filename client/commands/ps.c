@@ -1,6 +1,7 @@
 #include <pwd.h>
 
 #include "cli/command.h"
+#include "lib/listening.h"
 #include "link/daemon.h"
 #include "link/replies.h"
 #include "render/parts.h"
@@ -49,6 +50,16 @@ static void add_markers(struct table *table, const struct traceable *process)
         table_text(table, process->markers_unknown ? "unknown" : "none");
 }
 
+static void add_listens(struct table *table, const struct traceable *process)
+{
+    if (!number_known(process->listens))
+        table_text(table, "-");
+    else if (number_or_zero(process->listens) == LISTENING_UNIX)
+        table_text(table, "unix");
+    else
+        table_cell(table, ":%lld", (long long)number_or_zero(process->listens));
+}
+
 static void add_user(struct table *table, const struct traceable *process)
 {
     const char *user = user_of(process);
@@ -93,10 +104,15 @@ static void print_table(const struct traceables *reply, const struct status *sta
     table_column(table, TABLE_TEXT, NULL, "attached");
     list_each(process, &reply->processes)
         add_attached(table, find_traced(status, process->pid));
+    table_column(table, TABLE_TEXT, NULL, "listens");
+    list_each(process, &reply->processes)
+        add_listens(table, process);
     table_column(table, TABLE_TEXT, NULL, "unit");
     list_each(process, &reply->processes)
         add_place(table, process);
     table_finish(table, stdout);
+    if (list_any(each, &reply->processes, number_known(each->listens) && !each->markers.count))
+        text_say("--http measures the requests of an HTTP server that has no markers");
     list_each(process, &reply->processes)
         if (process->refused) {
             putchar('\n');
@@ -113,7 +129,8 @@ static int run(const struct options *options)
 
     if (daemon_open(&daemon, options->socket, DAEMON_OR_PRIVATE) < 0)
         return STATUS_FAILED;
-    reply = daemon_read(&daemon, "Processes", NULL, &traceables_shape);
+    reply =
+        daemon_read(&daemon, "Processes", json_pack("{s:b}", "listening", true), &traceables_shape);
     status = reply ? daemon_read(&daemon, "Status", NULL, &status_shape) : NULL;
     daemon_close(&daemon);
     if (!status) {
@@ -125,7 +142,8 @@ static int run(const struct options *options)
     else if (reply->processes.count > 0)
         print_table(reply, status);
     else
-        text_say("no process that you may see has markers or a known runtime");
+        text_say(
+            "no process that you may see has markers or a known runtime, or listens on a socket");
     reply_free(status);
     reply_free(reply);
     return STATUS_DONE;
@@ -134,8 +152,10 @@ static int run(const struct options *options)
 const struct command command_ps = {
     .name = "ps",
     .summary = "list the processes that can be traced",
-    .description = "Lists the running processes that have markers or a known runtime, and whether "
-                   "each is attached. With no daemon running, a private one is started.",
+    .description =
+        "Lists the running processes that have markers or a known runtime, or that listen "
+        "on a socket and so may suit --http, and whether each is attached. With no daemon running, "
+        "a private one is started.",
     .options = OPTION(JSON),
     .run = run,
 };

@@ -48,7 +48,7 @@ static const struct shape traceable_shape = SHAPE(
     REQUIRED(pid, AS_INT64), REQUIRED(uid, AS_INT64), REQUIRED(comm, AS_TEXT),
     REQUIRED(runtime, AS_TEXT), MEMBER(runtime_version, AS_TEXT), MEMBER(unit, AS_TEXT),
     MEMBER(container, AS_TEXT), MEMBER(refused, AS_TEXT), REQUIRED(markers, AS_LIST, &string_shape),
-    REQUIRED(markers_unknown, AS_BOOL));
+    REQUIRED(markers_unknown, AS_BOOL), MEMBER(listens, AS_COUNT));
 #undef TYPE
 
 #define TYPE struct traceables

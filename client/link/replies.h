@@ -40,6 +40,7 @@ struct traceable {
     const char *runtime_version, *unit, *container, *refused; /* or NULL */
     struct strings markers;
     bool markers_unknown;
+    struct number listens; /* a port, or LISTENING_UNIX */
     RECORD;
 };
 

@@ -123,8 +123,9 @@ static struct selection *select_running(struct daemon *daemon, const struct sele
 struct selection *selection_running(struct daemon *daemon, const struct selector *selector,
                                     bool required)
 {
-    return select_running(daemon, selector, false,
-                          required ? "'perfctl ps' lists those with markers" : NULL);
+    return select_running(daemon, selector, selector->any_program,
+                          required ? "'perfctl ps' lists those with markers, and those for --http"
+                                   : NULL);
 }
 
 struct selection *selection_to_measure(struct daemon *daemon, const struct selector *selector)

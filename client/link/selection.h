@@ -8,6 +8,7 @@
 struct selector {
     const char *unit;
     const char *comm;
+    bool any_program; /* the options make windows without markers */
 };
 
 struct match {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "link/selection.h"
+#include "query/suggest.h"
 #include "support/text.h"
 
 static struct selection *choose(struct daemon *daemon, const struct options *options,
@@ -43,6 +44,8 @@ static int call(struct daemon *daemon, const struct options *options, const stru
         text_say("%s (pid %d): %s", process->comm, process->pid, daemon->connection.message);
     else if (each->announce)
         each->announce(&reply->process);
+    if (connection_refused(&daemon->connection, "NoMarkers"))
+        suggest_http(process->pid);
     reply_free(reply);
     return daemon->connection.failure;
 }

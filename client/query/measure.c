@@ -9,6 +9,7 @@
 #include "link/selection.h"
 #include "query/fetch.h"
 #include "query/range.h"
+#include "query/suggest.h"
 #include "render/units.h"
 #include "report/merge.h"
 #include "report/report.h"
@@ -50,6 +51,8 @@ static bool check(struct measurement *measurement, const char *comm, long long p
         notes_add(measurement->region, &measurement->gaps,
                   "%s (pid %lld) is missing from the report", comm, pid);
     }
+    if (connection_refused(&measurement->daemon.connection, "NoMarkers"))
+        suggest_http((pid_t)pid);
     return false;
 }
 
@@ -100,6 +103,11 @@ static int print_reports(struct measurement *measurement, bool check_view)
     else
         measurement->print(stdout, report, &measurement->view, measurement->options->format);
     fflush(stdout);
+    report = measurement->reports.items[0];
+    if (strcmp(measurement->method, "Windows") == 0 &&
+        !list_any(each, &measurement->reports,
+                  each->http.present || each->ended || !report_is_silent(each)))
+        suggest_http((pid_t)number_or_zero(report->pid));
     return status;
 }
 

@@ -28,6 +28,7 @@ struct client {
     struct span *span; /* that the call names */
     bool any_program;  /* these two are of the call's options */
     double max_overhead_percent;
+    bool listening;
     bool packed; /* the call's parameter of that name */
     struct report_shape shape;
     struct span *spans;

@@ -8,6 +8,7 @@
 #include "api/describe.h"
 #include "api/parameters.h"
 #include "lib/clock.h"
+#include "lib/listening.h"
 #include "lib/memory.h"
 #include "lib/proc.h"
 #include "rules/rules.h"
@@ -124,7 +125,7 @@ static bool has_runtime(const struct target *target)
 }
 
 static void write_candidate(struct writer *out, const struct identity *identity,
-                            const struct target *target)
+                            const struct target *target, int port)
 {
     const struct runtime *runtime = target_runtime(target);
 
@@ -145,6 +146,10 @@ static void write_candidate(struct writer *out, const struct identity *identity,
     write_close(out, ']');
     write_bool(out, "markers_unknown", runtime->marker_use == MARKERS_POSSIBLE);
     write_optional_text(out, "refused", runtime->refused);
+    if (port >= 0)
+        write_count(out, "listens", port);
+    else
+        write_text(out, "listens", NULL);
     write_close(out, '}');
 }
 
@@ -152,6 +157,7 @@ static void write_candidates(struct writer *out, const struct client *client)
 {
     static const struct wanted nothing;
     const struct target_request request = {.wanted = &nothing};
+    struct listening listening = {0};
     size_t count;
     pid_t *pids = identity_list_pids(&count);
 
@@ -160,21 +166,26 @@ static void write_candidates(struct writer *out, const struct client *client)
         struct identity identity;
         struct failure failure;
         struct target *target;
+        int port = -1;
 
         if (identity_read(pids[i], &identity) || !identity.exe[0] ||
             !access_may_see(&client->peer, &identity))
             continue;
         survey_process(client->api->manager->target_cache, pids[i], &request, &target, &failure);
-        if (has_runtime(target) || client->any_program)
-            write_candidate(out, &identity, target);
+        if (client->listening && pids[i] != getpid())
+            port = listening_port(&listening, pids[i]);
+        if (has_runtime(target) || client->any_program || port >= 0)
+            write_candidate(out, &identity, target, port);
         target_free(target);
     }
     write_close(out, ']');
+    listening_clear(&listening);
     free(pids);
 }
 
 void method_processes(struct client *client)
 {
-    if (parameters_flag(client->call, "any_program", &client->any_program))
+    if (parameters_flag(client->call, "any_program", &client->any_program) &&
+        parameters_flag(client->call, "listening", &client->listening))
         reply_slowly(client, write_candidates);
 }

@@ -36,7 +36,8 @@ def test_a_value_of_another_type_is_refused_by_name(perfd, launch):
         description = connection.call("org.varlink.service.GetInterfaceDescription",
                                       interface="io.perfd")["description"]
         methods, options = declared(description, "method"), declared(description, "type")["Options"]
-        assert methods["Processes"] == {"any_program": "bool"} and "usdt" in options
+        assert methods["Processes"] == {"any_program": "bool", "listening": "bool"}
+        assert "usdt" in options
         span = connection.call("Measure", pid=pid)["span"]
         valid = {"pid": pid, "span": span, "spans": [span], "progress": "job", "length_ns": 1,
                  "unit": "shop"}
