@@ -37,6 +37,7 @@ void connections_remove(struct model *model, struct request *request)
     if (request->reader)
         DL_DELETE2(request->reader->requests, request, reader_prev, reader_next);
     DL_DELETE(connection->requests, request);
+    free(request->new_route);
     free(request);
     if (!connection->requests) {
         HASH_DELETE(hh, model->connections, connection);

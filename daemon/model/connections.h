@@ -16,6 +16,7 @@ struct request {
     struct window *window; /* it is on no thread once the reader's meters are not its own */
     struct connection *connection;
     struct thread *reader; /* null once that has ended */
+    char *new_route; /* what it is called while it is open, if no tag has that text; else null */
     uint32_t number;
     bool cut;           /* the path was longer */
     bool overlaps;      /* it arrived before the last start or end of a window on its thread */

@@ -5,6 +5,8 @@
 #include "model/forks.h"
 #include "model/jobs.h"
 #include "model/pairing.h"
+#include "model/requests.h"
+#include "model/routes.h"
 #include "model/threads.h"
 
 struct model *model_new(const struct spellings *spellings)
@@ -12,6 +14,7 @@ struct model *model_new(const struct spellings *spellings)
     struct model *model = memory_zeroed(1, sizeof(*model));
 
     model->spellings = spellings;
+    model->routes = routes_new();
     return model;
 }
 
@@ -25,6 +28,7 @@ void model_free(struct model *model)
     threads_clear(model);
     tag_table_clear(&model->window_tags);
     tag_table_clear(&model->point_tags);
+    routes_free(model->routes);
     activity_free(model->activity);
     free(model->throttles.last);
     free(model);
@@ -46,6 +50,8 @@ void model_remove_tally(struct model *model, struct tally *tally)
 
 void model_expect_losses(struct model *model, bool losing)
 {
+    if (model->losing && !losing)
+        requests_break_shared(model);
     model->loss_era += losing || model->losing;
     model->losing = losing;
     if (losing)
@@ -75,6 +81,7 @@ void model_served_windows(struct model *model, struct thread_key key,
 static void end_thread(struct model *model, struct thread *thread)
 {
     forks_leave(model, thread, false);
+    requests_end_thread(model, thread);
     pairing_end_thread(model, thread);
     calls_forget(model, thread);
     threads_remove(model, thread);
@@ -119,6 +126,11 @@ void model_pause(struct model *model)
             thread->usage = (struct thread_usage){0};
     }
     threads_reuse_runtime_ids(model);
+}
+
+void model_cut_requests(struct model *model)
+{
+    requests_cut(model);
 }
 
 void model_end_program(struct model *model)

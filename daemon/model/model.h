@@ -45,5 +45,8 @@ void model_served_windows(struct model *model, struct thread_key key,
  */
 void model_pause(struct model *model);
 
+/* For when requests are no longer followed, so that no end will come for the open ones. */
+void model_cut_requests(struct model *model);
+
 /* Gives up on every open window, and ends the runtime's threads. For exec and the process's end. */
 void model_end_program(struct model *model);

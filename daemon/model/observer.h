@@ -30,6 +30,7 @@ struct window_parent {
 struct window_view {
     uint64_t serial; /* never used again in this process */
     const struct tag *tag;
+    const char *name;         /* of an open one: the tag's text, or the route that has no tag yet */
     struct thread_key thread; /* that opened it */
     const char *label;        /* or null */
     uint64_t start_ns;        /* CLOCK_MONOTONIC; a request's arrival */

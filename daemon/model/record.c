@@ -7,6 +7,7 @@
 #include "model/jobs.h"
 #include "model/model.h"
 #include "model/pairing.h"
+#include "model/requests.h"
 #include "model/threads.h"
 #include "model/wakes.h"
 
@@ -101,6 +102,9 @@ static void take_marker(struct model *model, enum thread_kind kind, const struct
 
     if (!thread || is_twin(thread, marker, record))
         return;
+    if (marker->role == MARKER_START && (thread->requests || thread->serves) &&
+        requests_absorb(thread, marker))
+        return;
     if (marker->role == MARKER_START)
         pairing_start(model, thread, marker, record->values, record->head->value_count);
     else if (marker->role == MARKER_END)
@@ -119,6 +123,33 @@ static bool take_job(struct model *model, const struct record_view *record)
     thread = count_marker(model, hit->kind, record);
     if (thread)
         jobs_take(model, thread, hit);
+    return true;
+}
+
+static bool take_request(struct model *model, const struct record_view *record)
+{
+    const struct http_begin *begin = (const struct http_begin *)record->text;
+    const struct http_end *end = (const struct http_end *)record->text;
+    const struct http_request_id *id = (const struct http_request_id *)record->text;
+    size_t bytes = record->head->text_bytes, head_bytes = offsetof(struct http_begin, text);
+    bool begins = record->head->kind == RECORD_HTTP_BEGIN;
+    struct thread *thread;
+
+    if (begins ? bytes <= head_bytes || bytes > sizeof(*begin)
+               : bytes != sizeof(*end) || end->status > STATUS_MAX)
+        return false;
+    if (!begins && end->outcome != HTTP_ANSWERED) {
+        requests_give_up(model, end);
+        return true;
+    }
+    if (id->thread_kind >= THREAD_KIND_COUNT || record->head->value_count < METERS_OF_OS_THREAD)
+        return false;
+    thread = count_marker(model, id->thread_kind, record);
+    if (thread && begins)
+        requests_begin(model, thread, begin, strnlen(begin->text, bytes - head_bytes),
+                       record->values, record->head->value_count);
+    else if (thread)
+        requests_answer(model, thread, end, record->values, record->head->value_count);
     return true;
 }
 
@@ -221,6 +252,8 @@ static bool take_apart(const void *data, size_t bytes, struct record_view *recor
         return false;
     if (head->kind == RECORD_JOB && head->text_bytes != sizeof(struct job_hit))
         return false;
+    if (head->kind == RECORD_HTTP_BEGIN || head->kind == RECORD_HTTP_END)
+        return true;
     if (head->kind == RECORD_FORK)
         return head->value_count >= FORK_VALUES &&
                record->values[FORK_CHILD_KIND] < THREAD_KIND_COUNT;
@@ -305,7 +338,7 @@ bool model_record(struct model *model, const void *data, size_t bytes)
         return true;
     case RECORD_HTTP_BEGIN:
     case RECORD_HTTP_END:
-        return true;
+        return take_request(model, &record);
     case RECORD_FORK:
         forks_take_fork(model, record.head->thread, record.values);
         return true;

@@ -37,7 +37,7 @@ static void list_window(void *context, const struct window_view *window)
     listing->tags[listing->count++] = window->tag;
     write_open(&queue->samples, NULL, '{');
     write_count(&queue->samples, "id", window->serial);
-    write_name(&queue->samples, "tag", window->tag->text);
+    write_name(&queue->samples, "tag", window->name);
     write_count(&queue->samples, "start_ns", window->start_ns);
     write_close(&queue->samples, '}');
     HASH_FIND(hh, queue->windows, &window->serial, sizeof(window->serial), named);

@@ -45,11 +45,18 @@ static void tag_free(struct tag *tag)
     free(tag);
 }
 
-struct tag *tag_intern(struct tag_table *table, uint64_t identity, const char *text, size_t bytes)
+struct tag *tag_find(const struct tag_table *table, uint64_t identity)
 {
     struct tag *tag;
 
     HASH_FIND_BYHASHVALUE(hh, table->tags, &identity, sizeof(identity), (unsigned)identity, tag);
+    return tag;
+}
+
+struct tag *tag_intern(struct tag_table *table, uint64_t identity, const char *text, size_t bytes)
+{
+    struct tag *tag = tag_find(table, identity);
+
     if (tag)
         return tag;
     if (HASH_COUNT(table->tags) >= TAGS_MAX) {

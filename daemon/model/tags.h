@@ -27,6 +27,9 @@ struct tag_table {
 
 uint64_t tag_identity(const char *text, size_t bytes);
 
+/* Null if it is not there. */
+struct tag *tag_find(const struct tag_table *table, uint64_t identity);
+
 /* Past TAGS_MAX, new tags share the overflow tag. The result lives as long as the table. */
 struct tag *tag_intern(struct tag_table *table, uint64_t identity, const char *text, size_t bytes);
 void tag_table_clear(struct tag_table *table);

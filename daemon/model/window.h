@@ -49,12 +49,18 @@ static inline uint64_t window_start_ns(const struct window *window)
 
 static inline struct window_view window_view_of(const struct window *window)
 {
-    return (struct window_view){
-        window->serial,          window->row_tag,
-        window->opener,          window->thread ? window->thread->label : window->opener_label,
-        window_start_ns(window), window->fate,
-        window->resumed,         window->request && window->request->overlaps,
-        window->parent,          window->crew};
+    return (struct window_view){window->serial,
+                                window->row_tag,
+                                (window->request ? window->request->new_route : NULL)
+                                    ?: window->tag->text,
+                                window->opener,
+                                window->thread ? window->thread->label : window->opener_label,
+                                window_start_ns(window),
+                                window->fate,
+                                window->resumed,
+                                window->request && window->request->overlaps,
+                                window->parent,
+                                window->crew};
 }
 
 /* The next older window of its thread, or null. */
