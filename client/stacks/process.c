@@ -26,6 +26,8 @@ static int open_in_thread(const struct process *process, pid_t tid, const char *
 {
     char path[64];
 
+    if (tid < 0)
+        return tid;
     snprintf(path, sizeof(path), "task/%d/%s", tid, name);
 
     int fd = openat(process->directory_fd, path, flags | O_CLOEXEC);
@@ -82,7 +84,7 @@ static uint64_t read_program(const struct process *process, pid_t tid)
 static int bind_to_thread(struct process *process)
 {
     pid_t tid = live_thread(process);
-    int fd = tid < 0 ? tid : open_in_thread(process, tid, "maps", O_RDONLY);
+    int fd = open_in_thread(process, tid, "maps", O_RDONLY);
 
     if (fd < 0)
         return fd == -ENOENT ? -ESRCH : fd;

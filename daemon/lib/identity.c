@@ -129,7 +129,12 @@ int identity_read(pid_t pid, struct identity *identity)
     process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (process < 0)
         return errno == ENOENT ? -ESRCH : -errno;
-    snprintf(path, sizeof(path), "task/%d", proc_live_thread(pid));
+
+    pid_t tid = proc_live_thread(pid);
+
+    if (tid < 0)
+        return tid;
+    snprintf(path, sizeof(path), "task/%d", tid);
     thread = openat(process, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     identity->pid = pid;
     if (thread < 0 || !read_origin(process, identity) || !read_rights(thread, identity))

@@ -59,6 +59,8 @@ int maps_read_file(pid_t pid, pid_t tid, const struct mapping *like, struct maps
     int result = 0;
 
     *maps = (struct maps){0};
+    if (tid < 0)
+        return -ENOENT;
     snprintf(path, sizeof(path), "/proc/%d/task/%d/maps", pid, tid);
 
     FILE *file = fopen(path, "re");
@@ -97,6 +99,8 @@ int maps_locate(pid_t tid, const struct mapping *mapping)
 {
     char path[96];
 
+    if (tid < 0)
+        return -ENOENT;
     /* There is no map_files below task/, and the leader's is empty once it has ended. */
     snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
              mapping->end);

@@ -150,10 +150,13 @@ pid_t proc_thread_group(pid_t tid)
 
 pid_t proc_debugger(pid_t pid)
 {
-    pid_t tracer = proc_thread_group(read_status_id(proc_live_thread(pid), "\nTracerPid:"));
+    pid_t tid = proc_live_thread(pid);
+    pid_t tracer = tid < 0 ? 0 : read_status_id(tid, "\nTracerPid:");
     char name[16];
 
-    if (tracer < 0)
+    if (tracer > 0)
+        tracer = proc_thread_group(tracer);
+    if (tracer <= 0)
         return 0;
     proc_comm(tracer, name, sizeof(name));
     return strcmp(name, "perfctl") == 0 || strcmp(name, "strace") == 0 ? 0 : tracer;

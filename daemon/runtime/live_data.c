@@ -30,8 +30,13 @@ int live_data_write(pid_t pid, int memory_fd, uint64_t address, const void *data
     if (length < 0 && errno == EBADF) {
         length = process_vm_writev(pid, &from, 1, &to, 1, 0);
         /* Its main thread may have ended before the others. */
-        if (length < 0 && errno == ESRCH)
-            length = process_vm_writev(proc_live_thread(pid), &from, 1, &to, 1, 0);
+        if (length < 0 && errno == ESRCH) {
+            pid_t tid = proc_live_thread(pid);
+
+            if (tid < 0)
+                return tid;
+            length = process_vm_writev(tid, &from, 1, &to, 1, 0);
+        }
     }
     if (length < 0)
         return -errno;

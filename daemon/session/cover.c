@@ -72,6 +72,8 @@ static bool keep_common_sites(struct image *image, pid_t member, pid_t pid)
     bool maps_it = false;
     FILE *maps;
 
+    if (tid < 0)
+        return false;
     snprintf(path, sizeof(path), "/proc/%d/task/%d/maps", pid, tid);
     if (!(maps = fopen(path, "re"))) {
         if (errno == EACCES ? are_namesakes(pid, member) : errno != ENOENT && errno != ESRCH)
@@ -212,7 +214,7 @@ static void spare_debugged(struct manager *manager, const struct cover *cover, p
     struct failure failure;
     struct probes *probes;
 
-    if (found->image_count && probes_attach(manager->kernel, &silent, &probes, &failure) == 0)
+    if (found->image_count && silent.anchor_tid > 0 && probes_attach(manager->kernel, &silent, &probes, &failure) == 0)
         debuggers_keep(manager->debuggers, probes);
     target_free(found);
 }

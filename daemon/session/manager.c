@@ -124,10 +124,11 @@ static void clear_process(void *context, pid_t pid, const struct site_place *pla
                                 .record_prefix = manager->record_prefix};
     struct failure failure;
     struct probes *probes;
+    bool has_any = found->image_count && silent.anchor_tid > 0;
 
-    if (found->image_count && probes_attach(manager->kernel, &silent, &probes, &failure)) {
+    if (has_any && probes_attach(manager->kernel, &silent, &probes, &failure)) {
         log_error("cannot clear what the last perfd left: %s", failure.message);
-    } else if (found->image_count) {
+    } else if (has_any) {
         log_info("process %d: clearing breakpoints that the last perfd left", pid);
         if (!probes_close_unless_debugged(probes))
             debuggers_keep(manager->debuggers, probes);

@@ -60,6 +60,7 @@ static void a_process_lives_on_without_its_main_thread(void **state)
     assert_int_equal(proc_live_thread(pid), -ESRCH);
     assert_int_equal(proc_threads(pid, &threads, &count), -ESRCH);
     assert_int_equal(proc_open_memory(pid, false), -ESRCH);
+    assert_int_equal(proc_debugger(pid), 0);
     waitpid(pid, NULL, 0);
     assert_int_equal(proc_thread_group(tid), -ESRCH);
 }
