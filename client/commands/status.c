@@ -61,7 +61,7 @@ static void print_detail(struct region *region, const struct process *process)
 
     list_each(name, &process->without)
         classes = region_format(region, "%s%s%s", classes, *classes ? ", " : "", name->text);
-    if (*classes)
+    if (*classes && strcmp(process->state, "ended") != 0)
         text_paragraph(
             stdout, "  ", "Not probed now: %s. %s", classes,
             strcmp(reason, "limit") == 0

@@ -142,7 +142,7 @@ static void print_outside(FILE *out, const struct report *report)
                                             : "",
                        cpu, *cpu && *alloc ? ", " : "", alloc,
                        missed ? "; that includes the windows that perfd missed" : "");
-    else if (missed && number_known(process->cpu_ns))
+    else if (number_known(process->cpu_ns) && 99 * gaps_lost_markers(report) > number_or_zero(report->markers))
         fputs("Outside every window: not known, as too many markers were lost.\n", out);
 }
 

@@ -124,6 +124,8 @@ static void print_window(FILE *out, const struct report *report, const struct sl
     if (window->slowed_by_probes)
         text_paragraph(out, "      ", "slowed by the probes, which took %s of it",
                        units_time(report_number(&window->metrics, "probe_ns")).text);
+    else if (window->reduced.count)
+        text_paragraph(out, "      ", "the probes' share of it is not known");
     if (report_number(&window->metrics, "forks") > 0)
         text_paragraph(
             out, "      ", "with %s fork%s%s%s",

@@ -44,12 +44,23 @@ static void add_blocked_cell(struct table *table, const struct row *row)
                    100 * row_get(row, second->name, STAT_TOTAL) / whole);
 }
 
+static double split_wall_ns(const struct row *row)
+{
+    return row_stats(row, "blocked_ns") ? rows_split_wall_ns(row) : NAN;
+}
+
 static void print_wall_split(FILE *out, const struct report *report, const struct rows *rows)
 {
     struct table *table = columns_start(out, report);
 
     columns_stat(table, report, rows, "wall", NULL, "wall_ns", STAT_TOTAL);
     columns_self(table, rows, "wall", "wall_ns");
+    /* The shares are of this time, which can lack the very windows that took longest. */
+    if (list_any(row, rows, reduced_row(row))) {
+        table_column(table, TABLE_NUMBER, "wall", "split");
+        list_each(row, rows)
+            table_text(table, units_time(split_wall_ns(row)).text);
+    }
     metrics_each_part(part, METRIC_WALL) {
         if (!rows_measured(rows, part->name))
             continue;

@@ -273,7 +273,7 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
 static void explain_missing_totals(struct caveats *caveats, unsigned missing)
 {
     static const char why[] =
-        "its probes were left out for some of the time; --max-overhead off keeps them";
+        "probes were left out for some of the time; --max-overhead off keeps them";
 
     for (size_t i = 0; i < caveats->column_count; i++) {
         struct column *column = &caveats->columns[i];

@@ -162,7 +162,16 @@ def test_the_history_splits_only_the_windows_that_have_every_part(keeper, launch
              for part in ("cpu_ns", "runqueue_ns", "blocked_ns", "gc_ns")]
     # The table has one decimal, and shows no share as 0 or 100 unless it is.
     assert shares(full) == approx(exact, abs=0.1) and shares(mixed) == approx(exact, abs=0.1)
+    cells = re.search(r"total +split.*\n(.*)", mixed)[1].split()
+    assert cells[2] == re.search(r"where it went.*\n.*\n(.*)", full)[1].split()[1] != cells[1]
     assert "dropped for 75.0% of the windows" in prose(mixed) and "~" not in full
+
+
+def test_slow_says_when_the_probes_share_is_not_known(served):
+    for dropped in [], ["WAKEUPS"]:
+        perfctl, workload, *_ = served(*dropped)
+        text = prose(perfctl("slow", "--pid", workload.pid).stdout)
+        assert ("the probes' share of it is not known" in text) == bool(dropped)
 
 
 def test_slow_marks_the_windows_that_the_probes_slowed(perfctl, traced):
