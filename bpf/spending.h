@@ -21,7 +21,8 @@ static __always_inline void spend(struct process_state *process, __u32 slot, __u
         ask_attention(process, slot, ATTENTION_HITS);
 }
 
-/* In a service, a hit on the scheduler or the collector costs a third more than a marker's price. */
+/* In a service, a hit on the scheduler or the collector costs a third more than a marker's price.
+ */
 static __always_inline void spend_on_hit(struct process_state *process, __u64 cookie)
 {
     __u64 cost_ns = COOKIE_STEPPED(cookie) ? process->hit_ns[true] : process->hit_ns[false];

@@ -94,7 +94,8 @@ void remarks_print_counts(FILE *out, const struct counts_list *entries, const ch
         return;
     table = table_new();
     table_column(table, TABLE_KEY, NULL, title);
-    list_each(entry, &shown) table_text(table, entry->tag);
+    list_each(entry, &shown)
+        table_text(table, entry->tag);
     for (; columns->title; columns++) {
         if (!list_any(entry, &shown, number_or_zero(entry->of[columns->id])))
             continue;
@@ -142,7 +143,8 @@ static void print_outside(FILE *out, const struct report *report)
                                             : "",
                        cpu, *cpu && *alloc ? ", " : "", alloc,
                        missed ? "; that includes the windows that perfd missed" : "");
-    else if (number_known(process->cpu_ns) && 99 * gaps_lost_markers(report) > number_or_zero(report->markers))
+    else if (number_known(process->cpu_ns) &&
+             99 * gaps_lost_markers(report) > number_or_zero(report->markers))
         fputs("Outside every window: not known, as too many markers were lost.\n", out);
 }
 
@@ -195,8 +197,7 @@ static bool print_inexact(FILE *out, const struct rows *rows, const char *metric
     bool estimated = false;
     int64_t missing = 0;
 
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         const struct stats *stats = row_stats(row, metric);
 
         if (!stats)
@@ -226,8 +227,10 @@ static void print_unsplit(FILE *out, const struct rows *rows)
 {
     double unsplit = 0;
 
-    list_each(row, rows) if (!reduced_row(row)) unsplit +=
-        fmax(row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
+    list_each(row, rows)
+        if (!reduced_row(row))
+            unsplit += fmax(
+                row_get(row, "cpu_ns", STAT_COUNT) - row_get(row, "blocked_ns", STAT_COUNT), 0);
     if (unsplit > 0)
         text_paragraph(out, "",
                        "The waits of %s window%s were not measured, so the parts of the wall time "
@@ -242,12 +245,10 @@ static void print_reduced(FILE *out, const struct report *report)
     double windows = 0, reduced = 0;
     bool sampled = false, partial = false, few = false;
 
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         windows += number_get(row->count);
         reduced += (double)number_or_zero(row->reduced.count);
-        list_each(stats, &row->metrics)
-        {
+        list_each(stats, &row->metrics) {
             sampled |= reduced_sampled(stats);
             few |= number_get(stats->samples) < FEW_SAMPLES;
             partial |= reduced_lacks(row, stats->metric);
@@ -320,7 +321,8 @@ void remarks_print_windows(FILE *out, const struct report *report)
         print_outside(out, report);
         print_probes(out, report);
     }
-    list_each(unit, &report->units) estimated |= print_inexact(out, &report->windows, unit->name);
+    list_each(unit, &report->units)
+        estimated |= print_inexact(out, &report->windows, unit->name);
     print_unsplit(out, &report->windows);
     print_reduced(out, report);
     if (list_any(row, &report->windows, number_get(row->shared) > 0 && row->metrics.count > 1))
@@ -339,10 +341,12 @@ struct named_texts remarks_group_unavailable(const struct report *report)
     }) groups = {0};
     struct named_texts titles = {0};
 
-    list_each(entry, &report->unavailable) list_add(
-        report->region, &list_obtain(report->region, &groups, entry->text)->metrics, entry);
-    list_each(group, &groups) LIST_ADD_NEW(report->region, &titles, group->reason,
-                                           metrics_titles(report->region, &group->metrics));
+    list_each(entry, &report->unavailable)
+        list_add(report->region, &list_obtain(report->region, &groups, entry->text)->metrics,
+                 entry);
+    list_each(group, &groups)
+        LIST_ADD_NEW(report->region, &titles, group->reason,
+                     metrics_titles(report->region, &group->metrics));
     return titles;
 }
 
@@ -363,8 +367,7 @@ void remarks_print_common(FILE *out, const char *lead, const struct report *repo
                            ? "the rest of the time was not recorded"
                            : "the probes were not live for the rest of the time",
                        gaps_lost_markers(report) ? "them" : "it");
-    list_each(reason, &reasons)
-    {
+    list_each(reason, &reasons) {
         const char *names = reason->text, *key = reason->name;
 
         if (strlen(lead) + sizeof("Unavailable:  ().") + strlen(names) + strlen(key) <=
@@ -375,7 +378,8 @@ void remarks_print_common(FILE *out, const char *lead, const struct report *repo
             text_paragraph(out, region_format(report->region, "%s  ", lead), "%s", key);
         }
     }
-    list_each(note, &report->notes) text_paragraph(out, lead, "Note: %s", note->text);
+    list_each(note, &report->notes)
+        text_paragraph(out, lead, "Note: %s", note->text);
 }
 
 void remarks_print_all(FILE *out, const struct report *report)
@@ -384,9 +388,11 @@ void remarks_print_all(FILE *out, const struct report *report)
     struct report rest = *report;
 
     rest.notes = (struct strings){0};
-    list_each(note, &report->notes) if (starred && strstr(note->text, "biased"))
-        text_paragraph(out, "* ", "Note: %s", note->text);
-    else list_add(report->region, &rest.notes, note);
+    list_each(note, &report->notes)
+        if (starred && strstr(note->text, "biased"))
+            text_paragraph(out, "* ", "Note: %s", note->text);
+        else
+            list_add(report->region, &rest.notes, note);
     if (starred && rest.notes.count == report->notes.count)
         text_paragraph(out, "* ",
                        "The percentiles are biased, as the probes were live only in bursts.");

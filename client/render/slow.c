@@ -72,12 +72,13 @@ static const char *children_text(struct region *region, const struct slow_childr
 {
     const char *list = "";
 
-    list_each(child, children) list =
-        region_format(region, "%s%s%s %s%s", list, *list ? ", " : "", child->tag,
-                      units_time(number_get(child->wall_ns)).text,
-                      number_get(child->count) > 1
-                          ? region_format(region, " (%s times)", units_number(child->count).text)
-                          : "");
+    list_each(child, children)
+        list = region_format(
+            region, "%s%s%s %s%s", list, *list ? ", " : "", child->tag,
+            units_time(number_get(child->wall_ns)).text,
+            number_get(child->count) > 1
+                ? region_format(region, " (%s times)", units_number(child->count).text)
+                : "");
     return list;
 }
 
@@ -140,7 +141,8 @@ static void print_window(FILE *out, const struct report *report, const struct sl
                        children_text(region, &window->children),
                        units_time(number_get(window->self_wall_ns)).text);
     waits_print(out, report, window);
-    list_each(fork, &window->forks) print_fork(out, report, fork);
+    list_each(fork, &window->forks)
+        print_fork(out, report, fork);
 }
 
 static bool any_has(const struct slow_entry *entry, const char *metric)
@@ -179,8 +181,7 @@ static struct named_texts choose_lines(const struct report *report, const struct
     for (size_t i = 0; forked && i < ARRAY_LENGTH(with_forks); i++)
         if (any_has(entry, with_forks[i]))
             LIST_ADD_NEW(report->region, &lines, with_forks[i], metrics_title(with_forks[i]));
-    list_each(unit, &report->units)
-    {
+    list_each(unit, &report->units) {
         const struct metric_info *known = metrics_find_builtin(unit->name);
 
         if (known == &metric_table[METRIC_QUEUED] && !was_queued(&entry->median) &&
@@ -205,17 +206,16 @@ static void print_table(FILE *out, const struct report *report, const struct slo
     bool any_scaled = false;
 
     table_column(table, TABLE_KEY, NULL, "");
-    list_each(line, &lines) table_cell(table, "  %s", line->text);
+    list_each(line, &lines)
+        table_cell(table, "  %s", line->text);
     table_column(table, TABLE_NUMBER, NULL, "median");
     list_each(line, &lines)
         table_text(table, units_amount(report_number(&entry->median, line->name),
                                        report_text(&report->units, line->name))
                               .text);
-    list_each(window, &entry->windows)
-    {
+    list_each(window, &entry->windows) {
         table_column(table, TABLE_NUMBER, NULL, region_format(report->region, "#%zu", ++number));
-        list_each(line, &lines)
-        {
+        list_each(line, &lines) {
             bool scaled = list_find(&window->scaled, line->name);
 
             any_scaled |= scaled;
@@ -238,8 +238,9 @@ static void print_statuses(FILE *out, struct region *region, const struct slow_e
     struct named_numbers listed = responses_listed(region, &entry->statuses);
     const char *list = "";
 
-    list_each(status, &listed) list = region_format(region, "%s%s%s (%s)", list, *list ? ", " : "",
-                                                    status->name, units_number(status->value).text);
+    list_each(status, &listed)
+        list = region_format(region, "%s%s%s (%s)", list, *list ? ", " : "", status->name,
+                             units_number(status->value).text);
     if (entry->statuses.count > 1)
         text_paragraph(out, "  ", "Their statuses are %s.", list);
 }
@@ -320,8 +321,9 @@ void render_slow(FILE *out, struct report *report, const struct view *view,
 
     list_keep(row, &rows, view_wants_tag(view, row->tag));
     slow_view(view, report);
-    list_each(entry, &report->slow) list_each(window, &entry->windows) window->difference =
-        explain(report, window, &entry->median);
+    list_each(entry, &report->slow)
+        list_each(window, &entry->windows)
+            window->difference = explain(report, window, &entry->median);
     if (format == RENDER_JSON)
         format_json.print_windows(out, report, view);
     else
@@ -330,7 +332,8 @@ void render_slow(FILE *out, struct report *report, const struct view *view,
         print_none(format == RENDER_JSON ? stderr : out, report, view);
     if (format == RENDER_JSON)
         return;
-    list_each(entry, &report->slow) print_tag(out, report, entry);
+    list_each(entry, &report->slow)
+        print_tag(out, report, entry);
     queue_print_overload(out, "\n", report, &rows);
     /* The tags that perfd saw a part of may be just those that the user looks for. */
     list_keep(tag, &report->tags, gaps_dropped_windows(tag) && view_wants_tag(view, tag->tag));

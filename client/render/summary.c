@@ -65,14 +65,16 @@ static void print_wall_split(FILE *out, const struct report *report, const struc
         if (!rows_measured(rows, part->name))
             continue;
         table_column(table, TABLE_NUMBER, "where it went", part->part_title);
-        list_each(row, rows) table_text(
-            table, units_rough(reduced_row(row) || responses_lack(row, part->name),
-                               units_share(rows_part_ns(row, part->name) / rows_split_wall_ns(row)))
-                       .text);
+        list_each(row, rows)
+            table_text(table, units_rough(reduced_row(row) || responses_lack(row, part->name),
+                                          units_share(rows_part_ns(row, part->name) /
+                                                      rows_split_wall_ns(row)))
+                                  .text);
     }
     if (list_any(row, rows, knows_cause(row))) {
         table_column(table, TABLE_TEXT, NULL, "blocked on");
-        list_each(row, rows) add_blocked_cell(table, row);
+        list_each(row, rows)
+            add_blocked_cell(table, row);
     }
     table_finish(table, out);
 }
@@ -88,8 +90,7 @@ static void print_whole_process(FILE *out, const struct report *report, const st
             columns_stat(table, report, rows, group, part->part_title, part->name, STAT_MEAN);
     if (rows_measured(rows, "gc_cpu_ns") && rows_measured(rows, "rts_cpu_ns")) {
         table_column(table, TABLE_NUMBER, split, "threads");
-        list_each(row, rows)
-        {
+        list_each(row, rows) {
             double rest = row_get(row, "process_cpu_ns", STAT_MEAN) -
                           row_get(row, "gc_cpu_ns", STAT_MEAN) -
                           row_get(row, "rts_cpu_ns", STAT_MEAN);
@@ -120,8 +121,7 @@ static void print_counters(FILE *out, const struct report *report, const struct 
 {
     struct table *table = NULL;
 
-    list_each(unit, &report->units)
-    {
+    list_each(unit, &report->units) {
         if (has_own_column(rows, unit->name) || !rows_measured(rows, unit->name))
             continue;
         table = table ?: columns_start(out, report);
@@ -144,7 +144,8 @@ void summary_print(FILE *out, const struct report *report, const struct view *vi
     bool chosen = view->metrics || view->narrowed;
 
     table_column(table, TABLE_NUMBER, NULL, "count");
-    list_each(row, rows) table_text(table, units_number(row->count).text);
+    list_each(row, rows)
+        table_text(table, units_number(row->count).text);
     responses_column(table, rows);
     list_each(column, &columns)
         columns_stat(table, report, rows, columns_metric_title(report, column->metric), NULL,

@@ -214,7 +214,8 @@ static void spare_debugged(struct manager *manager, const struct cover *cover, p
     struct failure failure;
     struct probes *probes;
 
-    if (found->image_count && silent.anchor_tid > 0 && probes_attach(manager->kernel, &silent, &probes, &failure) == 0)
+    if (found->image_count && silent.anchor_tid > 0 &&
+        probes_attach(manager->kernel, &silent, &probes, &failure) == 0)
         debuggers_keep(manager->debuggers, probes);
     target_free(found);
 }

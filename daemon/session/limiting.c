@@ -4,6 +4,7 @@
 
 #include "lib/log.h"
 #include "lib/proc.h"
+#include "lib/test_switch.h"
 #include "lib/timer.h"
 #include "session/parts.h"
 #include "session/session.h"
@@ -14,6 +15,8 @@ static void give_up_detail(struct session *session)
         log_info("process %d: its probes cost more than %g%%, so it is traced in less detail",
                  session->tracee.pid, session->guard.percent);
     guard_give_up(&session->guard);
+    if (test_switch("PERFD_TEST_NO_TRIALS"))
+        session->guard.trial_ns += 3600 * NS_PER_S;
 }
 
 static void lift(struct session *session)

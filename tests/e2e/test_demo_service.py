@@ -1,4 +1,4 @@
-"""docs/demo/Service.hs, stripped and with default options, against its own counters and clients."""
+"""docs/demo/Service.hs, stripped, against its own counters and clients."""
 
 import contextlib
 import http.client
@@ -21,11 +21,11 @@ pytestmark = pytest.mark.tools
 
 
 class Shop:
-    def __init__(self, perfctl, workload):
+    def __init__(self, perfctl, workload, default_limit):
         self.perfctl = perfctl
         self.pid = workload.pid
         self.port, self.backend_port = map(int, workload.read_line().split())
-        perfctl("attach", "--pid", self.pid, as_typed=True)
+        perfctl("attach", "--pid", self.pid, as_typed=default_limit)
 
     def client(self, path, rounds):
         """The latency and the answer of each request, on one connection."""
@@ -62,13 +62,28 @@ class Shop:
 
 
 @pytest.fixture
-def shop(perfctl):
+def shop(request, perfctl):
+    """It has no limit on overhead, since how soon a flood passes one depends on the machine."""
     source = ROOT / "docs/demo/Service.hs"
     workload = Workload([Ghc("debian").build(source, "-threaded", strip=True), "+RTS", "-A16m"])
     try:
-        yield Shop(perfctl, workload)
+        yield Shop(perfctl, workload, default_limit=hasattr(request, "param"))
     finally:
         workload.kill()
+
+
+@pytest.mark.parametrize("shop", ["default-limit"], indirect=True)
+def test_a_steady_load_keeps_full_detail_under_the_default_limit(shop):
+    """The allowance grows with the time that passes, so a slower machine only adds to it."""
+    paths = ["/search", "/product", "/checkout?n=1", "/poll?n=1"]
+    for path in paths:
+        shop.client(path, (time.sleep(0.03) for _ in range(15)))
+    wait_until(lambda: sum(shop.report().counts().get("GET " + path.partition("?")[0], 0)
+                           for path in paths) == 60, "the last close")
+    report = shop.report()
+
+    assert shop.perfctl.json("status")["processes"][0]["max_overhead"] == 5
+    assert "reduced" not in report and (report["coverage"], report["biased"]) == (1, False)
 
 
 @pytest.mark.parametrize("path", ["/search", "/browse"])

@@ -1,9 +1,11 @@
 """What is measured while classes of probes are missing, against the workload's own clocks."""
 
+from collections import Counter
+
 import pytest
 from pytest import approx
 
-from harness import wait_until
+from harness import MS, wait_until
 from harness.report import NO_ANOMALIES
 
 pytestmark = pytest.mark.long
@@ -86,8 +88,10 @@ def test_without_wakeups_only_waits_are_absent(perfd, start):
 @without("COLLECTIONS", "FORKS")
 def test_the_collector_is_not_billed_and_nothing_keeps_step_with_the_timer(perfd, start):
     workload = start("-threaded")
-    truths = {"collect": workload.ask("collect", 800)["collect"]["cpu_ns"],
-              **workload.ask("in-step", 3000)}
+    truths = Counter(collect=workload.ask("collect", 800)["collect"]["cpu_ns"])
+    # On a busy machine a step has less CPU time, and so fewer samples.
+    while min(truths["even"], truths["odd"]) < 1000 * MS:
+        truths.update(workload.ask("in-step", 500))
     report, by_tag = rows(perfd, workload)
 
     for tag, cpu_ns in truths.items():
@@ -117,7 +121,7 @@ def test_a_window_stays_whole_as_detail_goes_and_returns(perfd, start):
     def report():
         return perfd.call("Windows", pid=workload.pid)["report"]
 
-    workload = start("-threaded", limit="1")
+    workload = start("-threaded", limit="5")
     workload.ask("open")
     workload.ask("work", 300)
     wait_until(lambda: (workload.ask("chatter", 200), "slices" in report().get("reduced", {}))[1],

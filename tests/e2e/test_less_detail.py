@@ -15,6 +15,10 @@ from harness.report import NO_ANOMALIES, Report
 
 pytestmark = pytest.mark.service
 
+# Otherwise full detail would return by itself, at a time that depends on the machine's load.
+no_trials = pytest.mark.parametrize("perfd", [{"PERFD_TEST_NO_TRIALS": "1"}], indirect=True,
+                                    ids=["no-trials"])
+
 
 @pytest.fixture
 def handoffs(launch, ghc):
@@ -75,10 +79,10 @@ def test_full_detail_returns_once_it_has_been_paid_for(perfd, handoffs, kind, go
         own_ns, twin_ns = (each.ask(kind, 1)["cpu_ns"] for each in (workload, twin))
         # Probes make a step ten times as slow. The noise of the many others would drown that.
         extras_ns.append(own_ns - twin_ns if own_ns > 3 * twin_ns else 0)
-        return perfd.traced(workload.pid)
+        entry = perfd.traced(workload.pid)
+        return gone in entry["without"] and entry
 
-    wait_until(lambda: gone in step()["without"], "less detail")
-    assert perfd.traced(workload.pid)["probes"] < probes
+    assert wait_until(step, "less detail")["probes"] < probes
     wait_until(lambda: not without(perfd, workload), "full detail")
     achieved = sum(extras_ns) / (time.monotonic_ns() - began_ns)
     print(f"achieved {achieved:.2%}")
@@ -105,17 +109,22 @@ def test_no_limit_brings_detail_back_at_once_and_no_marker_is_missed(perfd, hand
     assert (report["coverage"], report["anomalies"]) == (1, NO_ANOMALIES)
 
 
+@no_trials
 def test_status_and_ps_say_what_is_missing_and_why(perfd, perfctl, handoffs):
     workload = handoffs()
-    perfd.call("Attach", pid=workload.pid, options={"max_overhead": 1})
+    attach(perfd, workload)
     work_until_less_detail(perfd, workload)
     status, listed = (" ".join(perfctl(command).stdout.split()) for command in ("status", "ps"))
 
     assert "Not probed now: wakeups, slices" in status and "more than the limit" in status
     assert "yes, less detail" in listed
     assert perfd.traced(workload.pid)["without_reason"] == "limit"
+    workload.finish()
+    perfd.wait_state(workload.pid, "ended")
+    assert "Not probed now" not in perfctl("status").stdout
 
 
+@no_trials
 def test_detail_returns_only_once_a_debugger_has_left(perfd, handoffs):
     workload = handoffs()
     attach(perfd, workload)

@@ -1,10 +1,12 @@
 """Profiles of Haskell programs without probes on the scheduler and the collector."""
 
 import json
+import time
 
 import pytest
 from pytest import approx
 
+from harness import wait_until
 from harness.stacks import Table, profiling
 from harness.varlink import VarlinkError
 
@@ -123,13 +125,24 @@ def test_a_wall_profile_says_what_it_lacks_and_keeps_the_rest(start_perfd, hot, 
     assert (table.weight("[blocked on MVar]") > 0) == (switch == "WAKEUPS")
 
 
+@pytest.mark.parametrize("perfd", [{"PERFD_TEST_NO_TRIALS": "1"}], indirect=True, ids=["no-trials"])
 def test_a_wait_counts_only_while_its_end_could_be_seen(perfd, perfctl, hot):
-    workload = hot("-threaded")
+    workload, cpu_ns = hot("-threaded"), []
+
+    def play(trips):
+        cpu_ns.append(workload.ask("ping-pong", trips, 300)["cpu_ns"])
+        return "slices" in perfd.traced(workload.pid)["without"]
+
+    began_ns = time.monotonic_ns()
     with profiling(perfctl, workload.pid, "--wall", "--json", as_typed=True) as profile:
         workload.ask("stuck")
-        own = workload.ask("ping-pong", 1_000_000, 300)
+        wait_until(lambda: play(5000), "slices to be given up")
+        seen_ns, probed_ns = time.monotonic_ns() - began_ns, sum(cpu_ns)
+        # Most of the wait, and of the work, comes after that.
+        while time.monotonic_ns() - began_ns < 2 * seen_ns or sum(cpu_ns) < 4 * probed_ns:
+            play(200_000)
     table = profile.table
     assert "waits of Haskell threads were not seen" in json.dumps(table["notes"])
     assert table["coverage"] == 1
-    assert table.weight("Main.heavy") > 0.2 * own["cpu_ns"]
-    assert weights(table).get("stuck", 0) < 0.6 * table["duration_ns"]
+    assert table.weight("Main.heavy") > 0.2 * sum(cpu_ns)
+    assert weights(table).get("stuck", 0) < seen_ns

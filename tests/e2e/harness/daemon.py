@@ -13,7 +13,8 @@ from .report import Report
 from .varlink import Connection
 
 SWITCHES = {"PERFD_PERF_UPROBES", "PERFD_OLD_COUNTER_HELPER", "PERFD_SLOW_SITES",
-            *(f"PERFD_TEST_NO_{name}" for name in ("WAKEUPS", "SLICES", "COLLECTIONS", "FORKS"))}
+            *(f"PERFD_TEST_NO_{name}"
+              for name in ("WAKEUPS", "SLICES", "COLLECTIONS", "FORKS", "TRIALS"))}
 
 
 def either_kind_of_uprobe(test):
