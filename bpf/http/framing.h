@@ -89,6 +89,15 @@ HTTP_INLINE int http_is_frame(const struct http_piece *piece)
            bytes[3] == 1 && (bytes[4] & ~0x21) == 4 && bytes[5] < 0x80 && bytes[8] & 1;
 }
 
+/* A load balancer may put a binary header of the PROXY protocol before the first request. */
+HTTP_INLINE void http_skip_proxy_header(struct http_stream *in, const struct http_piece *piece)
+{
+    if (piece->copied < 16 || !http_same((const char *)piece->copy, "\r\n\r\n\0\r\nQUIT\n", 12))
+        return;
+    in->length = 16 + (piece->copy[14] << 8 | piece->copy[15]);
+    http_enter(in, HTTP_IN_BODY);
+}
+
 /* Looks at the start of a read whose protocol is not known. */
 HTTP_INLINE int http_sniff(struct http_framing *framing, struct http_piece *piece)
 {
@@ -101,8 +110,10 @@ HTTP_INLINE int http_sniff(struct http_framing *framing, struct http_piece *piec
         else
             event = http_is_tls(piece) ? HTTP_TLS : http_is_frame(piece) ? HTTP_2 : 0;
     }
-    if (!event && !switched)
+    if (!event && !switched) {
+        http_skip_proxy_header(&framing->in, piece);
         return HTTP_NOTHING;
+    }
     framing->in.state = framing->out.state = HTTP_IGNORED;
     /* The side that speaks first is the client. */
     return framing->accepted || framing->confirmed || !framing->wrote_first ? event : HTTP_NOTHING;

@@ -28,6 +28,7 @@ enum http_event {
     HTTP_ABANDONED, /* the connection closed before that */
     HTTP_DROPPED,   /* the response could not be followed */
     HTTP_GIVEN_UP,  /* too many requests are unanswered: later ones will not be seen */
+    HTTP_MISSED,    /* a response shows that a request was not seen */
     HTTP_TLS,
     HTTP_2,
 };

@@ -65,6 +65,8 @@ HTTP_INLINE int http_lose_track(struct http_framing *framing, struct http_piece 
         return http_enter(&framing->in, HTTP_ADRIFT);
     framing->status = 0;
     framing->dropping = framing->requests != framing->answers;
+    if (framing->dropping) /* Their responses may still come. */
+        framing->confirmed = 0;
     return http_enter(&framing->out, HTTP_ADRIFT);
 }
 
@@ -256,7 +258,10 @@ HTTP_INLINE int http_end_status(struct http_framing *framing, struct http_piece 
     if (!unanswered) {
         if (status == 101 && reading != HTTP_IGNORED)
             framing->in.state = HTTP_SWITCHED;
-        return http_lose_track(framing, piece);
+        http_lose_track(framing, piece);
+        /* These are also the answers to garbage, to silence and to a line without end. */
+        return framing->confirmed && status >= 200 && status != 400 && status != 408 && status != 414
+                   ? HTTP_MISSED : HTTP_NOTHING;
     }
     framing->confirmed = 1;
     framing->status = status;

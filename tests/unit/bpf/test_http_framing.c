@@ -39,6 +39,7 @@ static void check(const char *expected, const char *const *steps)
     }
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): the steps are joined from literals
 #define CHECK(expected, ...) check(expected, (const char *const[]){__VA_ARGS__, NULL})
 
 static void only_the_path_is_kept(void **state)
@@ -53,6 +54,16 @@ static void only_the_path_is_kept(void **state)
     CHECK("CONNECT|", "<CONNECT secret:443 HTTP/1.1\r\n");
     CHECK("M-SEARCH /\"é!|", "<\r\nM-SEARCH  /\"é!  HTTP/1.1\r\n");
     CHECK("GET /a|200|", "<PROXY TCP4 127.0.0.1 127.0.0.1 1 2\r\n" GET, ">" OK);
+}
+
+static void a_binary_proxy_header_is_skipped(void **state)
+{
+    static const char bytes[] = "\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\x7f\0\0\1\x7f\0\0\1\0\1\0\2" GET;
+
+    (void)state;
+    conversation_start(&talk);
+    conversation_feed(&talk, HTTP_READ, bytes, sizeof(bytes) - 1, false);
+    assert_string_equal(talk.told, "GET /a|");
 }
 
 static void a_long_path_is_cut(void **state)
@@ -86,7 +97,7 @@ static void a_response_may_come_before_the_body(void **state)
     CHECK("POST /p|200|GET /a|200|", "<" POST "Content-Length: 28\r\n\r\n", ">" OK, "<" GET,
           "<" GET, ">" OK);
     /* The client never sends the refused body. The next response shows that. */
-    CHECK("POST /p|417|GET /a|200|", "<" POST "Expect: 100-continue\r\nContent-Length: 999\r\n\r\n",
+    CHECK("POST /p|417|missed|GET /a|200|", "<" POST "Expect: 100-continue\r\nContent-Length: 999\r\n\r\n",
           ">HTTP/1.1 417 No\r\nContent-Length: 0\r\n\r\n", "<" GET, ">" OK, "<" GET, ">" OK);
 }
 
@@ -123,6 +134,8 @@ static void a_bad_response_drops_what_is_open(void **state)
 {
     (void)state;
     CHECK("GET /a|GET /a|dropped 0|dropped 0|GET /a|200|", "<" GET GET, ">oops", "<" GET, ">" OK);
+    CHECK("GET /a|200|", "<" GET, ">" OK, ">HTTP/1.1 408 Timeout\r\n\r\n", ".");
+    CHECK("GET /a|200|GET /a|dropped 0|", "<" GET, ">" OK, "<" GET, ">oops", ">" OK);
     CHECK("GET /a|dropped 0|", "<" GET, "*" OK, ".");
     CHECK("GET /a|dropped 0|", "<" GET, ">" OK_HEAD CHUNKED "1\r\nab\r\n");
 }
@@ -145,6 +158,8 @@ static void clients_and_other_protocols_are_silent(void **state)
     CHECK("", ">220 mail\r\n", "<HELO host\r\n", ">250 ok\r\n", ".");
     CHECK("", "<GET /\r\n", "><html>", ".");
 }
+
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static const char *sniffed(bool wrote_first, const char *bytes, size_t count)
 {
@@ -229,6 +244,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_path_is_kept),
+        cmocka_unit_test(a_binary_proxy_header_is_skipped),
         cmocka_unit_test(a_long_path_is_cut),
         cmocka_unit_test(a_split_line_is_announced_once),
         cmocka_unit_test(a_response_may_come_before_the_body),
