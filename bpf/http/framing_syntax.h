@@ -260,8 +260,10 @@ HTTP_INLINE int http_end_status(struct http_framing *framing, struct http_piece 
             framing->in.state = HTTP_SWITCHED;
         http_lose_track(framing, piece);
         /* These are also the answers to garbage, to silence and to a line without end. */
-        return framing->confirmed && status >= 200 && status != 400 && status != 408 && status != 414
-                   ? HTTP_MISSED : HTTP_NOTHING;
+        return framing->confirmed && status >= 200 && status != 400 && status != 408 &&
+                       status != 414
+                   ? HTTP_MISSED
+                   : HTTP_NOTHING;
     }
     framing->confirmed = 1;
     framing->status = status;

@@ -58,7 +58,8 @@ static void only_the_path_is_kept(void **state)
 
 static void a_binary_proxy_header_is_skipped(void **state)
 {
-    static const char bytes[] = "\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\x7f\0\0\1\x7f\0\0\1\0\1\0\2" GET;
+    static const char bytes[] =
+        "\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\x7f\0\0\1\x7f\0\0\1\0\1\0\2" GET;
 
     (void)state;
     conversation_start(&talk);
@@ -97,7 +98,8 @@ static void a_response_may_come_before_the_body(void **state)
     CHECK("POST /p|200|GET /a|200|", "<" POST "Content-Length: 28\r\n\r\n", ">" OK, "<" GET,
           "<" GET, ">" OK);
     /* The client never sends the refused body. The next response shows that. */
-    CHECK("POST /p|417|missed|GET /a|200|", "<" POST "Expect: 100-continue\r\nContent-Length: 999\r\n\r\n",
+    CHECK("POST /p|417|missed|GET /a|200|",
+          "<" POST "Expect: 100-continue\r\nContent-Length: 999\r\n\r\n",
           ">HTTP/1.1 417 No\r\nContent-Length: 0\r\n\r\n", "<" GET, ">" OK, "<" GET, ">" OK);
 }
 
