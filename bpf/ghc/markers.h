@@ -24,11 +24,49 @@ static __noinline bool output_unread(struct hit *hit, __u64 value_count, __u64 t
                   sizeof(struct record) + 8 * value_count + sizeof(struct unread_text));
 }
 
+/* Starts the record of the current thread, with its meters. */
+static __always_inline bool ghc_begin_marker(struct hit *hit, struct ghc_thread *thread,
+                                             const struct ghc_view *view, enum record_kind kind)
+{
+    struct process_state *process = hit->process;
+    __u32 *marking = marking_pid(hit->task);
+    __u64 *values = hit->thread->values;
+    bool sliced;
+
+    thread->following.marked = true;
+    if (marking && *marking != hit->task->tgid)
+        *marking = hit->task->tgid;
+    if (!meters_read_inline(hit))
+        return false;
+    sliced = !ghc_lacks_slices(process);
+    if (sliced)
+        ghc_slice_join(hit, thread, view);
+    if (process->flags & PROCESS_SLICES)
+        output_slice(hit, RECORD_CPU_IN, values, 0, 0);
+    ghc_credit_alloc(thread, view->alloc_counter);
+    if (sliced) {
+        ghc_note_worker(hit, thread);
+        ghc_advance(hit, thread);
+        ghc_note_progress(hit, thread);
+    } else {
+        values[METER_TIME] = ghc_unsliced_time(hit);
+    }
+    for (__u32 i = METER_QUEUE_BASE; i < METER_COUNTERS; i++)
+        values[i] = thread->meters[i];
+    values[METER_LOST_FORKS] = process->lost_forks;
+    if (process->counter_count) {
+        for (__u32 i = METER_COUNTERS; i < METER_MAX; i++)
+            values[i] = thread->meters[i];
+    }
+    hit->thread->record =
+        (struct record){.kind = kind, .losses = thread->losses + process->gaps, .thread = view->id};
+    return true;
+}
+
 static __always_inline void on_ghc_marker(struct hit *hit, const struct registers *registers,
                                           enum record_kind kind, __u64 text)
 {
     struct process_state *process = hit->process;
-    __u64 *values = hit->thread->values;
     struct ghc_thread *thread = NULL;
     struct ghc_view view = {0};
 
@@ -41,34 +79,9 @@ static __always_inline void on_ghc_marker(struct hit *hit, const struct register
         __sync_fetch_and_add(&process->lost_markers, 1);
         return;
     }
-    thread->following.marked = true;
-    if (MARKING_PID(hit->task) != hit->task->tgid)
-        MARKING_PID(hit->task) = hit->task->tgid;
-    if (meters_read_inline(hit)) {
+    if (ghc_begin_marker(hit, thread, &view, kind)) {
         __u32 value_count = marker_value_count(process, METER_COUNTERS);
-        bool sliced = !ghc_lacks_slices(process);
 
-        if (sliced)
-            ghc_slice_join(hit, thread, &view);
-        if (process->flags & PROCESS_SLICES)
-            output_slice(hit, RECORD_CPU_IN, values, 0, 0);
-        ghc_credit_alloc(thread, view.alloc_counter);
-        if (sliced) {
-            ghc_note_worker(hit, thread);
-            ghc_advance(hit, thread);
-            ghc_note_progress(hit, thread);
-        } else {
-            values[METER_TIME] = ghc_unsliced_time(hit);
-        }
-        for (__u32 i = METER_QUEUE_BASE; i < METER_COUNTERS; i++)
-            values[i] = thread->meters[i];
-        values[METER_LOST_FORKS] = process->lost_forks;
-        if (process->counter_count) {
-            for (__u32 i = METER_COUNTERS; i < METER_MAX; i++)
-                values[i] = thread->meters[i];
-        }
-        hit->thread->record = (struct record){
-            .kind = kind, .losses = thread->losses + process->gaps, .thread = view.id};
         if ((kind == RECORD_GHC_MARKER && ghc_output_job(hit, thread, text)) ||
             output_marker(hit, value_count, text) ||
             (!hit->thread->record.text_bytes && output_unread(hit, value_count, text)))

@@ -15,9 +15,19 @@
 #define GHC_BLOCKED_ON_BLACK_HOLE 2
 
 /* By a hash of its pid, each process with Haskell markers. It spares other tasks a look-up. */
-__u32 marking_pids[256];
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 256);
+    __type(key, __u32);
+    __type(value, __u32);
+} marking_pids SEC(".maps");
 
-#define MARKING_PID(task) marking_pids[(__u8)(task)->tgid]
+static __always_inline __u32 *marking_pid(const struct task_struct *task)
+{
+    __u32 index = (__u8)task->tgid;
+
+    return bpf_map_lookup_elem(&marking_pids, &index);
+}
 
 /* Sites are kept with the cause in their low bits. The epoch keeps another program's apart. */
 static __always_inline __u64 ghc_site_key(const struct process_state *process, __u64 code)
@@ -213,11 +223,13 @@ static __always_inline void ghc_wait_switch_in(struct hit *hit, bool known)
         hit->thread->ghc.polling = false;
         return;
     }
-    if (!task->tgid || MARKING_PID(task) != task->tgid || !is_polling(task))
+    __u32 *marking = marking_pid(task);
+
+    if (!task->tgid || !marking || *marking != task->tgid || !is_polling(task))
         return;
     process = process_of_task(task, &slot);
     if (!process) {
-        MARKING_PID(task) = 0;
+        *marking = 0;
         return;
     }
     tid = task_id(task);

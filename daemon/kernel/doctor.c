@@ -13,6 +13,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 
 #include "kernel/counters.h"
 #include "kernel/pmu.h"
@@ -96,6 +97,14 @@ static void add_missing(struct kernel_features *features, const char *name)
              length ? ", " : "", name);
 }
 
+static bool has_tracepoint(const struct btf *btf, const char *name)
+{
+    char type[64];
+
+    snprintf(type, sizeof(type), "btf_trace_%s", name);
+    return btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+}
+
 bool features_examine(struct kernel_features *features)
 {
     struct btf *btf = access(FEATURES_BTF_PATH, R_OK) == 0 ? btf__load_vmlinux_btf() : NULL;
@@ -109,11 +118,42 @@ bool features_examine(struct kernel_features *features)
     }
     if (!has_allocator(btf))
         add_missing(features, "safe allocation in probes");
-    features->sched_exit =
-        btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
+    features->sched_exit = has_tracepoint(btf, "sched_exit_tp");
+    features->socket_tracepoints = has_tracepoint(btf, "sock_recv_length") &&
+                                   has_tracepoint(btf, "sock_send_length") &&
+                                   has_tracepoint(btf, "sk_data_ready");
+    features->system_call_tracepoint = has_tracepoint(btf, "sys_enter");
     features->run_delay = has_member(btf, "sched_info", "run_delay");
     btf__free(btf);
     return true;
+}
+
+/* Only attaching shows whether the kernel can hook its own functions. The program does nothing. */
+static int try_function_hook(void)
+{
+    static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                              {.code = BPF_JMP | BPF_EXIT}};
+    int function = libbpf_find_vmlinux_btf_id("inet_recvmsg", BPF_TRACE_FENTRY);
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
+                .attach_btf_id = function);
+    SCOPED_FD program = function < 0 ? function
+                                     : bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "Dual MIT/GPL",
+                                                     nothing, ARRAY_LENGTH(nothing), &options);
+    SCOPED_FD link = program < 0 ? program : bpf_raw_tracepoint_open(NULL, program);
+
+    return link < 0 ? link : 0;
+}
+
+int features_check_sockets(const struct kernel_features *features, struct failure *failure)
+{
+    int error = features->socket_tracepoints ? 0 : try_function_hook();
+
+    if (error)
+        return failure_set(failure, -EOPNOTSUPP,
+                           "--http needs the tracepoints sock_recv_length and sock_send_length of "
+                           "Linux 6.3, or else fentry programs, which this kernel refuses (%s)",
+                           strerror(-error));
+    return 0;
 }
 
 /* Appends to the detail. */
@@ -238,6 +278,24 @@ static void check_jit(struct check *check)
     }
 }
 
+static void check_http(struct check *check)
+{
+    struct kernel_features features;
+    struct failure failure;
+
+    features_examine(&features);
+    if (features_check_sockets(&features, &failure)) {
+        say(check, "%s", failure.message);
+        prescribe(check, CHECK_WARNING, "boot Linux 6.3 or later, or mark the requests");
+    } else if (!features.system_call_tracepoint) {
+        say(check, "--http works, but cannot see that a UNIX socket is closed");
+        prescribe(check, CHECK_WARNING, "boot a kernel built with CONFIG_FTRACE_SYSCALLS=y");
+    } else {
+        say(check, "--http can hook sockets with %s",
+            features.socket_tracepoints ? "tracepoints" : "fentry programs");
+    }
+}
+
 static void check_pmu(struct check *check)
 {
     char reason[COUNTER_REASON_MAX];
@@ -297,7 +355,7 @@ size_t doctor_examine(struct check checks[DOCTOR_CHECKS_MAX])
     } all[] = {
         {"kernel", check_kernel},         {"BTF", check_btf},           {"uprobes", check_uprobes},
         {"privileges", check_privileges}, {"lockdown", check_lockdown}, {"PMU", check_pmu},
-        {"governor", check_governor},     {"JIT", check_jit},
+        {"governor", check_governor},     {"JIT", check_jit},           {"HTTP", check_http},
     };
     _Static_assert(ARRAY_LENGTH(all) <= DOCTOR_CHECKS_MAX, "too many checks");
 

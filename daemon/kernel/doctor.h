@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "lib/failure.h"
+
 struct check {
     const char *name;
     enum check_state {
@@ -27,7 +29,12 @@ struct kernel_features {
     char missing[224]; /* those that perfd cannot do without, as a list in words; empty if none */
     bool sched_exit;   /* the tracepoint sched_exit_tp */
     bool run_delay;    /* each task's wait for a CPU */
+    bool socket_tracepoints; /* those of Linux 6.3 */
+    bool system_call_tracepoint;
 };
 
 /* Harmless on any kernel, and needs no privileges. Returns false if the kernel has no BTF. */
 bool features_examine(struct kernel_features *features);
+
+/* Fails, and says what is missing, unless sockets can be hooked for --http. */
+int features_check_sockets(const struct kernel_features *features, struct failure *failure);

@@ -234,6 +234,16 @@ struct counters *kernel_counters(struct kernel *kernel)
     return kernel->counters;
 }
 
+const struct kernel_features *kernel_features(const struct kernel *kernel)
+{
+    return &kernel->has;
+}
+
+bool kernel_has_counter_times(const struct kernel *kernel)
+{
+    return kernel->has_counter_times;
+}
+
 unsigned kernel_cpu_slots(const struct kernel *kernel)
 {
     return kernel->cpu_slots;

@@ -28,6 +28,10 @@ int kernel_open(struct kernel **result, struct failure *failure);
 void kernel_close(struct kernel *kernel);
 
 struct counters *kernel_counters(struct kernel *kernel);
+const struct kernel_features *kernel_features(const struct kernel *kernel);
+
+/* Whether BPF can read a counter with its enabled and running times. */
+bool kernel_has_counter_times(const struct kernel *kernel);
 
 /* The highest possible CPU number plus one. */
 unsigned kernel_cpu_slots(const struct kernel *kernel);

@@ -79,6 +79,8 @@ struct probes {
     int record_fd;      /* or -1 */
     char *record_path;
     bool redundant;
+    struct hooks *hooks;
+    unsigned hook_sets;
     size_t count;
     int links[]; /* at most two per site */
 };
@@ -223,8 +225,14 @@ int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct p
     bool together = probes_outlive_anchor(kernel);
     struct probe_plan single = *plan;
     struct probes *probes = probes_record(plan);
-    int error = 0;
+    int error = plan->hook_sets ? hooks_hold(plan->hooks, plan->pid, plan->hook_sets, failure) : 0;
 
+    if (error) {
+        probes_close(probes);
+        return error;
+    }
+    probes->hooks = plan->hooks;
+    probes->hook_sets = plan->hook_sets;
     /*
      * A link is bound to the main thread. Once that has ended the link still fires, but places no
      * breakpoints and protects none from removal. Silent perf uprobes on a live thread do that.
@@ -248,10 +256,19 @@ int probes_attach(struct kernel *kernel, const struct probe_plan *plan, struct p
     return 0;
 }
 
+static void release_hooks(struct probes *probes)
+{
+    if (probes && probes->hook_sets) {
+        hooks_release(probes->hooks, probes->pid, probes->hook_sets);
+        probes->hook_sets = 0;
+    }
+}
+
 void probes_close(struct probes *probes)
 {
     if (!probes)
         return;
+    release_hooks(probes);
     while (probes->count)
         close(probes->links[--probes->count]);
     remove_record(probes);
@@ -262,6 +279,7 @@ void probes_close(struct probes *probes)
 
 bool probes_close_unless_debugged(struct probes *probes)
 {
+    release_hooks(probes);
     /* Each link takes tens of milliseconds, in which a debugger can come. */
     while (probes_any(probes) && !probes->redundant) {
         if (proc_debugger(probes->pid))
@@ -289,6 +307,11 @@ bool probes_are_redundant(const struct probes *probes)
 bool probes_any(const struct probes *probes)
 {
     return probes && probes->count;
+}
+
+unsigned probes_hooks(const struct probes *probes)
+{
+    return probes ? probes->hook_sets : 0;
 }
 
 pid_t probes_pid(const struct probes *probes)

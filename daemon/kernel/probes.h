@@ -1,7 +1,7 @@
 /* One generation of a process's uprobes. Both ends are slow, and belong on a worker thread. */
 #pragma once
 
-#include "kernel/kernel.h"
+#include "kernel/hooks.h"
 #include "kernel/site.h"
 
 struct probe_plan {
@@ -12,6 +12,8 @@ struct probe_plan {
     pid_t anchor_tid;
     const struct image *images;
     size_t image_count;
+    struct hooks *hooks;
+    unsigned hook_sets;        /* of those, to hold with the probes */
     const char *record_prefix; /* see probe_record.h; null for probes in perfd itself */
 };
 
@@ -43,4 +45,5 @@ bool probes_are_redundant(const struct probes *probes);
 
 /* Whether there is at least one. It may be null. */
 bool probes_any(const struct probes *probes);
+unsigned probes_hooks(const struct probes *probes);
 pid_t probes_pid(const struct probes *probes);

@@ -138,7 +138,7 @@ static bool take_request(struct model *model, const struct record_view *record)
     if (begins ? bytes <= head_bytes || bytes > sizeof(*begin)
                : bytes != sizeof(*end) || end->status > STATUS_MAX)
         return false;
-    if (!begins && end->outcome != HTTP_ANSWERED) {
+    if (!begins && end->outcome != HTTP_END_ANSWERED) {
         requests_give_up(model, end);
         return true;
     }

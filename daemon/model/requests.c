@@ -148,7 +148,7 @@ void requests_give_up(struct model *model, const struct http_end *end)
     while ((request = oldest_up_to(model, end->id))) {
         bool is_last = request->number == end->id.number;
 
-        if (end->outcome == HTTP_ABANDONED &&
+        if (end->outcome == HTTP_END_ABANDONED &&
             (is_last || !window_spans_loss(model, request->window)))
             hang_up(model, request, is_last ? end->status : 0);
         else

@@ -246,9 +246,9 @@ static void add_loss_notes(const struct span *span, struct caveats *caveats)
 {
     const struct session *session = span->session;
     struct process_totals totals = span_totals(span);
-    struct runtime_losses losses = {totals.layout_errors, span->tally->unread_markers,
-                                    totals.lost_records,
-                                    session_status(session).threads->threads_max};
+    struct runtime_losses losses = {
+        totals.layout_errors, span->tally->unread_markers, totals.lost_records,
+        session_status(session).threads->threads_max, totals.http_counts};
 
     target_add_loss_notes(session_program(session), &losses, add_note, caveats);
     if (totals.lost_records)

@@ -93,7 +93,7 @@ void span_close(struct span *span)
 static struct process_totals totals_since(const struct process_totals *start,
                                           struct process_totals now)
 {
-    return (struct process_totals){
+    struct process_totals since = {
         .time_ns = metric_gain(start->time_ns, now.time_ns),
         .blind_ns = metric_gain(start->blind_ns, now.blind_ns),
         .cpu_ns = metric_gain(start->cpu_ns, now.cpu_ns),
@@ -106,6 +106,10 @@ static struct process_totals totals_since(const struct process_totals *start,
         .gc_count = now.gc_count - start->gc_count,
         .gc_ns = now.gc_ns - start->gc_ns,
     };
+
+    for (size_t i = 0; i < HTTP_COUNTS; i++)
+        since.http_counts[i] = now.http_counts[i] - start->http_counts[i];
+    return since;
 }
 
 struct process_totals span_totals(const struct span *span)

@@ -48,7 +48,8 @@ static int compare_pids(const void *a, const void *b)
 static bool is_worth_tracing(struct screening *screening, const struct rule *rule, pid_t pid)
 {
     bool *told = &screening->told_unmet[rule - screening->rules];
-    const struct target_request request = {.wanted = &rule->options.wanted};
+    const struct target_request request = {.wanted = &rule->options.wanted,
+                                           .http = rule->options.http};
     bool makes_windows = false;
     struct failure failure;
     struct target *target;

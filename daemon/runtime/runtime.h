@@ -36,6 +36,7 @@ struct target_request {
     const struct wanted *wanted;
     bool awaits_libraries; /* LIBRARY:SYMBOL is not unmet while no such library is loaded */
     bool probes_loader;
+    bool http;
     const struct target *earlier; /* of the same process with the same `wanted`, or null */
 };
 
@@ -75,7 +76,8 @@ struct runtime_status {
 /* What a measurement has lost. */
 struct runtime_losses {
     uint64_t layout_errors, unread_markers, records;
-    unsigned threads_max; /* of the last thread table; 0 if there was none */
+    unsigned threads_max;        /* of the last thread table; 0 if there was none */
+    const uint64_t *http_counts; /* by enum http_count */
 };
 
 typedef void runtime_thread_found(void *context, const struct runtime_thread *thread);

@@ -21,6 +21,7 @@ struct target {
     size_t image_count;
     struct runtime *runtimes[RUNTIME_COUNT]; /* present or not */
     bool has_loader;                         /* a SITE_LOADER */
+    unsigned hooks;                          /* the sets of kernel/hooks.h that its runtimes need */
     /* What --func and --usdt have found. */
     uint32_t met; /* a bit for each of them that makes windows, or did in an earlier scan */
     size_t function_count;

@@ -90,6 +90,8 @@ static void attend(struct session *session, uint32_t reasons)
         coverage_lose(&session->coverage, tracee->state->blind_ns);
         tracee_report(tracee, LIFE_PROBES_LOST);
     }
+    if (reasons & ATTENTION_HOOKS)
+        tracee_report(tracee, LIFE_CODE_CHANGED);
     if (reasons & ATTENTION_RUNTIME)
         switching_runtime_started(&session->switching, session->probes.target);
     if (reasons & ATTENTION_EXEC)

@@ -102,6 +102,7 @@ int manager_new(sd_event *loop, const struct settings *settings, struct manager 
     manager->target_cache = target_cache_new();
     if (kernel_open(&manager->kernel, failure))
         return failure->code;
+    manager->hooks = hooks_new(manager->kernel);
     manager->calibration = calibration_new(manager->kernel);
     error = join_loop(manager);
     if (error < 0)
@@ -167,6 +168,7 @@ void manager_free(struct manager *manager)
     pool_free(manager->closers);
     unsliced_free(manager->unsliced);
     changes_free(manager->changes);
+    hooks_free(manager->hooks);
     calibration_free(manager->calibration);
     kernel_close(manager->kernel);
     target_cache_free(manager->target_cache);

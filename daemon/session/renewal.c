@@ -37,6 +37,7 @@ struct scan {
     bool held;
     bool is_launcher;
     bool any_program;
+    bool http;
     bool replace;
     bool restart;
     bool need_ring;
@@ -45,6 +46,7 @@ struct scan {
     uint64_t mapped_since_ns;
     unsigned missing_detail;
     bool with_markers;
+    unsigned hooks;
     bool detail_held_back;
 
     struct target *target;
@@ -160,6 +162,8 @@ static void attach_probes(struct scan *scan, struct process_state *state)
                               .pid = tracee->pid,
                               .images = images,
                               .image_count = scan->target->image_count,
+                              .hooks = tracee->manager->hooks,
+                              .hook_sets = scan->hooks,
                               .record_prefix = tracee->manager->record_prefix};
     int error = -ESRCH;
 
@@ -227,7 +231,9 @@ static void scan_and_attach(struct scan *scan)
         return;
     choose_detail(scan, state);
     scan->with_markers |= !target_detail(target);
-    if (same_sites && scan->missing_detail == state->missing_detail &&
+    scan->hooks = target->hooks ? target->hooks | state->asked_hooks : 0;
+    if (same_sites && scan->hooks == probes_hooks(scan->set->live) &&
+        scan->missing_detail == state->missing_detail &&
         scan->with_markers == scan->set->has_markers)
         return;
     if (has_figures) {
@@ -237,7 +243,7 @@ static void scan_and_attach(struct scan *scan)
             open_counters(scan, state);
         scan->has_counters = true;
         /* To measure anew would delay probes that are to be cheaper. */
-        if (same_sites)
+        if (same_sites && target->hooks == scan->set->target->hooks)
             scan->costs = scan->set->costs;
         else if (target_is_traceable(target))
             scan->costs = costs_measure(target, tracee->manager->calibration, state);
@@ -257,6 +263,7 @@ static void run_scan(struct job *job)
                                          scan->is_launcher ? &nothing : &tracee->options.wanted,
                                      .awaits_libraries = !scan->held,
                                      .probes_loader = scan->held,
+                                     .http = scan->http,
                                      .earlier = scan->set->program};
 
     if (survey_process(tracee->manager->target_cache, tracee->pid, &request, &scan->target,
@@ -311,6 +318,22 @@ static void describe_calls(struct session *session, const struct scan *scan)
                                          target->names, target->name_count});
 }
 
+/* What BPF knows of a connection holds only while its hooks have run without a break. */
+static void switch_hooks(struct session *session, const struct scan *scan)
+{
+    struct process_state *state = session->tracee.state;
+    bool was_on = state->flags & PROCESS_HTTP;
+
+    if (scan->hooks && (!was_on || state->hooks_epoch < state->epoch))
+        __atomic_store_n(&state->hooks_epoch, scan->generation, __ATOMIC_SEQ_CST);
+    if (was_on != (scan->hooks != 0))
+        __atomic_xor_fetch(&state->flags, PROCESS_HTTP, __ATOMIC_SEQ_CST);
+    if (was_on && !scan->hooks) {
+        session_catch_up(session);
+        model_cut_requests(session->tracee.model);
+    }
+}
+
 /* From here on the new generation counts, and the old one is ignored. */
 static void switch_generation(struct session *session, const struct scan *scan)
 {
@@ -327,6 +350,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
         __atomic_store_n(&state->epoch, scan->generation, __ATOMIC_SEQ_CST);
     }
     __atomic_store_n(&state->generation, scan->generation, __ATOMIC_SEQ_CST);
+    switch_hooks(session, scan);
     unsliced_set_missing(session, scan->missing_detail);
     session->probes.has_markers = scan->with_markers;
     probe_set_replace(&session->probes, scan->probes);
@@ -448,6 +472,7 @@ void renewal_begin(struct session *session)
         .held = tracee->options.held,
         .is_launcher = tracee->options.is_launcher,
         .any_program = tracee->options.any_program,
+        .http = tracee->options.http,
         .replace = tracee->life.scan_needs & NEED_REPLACE,
         .restart = tracee->life.scan_needs & NEED_RESTART,
         .need_ring = !session->feed.ring,

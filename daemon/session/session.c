@@ -181,8 +181,7 @@ struct process_totals session_totals(const struct session *session)
     const struct process_state *state = session->tracee.state;
     struct guard_reading now = session_read_cost(session);
     uint64_t paused_cpu_ns = guard_paused_cpu_ns(&session->guard, now.cpu_ns);
-
-    return (struct process_totals){
+    struct process_totals totals = {
         .time_ns = now.time_ns,
         .blind_ns = coverage_blind_ns(&session->coverage, now.time_ns),
         .cpu_ns = metric_gain(paused_cpu_ns, now.cpu_ns),
@@ -195,6 +194,9 @@ struct process_totals session_totals(const struct session *session)
         .gc_count = state->gc_count,
         .gc_ns = state->gc_ns,
     };
+
+    memcpy(totals.http_counts, state->http_counts, sizeof(totals.http_counts));
+    return totals;
 }
 
 void session_tell(struct session *session, enum session_event event)

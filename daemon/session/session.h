@@ -29,6 +29,7 @@ struct process_totals {
     uint64_t layout_errors;
     uint64_t gc_count;
     uint64_t gc_ns;
+    uint64_t http_counts[HTTP_COUNTS];
 };
 
 /* Sets of the classes in perfd/detail.h. */

@@ -51,6 +51,7 @@ struct manager {
     const struct settings *settings;
     char record_prefix[PATH_MAX]; /* see kernel/probe_record.h */
     struct kernel *kernel;
+    struct hooks *hooks;
     struct calibration *calibration;
     struct target_cache *target_cache;
     struct pool *workers; /* scans and other work that someone waits for */

@@ -4,7 +4,8 @@
  * RECORD_HTTP_BEGIN comes from the thread that has just read a request's first line, and
  * RECORD_HTTP_END from the one that has written the last byte of its response, or has found the
  * connection dead. Each has that thread's id, losses and meters as in its markers, and one of the
- * structs below in place of the text. Pipelined requests end in the order in which they began.
+ * structs below in place of the text. An end other than HTTP_END_ANSWERED has no thread and no
+ * meters. Pipelined requests end in the order in which they began.
  */
 #pragma once
 
@@ -33,17 +34,28 @@ struct http_begin {
 };
 
 enum http_outcome {
-    HTTP_ANSWERED,   /* the kernel has taken the whole response */
-    HTTP_ABANDONED,  /* the connection ended before that */
-    HTTP_UNFOLLOWED, /* BPF lost its place in the connection, so the real end will not be seen */
+    HTTP_END_ANSWERED,   /* the kernel has taken the whole response */
+    HTTP_END_ABANDONED,  /* the connection ended before that */
+    HTTP_END_UNFOLLOWED, /* BPF lost its place in the connection, so the real end will not be seen
+                          */
 };
 
-/* With any outcome but HTTP_ANSWERED, all of the connection's earlier requests have ended too. */
+/* With any outcome but HTTP_END_ANSWERED, all of the connection's earlier requests have ended too.
+ */
 struct http_end {
     struct http_request_id id;
     __u32 status;  /* 0 if none was sent */
     __u32 outcome; /* an enum http_outcome */
 };
+
+/* The programs that run for the whole host, and so are attached only while a process needs them. */
+enum hook_set {
+    HOOKS_SOCKETS = 1 << 0,
+    HOOKS_CLOSES = 1 << 1, /* of UNIX sockets */
+};
+
+#define HOOK_SETS 2
+#define HOOKED_PIDS 4096
 
 /* Running totals of a process, in its struct process_state. */
 enum http_count {
@@ -56,7 +68,7 @@ enum http_count {
     HTTP_COUNT_UNSEEN_IO,  /* reads and writes of sockets that cannot be seen, as io_uring's */
     HTTP_COUNT_AT_READ,    /* requests with HTTP_BEGIN_AT_READ */
     /* Records that were lost. Each also counts in `lost_markers` and in its thread's losses. */
-    HTTP_COUNT_LOST_BEGINS, /* no end is sent for these */
+    HTTP_COUNT_LOST_BEGINS,
     HTTP_COUNT_LOST_ENDS,
     HTTP_COUNTS,
 };

@@ -1,10 +1,11 @@
 /*
  * The runtimes. Each NAME has a `struct runtime_ops NAME_runtime` in daemon/runtime/NAME, and its
- * programs in bpf/NAME/probes.h. A process is reported under the last one that it has.
+ * programs for sites in bpf/NAME/probes.h. A process is reported under the last named one that it
+ * has.
  */
 #pragma once
 
-#define RUNTIMES(EACH) EACH(native) EACH(ghc)
+#define RUNTIMES(EACH) EACH(native) EACH(ghc) EACH(http)
 
 #define RUNTIME_NUMBER(name) RUNTIME_##name,
 enum {

@@ -55,6 +55,7 @@ enum attention {
     ATTENTION_ANCHOR = 1 << 3,
     ATTENTION_RUNTIME = 1 << 4,
     ATTENTION_HITS = 1 << 5,
+    ATTENTION_HOOKS = 1 << 6, /* `asked_hooks` has grown */
 };
 
 /* One per slot and CPU. */
@@ -80,8 +81,9 @@ struct process_state {
     __u32 anchor_tid; /* the thread that the probes are bound to */
     /* The first generation of probes in this program. 0 turns tracing off, as exec does. */
     __u32 epoch;
-    __u32 generation; /* the newest complete set of probes */
-    __u64 epoch_ns;   /* when the epoch began */
+    __u32 generation;  /* the newest complete set of probes */
+    __u64 epoch_ns;    /* when the epoch began */
+    __u32 hooks_epoch; /* the generation since which PROCESS_HTTP has been set in this epoch */
     __u32 flags;
     /* The classes of detail.h that are not probed: set before they go, cleared once they are back.
      */
@@ -103,6 +105,7 @@ struct process_state {
     /* Written by BPF, rarely. */
     __u32 gaps; /* added to every thread's losses; perfd raises it too */
     __u32 attention;
+    __u32 asked_hooks;  /* sets that it has turned out to need, beside those of its scan */
     __u64 libraries_ns; /* when ATTENTION_LIBRARIES was raised */
     __u64 blind_ns;     /* when ATTENTION_EXEC or ATTENTION_ANCHOR was */
     __u64 end_ns;

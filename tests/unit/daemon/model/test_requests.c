@@ -72,7 +72,7 @@ static void finish(struct fixture *fixture, uint64_t id, uint64_t connection, ui
         struct http_end hit;
     } bare = {{.kind = RECORD_HTTP_END, .text_bytes = sizeof(hit)}, hit};
 
-    if (outcome == HTTP_ANSWERED)
+    if (outcome == HTTP_END_ANSWERED)
         send(fixture, RECORD_HTTP_END, id, &hit, sizeof(hit));
     else
         assert_true(model_record(fixture->model, &bare, sizeof(bare)));
@@ -80,7 +80,7 @@ static void finish(struct fixture *fixture, uint64_t id, uint64_t connection, ui
 
 static void answer(struct fixture *fixture, uint64_t id, uint64_t connection, uint32_t number)
 {
-    finish(fixture, id, connection, number, 200, HTTP_ANSWERED);
+    finish(fixture, id, connection, number, 200, HTTP_END_ANSWERED);
 }
 
 static void spawn(struct fixture *fixture, uint64_t parent, uint64_t child)
@@ -114,7 +114,7 @@ static void test_a_window_opens_at_the_arrival(void **state)
     spawn(fixture, 1, 2);
     work(fixture, 1, 100);
     work(fixture, 2, 30);
-    finish(fixture, 1, 9, 0, 201, HTTP_ANSWERED);
+    finish(fixture, 1, 9, 0, 201, HTTP_END_ANSWERED);
     assert_int_equal(stat(fixture, "GET /users/:id", METRIC_WALL)->total, 530);
     assert_int_equal(stat(fixture, "GET /users/:id", METRIC_CPU)->total, 100);
     assert_int_equal(stat(fixture, "GET /users/:id", METRIC_RUNQUEUE)->total, 330);
@@ -211,12 +211,12 @@ static void test_each_unmeasured_request_has_its_cause(void **state)
     begin(fixture, 1, 9, 0, "GET /a", 0);
     begin(fixture, 1, 9, 1, "GET /a", 0);
     fixture_end_thread(fixture, 1, 0);
-    finish(fixture, 2, 9, 1, 0, HTTP_ABANDONED);
+    finish(fixture, 2, 9, 1, 0, HTTP_END_ABANDONED);
     assert_int_equal(fixture_sum(fixture).unclosed, 2);
     assert_int_equal(fixture->tally->tags->hung_up, 2);
 
     begin(fixture, 2, 10, 0, "GET /a", 0);
-    finish(fixture, 2, 10, 0, 0, HTTP_UNFOLLOWED);
+    finish(fixture, 2, 10, 0, 0, HTTP_END_UNFOLLOWED);
     begin(fixture, 2, 11, 0, "GET /a", 0);
     begin(fixture, 2, 12, 0, "GET /a", 0);
     model_expect_losses(fixture->model, true);
@@ -252,7 +252,7 @@ static void test_open_requests_have_names_and_leave_no_tags(void **state)
         begin(fixture, 1, 9, i, path, 0);
         model_open_windows(fixture->model, (struct thread_key){1, kind}, see_name, name);
         assert_string_equal(name, path);
-        finish(fixture, 1, 9, i, 404, HTTP_ANSWERED);
+        finish(fixture, 1, 9, i, 404, HTTP_END_ANSWERED);
     }
     assert_true(HASH_COUNT(fixture->model->window_tags.tags) < 100);
 }
@@ -323,13 +323,13 @@ static void end_some(struct fixture *fixture, struct truth *truth, uint64_t id, 
         model_expect_losses(fixture->model, false);
     } else if (unit_random(seed) % 10 == 0) {
         truth->hung_up++;
-        finish(fixture, id, at + 1, number, 0, HTTP_ABANDONED);
+        finish(fixture, id, at + 1, number, 0, HTTP_END_ABANDONED);
     } else {
         request->alone &= id == request->reader;
         turn_to(truth, id, request);
         truth->answered++;
         truth->failed += status == 503;
-        finish(fixture, id, at + 1, number, status, HTTP_ANSWERED);
+        finish(fixture, id, at + 1, number, status, HTTP_END_ANSWERED);
     }
 }
 
