@@ -252,6 +252,7 @@ __noinline int take_event(struct process_state *process, struct os_thread *threa
                           HTTP_END_UNFOLLOWED);
         /* fall through */
     case HTTP_GIVEN_UP:
+    case HTTP_MISSED:
         http_count(process, HTTP_COUNT_UNFOLLOWED);
         break;
     case HTTP_TLS:

@@ -1,7 +1,18 @@
 /* The requests that a process serves, as a source of windows. It has hooks in place of sites. */
 #include <inttypes.h>
 
+#include "lib/listening.h"
 #include "runtime/target.h"
+
+/* Others ask for the hook on closes at their first request on a UNIX socket. */
+static bool serves_only_unix_sockets(pid_t pid)
+{
+    struct listening listening = {0};
+    int port = listening_port(&listening, pid);
+
+    listening_clear(&listening);
+    return port == LISTENING_UNIX;
+}
 
 static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
                        struct failure *failure)
@@ -9,7 +20,8 @@ static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
     (void)failure;
     runtime->traceable = runtime->makes_windows = scan->request->http;
     if (scan->request->http)
-        scan->target->hooks |= HOOKS_SOCKETS;
+        scan->target->hooks |=
+            HOOKS_SOCKETS | (serves_only_unix_sockets(scan->pid) ? HOOKS_CLOSES : 0);
     return 0;
 }
 
