@@ -249,24 +249,10 @@ def route_names(workload, paths):
 
 
 @pytest.mark.matrix
-def test_routes_keep_their_names(untraced):
-    paths = ["/", "/api/v1/users/", "/v1.2beta", "/feed/add/facade", "/oauth2/2fa/e2e/ec2/s3",
-             "/.well-known/openid-configuration", "/favicon.ico", "/app.min.js", "/song.mp3",
-             "/getUserAccountDetails", "/LIST_PENDING_ORDERS", "/oauth2-callback-for-v2",
-             "/getUserByIdAndTag", "/example.v1.UserService/ListUsers"]
-    assert route_names(untraced, paths) == [f"GET {path}" for path in paths]
-
-
-@pytest.mark.matrix
-def test_identifiers_collapse(untraced):
-    names = {"order-17": "order-:id", "invoice_2024-01-02.pdf": "invoice_:id.pdf",
-             "main.3f9a1c.js": "main.:id.js", "ids=1,2,3": "ids=:id"}
-    names.update(dict.fromkeys(
-        ["0", "-5", "1.5", "1,2,3", "2024-01-02", "2024-01-02T03:04:05Z", "192.0.2.1", "0xff",
-         "deadbeef", "A1B2", "user12345", "name@example.org", "cus_NffrFeUfNV2Hib",
-         "abcdefab-cdef-abcd-efab-cdefabcdefab", "00:00:5e:00:53:af"], ":id"))
-    assert route_names(untraced, [f"/{segment}" for segment in names]) == \
-        [f"GET /{name}" for name in names.values()]
+def test_identifiers_collapse_and_names_stay(untraced):
+    """perfd's own routes are tested on the same file."""
+    cases = dict(line.split("\t") for line in (ROOT / "tests/routes.tsv").read_text().splitlines())
+    assert route_names(untraced, cases) == [f"GET {route}" for route in cases.values()]
 
 
 @pytest.mark.parametrize("kind", ["base32", "base36", "base62", "base64"])
