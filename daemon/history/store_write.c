@@ -131,7 +131,9 @@ static void write_tag(struct database *database, uint64_t period, const struct d
 
     memcpy(sums, tag->figures.sums, sizeof(sums));
     id = find_tag(database, period, text, sums, &dropped_ns);
-    if (!id && *tag_count >= STORE_TAGS_MAX) {
+    /* Each process of a service has its own quota of paths that do not exist. */
+    if (!id &&
+        *tag_count >= STORE_TAGS_MAX / (statuses_all_refused(&tag->figures.statuses) ? 2U : 1U)) {
         text = TAG_OVERFLOW;
         id = find_tag(database, period, text, sums, &dropped_ns);
     }

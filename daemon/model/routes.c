@@ -69,6 +69,9 @@ void routes_fix(struct routes *routes, const struct route_patterns *patterns)
 {
     struct pattern *pattern;
 
+    if (patterns->bytes == routes->fixed.bytes &&
+        memcmp(patterns->texts, routes->fixed.texts, patterns->bytes) == 0)
+        return;
     free(routes->patterns);
     routes->fixed = *patterns;
     routes->patterns = pattern =

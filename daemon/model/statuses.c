@@ -20,3 +20,14 @@ size_t statuses_add(struct statuses *statuses, unsigned status, uint64_t count)
     list[at] = (struct status_count){status, count};
     return sizeof(*list);
 }
+
+bool statuses_all_refused(const struct statuses *statuses)
+{
+    for (size_t i = 0; i < statuses->count; i++) {
+        unsigned class = status_class(statuses->list[i].status);
+
+        if (class != 3 && class != 4)
+            return false;
+    }
+    return statuses->count;
+}

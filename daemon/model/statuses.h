@@ -1,6 +1,7 @@
 /* How many responses had each HTTP status. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,6 +20,9 @@ struct statuses {
 
 /* `status` is from 1 to STATUS_MAX. Returns by how many bytes the list has grown. */
 size_t statuses_add(struct statuses *statuses, unsigned status, uint64_t count);
+
+/* Whether there are some and all are 3xx or 4xx, as for what a scanner asks. */
+bool statuses_all_refused(const struct statuses *statuses);
 
 static inline unsigned status_class(unsigned status)
 {

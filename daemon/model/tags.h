@@ -1,6 +1,7 @@
 /* The tags of one process, each stored once. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +16,8 @@ struct tag {
     uint64_t identity;
     uint64_t open;     /* windows */
     uint64_t ends_due; /* of windows that perfd gave up on, and that the program may yet close */
+    bool
+        is_unlisted; /* its service counts it under TAG_OVERFLOW for good, so that no total falls */
     char *text;
     UT_hash_handle hh;
 };

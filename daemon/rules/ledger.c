@@ -41,6 +41,20 @@ static struct ledger_tag *tag_entry(struct ledger *ledger, struct ledger_service
     return tag;
 }
 
+/* Each process has its own quota of paths that do not exist, so they get only half of the room. */
+static struct ledger_tag *row_entry(struct ledger *ledger, struct ledger_service *service,
+                                    const struct row *row)
+{
+    struct tag *tag = (struct tag *)row->key.tag;
+    struct ledger_tag *listed;
+
+    HASH_FIND_STR(service->tags, tag->text, listed);
+    tag->is_unlisted |= !listed && statuses_all_refused(&row->figures.statuses) &&
+                        (ledger->tag_count >= LEDGER_TAGS_MAX / 2 ||
+                         HASH_COUNT(service->tags) >= LEDGER_SERVICE_TAGS_MAX / 2);
+    return tag_entry(ledger, service, tag->is_unlisted ? TAG_OVERFLOW : tag->text);
+}
+
 /* A histogram is kept only where Prometheus gets one. */
 static void make_legend(const struct span *span, struct legend *legend)
 {
@@ -66,8 +80,8 @@ static struct ledger_service *add_span(struct ledger *ledger, enum book book,
 
     make_legend(span, &legend);
     for (const struct row *row = span->tally->rows; row; row = row->hh.next)
-        figures_merge(&tag_entry(ledger, service, row->key.tag->text)->figures[book],
-                      &service->legend, &row->figures, &legend);
+        figures_merge(&row_entry(ledger, service, row)->figures[book], &service->legend,
+                      &row->figures, &legend);
     legend_clear(&legend);
     for (const struct tag_counts *tag = span->tally->tags; tag; tag = tag->hh.next) {
         if (tag->sums[TAG_POINTS])

@@ -46,14 +46,15 @@ and on *PATH*.
 *profile* *--pid* _N_
 	Samples the stacks of a Haskell or native program, which needs no markers, until *--duration*,
 	SIGINT, SIGTERM or its end. Prints the top functions, or writes a file for a viewer. It needs the
-	right to ptrace the process. Takes *-n*, *-o*, *--json*, *--func*, *--usdt*,
+	right to ptrace the process. Takes *-n*, *-o*, *--json*, *--func*, *--usdt*, *--http*, *--route*,
 	*--enable-ghc-events*, *--max-overhead* and the options of profile. See _docs/profile.md_.
 
 *causal* *--pid* _N_ *--progress* _TAG_ *--duration* _T_
 	Predicts what making each window faster would gain, by delaying the other threads while it runs.
 	It slows the process on purpose, for at most 1h, and needs the right to ptrace it. *-o* also writes
 	a file for Coz's viewer. Exits with 1 if the tag is never seen or no candidate can be predicted.
-	Takes *--json*, *--enable-ghc-events* and the options of causal. _docs/causal.md_ gives the method
+	Takes *--json*, *--enable-ghc-events*, *--http*, *--route* and the options of
+	causal. _docs/causal.md_ gives the method
 	and its limits.
 
 *trace* *--pid* _N_ *-o* _FILE_
@@ -98,8 +99,8 @@ and on *PATH*.
 	Zeroes the figures of an attached process.
 
 *ps*
-	Lists the running processes that have markers or a known runtime, with their user, their unit or
-	container, and whether they are attached and by which rule. The markers are *perfmark*,
+	Lists the running processes that have markers or a known runtime, or that listen on a socket and so
+	may suit *--http*. It shows their user, their port, their unit or container, and whether they are attached and by which rule. The markers are *perfmark*,
 	*traceEvent*, *both* or *none*. Takes *--json*.
 
 *status*
@@ -176,6 +177,15 @@ A process that is already traced keeps its options. Asking it for other events, 
 *--usdt* _PROVIDER_*:*_START_*,*_PROVIDER_*:*_END_
 	Make windows from two USDT probes that the program has. The tag is the provider and the words
 	that both names begin with. Repeatable.
+
+*--http*
+	Make each HTTP/1 request that the process serves a window, tagged with its method and route. The
+	process needs no markers, also for *--unit* and *--comm*, and may be traced already. It needs the
+	right to ptrace the process. See _docs/http.md_.
+
+*--route* _PATTERN_
+	Give all paths that match one row, as in *'/users/:name'* or *'GET /static/\*'*. It implies
+	*--http*. Repeatable.
 
 *--enable-ghc-events*
 	From GHC 9.12, *traceEventIO* does nothing without *+RTS -l*. This sets the runtime's flag in

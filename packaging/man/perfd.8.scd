@@ -119,6 +119,12 @@ _SOCKET_*.state*
 |  *--func* and *--usdt* of a process
 :  32, in 2,048 bytes, matching 128 functions
 :  refused
+|  *--route* of a process
+:  64, in 4,096 bytes
+:  refused
+|  HTTP routes per process
+:  1,200 that were served, and 200 others
+:  new ones share a row
 |  open calls and pairs of probes
 :  8,192 per thread, 262,144 per process
 :  the older half count as evicted

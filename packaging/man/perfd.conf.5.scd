@@ -78,7 +78,7 @@ matters. One prefix cannot be both a *start* and an *end*.
 # [rule NAME]
 
 A rule has *perfd* attach to every process that matches it and has markers, or
-what its *func* or *usdt* names, now and in future.
+what its *func* or *usdt* names, now and in future. With *http* it needs neither.
 Up to 128 rules may be given, each with its own name; the first that
 matches applies. A process matches if it fits all of these keys that the rule has,
 and a rule needs at least one. Patterns are shell globs of up to 255 bytes, in
@@ -111,6 +111,11 @@ These say how to trace:
 	As the options of *perfctl attach*: calls of a function, or a pair of probes
 	that the program has, make windows. The two may be given 32 times in all, in
 	2,048 bytes. The first process that lacks one is logged, with the cause.
+
+*http* = *yes* | *no*++
+*route* = _PATTERN_
+	As the options of *perfctl attach*: each HTTP request is a window. *route*
+	implies *http*, and may be given 64 times, in 4,096 bytes.
 
 *whole-process* = *yes* | *no*++
 *enable-ghc-events* = *yes* | *no*

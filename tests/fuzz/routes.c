@@ -8,7 +8,8 @@
 #include "model/routes.h"
 #include "model/tags.h"
 
-static void check_request(struct routes *routes, const struct route_request *request, unsigned status)
+static void check_request(struct routes *routes, const struct route_request *request,
+                          unsigned status)
 {
     char *peeked = strdup(routes_peek(routes, request)), marked[TAG_SHOWN_MAX];
     char *tag = strdup(routes_tag(routes, request, status));
@@ -25,7 +26,8 @@ static void check_request(struct routes *routes, const struct route_request *req
     free(tag);
 }
 
-static void take_line(struct routes *routes, struct route_patterns *patterns, uint8_t choice, const uint8_t *line, size_t bytes)
+static void take_line(struct routes *routes, struct route_patterns *patterns, uint8_t choice,
+                      const uint8_t *line, size_t bytes)
 {
     static const unsigned statuses[] = {200, 404, 500, 0};
     char *text = memcpy(malloc(bytes + 1), line, bytes);
@@ -36,7 +38,10 @@ static void take_line(struct routes *routes, struct route_patterns *patterns, ui
     if (choice & 8 && route_patterns_add(patterns, text, &failure) == 0)
         routes_fix(routes, patterns);
     else if (space)
-        check_request(routes, &(struct route_request){text, space + 1, space - text, text + bytes - space - 1, choice & 4}, statuses[choice & 3]);
+        check_request(routes,
+                      &(struct route_request){text, space + 1, space - text,
+                                              text + bytes - space - 1, choice & 4},
+                      statuses[choice & 3]);
     free(text);
 }
 

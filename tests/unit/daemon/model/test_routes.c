@@ -120,7 +120,9 @@ static void values_past_100_share_a_row_and_none_is_renamed(void **state)
     assert_string_equal(routes_peek(routes, &unseen), "GET /users/unseen");
     for (int round = 0; round < 2; round++) {
         for (unsigned i = 0; i < 300; i++)
-            assert_int_equal(strcmp(numbered(200, "GET /users/", i, "/posts"), "GET /users/:other/posts") == 0, i >= 100);
+            assert_int_equal(
+                strcmp(numbered(200, "GET /users/", i, "/posts"), "GET /users/:other/posts") == 0,
+                i >= 100);
     }
     assert_string_equal(routes_peek(routes, &unseen), "GET /users/:other");
     assert_string_equal(tag(200, "PUT /users/w"), "PUT /users/w");
@@ -133,7 +135,8 @@ static void values_past_100_share_a_row_and_none_is_renamed(void **state)
 static void a_scanner_leaves_real_routes_readable(void **state)
 {
     static const unsigned statuses[] = {404, 404, 400, 301, 405, 302, 403, 500, 0};
-    static const char *const starts[] = {"GET /", "POST /api/", "BREW /", "GET /a/b/c/d/e/f/g/h/", "PUT /users/"};
+    static const char *const starts[] = {"GET /", "POST /api/", "BREW /", "GET /a/b/c/d/e/f/g/h/",
+                                         "PUT /users/"};
     struct tag_table seen = {0};
     size_t bytes = mallinfo2().uordblks;
 
@@ -198,7 +201,8 @@ static void the_most_specific_pattern_names_the_row(void **state)
     };
 
     (void)state;
-    fix((const char *[]){"/users/*", "/users/:name", "/users/me", "PUT /users/:who", "/2024/:slug", NULL});
+    fix((const char *[]){"/users/*", "/users/:name", "/users/me", "PUT /users/:who", "/2024/:slug",
+                         NULL});
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         assert_string_equal(tag(i % 2 ? 200 : 404, cases[i][0]), cases[i][1]);
     fix((const char *[]){NULL});
@@ -207,8 +211,19 @@ static void the_most_specific_pattern_names_the_row(void **state)
 
 static void bad_patterns_are_refused(void **state)
 {
-    static const char *const bad[] = {"users", "get /a", "/a b", "/a?b", "/a;b", "/:", "/:a.json", "/*/a", "/*.js",
-                                      "/{name}", "/<name>", "/é", "/a/a/a/a/a/a/a/a/a/a/a/a/a"};
+    static const char *const bad[] = {"users",
+                                      "get /a",
+                                      "/a b",
+                                      "/a?b",
+                                      "/a;b",
+                                      "/:",
+                                      "/:a.json",
+                                      "/*/a",
+                                      "/*.js",
+                                      "/{name}",
+                                      "/<name>",
+                                      "/é",
+                                      "/a/a/a/a/a/a/a/a/a/a/a/a/a"};
     struct route_patterns patterns = {0};
     struct failure failure;
 
@@ -219,7 +234,8 @@ static void bad_patterns_are_refused(void **state)
         char text[16];
 
         snprintf(text, sizeof(text), "/%d", i);
-        assert_int_equal(route_patterns_add(&patterns, text, &failure), i < ROUTE_PATTERNS_MAX ? 0 : -E2BIG);
+        assert_int_equal(route_patterns_add(&patterns, text, &failure),
+                         i < ROUTE_PATTERNS_MAX ? 0 : -E2BIG);
     }
 }
 
