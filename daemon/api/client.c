@@ -4,6 +4,7 @@
 
 #include "api/parameters.h"
 #include "observe/attachment.h"
+#include "session/http_demand.h"
 
 static void on_ready(struct waiter *waiter, struct session *session, const struct failure *failure)
 {
@@ -62,6 +63,8 @@ struct span *client_add_span(struct client *client, struct session *session)
     }
     span = span_open(session, client->peer.uid != 0, client->max_overhead_percent,
                      client->waiter.unneeded_detail);
+    /* What it has from its start it keeps to its end, whoever asked. */
+    http_demand_add(&span->hold, session_options(session));
     DL_APPEND2(client->spans, span, owner_prev, owner_next);
     client->span_count++;
     return span;

@@ -29,7 +29,8 @@ struct client {
     bool any_program;  /* these two are of the call's options */
     double max_overhead_percent;
     bool listening;
-    bool packed; /* the call's parameter of that name */
+    struct trace_options *attaching; /* those of its last Attach; owned, or null */
+    bool packed;                     /* the call's parameter of that name */
     struct report_shape shape;
     struct span *spans;
     size_t span_count;

@@ -35,8 +35,9 @@ static void attach_ready(struct client *client, struct session *session)
     if (!has_markers(client, session))
         return;
     rule_service(NULL, session_identity(session), service);
-    attachment_begin(session, &(struct attach_request){client->peer.uid, NULL, service,
-                                                       client->max_overhead_percent});
+    attachment_begin(session,
+                     &(struct attach_request){client->peer.uid, NULL, service,
+                                              client->max_overhead_percent, client->attaching});
     describe_process(call_begin_reply(client->call), "process", session);
     call_reply(client->call);
 }
@@ -149,6 +150,10 @@ static void trace_then(struct client *client, bool held, client_step *then)
     client->max_overhead_percent = options.max_overhead_percent;
     client->waiter.unlimited = options.max_overhead_percent == OVERHEAD_UNLIMITED;
     client->any_program = options.any_program;
+    if (then == attach_ready) {
+        client->attaching = memory_resize(client->attaching, 1, sizeof(options));
+        *client->attaching = options;
+    }
     client->waiter.is_tracer = held;
     client_wait(client, session, WAIT_PROBES, then);
 }

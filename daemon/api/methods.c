@@ -42,7 +42,7 @@ static const struct method {
      {"span", "tag", "addresses", "percent", "settling_ns", "length_ns"}},
     {PERFD_INTERFACE ".Outcome", method_outcome, {"span"}},
     {PERFD_INTERFACE ".Services", method_services, {"packed"}},
-    {PERFD_INTERFACE ".Processes", method_processes, {"any_program"}},
+    {PERFD_INTERFACE ".Processes", method_processes, {"any_program", "listening"}},
     {PERFD_INTERFACE ".Status", method_status, {NULL}},
     {PERFD_INTERFACE ".Events", method_events, {NULL}},
     {PERFD_INTERFACE ".Doctor", method_doctor, {NULL}},
@@ -77,5 +77,6 @@ void methods_hang_up(void *data)
 
     while (client->spans)
         client_drop_span(client, client->spans);
+    free(client->attaching);
     free(client);
 }

@@ -5,6 +5,7 @@
 #include "lib/log.h"
 #include "lib/memory.h"
 #include "lib/timer.h"
+#include "session/http_demand.h"
 
 #define ENDED_KEPT_NS (600 * NS_PER_S)
 #define ENDED_KEPT_MAX 256 /* attached processes that have ended; the oldest goes first */
@@ -50,6 +51,16 @@ uid_t attachment_owner(const struct session *session)
 double attachment_max_overhead_percent(const struct session *session)
 {
     return attachment_span(session)->hold.max_overhead_percent;
+}
+
+void attachment_options(const struct session *session, struct trace_options *options)
+{
+    static const struct hold none;
+    const struct hold *hold = attachment_span(session) ? &attachment_span(session)->hold : &none;
+
+    *options = *session_options(session);
+    options->http = hold->http;
+    options->routes = hold->routes;
 }
 
 struct session *attachment_find(struct manager *manager, pid_t pid)
@@ -122,6 +133,7 @@ void attachment_begin(struct session *session, const struct attach_request *requ
     if (!attachment->span)
         begin_afresh(session, request);
     hold = &attachment_span(session)->hold;
+    http_demand_add(hold, request->options);
     if (percent != OVERHEAD_DEFAULT
             ? takes_over || request->owner == attachment->owner
             : takes_over && demand_is_below_default(hold->max_overhead_percent))
@@ -162,10 +174,13 @@ void attachment_backdate(struct session *session, uint64_t late_ns)
 void attachment_reset(struct session *session)
 {
     struct hold hold = attachment_span(session)->hold;
+    struct trace_options options;
 
+    attachment_options(session, &options);
     session_settle(session);
     close_span(session);
     open_span(session, hold.by_user, hold.max_overhead_percent);
+    http_demand_add(&attachment_span(session)->hold, &options);
 }
 
 void attachment_end(struct session *session)

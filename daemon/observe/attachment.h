@@ -20,6 +20,7 @@ struct attach_request {
     const char *rule;    /* its name; null for a manual attach */
     const char *service; /* counts only if root or a rule asks */
     double max_overhead_percent;
+    const struct trace_options *options; /* for --http and its routes, which add to the attach's */
 };
 
 /* Call it only from a waiter. Root takes over an attach from a rule or a user. */
@@ -48,3 +49,6 @@ const char *attachment_rule(const struct session *session);
 const char *attachment_service(const struct session *session);
 uid_t attachment_owner(const struct session *session);
 double attachment_max_overhead_percent(const struct session *session);
+
+/* The session's options, without the --http and the routes that only measurements have. */
+void attachment_options(const struct session *session, struct trace_options *options);

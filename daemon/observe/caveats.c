@@ -335,6 +335,9 @@ void caveats_collect(const struct session *session, const struct span *span,
                  span->tally->forks_unknown);
     if (caveats->missing)
         add_note(caveats, "%s", reduced_note(caveats->missing));
+    if (span && span->hold.http_changed)
+        add_note(caveats, "HTTP requests were measured for only part of this time, so their counts "
+                          "and rates are too low");
     if (caveats->clamped)
         add_note(caveats, "%s", caveats->clamped);
     if (span)

@@ -5,7 +5,7 @@
 #include "observe/span.h"
 
 #define COLUMNS_MAX (METRIC_NAMED_COUNT + EVENTS_MAX)
-#define NOTES_MAX (TARGET_NOTES_MAX + 21)
+#define NOTES_MAX (TARGET_NOTES_MAX + 22)
 #define NOTE_BYTES 512
 
 /* A metric under the name that reports give it. */

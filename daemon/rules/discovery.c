@@ -187,7 +187,8 @@ static void on_probed(struct waiter *waiter, struct session *session, const stru
         !manager->stopping) {
         rule_service(rule, session_identity(session), service);
         attachment_begin(session, &(struct attach_request){0, rule->name, service,
-                                                           rule->options.max_overhead_percent});
+                                                           rule->options.max_overhead_percent,
+                                                           &rule->options});
         count_late_start(discovery, session);
     }
 }
@@ -364,8 +365,10 @@ static void review(const struct discovery *discovery, struct session *session)
 {
     const struct rule *rule = rule_for(discovery, session_identity(session));
     char service[RULE_TEXT_MAX];
+    struct trace_options options;
 
-    if (rule && trace_options_same(&rule->options, session_options(session))) {
+    attachment_options(session, &options);
+    if (rule && trace_options_same(&rule->options, &options)) {
         rule_service(rule, session_identity(session), service);
         if (strcmp(service, attachment_service(session)) == 0) {
             attachment_change_rule(session, rule->name, rule->options.max_overhead_percent);

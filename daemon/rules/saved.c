@@ -33,8 +33,9 @@ static bool is_manual(const struct session *session)
 
 static void write_session(struct writer *out, const struct session *session)
 {
-    struct trace_options options = *session_options(session);
+    struct trace_options options;
 
+    attachment_options(session, &options);
     options.max_overhead_percent =
         is_manual(session) ? attachment_max_overhead_percent(session) : 0;
     write_open(out, NULL, '{');
@@ -147,7 +148,8 @@ static void on_probed(struct waiter *waiter, struct session *session, const stru
         log_error("not restoring process %d: %s", session_pid(session), failure->message);
     else if (restoring->attach && session_has_figures(session))
         attachment_begin(session, &(struct attach_request){restoring->owner, NULL, service,
-                                                           restoring->max_overhead_percent});
+                                                           restoring->max_overhead_percent,
+                                                           session_options(session)});
     free(restoring);
     manager->work--;
     saved->restoring--;

@@ -1,6 +1,7 @@
 /* What those who hold a session, or wait for it, ask of it together. */
 #pragma once
 
+#include "lib/route_patterns.h"
 #include "session/life.h"
 
 /* Keeps a session alive. Every span has one. */
@@ -9,6 +10,9 @@ struct hold {
     bool by_user;
     double max_overhead_percent; /* or one of OVERHEAD_* */
     unsigned unneeded_detail;    /* the classes in perfd/detail.h that it has no use for */
+    bool http;
+    bool http_changed; /* --http has begun or ended during this hold */
+    struct route_patterns routes;
     struct hold *prev, *next;
 };
 

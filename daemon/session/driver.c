@@ -10,6 +10,7 @@
 #include "lib/timer.h"
 #include "session/changes.h"
 #include "session/debuggers.h"
+#include "session/http_demand.h"
 #include "session/limiting.h"
 #include "session/parts.h"
 #include "session/renewal.h"
@@ -112,6 +113,7 @@ static void review_demand(struct session *session)
     tracee->options.privileged = demand.root_asks;
     if (demand.has_tracer != !!(tracee->state->flags & PROCESS_HELD))
         tracee->state->flags ^= PROCESS_HELD;
+    http_demand_review(session);
     session_review_limit(session);
 }
 
@@ -376,6 +378,7 @@ int driver_start(struct manager *manager, pid_t pid, int pidfd, const struct tra
                               .options = *options,
                               .model = model_new(&manager->settings->spellings)};
     life_init(&tracee->life);
+    session->has_http = options->http;
     session->totals.tracee = session->feed.tracee = tracee;
     session->switching = (struct switching){.tracee = tracee, .memory_fd = -1};
     session->started_ns = clock_now_ns();

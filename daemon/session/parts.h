@@ -14,6 +14,7 @@ struct session {
     struct tracee tracee;
     struct identity identity;
     bool changed_hands; /* its user or its privileges have changed since the session began */
+    bool has_http;      /* as the options had it at the last review */
     struct hold *holds;
     struct attachment *attachment;
 
