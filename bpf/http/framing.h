@@ -40,7 +40,7 @@ static long http_copy(void *to, __u32 bytes, __u64 address);
 #define HTTP_SNIFF_BYTES 16
 
 /* `address` is 0 for bytes that cannot be read, as those of sendfile. `continued` says that they
- * are not the first of their system call. HTTP_CLOSED says that nothing more can be written. */
+ * are not the first of their system call. */
 HTTP_INLINE void http_piece_set(struct http_piece *piece, enum http_motion motion, __u64 address,
                                 __u64 bytes, int continued)
 {
@@ -55,6 +55,18 @@ HTTP_INLINE void http_piece_set(struct http_piece *piece, enum http_motion motio
 HTTP_INLINE int http_framing_done(const struct http_framing *framing)
 {
     return framing->in.state == HTTP_IGNORED && framing->requests == framing->answers;
+}
+
+/* Of the oldest unanswered request: its final status, or 0 if that has not been sent. */
+HTTP_INLINE __u16 http_framing_status(const struct http_framing *framing)
+{
+    return framing->status >= 200 ? framing->status : 0;
+}
+
+/* Whether that request's response has no other end than the connection's. */
+HTTP_INLINE int http_framing_ends_by_close(const struct http_framing *framing)
+{
+    return framing->out.state == HTTP_UNTIL_CLOSE;
 }
 
 HTTP_INLINE int http_refill(struct http_piece *piece, __u64 most)
@@ -268,18 +280,6 @@ HTTP_INLINE void http_take_word(struct http_framing *framing, struct http_piece 
     piece->at += taken;
 }
 
-HTTP_INLINE int http_close(struct http_framing *framing, struct http_piece *piece)
-{
-    int whole = framing->out.state == HTTP_UNTIL_CLOSE;
-
-    framing->in.state = framing->out.state = HTTP_IGNORED;
-    if (framing->requests == framing->answers)
-        return HTTP_NOTHING;
-    if (framing->status < 200)
-        framing->status = 0;
-    return http_settle(framing, piece, whole ? HTTP_ANSWERED : HTTP_ABANDONED);
-}
-
 HTTP_INLINE int http_end_piece(struct http_framing *framing, const struct http_piece *piece)
 {
     if (piece->motion != HTTP_READ || framing->announced || framing->in.state == HTTP_AT_START ||
@@ -327,13 +327,9 @@ HTTP_GLOBAL int http_framing_step(struct http_framing *framing, struct http_piec
 
     if (!framing || !piece)
         return HTTP_NOTHING;
-    if (piece->motion != HTTP_READ) {
-        if (framing->dropping) {
-            framing->dropping = framing->requests - framing->answers > 1;
-            return http_settle(framing, piece, HTTP_DROPPED);
-        }
-        if (piece->motion == HTTP_CLOSED)
-            return http_close(framing, piece);
+    if (piece->motion == HTTP_WRITTEN && framing->dropping) {
+        framing->dropping = framing->requests - framing->answers > 1;
+        return http_settle(framing, piece, HTTP_DROPPED);
     }
     if (piece->first)
         event = http_begin_call(framing, piece);

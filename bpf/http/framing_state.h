@@ -15,17 +15,15 @@
 
 enum http_motion {
     HTTP_READ,
-    HTTP_WRITTEN,
-    HTTP_CLOSED
+    HTTP_WRITTEN
 };
 
-/* Each HTTP_REQUEST is followed, in order, by one of HTTP_ANSWERED, _ABANDONED and _DROPPED. */
+/* Each HTTP_REQUEST is followed, in order, by HTTP_ANSWERED or _DROPPED, or by the close. */
 enum http_event {
     HTTP_NOTHING,   /* the piece is used up */
     HTTP_BEGINNING, /* it ended inside what may be a request line, which began in it */
     HTTP_REQUEST,   /* a request line is whole, and the connection's text names it */
     HTTP_ANSWERED,  /* the response is whole */
-    HTTP_ABANDONED, /* the connection closed before that */
     HTTP_DROPPED,   /* the response could not be followed */
     HTTP_GIVEN_UP,  /* too many requests are unanswered: later ones will not be seen */
     HTTP_MISSED,    /* a response shows that a request was not seen */

@@ -64,8 +64,8 @@ static __always_inline struct unanswered unanswered_of(const struct connection *
     return (struct unanswered){.connection = connection->id,
                                .first = framing->answers,
                                .count = framing->requests - framing->answers,
-                               .status = framing->status >= 200 ? framing->status : 0,
-                               .ends_by_close = framing->out.state == HTTP_UNTIL_CLOSE};
+                               .status = http_framing_status(framing),
+                               .ends_by_close = http_framing_ends_by_close(framing)};
 }
 
 static __always_inline void http_count(struct process_state *process, enum http_count count)

@@ -94,6 +94,7 @@ def check(perfctl, puppet, expected, hung_up=0, troubles=0):
 
 
 @pytest.mark.core
+@pytest.mark.accuracy
 @pytest.mark.parametrize("family", ["inet", pytest.param("inet6", marks=long), "unix"])
 def test_a_conversation(perfctl, start_puppet):
     puppet = start_puppet()

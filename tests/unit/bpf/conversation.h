@@ -36,9 +36,8 @@ static inline void conversation_note(struct conversation *talk, const struct htt
                                      enum http_event event)
 {
     static const char *const words[] = {
-        [HTTP_ANSWERED] = "",     [HTTP_ABANDONED] = "abandoned ", [HTTP_DROPPED] = "dropped ",
-        [HTTP_MISSED] = "missed", [HTTP_GIVEN_UP] = "given up",    [HTTP_TLS] = "TLS",
-        [HTTP_2] = "HTTP/2"};
+        [HTTP_ANSWERED] = "",         [HTTP_DROPPED] = "dropped ", [HTTP_MISSED] = "missed",
+        [HTTP_GIVEN_UP] = "given up", [HTTP_TLS] = "TLS",          [HTTP_2] = "HTTP/2"};
     const struct http_framing *framing = &talk->framing;
     char text[HTTP_TEXT_MAX + 8];
     int bytes;

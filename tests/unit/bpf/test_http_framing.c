@@ -17,8 +17,8 @@ static void feed(enum http_motion motion, const char *text)
     conversation_feed(&talk, motion, text, strlen(text), false);
 }
 
-/* Each step is a system call: "<" reads the rest, ">" writes it, "*" writes as many bytes from a
- * file, and "." closes. It is run with whole buffers, and with one for each byte. */
+/* Each step is a system call: "<" reads the rest, ">" writes it, and "*" writes as many bytes
+ * from a file. It is run with whole buffers, and with one for each byte. */
 static void check(const char *expected, const char *const *steps)
 {
     for (int bytewise = 0; bytewise < 2; bytewise++) {
@@ -28,8 +28,6 @@ static void check(const char *expected, const char *const *steps)
             size_t count = strlen(*step + 1);
             size_t size = bytewise ? 1 : count;
 
-            if (kind == '.')
-                feed(HTTP_CLOSED, "");
             for (size_t at = 0; at < count; at += size)
                 conversation_feed(&talk, kind == '<' ? HTTP_READ : HTTP_WRITTEN,
                                   kind == '*' ? NULL : *step + 1 + at, size, at);
@@ -103,20 +101,29 @@ static void a_response_may_come_before_the_body(void **state)
           ">HTTP/1.1 417 No\r\nContent-Length: 0\r\n\r\n", "<" GET, ">" OK, "<" GET, ">" OK);
 }
 
-static void a_close_settles_every_request(void **state)
+static void check_at_close(bool ends, unsigned status)
+{
+    assert_int_equal(http_framing_ends_by_close(&talk.framing), ends);
+    assert_int_equal(http_framing_status(&talk.framing), status);
+}
+
+static void a_close_finds_what_is_unanswered(void **state)
 {
     (void)state;
-    CHECK("GET /a|200|", "<" GET, ">" OK_HEAD "\r\n" OK, "*file", ".");
-    CHECK("GET /a|200|", "<" GET, ">" OK_HEAD "Transfer-Encoding: chunked, gzip\r\n\r\nx", ".");
-    CHECK("GET /a|GET /a|abandoned 200|abandoned 0|", "<" GET GET, ">" OK_HEAD CHUNKED, ".");
-    CHECK("GET /a|abandoned 0|", "<" GET, ">HTTP/1.1 100 Cont", ".", "<" GET, ">" OK);
-    assert_true(http_framing_done(&talk.framing));
+    CHECK("GET /a|", "<" GET, ">" OK_HEAD "\r\n" OK, "*file");
+    check_at_close(true, 200);
+    CHECK("GET /a|", "<" GET, ">" OK_HEAD "Transfer-Encoding: chunked, gzip\r\n\r\nx");
+    check_at_close(true, 200);
+    CHECK("GET /a|", "<" GET, ">" OK_HEAD CHUNKED);
+    check_at_close(false, 200);
+    CHECK("GET /a|", "<" GET, ">HTTP/1.1 100 Cont");
+    check_at_close(false, 0);
 }
 
 static void tunnels_end_the_framing(void **state)
 {
     (void)state;
-    CHECK("GET /a|101|", "<" GET, ">" SWITCH OK, "<" GET, ">" OK, ".");
+    CHECK("GET /a|101|", "<" GET, ">" SWITCH OK, "<" GET, ">" OK);
     CHECK("CONNECT|200|", "<CONNECT h:1 HTTP/1.1\r\n\r\n" GET, ">" OK_HEAD "\r\n", "<" GET, ">" OK);
     assert_true(http_framing_done(&talk.framing));
     CHECK("CONNECT|407|GET /a|200|", "<CONNECT h:1 HTTP/1.1\r\n\r\n",
@@ -136,9 +143,9 @@ static void a_bad_response_drops_what_is_open(void **state)
 {
     (void)state;
     CHECK("GET /a|GET /a|dropped 0|dropped 0|GET /a|200|", "<" GET GET, ">oops", "<" GET, ">" OK);
-    CHECK("GET /a|200|", "<" GET, ">" OK, ">HTTP/1.1 408 Timeout\r\n\r\n", ".");
+    CHECK("GET /a|200|", "<" GET, ">" OK, ">HTTP/1.1 408 Timeout\r\n\r\n");
     CHECK("GET /a|200|GET /a|dropped 0|", "<" GET, ">" OK, "<" GET, ">oops", ">" OK);
-    CHECK("GET /a|dropped 0|", "<" GET, "*" OK, ".");
+    CHECK("GET /a|dropped 0|", "<" GET, "*" OK);
     CHECK("GET /a|dropped 0|", "<" GET, ">" OK_HEAD CHUNKED "1\r\nab\r\n");
 }
 
@@ -154,11 +161,11 @@ static void joining_invents_no_request(void **state)
 static void clients_and_other_protocols_are_silent(void **state)
 {
     (void)state;
-    CHECK("", ">" GET, "<" OK_HEAD "Content-Length: 28\r\n\r\n", "<" GET, ">" GET, "<" OK, ".");
-    CHECK("", "<GET key\r\n", ">$-1\r\n", "<" GET, ".");
-    CHECK("", "<OPTIONS * RTSP/1.0\r\n\r\n", ">RTSP/1.0 200 OK\r\n\r\n", ".");
-    CHECK("", ">220 mail\r\n", "<HELO host\r\n", ">250 ok\r\n", ".");
-    CHECK("", "<GET /\r\n", "><html>", ".");
+    CHECK("", ">" GET, "<" OK_HEAD "Content-Length: 28\r\n\r\n", "<" GET, ">" GET, "<" OK);
+    CHECK("", "<GET key\r\n", ">$-1\r\n", "<" GET);
+    CHECK("", "<OPTIONS * RTSP/1.0\r\n\r\n", ">RTSP/1.0 200 OK\r\n\r\n");
+    CHECK("", ">220 mail\r\n", "<HELO host\r\n", ">250 ok\r\n");
+    CHECK("", "<GET /\r\n", "><html>");
 }
 
 // NOLINTEND(bugprone-suspicious-missing-comma)
@@ -250,7 +257,7 @@ int main(void)
         cmocka_unit_test(a_long_path_is_cut),
         cmocka_unit_test(a_split_line_is_announced_once),
         cmocka_unit_test(a_response_may_come_before_the_body),
-        cmocka_unit_test(a_close_settles_every_request),
+        cmocka_unit_test(a_close_finds_what_is_unanswered),
         cmocka_unit_test(tunnels_end_the_framing),
         cmocka_unit_test(a_bad_request_gets_its_answer),
         cmocka_unit_test(a_bad_response_drops_what_is_open),
