@@ -144,12 +144,12 @@ static void write_counts(struct writer *out, const struct digest *sum)
     write_close(out, ']');
     write_open(out, "tags", '[');
     for (tag = sum->tags; tag; tag = tag->hh.next) {
-        report_tag(out, tag->text, tag->figures.sums, 0, 0);
+        report_tag(out, tag->text, tag->figures.sums, 0);
         sums_add(all, tag->figures.sums, TAG_MARKER_SUMS);
     }
     write_close(out, ']');
     write_count(out, "markers", sum->sums[PERIOD_MARKERS]);
-    report_anomalies(out, all, 0, sum->sums[PERIOD_LOST]);
+    report_anomalies(out, all, sum->sums[PERIOD_LOST]);
 }
 
 static void write_slowest(struct writer *out, const struct store_filter *filter,

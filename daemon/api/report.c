@@ -92,8 +92,7 @@ static void write_tag(struct writer *out, const struct tally *tally, const struc
         return;
     HASH_FIND_PTR(tally->tags, &tag, found);
     found = found ?: &none;
-    report_tag(out, tag->text, found->sums, found->hung_up, tag->open);
-    all->hung_up += found->hung_up;
+    report_tag(out, tag->text, found->sums, tag->open);
     sums_add(all->sums, found->sums, TAG_MARKER_SUMS);
 }
 
@@ -107,7 +106,7 @@ static void write_anomalies(struct writer *out, const struct span *span, uint64_
         write_tag(out, span->tally, tag, &all);
     write_tag(out, span->tally, tags->overflow, &all);
     write_close(out, ']');
-    report_anomalies(out, all.sums, all.hung_up, lost);
+    report_anomalies(out, all.sums, lost);
 }
 
 static void write_slow_tag(struct writer *out, const struct span *span,

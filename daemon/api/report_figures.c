@@ -268,19 +268,19 @@ void report_point(struct writer *out, const char *tag, const uint64_t sums[TAG_M
     write_close(out, '}');
 }
 
-static void write_unpaired(struct writer *out, const uint64_t *sums, uint64_t hung_up)
+static void write_unpaired(struct writer *out, const uint64_t *sums)
 {
     write_count(out, "unmatched_end", sums[TAG_UNMATCHED_END]);
     for (enum window_fate fate = 0; fate < FATE_COUNT; fate++) {
         if (fate == FATE_UNCLOSED || sums[TAG_UNCLOSED + fate])
             write_count(out, window_fate_name(fate), sums[TAG_UNCLOSED + fate]);
     }
-    if (hung_up)
-        write_count(out, "hung_up", hung_up);
+    if (sums[TAG_HUNG_UP])
+        write_count(out, "hung_up", sums[TAG_HUNG_UP]);
 }
 
 void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS],
-                uint64_t hung_up, uint64_t open)
+                uint64_t open)
 {
     bool any = open;
 
@@ -290,7 +290,7 @@ void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MAR
         return;
     write_open(out, NULL, '{');
     write_name(out, "tag", tag);
-    write_unpaired(out, sums, hung_up);
+    write_unpaired(out, sums);
     if (sums[TAG_LATE_ENDS])
         write_count(out, "late_ends", sums[TAG_LATE_ENDS]);
     write_count(out, "crossed", sums[TAG_CROSSED]);
@@ -298,11 +298,11 @@ void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MAR
     write_close(out, '}');
 }
 
-void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t hung_up,
+void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS],
                       uint64_t lost)
 {
     write_open(out, "anomalies", '{');
     write_count(out, "lost", lost);
-    write_unpaired(out, sums, hung_up);
+    write_unpaired(out, sums);
     write_close(out, '}');
 }

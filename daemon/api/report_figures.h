@@ -32,8 +32,8 @@ bool report_has_samples(const struct figures *figures, enum metric metric);
 /* These write an entry of "points" or "tags", unless it has nothing to say. */
 void report_point(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS]);
 void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MARKER_SUMS],
-                uint64_t hung_up, uint64_t open);
+                uint64_t open);
 
 /* `sums` are those of all tags together. */
-void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t hung_up,
+void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS],
                       uint64_t lost);

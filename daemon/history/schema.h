@@ -13,6 +13,7 @@
 /* clang-format off */
 #define TAG_COLUMNS_WITH(later) \
     "points, unmatched_end, crossed, unclosed, cut" later("broken") later("evicted") later("late_ends") \
+    later("hung_up") \
     ", windows, self_wall_ns, self_cpu_ns, user_ticked_ns, system_ticked_ns" \
     later("reduced") later("without_wakeups") later("without_slices") later("without_collections") \
     later("without_forks") later("cpu_estimates") later("cpu_estimated_ns") later("with_forks_estimates") \

@@ -150,8 +150,8 @@ static void write_tag(struct database *database, uint64_t period, const struct d
     dropped_ns = write_slowest(database, id, tag, digest->hour_unix_ns, dropped_ns);
     database_run(database,
                  "UPDATE tags SET (dropped_ns, " TAG_COLUMNS
-                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-                 "WHERE id = ?",
+                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+                 "?) WHERE id = ?",
                  "iIi", dropped_ns, sums, (size_t)TAG_STORED_SUMS, id);
 }
 
@@ -217,7 +217,7 @@ static void complete_schema(struct database *database)
         const char *name, *adding;
     } columns[] = {LATER("broken"),
                    LATER("evicted"),
-                   LATER("late_ends"),
+                   LATER("late_ends"), LATER("hung_up"),
                    LATER("reduced"),
                    LATER("without_wakeups"),
                    LATER("without_slices"),

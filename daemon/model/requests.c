@@ -100,7 +100,7 @@ static void hang_up(struct model *model, struct request *request, unsigned statu
 
     set_status(model, request, status);
     DL_FOREACH(model->tallies, tally)
-        tally_tag_counts(tally, request->window->row_tag)->hung_up++;
+        tally_tag_counts(tally, request->window->row_tag)->sums[TAG_HUNG_UP]++;
     pairing_give_up(model, request->window, FATE_UNCLOSED);
 }
 

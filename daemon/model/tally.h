@@ -61,7 +61,6 @@ struct tally_thread {
 struct tag_counts {
     const struct tag *tag;
     uint64_t sums[TAG_MARKER_SUMS];
-    uint64_t hung_up; /* of the unclosed, requests whose connection ended first */
     UT_hash_handle hh;
 };
 

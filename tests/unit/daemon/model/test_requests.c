@@ -213,7 +213,7 @@ static void test_each_unmeasured_request_has_its_cause(void **state)
     fixture_end_thread(fixture, 1, 0);
     finish(fixture, 2, 9, 1, 0, HTTP_END_ABANDONED);
     assert_int_equal(fixture_sum(fixture).unclosed, 2);
-    assert_int_equal(fixture->tally->tags->hung_up, 2);
+    assert_int_equal(fixture->tally->tags->sums[TAG_HUNG_UP], 2);
 
     begin(fixture, 2, 10, 0, "GET /a", 0);
     finish(fixture, 2, 10, 0, 0, HTTP_END_UNFOLLOWED);
@@ -390,7 +390,7 @@ static void test_random_servers_count_each_request_and_each_nanosecond_once(void
         }
         for (const struct tag_counts *counts = fixture->tally->tags; counts;
              counts = counts->hh.next)
-            hung_up += counts->hung_up;
+            hung_up += counts->sums[TAG_HUNG_UP];
         for (size_t id = 0; id < THREADS; id++)
             used += used_ns[id];
         assert_true(truth.alone > 10 && truth.measured > truth.alone + 10);
