@@ -298,8 +298,7 @@ void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MAR
     write_close(out, '}');
 }
 
-void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS],
-                      uint64_t lost)
+void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t lost)
 {
     write_open(out, "anomalies", '{');
     write_count(out, "lost", lost);

@@ -35,5 +35,4 @@ void report_tag(struct writer *out, const char *tag, const uint64_t sums[TAG_MAR
                 uint64_t open);
 
 /* `sums` are those of all tags together. */
-void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS],
-                      uint64_t lost);
+void report_anomalies(struct writer *out, const uint64_t sums[TAG_MARKER_SUMS], uint64_t lost);

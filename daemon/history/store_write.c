@@ -217,7 +217,8 @@ static void complete_schema(struct database *database)
         const char *name, *adding;
     } columns[] = {LATER("broken"),
                    LATER("evicted"),
-                   LATER("late_ends"), LATER("hung_up"),
+                   LATER("late_ends"),
+                   LATER("hung_up"),
                    LATER("reduced"),
                    LATER("without_wakeups"),
                    LATER("without_slices"),

@@ -20,7 +20,7 @@ enum tag_sum {
     TAG_BROKEN,
     TAG_EVICTED,
     TAG_LATE_ENDS, /* of windows that are counted among those already */
-    TAG_HUNG_UP, /* of the unclosed, requests whose connection ended first */
+    TAG_HUNG_UP,   /* of the unclosed, requests whose connection ended first */
     TAG_MARKER_SUMS,
     /* Of the measured windows. */
     TAG_WINDOWS = TAG_MARKER_SUMS,

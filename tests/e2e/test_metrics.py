@@ -10,6 +10,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import urllib.parse
 
 import pytest
@@ -17,6 +18,7 @@ import pytest
 from harness import BUILD, ROOT, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.daemon import Daemon
+from harness.workload import Workload
 
 MONITORING = ROOT / "packaging/monitoring"
 WALL = "perfd_window_wall_seconds"
@@ -203,7 +205,8 @@ def prometheus(tools, directory, ports):
             server.kill()
 
 
-def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch, tmp_path, ghc):
+def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch, tmp_path, ghc,
+                                                      request):
     samples, ports = [], []
     for count in (300, 700):
         perfctl = start_perfd().perfctl
@@ -228,6 +231,11 @@ def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch
         basic = launch(build_c("basic.c"))
         perfctl.attach(basic.pid)
         basic.ask("point", "miss")
+        web = Workload([sys.executable, ROOT / "tests/workloads/threaded_server.py"])
+        request.addfinalizer(web.kill)
+        port = int(web.read_line())
+        perfctl.attach(web.pid, "--http")
+        assert get(port, "/fail")[0] == 503
         for panel in json.loads((MONITORING / "perfd-dashboard.json").read_text())["panels"]:
             for target in panel["targets"]:
                 expression = re.sub(r"\$(service|tag)", ".*", target["expr"])
