@@ -150,10 +150,11 @@ static void add_interpreter_sites(const struct analysis *analysis, uint64_t retu
         add_site(analysis, findings, exit, SITE_GHC_RETURN, OPERAND_CAPABILITY_RESULT);
 }
 
-static void add_request_sites(const struct analysis *analysis, struct findings *findings)
+static void add_request_sites(const struct analysis *analysis, const struct referent *requested,
+                              struct findings *findings)
 {
     uint64_t calls[REQUESTS_MAX];
-    size_t count = requests_find(analysis, calls);
+    size_t count = requests_find(analysis, requested, calls);
 
     for (size_t i = 0; i < count; i++)
         add_site(analysis, findings, calls[i], SITE_GHC_GC_REQUEST, OPERAND_ARG1);
@@ -206,9 +207,9 @@ static size_t find_references(const struct analysis *analysis, struct referent *
 void placement_add_sites(struct analysis *analysis, bool slow_sites, struct findings *findings)
 {
     const struct role *pending[ARRAY_LENGTH(roles)];
-    struct referent referents[ARRAY_LENGTH(roles) + LINKER_FUNCTIONS_MAX];
+    struct referent referents[ARRAY_LENGTH(roles) + 1 + LINKER_FUNCTIONS_MAX];
     size_t count = 0, pending_count = 0;
-    uint64_t return_site = 0;
+    uint64_t return_site = 0, requested = scheduler_find_gc_request(analysis);
 
     for (const struct role *role = roles; role < roles + ARRAY_LENGTH(roles); role++) {
         uint64_t entry = analysis->entries[role->routine];
@@ -229,6 +230,8 @@ void placement_add_sites(struct analysis *analysis, bool slow_sites, struct find
                 .address = entry,
                 .name = role->routine == ROUTINE_RUN ? NULL : analysis->names[role->routine]};
     }
+    if (requested)
+        referents[count++] = (struct referent){.address = requested};
     count = find_references(analysis, referents, count);
     analysis->result->marker_use =
         senders_judge(analysis, markers_have_callers(analysis, referents, count));
@@ -245,9 +248,9 @@ void placement_add_sites(struct analysis *analysis, bool slow_sites, struct find
         }
         add_outer_sites(analysis, pending[i], references_to(referents, count, entry), findings);
     }
+    add_request_sites(analysis, references_to(referents, count, requested), findings);
     references_clear(referents, count);
     add_interpreter_sites(analysis, return_site, findings);
-    add_request_sites(analysis, findings);
     for (enum routine i = ROUTINE_FORK; i <= ROUTINE_FORK_ON; i++) {
         if (analysis->entries[i])
             add_site(analysis, findings, analysis->entries[i], SITE_GHC_FORK,

@@ -2,6 +2,7 @@
  * The calls of scheduleDoGC. Nearly every collection comes from the one that follows a slice, whose
  * end is probed already. Probes on the others therefore replace the one in stat_startGC.
  */
+#include "runtime/ghc/x86_64/references.h"
 #include "runtime/ghc/x86_64/steps.h"
 
 #define RUNNING_TASK_AFTER_RET 16 /* bytes, in a capability */
@@ -58,37 +59,51 @@ static bool follows_slice(const struct analysis *analysis, const struct function
            !leads_to(analysis->code, function, force_major->address + 1, request->call.address);
 }
 
-size_t requests_find(const struct analysis *analysis, uint64_t calls[REQUESTS_MAX])
+static struct request request_at(const struct code *code, const struct function *function,
+                                 uint64_t call)
 {
-    uint64_t requested = scheduler_find_gc_request(analysis);
+    struct request request = {0};
+
+    for (uint64_t at = function->start; at <= call && code_decode(code, at, &request.call);) {
+        if (at == call)
+            return request;
+        at = instruction_end(&request.call);
+        if (request.call.operation == OP_CALL || request.call.operation == OP_JUMP ||
+            request.call.operation == OP_STOP)
+            request = (struct request){0};
+        if (request.call.registers_written & 1U << X86_RSI)
+            request.second = request.call;
+        if (request.call.registers_written & 1U << X86_RDX)
+            request.third = request.call;
+    }
+    return (struct request){0};
+}
+
+size_t requests_find(const struct analysis *analysis, const struct referent *requested,
+                     uint64_t calls[REQUESTS_MAX])
+{
     bool knows_inbox = analysis->absent[ROUTINE_START_WORKER], saves = false;
-    const struct function *function = NULL;
     size_t count = 0;
 
-    while (requested && (function = code_next_user(analysis->code, function, requested))) {
-        struct request request = {0};
+    if (!requested || requested->escapes || requested->transfer_count > REQUESTS_MAX)
+        return 0;
+    for (size_t i = 0; i < requested->transfer_count; i++) {
+        uint64_t call = requested->transfers[i];
+        const struct function *function = code_function_at(analysis->code, call);
 
-        for (uint64_t at = function->start; at < function->end;) {
-            if (!code_decode(analysis->code, at, &request.call))
+        /* A linker may put exitScheduler far from the rest, for its section's name. */
+        if (function) {
+            struct request request = request_at(analysis->code, function, call);
+
+            if (request.call.operation != OP_CALL)
                 return 0;
-            at = instruction_end(&request.call);
-            if (request.call.target == requested) {
-                if (request.call.operation != OP_CALL || count == REQUESTS_MAX)
-                    return 0;
-                knows_inbox |= is_for_inbox(analysis, &request);
-                if (follows_slice(analysis, function, &request))
-                    saves = true;
-                else
-                    calls[count++] = request.call.address;
+            knows_inbox |= is_for_inbox(analysis, &request);
+            if (follows_slice(analysis, function, &request)) {
+                saves = true;
+                continue;
             }
-            if (request.call.operation == OP_CALL || request.call.operation == OP_JUMP ||
-                request.call.operation == OP_STOP)
-                request = (struct request){0};
-            if (request.call.registers_written & 1U << X86_RSI)
-                request.second = request.call;
-            if (request.call.registers_written & 1U << X86_RDX)
-                request.third = request.call;
         }
+        calls[count++] = call;
     }
     return knows_inbox && saves ? count : 0;
 }

@@ -60,11 +60,14 @@ uint64_t scheduler_find_gc_request(const struct analysis *analysis);
 
 #define REQUESTS_MAX 16
 
+struct referent;
+
 /*
- * requests.c. Gives the calls that ask for a collection other than as a slice ends, and returns
- * their number. That is 0 if they cannot be told apart.
+ * requests.c. Of the proven calls of scheduleDoGC, gives those that do not follow a slice, and
+ * returns their number. That is 0 if they cannot be told apart.
  */
-size_t requests_find(const struct analysis *analysis, uint64_t calls[REQUESTS_MAX]);
+size_t requests_find(const struct analysis *analysis, const struct referent *requested,
+                     uint64_t calls[REQUESTS_MAX]);
 
 /* forks.c */
 void forks_find(struct analysis *analysis);
