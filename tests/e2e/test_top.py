@@ -16,6 +16,7 @@ from harness import PERFCTL, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code, first_in_line, main_thread_state
 from harness.isolation import ALICE, as_user
+from harness.stacks import profiling
 from harness.tmux import Tmux
 
 
@@ -183,6 +184,21 @@ def test_losses_and_an_exec_qualify_the_figures(perfd, perfctl, traced):
     assert process["lost"] > 0 and row["count"] + process["lost"] / 2 == approx(20_005, abs=0.5)
     assert 0 < process["coverage"] < 1
     assert row["rate"] == approx(row["count"] * 1e9 / process["duration_ns"] / process["coverage"])
+
+
+@pytest.mark.long
+def test_a_process_that_is_only_profiled_is_not_said_to_be_idle(perfd, perfctl, launch, ghc):
+    """Its markers have no probes, until an attach needs them."""
+    workload = launch(ghc.build("Causal.hs", "-threaded"), *ghc.event_flags)
+    workload.ask("start", "shared", 300, 200)
+    with profiling(perfctl, workload.pid):
+        shown = perfctl("top", "--duration", "50ms").stdout
+        assert re.search(r"\(none seen\).* 0% covered", shown), shown
+        assert perfd.call("Services")["services"] == []
+
+        perfctl.attach(workload.pid, "--max-overhead", "off")
+        wait_until(lambda: perfd.call("Totals", pid=workload.pid)["markers"], "markers")
+        assert perfd.call("Totals", pid=workload.pid)["blind_ns"] == 0
 
 
 @pytest.mark.service
