@@ -2,6 +2,7 @@
 
 #include "lib/memory.h"
 #include "model/estimates.h"
+#include "model/fork_list.h"
 #include "model/forks.h"
 #include "model/threads.h"
 
@@ -60,7 +61,7 @@ __attribute__((noinline)) static void keep_slow(const struct model *model, struc
         waits.awaited = &window->waits.awaited->awaited;
     forks.count = 0;
     if (window->crew && metric_set_has(&measured->present, METRIC_CPU_WITH_FORKS))
-        forks_list(window, &forks);
+        fork_list_make(window, &forks);
     for (size_t i = 0; measured->missing && i < forks.count; i++)
         forks.threads[i].longest.count = 0;
     for (const struct window *each = window->thread ? window : NULL; each;

@@ -1,4 +1,4 @@
-/* What forks.c and wakes.c share. */
+/* What forks.c, fork_list.c and wakes.c share. */
 #pragma once
 
 #include "lib/memory.h"

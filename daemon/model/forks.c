@@ -1,12 +1,10 @@
 #include "model/forks.h"
 
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "model/crew.h"
+#include "model/fork_list.h"
 #include "model/threads.h"
-
-#define ENDED_MAX (2 * SLOW_FORKS_MAX) /* past this, a crew keeps those that forks_list would */
 
 void forks_spoil(struct window *window)
 {
@@ -184,35 +182,6 @@ static void detach(struct worker *worker)
         LL_DELETE2(worker->thread->serves, worker, sibling);
 }
 
-struct choice {
-    const struct worker *costliest[SLOW_FORKS_MAX]; /* in order; the last place is spare */
-    size_t count;
-    const struct worker *last;
-};
-
-static void choose_among(struct choice *choice, const struct worker *worker)
-{
-    for (; worker; worker = worker->next) {
-        size_t at = choice->count;
-
-        for (; at && choice->costliest[at - 1]->billed.cpu_ns < worker->billed.cpu_ns; at--)
-            choice->costliest[at] = choice->costliest[at - 1];
-        choice->costliest[at] = worker;
-        choice->count += choice->count < SLOW_FORKS_MAX - 1;
-        if (worker->end_ns > (choice->last ? choice->last->end_ns : 0))
-            choice->last = worker;
-    }
-}
-
-static bool is_costliest(const struct choice *choice, const struct worker *worker)
-{
-    for (size_t i = 0; i < choice->count; i++) {
-        if (choice->costliest[i] == worker)
-            return true;
-    }
-    return false;
-}
-
 static void keep_label(struct worker *worker)
 {
     if (!worker->label && worker->thread->label)
@@ -223,7 +192,6 @@ static void keep_label(struct worker *worker)
 static void retire(struct model *model, struct worker *worker)
 {
     struct crew *crew = worker->window->crew;
-    struct choice choice = {0};
     struct worker *next;
 
     keep_label(worker);
@@ -231,16 +199,9 @@ static void retire(struct model *model, struct worker *worker)
     model->worker_count--;
     DL_DELETE(crew->live, worker);
     DL_APPEND(crew->ended, worker);
-    if (++crew->ended_count <= ENDED_MAX)
-        return;
-    choose_among(&choice, crew->ended);
-    DL_FOREACH_SAFE(crew->ended, worker, next) {
-        if (worker == choice.last || is_costliest(&choice, worker))
-            continue;
-        DL_DELETE(crew->ended, worker);
-        crew->ended_count--;
+    crew->ended_count++;
+    LL_FOREACH_SAFE(fork_list_trim(crew), worker, next)
         worker_free(model, worker);
-    }
 }
 
 void forks_leave(struct model *model, struct thread *thread, bool rests)
@@ -405,34 +366,6 @@ void forks_add_child(const struct thread *thread, const struct window *outer,
         if (!worker->children)
             worker->children = memory_zeroed(1, sizeof(*worker->children));
         slow_children_add(worker->children, child);
-    }
-}
-
-void forks_list(const struct window *window, struct slow_forks *forks)
-{
-    struct choice choice = {0};
-
-    choose_among(&choice, window->crew->ended);
-    choose_among(&choice, window->crew->live);
-    if (choice.last && !is_costliest(&choice, choice.last))
-        choice.costliest[choice.count++] = choice.last;
-    for (forks->count = 0; forks->count < choice.count; forks->count++) {
-        const struct worker *worker = choice.costliest[forks->count];
-        const char *label =
-            worker->label || !worker->thread ? worker->label : worker->thread->label;
-        struct slow_fork *fork = &forks->threads[forks->count];
-
-        *fork = (struct slow_fork){.thread = worker->key,
-                                   .start_ns = worker->start_ns,
-                                   .end_ns = worker->end_ns ?: window->crew->closed_ns,
-                                   .cpu_ns = worker->billed.cpu_ns,
-                                   .alloc_bytes = worker->billed.alloc_bytes,
-                                   .last = worker == choice.last,
-                                   .unfinished = !worker->end_ns};
-        snprintf(fork->label, sizeof(fork->label), "%s", label ?: "");
-        fork->longest = waits_main(&worker->waits);
-        if (worker->children)
-            fork->children = *worker->children;
     }
 }
 

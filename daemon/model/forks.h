@@ -44,9 +44,6 @@ void forks_measure(struct model *model, struct window *window, const struct read
 void forks_add_child(const struct thread *thread, const struct window *outer,
                      const struct slow_child *child);
 
-/* The threads that a slow window keeps. Call it after forks_measure. */
-void forks_list(const struct window *window, struct slow_forks *forks);
-
 /* Ends the work for a window that has a crew, or passes it on to the window that succeeds it. */
 void forks_disband(struct model *model, struct window *window, bool measured);
 
