@@ -1,93 +1,7 @@
-#include "fixture.h"
+#include "forking.h"
 
 #include "model/forks.h"
 #include "model/jobs.h"
-
-#define THREADS 20000
-
-/* Time passes only while a thread works, and it allocates a byte for each nanosecond. */
-static uint64_t now_ns, used_ns[THREADS];
-
-static void send_progress(struct fixture *fixture, uint64_t id, bool runs, uint64_t woken)
-{
-    uint64_t used = used_ns[id % THREADS];
-    uint64_t values[] = {now_ns, THREAD_HASKELL, used, used, runs, woken};
-
-    fixture_record(fixture, RECORD_PROGRESS, id, values, PROGRESS_VALUES, "");
-}
-
-static void work(struct fixture *fixture, uint64_t id, uint64_t ns)
-{
-    now_ns += ns;
-    used_ns[id % THREADS] += ns;
-    send_progress(fixture, id, false, 0);
-}
-
-static void read_meters(struct fixture *fixture, uint64_t id)
-{
-    fixture->meters[METER_TIME] = now_ns;
-    fixture->meters[METER_CPU] = fixture->meters[METER_ALLOC] = used_ns[id % THREADS];
-}
-
-static void mark(struct fixture *fixture, uint64_t id, const char *text)
-{
-    read_meters(fixture, id);
-    fixture_record(fixture, RECORD_GHC_EVENT, id, fixture->meters, METER_MAX, text);
-    send_progress(fixture, id, false, 0);
-}
-
-static void job(struct fixture *fixture, uint64_t id, enum job_action action, uint64_t handle)
-{
-    struct {
-        struct record head;
-        uint64_t meters[METER_MAX];
-        struct job_hit hit;
-    } record = {{RECORD_JOB, METER_MAX, sizeof(struct job_hit), 0, id},
-                .hit = {handle, action, THREAD_HASKELL}};
-
-    read_meters(fixture, id);
-    memcpy(record.meters, fixture->meters, sizeof(record.meters));
-    assert_true(model_record(fixture->model, &record, sizeof(record)));
-    send_progress(fixture, id, false, 0);
-}
-
-static void spawn(struct fixture *fixture, uint64_t parent, uint64_t child)
-{
-    uint64_t values[FORK_VALUES] = {now_ns, THREAD_HASKELL, child, THREAD_HASKELL};
-
-    used_ns[child % THREADS] = 0;
-    fixture_record(fixture, RECORD_FORK, parent, values, FORK_VALUES, "");
-}
-
-static void end(struct fixture *fixture, uint64_t id)
-{
-    uint64_t used = used_ns[id % THREADS];
-    uint64_t usage[USAGE_MAX] = {[USAGE_TIME] = now_ns, [USAGE_CPU] = used, [USAGE_ALLOC] = used};
-
-    fixture_record(fixture, RECORD_GHC_THREAD_END, id, usage, USAGE_MAX, "");
-}
-
-static void waited(struct fixture *fixture, uint64_t id, uint64_t waker, uint64_t ns)
-{
-    uint64_t values[WAITED_VALUES] = {now_ns - ns, now_ns, WAIT_BLOCKED_MVAR, ns, waker};
-
-    fixture->meters[METER_BLOCKED] += ns;
-    fixture->meters[METER_BLOCKED_MVAR] += ns;
-    fixture_record(fixture, RECORD_WAIT, id, values, WAITED_VALUES, "");
-}
-
-static struct stat_summary sum(const struct fixture *fixture, const char *tag, enum metric metric)
-{
-    struct stat_summary sum = {0};
-
-    for (const struct row *row = fixture->tally->rows; row; row = row->hh.next) {
-        if (strcmp(row->key.tag->text, tag) != 0)
-            continue;
-        sum.count += figures_stat(&row->figures, metric)->count;
-        sum.total += figures_stat(&row->figures, metric)->total;
-    }
-    return sum;
-}
 
 #define assert_row(tag, windows, cpu_ns, forks)                                                    \
     do {                                                                                           \
@@ -130,97 +44,6 @@ static void a_part_counts_only_where_it_outlives_the_whole(void **state)
     assert_row("a", 2, 25, 2);
     assert_int_equal(sum(*state, "a", METRIC_WALL).total, 25);
     assert_int_equal(sum(*state, "a", METRIC_BLOCKED).count, 1);
-}
-
-static void a_wait_is_for_forks_in_the_windows_that_the_waker_worked_for(void **state)
-{
-    mark(*state, 1, "START outer");
-    spawn(*state, 1, 2);
-    mark(*state, 1, "START inner");
-    work(*state, 2, 100);
-    send_progress(*state, 2, true, 1);
-    end(*state, 2);
-    waited(*state, 1, 2, 100);
-    work(*state, 9, 7);
-    waited(*state, 1, 9, 7);
-    mark(*state, 1, "END inner");
-    mark(*state, 1, "END outer");
-    assert_int_equal(sum(*state, "outer", METRIC_BLOCKED_FORKS).total, 100);
-    assert_int_equal(sum(*state, "outer", METRIC_BLOCKED_MVAR).total, 7);
-    assert_int_equal(sum(*state, "inner", METRIC_BLOCKED_MVAR).total, 107);
-}
-
-static void wake(struct fixture *fixture, uint64_t id, uint64_t waker, uint64_t ns)
-{
-    send_progress(fixture, waker, false, id);
-    waited(fixture, id, waker, ns);
-}
-
-static const struct awaited *close_awaited(struct fixture *fixture)
-{
-    struct slow_list list;
-
-    mark(fixture, 1, "END a");
-    slow_list(&fixture->tally->slow, fixture_row(fixture, "a")->key.tag, 0, UINT64_MAX, &list);
-    assert_true(list.windows[0]->has_awaited);
-    return slow_awaited(list.windows[0]);
-}
-
-static void the_queue_of_a_job_runs_from_its_offer(void **state)
-{
-    const struct awaited *awaited;
-
-    mark(*state, 1, "START a");
-    now_ns += 7;
-    job(*state, 1, JOB_OFFER, 77);
-    now_ns += 200;
-    for (int i = 0; i < 2; i++) {
-        job(*state, 2, JOB_BEGIN, 77);
-        work(*state, 2, 30);
-        job(*state, 2, JOB_END, 77);
-        now_ns += 5;
-    }
-    wake(*state, 1, 2, 270);
-    awaited = close_awaited(*state);
-    assert_int_equal(awaited->queued_ns, 205);
-    assert_int_equal(awaited->cost.wall_ns, 60);
-}
-
-/* As in mapConcurrently, 3 only waits for a fork. That gets a connection from each of the others.
- */
-static void the_last_fork_at_a_pool_is_awaited_with_all_its_waits(void **state)
-{
-    const struct awaited *awaited;
-
-    mark(*state, 1, "START a");
-    spawn(*state, 1, 2);
-    spawn(*state, 1, 3);
-    spawn(*state, 1, 5);
-    now_ns += 20;
-    spawn(*state, 3, 4);
-    work(*state, 5, 200);
-    wake(*state, 4, 5, 200);
-    work(*state, 2, 100);
-    wake(*state, 4, 2, 100);
-    wake(*state, 1, 2, 320);
-    work(*state, 4, 10);
-    wake(*state, 3, 4, 310);
-    wake(*state, 1, 3, 10);
-    awaited = close_awaited(*state);
-    assert_int_equal(awaited->thread.id, 4);
-    assert_int_equal(awaited->longest.wall_ns, 300);
-    assert_int_equal(awaited->longest.waker, 0);
-}
-
-static void of_successive_forks_the_longest_is_awaited(void **state)
-{
-    mark(*state, 1, "START a");
-    for (uint64_t id = 2; id <= 4; id++) {
-        spawn(*state, 1, id);
-        work(*state, id, id == 3 ? 100 : 10);
-        wake(*state, 1, id, id == 3 ? 100 : 10);
-    }
-    assert_int_equal(close_awaited(*state)->thread.id, 3);
 }
 
 static void a_worker_serves_the_handle_of_its_job(void **state)
@@ -505,11 +328,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_thread_is_billed_up_to_the_close),
         FIXTURE_TEST(a_part_counts_only_where_it_outlives_the_whole),
-        FIXTURE_TEST(a_wait_is_for_forks_in_the_windows_that_the_waker_worked_for),
         FIXTURE_TEST(a_worker_serves_the_handle_of_its_job),
-        FIXTURE_TEST(the_queue_of_a_job_runs_from_its_offer),
-        FIXTURE_TEST(the_last_fork_at_a_pool_is_awaited_with_all_its_waits),
-        FIXTURE_TEST(of_successive_forks_the_longest_is_awaited),
         FIXTURE_TEST(a_thread_that_takes_anothers_place_is_the_same_fork),
         FIXTURE_TEST(a_loss_or_a_limit_leaves_no_figure),
         FIXTURE_TEST(a_part_of_a_window_that_is_not_measured_counts_whole),
