@@ -113,3 +113,12 @@ unsigned progress_count(struct progress *progress, struct thread_key thread,
         count_unit(trial, time_ns, start, progress_time(progress, thread, time_ns));
     return tag;
 }
+
+void progress_count_request(struct progress *progress, struct thread_key thread, const char *route,
+                            uint64_t time_ns)
+{
+    struct marker marker = {.role = MARKER_END, .tag = route, .tag_bytes = strlen(route)};
+    unsigned tag = progress_count(progress, thread, &marker, time_ns, (struct virtual_time){0});
+
+    progress->tags[tag].is_request = true;
+}

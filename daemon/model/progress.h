@@ -68,3 +68,7 @@ struct virtual_time progress_time(const struct progress *progress, struct thread
 /* Counts a point or an end, and returns its tag's number. `start` may be unknown. */
 unsigned progress_count(struct progress *progress, struct thread_key thread,
                         const struct marker *marker, uint64_t time_ns, struct virtual_time start);
+
+/* The same for a request that `thread` has answered. It has no start: it came by the real clock. */
+void progress_count_request(struct progress *progress, struct thread_key thread, const char *route,
+                            uint64_t time_ns);

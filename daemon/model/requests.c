@@ -138,6 +138,9 @@ void requests_answer(struct model *model, struct thread *thread, const struct ht
             pairing_detach(model, request->window);
     }
     set_status(model, request, end->status);
+    if (model->progress)
+        progress_count_request(model->progress, thread->key, request->window->row_tag->text,
+                               meters[METER_TIME]);
     pairing_close(model, request->window, meters, meter_count);
 }
 

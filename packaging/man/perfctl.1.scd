@@ -53,9 +53,8 @@ and on *PATH*.
 	Predicts what making each window faster would gain, by delaying the other threads while it runs.
 	It slows the process on purpose, for at most 1h, and needs the right to ptrace it. *-o* also writes
 	a file for Coz's viewer. Exits with 1 if the tag is never seen or no candidate can be predicted.
-	Takes *--json*, *--enable-ghc-events*, *--http*, *--route* and the options of
-	causal. _docs/causal.md_ gives the method
-	and its limits.
+	Takes *--json*, *--enable-ghc-events*, *--func*, *--usdt*, *--http*, *--route* and the options of
+	causal. _docs/causal.md_ gives the method and its limits.
 
 *trace* *--pid* _N_ *-o* _FILE_
 	Records each window with its metrics, and each GC pause, in the Trace Event format that Perfetto
@@ -278,10 +277,10 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 ## Options of causal
 
 *--progress* _TAG_
-	Predict the time per point, or per window, with this tag.
+	Predict the time per point, or per window, with this tag. It may be a route of *--http*.
 
 *--latency* _TAG_
-	Predict the mean latency of this window instead.
+	Predict the mean latency of this window instead. It cannot be a route.
 
 *--lines*
 	Try the source lines of a native program with DWARF 4 or 5, and not its windows.

@@ -20,8 +20,8 @@ TOLERANCE = 0.12
 RARE_COLLECTIONS = ["+RTS", "-N2", "-A16m"]
 
 
-def profile(perfd, workload, *more, measure=("--progress", "round")):
-    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", SECONDS,
+def profile(perfd, workload, *more, measure=("--progress", "round"), seconds=SECONDS):
+    return perfd.perfctl.json("causal", "--pid", workload.pid, *measure, "--duration", seconds,
                               *more)
 
 
@@ -51,8 +51,17 @@ def test_windows(perfd, launch, shape):
 
 def test_functions_of_a_program_without_markers(perfd, launch):
     workload = causal.start(launch(build_c("causal.c", "-DWITHOUT_MARKERS")), "barrier")
-    ranking = profile(perfd, workload, *causal.FUNCTIONS, measure=("--progress", "end_round"))
+    ranking = profile(perfd, workload, *causal.FUNCTIONS, measure=("--progress", "end_round"),
+                      seconds=8)
     check(ranking, workload, "barrier", {"long": "first_part", "short": "second_part"})
+
+
+def test_the_requests_of_a_route(perfd, launch):
+    workload = causal.start(launch(build_c("causal.c")), "web")
+    ranking = profile(perfd, workload, "--http", measure=("--progress", "GET /items/:id"),
+                      seconds=8)
+    check(ranking, workload, "web")
+    assert workload.ask("time", 0)["surprises"] == 0
 
 
 def test_a_long_queue_lends_no_progress(perfd, launch):

@@ -71,3 +71,14 @@ def test_the_functions_of_an_attach_serve_too(perfctl, launch):
                            1)
     assert {"first_part", "second_part"} <= {*causal.curves(ranking), *ranking["unavailable"]}
     assert workload.ask("time", 0)["surprises"] == 0
+
+
+def test_a_route_is_the_progress_but_no_candidate_and_has_no_latency(perfctl, launch):
+    workload = causal.start(launch(build_c("causal.c")), "web")
+    route = "GET /items/:id"
+    ranking = perfctl.json(*causal.arguments(workload, "--http", tag=route, duration=1))
+    assert "no candidate" in ranking["unavailable"][route]
+    assert "serve" in {*causal.curves(ranking), *ranking["unavailable"]}
+    refused = perfctl("causal", "--pid", workload.pid, "--http", "--latency", route, "--duration",
+                      5, status=1)
+    assert "is a request" in refused.stderr

@@ -2,6 +2,7 @@
  * Concurrent programs with known bottlenecks. They run in the background, so that one can be
  * profiled, and then really be made faster and timed. With -DWITH_COZ it has Coz's progress point.
  */
+#include <netinet/in.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -265,6 +266,49 @@ static void fork_client(void)
     _exit(0);
 }
 
+/* Takes each read for one request. */
+static void *web_server(void *socket)
+{
+    static const char reply[] = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
+    int fd = *(int *)socket;
+
+    for (char request[256]; read(fd, request, sizeof(request)) > 0;) {
+        first_part("serve");
+        second_part("log");
+        rounds++;
+        surprises += send(fd, reply, strlen(reply), MSG_NOSIGNAL) != (long)strlen(reply);
+    }
+    return NULL;
+}
+
+/* As fork_client, in HTTP over loopback. */
+static void fork_web_client(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof(address);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    char text[256];
+
+    CHECK(bind(listener, (struct sockaddr *)&address, size) == 0 && listen(listener, 2) == 0);
+    CHECK(getsockname(listener, (struct sockaddr *)&address, &size) == 0);
+    for (int i = 0; i < 2; i++) {
+        sockets[i][0] = socket(AF_INET, SOCK_STREAM, 0);
+        CHECK(connect(sockets[i][0], (struct sockaddr *)&address, size) == 0);
+        CHECK((sockets[i][1] = accept(listener, NULL, NULL)) >= 0);
+    }
+    if (fork() != 0)
+        return;
+    close(sockets[0][1]);
+    close(sockets[1][1]);
+    for (long item = 0;; item++) {
+        int fd = sockets[item % 2][0];
+        int bytes = snprintf(text, sizeof(text), "GET /items/%ld HTTP/1.1\r\n\r\n", item);
+
+        if (write(fd, text, bytes) != bytes || read(fd, text, sizeof(text)) <= 0)
+            _exit(0);
+    }
+}
+
 static void on_signal(int which)
 {
     (void)which;
@@ -335,6 +379,7 @@ static void start(char **arguments)
         {"spawn", {spawner}},
         {"request", {requester, plain_server}},
         {"pool", {server, server}},
+        {"web", {web_server, web_server}},
         {"waits", {producer, consumer, sleeper}},
         {"apart", {first_only, second_only}},
         {"careless", {careless}},
@@ -350,6 +395,8 @@ static void start(char **arguments)
         CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets[i]) == 0);
     if (shapes[shape].threads[0] == server)
         fork_client();
+    if (shapes[shape].threads[0] == web_server)
+        fork_web_client();
     for (int i = 0; shapes[shape].threads[i]; i++)
         spawn(shapes[shape].threads[i], i);
 }

@@ -19,6 +19,7 @@ SHAPES = {
     "spawn": {"long": 2000, "short": 1000},
     "request": {"serve": 1000, "between": 2000},
     "pool": {"serve": 1200, "log": 400},
+    "web": {"serve": 1200, "log": 400},
 }
 
 # What stands for the markers in a build with -DWITHOUT_MARKERS.

@@ -36,7 +36,8 @@ static inline void mark(struct fixture *fixture, uint64_t id, const char *text)
     send_progress(fixture, id, false, 0);
 }
 
-static inline void job(struct fixture *fixture, uint64_t id, enum job_action action, uint64_t handle)
+static inline void job(struct fixture *fixture, uint64_t id, enum job_action action,
+                       uint64_t handle)
 {
     struct {
         struct record head;
@@ -67,7 +68,8 @@ static inline void end(struct fixture *fixture, uint64_t id)
     fixture_record(fixture, RECORD_GHC_THREAD_END, id, usage, USAGE_MAX, "");
 }
 
-static inline struct stat_summary sum(const struct fixture *fixture, const char *tag, enum metric metric)
+static inline struct stat_summary sum(const struct fixture *fixture, const char *tag,
+                                      enum metric metric)
 {
     struct stat_summary sum = {0};
 
