@@ -232,6 +232,19 @@ static void write_process(struct writer *out, const struct span *span,
     write_close(out, '}');
 }
 
+static void write_http(struct writer *out, const uint64_t counts[HTTP_COUNTS])
+{
+    write_open(out, "http", '{');
+    write_open(out, "connections", '{');
+    write_count(out, "plain", counts[HTTP_COUNT_PLAIN]);
+    write_count(out, "tls", counts[HTTP_COUNT_TLS]);
+    write_count(out, "http2", counts[HTTP_COUNT_HTTP2]);
+    write_count(out, "other", counts[HTTP_COUNT_OTHER]);
+    write_close(out, '}');
+    write_count(out, "opened_at_read", counts[HTTP_COUNT_AT_READ]);
+    write_close(out, '}');
+}
+
 void report_windows(struct writer *out, const struct span *span, struct report_shape shape)
 {
     struct tally *grouped =
@@ -260,6 +273,8 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
     write_points(out, span->tally);
     write_count(out, "markers", span->tally->markers);
     write_anomalies(out, span, totals.lost_markers);
+    if (session_options(session)->http)
+        write_http(out, totals.http_counts);
     if (cost_ns)
         write_count(out, "marker_cost_ns", cost_ns);
     else
