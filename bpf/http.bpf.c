@@ -205,7 +205,7 @@ static __always_inline __u32 missed_reading(struct sock *sock, struct connection
 
     if (!connection->has_read) {
         connection->has_read = true;
-        arrivals_begin(arrivals, address_of(sock), tcp ? tcp_read_position(sock, tcp) - bytes : 0);
+        arrivals_begin(arrivals, sock, address_of(sock), tcp ? tcp_read_position(sock, tcp) - bytes : 0, bytes);
         return 0;
     }
     if (tcp)
@@ -235,14 +235,14 @@ __noinline int note_unix_unanswered(struct process_state *process, struct connec
         return 0;
     entry.requests = unanswered_of(connection);
     entry.epoch = connection->epoch;
-    if (entry.requests.count && !sees_closes) {
+    if (entry.requests.count && !process->asked_hooks) {
         process->asked_hooks = HOOKS_CLOSES;
         ask_attention(process, connection->slot, ATTENTION_HOOKS);
-        if (entry.requests.ends_by_close) {
-            connection->ended = true;
-            http_count(process, HTTP_COUNT_UNFOLLOWED);
-            output_unanswered(process, connection->slot, &entry.requests, HTTP_END_UNFOLLOWED);
-        }
+    }
+    if (entry.requests.ends_by_close && !sees_closes) {
+        connection->ended = true;
+        http_count(process, HTTP_COUNT_UNFOLLOWED);
+        output_unanswered(process, connection->slot, &entry.requests, HTTP_END_UNFOLLOWED);
     }
     if (entry.requests.count && !connection->ended)
         bpf_map_update_elem(&unix_unanswered, &address, &entry, BPF_ANY);

@@ -118,21 +118,24 @@ static __always_inline void arrivals_note(struct arrivals *arrivals, struct sock
         arrivals_add(arrivals, end, (struct arrival){now_ns, gc_total_ns(process, now_ns)});
 }
 
-/* At the first read that is seen, which began at `position`. */
-static __always_inline void arrivals_begin(struct arrivals *arrivals, __u64 address, __u32 position)
+/* At the first read that is seen, which took `bytes` from `position` on. */
+static __always_inline void arrivals_begin(struct arrivals *arrivals, struct sock *sock,
+                                           __u64 address, __u32 position, __u32 bytes)
 {
     const struct first_arrival *entry = first_arrival_of(address);
+    struct tcp_sock *tcp = socket_as_tcp(sock);
     struct first_arrival first;
 
-    arrivals->tail = arrivals->head;
     arrivals->read_position = position;
-    arrivals->unsure = true;
     if (!entry)
         return;
     first = *entry;
-    if (first.sock == address && first.position == position && first.time_ns > hooked_ns &&
-        READ_ONCE(entry->sock) == address)
-        arrivals_add(arrivals, position + first.bytes, (struct arrival){first.time_ns, GC_UNKNOWN});
+    if (first.sock != address || first.position != position || first.time_ns <= hooked_ns ||
+        READ_ONCE(entry->sock) != address)
+        return;
+    arrivals_add(arrivals, position + first.bytes, (struct arrival){first.time_ns, GC_UNKNOWN});
+    arrivals->unsure = tcp ? tcp->rcv_nxt != position + first.bytes
+                           : bytes >= first.bytes || SOCK(sock)->sk_receive_queue.qlen != 1;
 }
 
 /* Of the byte at `position`, which is being read at `now_ns`. */

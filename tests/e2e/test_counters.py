@@ -199,7 +199,7 @@ def covering(directory, file=None, text=""):
 def test_doctor_on_a_host_that_can_trace(perfctl):
     checks = {check["name"]: check for check in perfctl.json("doctor")["checks"]}
     assert list(checks) == ["kernel", "BTF", "uprobes", "privileges", "lockdown", "PMU", "governor",
-                            "JIT"]
+                            "JIT", "HTTP"]
     assert os.uname().release in checks["kernel"]["detail"]
     assert all(check["state"] != "failed" for check in checks.values())
     assert all(bool(check["cure"]) == (check["state"] != "ok") for check in checks.values())
