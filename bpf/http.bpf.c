@@ -161,7 +161,6 @@ __noinline int connection_begin(struct connection *connection, __u32 slot, __u32
     connection->id = __sync_fetch_and_add(&last_connection, 1) + 1;
     connection->slot = slot;
     connection->write_position = write_position;
-    connection->framing.accepted = true;
     connection->arrivals.unsure = true;
     WRITE_ONCE(connection->epoch, epoch);
     return 0;
@@ -205,7 +204,8 @@ static __always_inline __u32 missed_reading(struct sock *sock, struct connection
 
     if (!connection->has_read) {
         connection->has_read = true;
-        arrivals_begin(arrivals, sock, address_of(sock), tcp ? tcp_read_position(sock, tcp) - bytes : 0, bytes);
+        arrivals_begin(arrivals, sock, address_of(sock),
+                       tcp ? tcp_read_position(sock, tcp) - bytes : 0, bytes);
         return 0;
     }
     if (tcp)
@@ -331,6 +331,7 @@ static __always_inline int on_moved(struct sock *sock, enum http_motion motion, 
         tcp = socket_as_tcp(sock);
         connection_begin(connection, slot, epoch,
                          tcp ? tcp->write_seq - (motion == HTTP_READ ? 0 : result) : 0);
+        connection->framing.accepted = socket_seems_accepted(sock);
     }
     if (connection->ended || http_framing_done(&connection->framing))
         return 0;

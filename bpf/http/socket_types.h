@@ -90,7 +90,8 @@ static __always_inline bool socket_is_accepted(struct sock *sock)
     if (!socket_seems_accepted(sock)) {
         /* A backlog can be 0. The port of an outgoing connection is marked as such, or as bound. */
         tcp = bpf_skc_to_tcp_sock(sock);
-        return tcp && BPF_CORE_READ(tcp, inet_conn.icsk_bind_hash, fastreuse) >= 0 &&
+        return tcp && tcp->inet_conn.icsk_bind_hash &&
+               BPF_CORE_READ(tcp, inet_conn.icsk_bind_hash, fastreuse) >= 0 &&
                !(BPF_CORE_READ_BITFIELD_PROBED(SOCK(sock), sk_userlocks) & SOCK_BINDPORT_LOCK);
     }
     local = bpf_skc_to_unix_sock(sock);

@@ -98,11 +98,12 @@ def test_the_limit_takes_the_hooks_off_and_they_come_back(perfd, perfctl, launch
         return links_of(perfd) < hooked
 
     wait_until(is_paused, "the hooks to go")
-    wait_until(lambda: links_of(perfd) == hooked and perfd.traced(server.pid)["state"] == "tracing",
-               "the hooks to return")
+    wait_until(lambda: links_of(perfd) == hooked, "the hooks to return")
+    wait_until(lambda: server.ask("ipv4", "peek") and
+               "POST /peek" in perfctl.windows(server.pid).counts(), "requests to count again")
     server.ask("ipv4", "plain")
     report = perfctl.windows(server.pid)
-    assert report.counts().keys() == {"POST /flood", "POST /plain"}
+    assert report.counts().keys() == {"POST /flood", "POST /peek", "POST /plain"}
     assert report.counts()["POST /flood"] < requests and report.counts()["POST /plain"] == 3
     assert report["coverage"] < 1
 
@@ -129,4 +130,5 @@ def test_a_haskell_thread_owns_its_request(start_perfd, launch, ghc, way, sliced
         row = report.row(tag, kind="haskell", id=truth["id"])
         assert row.total("alloc_bytes") == pytest.approx(truth["alloc_bytes"], abs=256), tag
     if sliced:
-        assert report.row("GET /safe/many").total("cpu_ns") > report.row("GET /safe/few").total("cpu_ns")
+        few, many = (report.row(f"GET /safe/{size}").total("cpu_ns") for size in ("few", "many"))
+        assert many > few

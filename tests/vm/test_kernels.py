@@ -11,6 +11,7 @@ import pytest
 
 from harness import BUILD, ROOT, wait_until
 from harness.build import build_c
+from harness.sockets import check_every_way
 from machines import core
 from machines.guest import X86, X86_STEADY, Guest, Session, again_after_emulator_fault
 from machines.image import Image
@@ -43,7 +44,7 @@ def archive():
 def image(archive):
     image = Image("x86_64", Path("/"))
     core.add_to(image)
-    for program in (BUILD / "perfd", BUILD / "perfctl",
+    for program in (BUILD / "perfd", BUILD / "perfctl", build_c("sockets.c"),
                     build_c(ROOT / "tests/vm/workloads/events.c"),
                     build_c(ROOT / "tests/vm/workloads/hold_hooks.c")):
         image.add(program, f"/usr/local/bin/{program.name}")
@@ -103,6 +104,14 @@ def test_core(results, test):
         pytest.skip(explanation)
     if outcome != "passed":
         pytest.fail(explanation, pytrace=False)
+
+
+def test_http_on_every_kind_of_socket(boot):
+    """6.1 has no tracepoints on sockets, so functions are hooked there."""
+    with boot(X86_STEADY) as guest, Session(guest, "sockets") as session:
+        guest.shell("ip link set lo up")
+        session.perfctl("attach", "--http")
+        check_every_way(session.ask, session.windows)
 
 
 def set_online(guest, online):
