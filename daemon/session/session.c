@@ -7,6 +7,7 @@
 #include "lib/timer.h"
 #include "session/parts.h"
 #include "session/unsliced.h"
+#include "session/http_demand.h"
 
 struct session *session_find(const struct manager *manager, pid_t pid)
 {
@@ -28,6 +29,8 @@ void session_wait(struct session *session, enum wait_for reason, struct waiter *
 {
     waiter->reason = reason;
     life_add_waiter(&session->tracee.life, waiter, feed_end(&session->feed));
+    if (reason == WAIT_PROBES && tracee_is_traced(&session->tracee))
+        http_demand_review(session);
     session_review_limit(session);
     /* It also waits for the probes that its own coming has asked for. */
     life_remove_waiter(&session->tracee.life, waiter);
