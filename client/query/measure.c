@@ -105,6 +105,7 @@ static int print_reports(struct measurement *measurement, bool check_view)
     fflush(stdout);
     report = measurement->reports.items[0];
     if (strcmp(measurement->method, "Windows") == 0 &&
+        !(measurement->options->given & (OPTION(HTTP) | OPTION(ROUTE))) &&
         !list_any(each, &measurement->reports,
                   each->http.present || each->ended || !report_is_silent(each)))
         suggest_http((pid_t)number_or_zero(report->pid));

@@ -5,9 +5,9 @@
 #include <sys/pidfd.h>
 
 #include "lib/timer.h"
+#include "session/http_demand.h"
 #include "session/parts.h"
 #include "session/unsliced.h"
-#include "session/http_demand.h"
 
 struct session *session_find(const struct manager *manager, pid_t pid)
 {

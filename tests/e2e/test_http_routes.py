@@ -1,6 +1,7 @@
 """The routes of --http, the options on a process that is already traced, and who may use them."""
 
 import csv
+import html
 import io
 import json
 import re
@@ -153,7 +154,8 @@ def test_paths_stay_text_in_every_output(perfctl, launch, tmp_path):
     assert {row["tag"] for row in csv.DictReader(io.StringIO(rows))} == wanted
     assert wanted <= {event.get("name") for event in json.loads(timeline.read_text())["traceEvents"]}
     ElementTree.parse(flame)
-    assert "/<script>" not in page + flame.read_text() and "/&lt;script&gt;" in page
+    assert "/<script>" not in page + flame.read_text()
+    assert all(tag.strip() in html.unescape(page) for tag in wanted)
     assert r'''tag="GET /<script>\",'\\/busy"''' in metrics
     for text in (table, page, metrics, rows, slow, timeline.read_text()):
         assert "secret" not in text and "\x1b" not in text and "\u202e" not in text
