@@ -20,8 +20,8 @@ struct route_patterns {
 };
 
 #define route_patterns_each(text, patterns)                                                        \
-    for (const char *text = (patterns)->texts; text < (patterns)->texts + (patterns)->bytes;       \
-         text += strlen(text) + 1)
+    for (const char *(text) = (patterns)->texts; (text) < (patterns)->texts + (patterns)->bytes;   \
+         (text) += strlen(text) + 1)
 
 /* NULL for a good pattern. Otherwise what it should have been, in words that follow "expected". */
 const char *route_pattern_flaw(const char *text);

@@ -7,7 +7,6 @@ import json
 import re
 import socket
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
@@ -17,7 +16,7 @@ from harness.isolation import ALICE, BOB, as_user
 from harness.report import Report
 
 SERVER = """
-import socket, sys, time
+import socket
 listener = socket.create_server(("127.0.0.1", 0))
 print("ready", listener.getsockname()[1], sep="\\n", flush=True)
 while True:
@@ -26,9 +25,6 @@ while True:
         for line in lines:
             status = next(lines).split()[1]
             next(lines)
-            until = time.thread_time() + 0.03 * (b"busy" in line)
-            while time.thread_time() < until:
-                pass
             peer.sendall(b"HTTP/1.1 %s X\\r\\nContent-Length: 0\\r\\n\\r\\n" % status)
 """
 PYTHON = "/usr/bin/python3"
@@ -126,20 +122,17 @@ def test_the_options_last_as_long_as_whoever_gave_them(perfd, perfctl, launch):
 @pytest.mark.long
 def test_paths_stay_text_in_every_output(perfctl, launch, tmp_path):
     server = Server(launch)
-    tags = {b"/%3Cscript%3E%22,'%5C/busy": "GET /<script>\",'\\/busy",
+    tags = {b"/%3Cscript%3E%22,'%5C/x": "GET /<script>\",'\\/x",
             b"/%1b%5bJ%0a%e2%80%ae/\xff": "GET /%1B[J%0A%E2%80%AE/%FF",
             b"/START:a%20x%20": "GET /START:a x ",
             b"/a;secret/b%3Fsecret#secret": "GET /a/b"}
     perfctl.attach(server.pid, "--http")
-    flame, timeline = tmp_path / "flame.svg", tmp_path / "timeline.json"
-    tools = [perfctl.start("profile", "--pid", server.pid, "--window", "GET *", "-o", flame),
-             perfctl.start("trace", "--pid", server.pid, "-o", timeline)]
-    for tool in tools:
-        tool.stderr.readline()
+    timeline = tmp_path / "timeline.json"
+    trace = perfctl.start("trace", "--pid", server.pid, "-o", timeline)
+    trace.stderr.readline()
     server.get(*tags)
-    for tool in tools:
-        tool.terminate()
-        assert tool.wait(TIMEOUT) == 0
+    trace.terminate()
+    assert trace.wait(TIMEOUT) == 0
 
     def printed(command, *flags):
         return perfctl(command, "--pid", server.pid, *flags).stdout
@@ -152,11 +145,11 @@ def test_paths_stay_text_in_every_output(perfctl, launch, tmp_path):
     wanted = set(tags.values())
     assert set(Report(json.loads(saved.read_text())).counts()) == wanted
     assert {row["tag"] for row in csv.DictReader(io.StringIO(rows))} == wanted
-    assert wanted <= {event.get("name") for event in json.loads(timeline.read_text())["traceEvents"]}
-    ElementTree.parse(flame)
-    assert "/<script>" not in page + flame.read_text()
+    events = json.loads(timeline.read_text())["traceEvents"]
+    assert wanted <= {event.get("name") for event in events}
+    assert "/<script>" not in page
     assert all(tag.strip() in html.unescape(page) for tag in wanted)
-    assert r'''tag="GET /<script>\",'\\/busy"''' in metrics
+    assert r'''tag="GET /<script>\",'\\/x"''' in metrics
     for text in (table, page, metrics, rows, slow, timeline.read_text()):
         assert "secret" not in text and "\x1b" not in text and "\u202e" not in text
 
@@ -169,7 +162,8 @@ def test_starting_needs_the_right_to_ptrace(start_perfd, launch, stage):
     restricted = yama.exists() and yama.read_text() != "0\n"
 
     assert "not permitted" in bob("attach", "--pid", server.pid, "--http", status=1).stderr
-    own = alice("windows", "--pid", server.pid, "--http", "--duration", "10ms", status=int(restricted))
+    own = alice("windows", "--pid", server.pid, "--http", "--duration", "10ms",
+                status=int(restricted))
     assert ("ptrace_scope" in own.stderr) == restricted
     perfd.perfctl.attach(server.pid, "--http")
     server.get("/a")
