@@ -113,7 +113,7 @@ static void review_demand(struct session *session)
     tracee->options.privileged = demand.root_asks;
     if (demand.has_tracer != !!(tracee->state->flags & PROCESS_HELD))
         tracee->state->flags ^= PROCESS_HELD;
-    http_demand_review(session);
+    http_demand_review(tracee, session->holds, &session->has_http);
     session_review_limit(session);
 }
 

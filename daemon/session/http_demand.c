@@ -1,7 +1,7 @@
 #include "session/http_demand.h"
 
 #include "model/routes.h"
-#include "session/parts.h"
+#include "session/tracee.h"
 
 void http_demand_add(struct hold *hold, const struct trace_options *options)
 {
@@ -25,20 +25,19 @@ static void gather(struct trace_options *options, const struct hold *holds)
     }
 }
 
-void http_demand_review(struct session *session)
+void http_demand_review(struct tracee *tracee, struct hold *holds, bool *has_http)
 {
-    struct tracee *tracee = &session->tracee;
     const struct waiter *waiter;
 
     /* Whoever waits for the probes has joined the options, and has no hold yet. */
     DL_SEARCH_SCALAR(tracee->life.waiters, waiter, reason, WAIT_PROBES);
-    if (!waiter && session->holds)
-        gather(&tracee->options, session->holds);
+    if (!waiter && holds)
+        gather(&tracee->options, holds);
     routes_fix(tracee->model->routes, &tracee->options.routes);
-    if (session->has_http == tracee->options.http)
+    if (*has_http == tracee->options.http)
         return;
-    session->has_http = tracee->options.http;
-    for (struct hold *hold = session->holds; hold; hold = hold->next)
+    *has_http = tracee->options.http;
+    for (struct hold *hold = holds; hold; hold = hold->next)
         hold->http_changed = true;
     tracee_report(tracee, LIFE_CODE_CHANGED);
 }

@@ -30,7 +30,7 @@ void session_wait(struct session *session, enum wait_for reason, struct waiter *
     waiter->reason = reason;
     life_add_waiter(&session->tracee.life, waiter, feed_end(&session->feed));
     if (reason == WAIT_PROBES && tracee_is_traced(&session->tracee))
-        http_demand_review(session);
+        http_demand_review(&session->tracee, session->holds, &session->has_http);
     session_review_limit(session);
     /* It also waits for the probes that its own coming has asked for. */
     life_remove_waiter(&session->tracee.life, waiter);

@@ -180,7 +180,7 @@ static void a_server_that_serves_every_path_has_a_bounded_number_of_tags(void **
         char line[64] = "GET ";
 
         for (size_t bit = 0; bit < 12; bit++)
-            memcpy(line + 4 + 2 * bit, i >> bit & 1 ? "/x" : "/y", 2);
+            memcpy(line + 4 + 2 * bit, i >> bit & 1 ? "/x" : "/y", sizeof("/x"));
 
         const char *text = tag(200, line);
 
