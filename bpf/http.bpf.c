@@ -406,6 +406,9 @@ int on_state(__u64 *arguments)
 
         /* The hook of a write that is under way may yet find its response whole. */
         __sync_lock_test_and_set(&connection->reset, true);
+        /* The server can still read a request that came before the reset. That read ends it. */
+        if (connection->framing.requests == connection->framing.answers)
+            return 0;
         if (!tcp || tcp->write_seq == READ_ONCE(connection->write_position))
             connection_abandon(hit.process, connection);
         return 0;
