@@ -5,11 +5,15 @@
 static void announce(const struct process *process)
 {
     struct region region = {0};
+    char probes[40] = "";
 
-    text_paragraph(stderr, "", "Attached to %s (pid %lld, %s) with %lld probe%s.", process->comm,
+    /* A server that is traced only for --http has none. */
+    if (process->probes)
+        snprintf(probes, sizeof(probes), " with %lld probe%s", (long long)process->probes,
+                 text_plural(process->probes));
+    text_paragraph(stderr, "", "Attached to %s (pid %lld, %s)%s.", process->comm,
                    (long long)process->pid,
-                   columns_runtime(process->runtime, process->runtime_version).text,
-                   (long long)process->probes, text_plural(process->probes));
+                   columns_runtime(process->runtime, process->runtime_version).text, probes);
     remarks_print_common(stderr, "", process_as_report(&region, process));
     region_free(&region);
 }

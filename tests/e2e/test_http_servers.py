@@ -177,7 +177,7 @@ def test_hledger_web_overloaded_by_32_connections(perfctl, hledger):
 
 def test_a_thread_for_each_connection(perfctl, python_server):
     pid, port = python_server
-    perfctl.attach(pid, "--http")
+    assert f"(pid {pid}, native).\n" in perfctl.attach(pid, "--http").stderr
     replies = {"GET /spin/:id": fetch_all(port, ["/spin/20"] * 6, connections=4),
                "GET /sleep/:id": fetch_all(port, ["/sleep/20", "/sleep/21"] * 3, connections=4),
                "GET /fail": fetch_all(port, ["/fail"] * 3)}
