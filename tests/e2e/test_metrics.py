@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import fcntl
 import http.client
 import json
 import math
@@ -15,8 +14,8 @@ import urllib.parse
 
 import pytest
 
-from harness import BUILD, ROOT, TIMEOUT, wait_until
-from harness.build import build_c
+from harness import ROOT, TIMEOUT, wait_until
+from harness.build import build_c, unpacked
 from harness.daemon import Daemon
 from harness.workload import Workload
 
@@ -27,17 +26,7 @@ CPU = "perfd_window_cpu_with_forks_seconds"
 
 @pytest.fixture(scope="session")
 def tools():
-    """Debian's package is unpacked, since installing it would start a service."""
-    directory = BUILD / "prometheus"
-    directory.mkdir(exist_ok=True)
-    with open(directory / ".lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (directory / "root").exists():
-            subprocess.run("""set -e; get() { apt-get -q download prometheus; }
-                get || { apt-get -q update; get; }
-                dpkg-deb -x prometheus_*.deb partial; rm prometheus_*.deb; mv partial root""",
-                           shell=True, cwd=directory, check=True)
-    return directory / "root/usr/bin"
+    return unpacked("prometheus") / "usr/bin"
 
 
 def promtool(tools, *arguments, text=""):
