@@ -377,7 +377,7 @@ static __always_inline int on_arrival(struct sock *sock)
     struct connection *connection = connection_find(sock, &process);
 
     if (!connection || !connection->has_read) {
-        if (socket_seems_accepted(sock))
+        if (!is_stranger(sock) && socket_seems_accepted(sock))
             first_arrival_note(sock, address_of(sock));
     } else if (!http_framing_done(&connection->framing)) {
         arrivals_note(&connection->arrivals, sock, process);

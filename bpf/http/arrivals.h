@@ -8,6 +8,7 @@
 
 #define ARRIVALS_MAX 16 /* that are unread */
 #define FIRST_ARRIVAL_BITS 16
+#define STRANGERS_MAX 16384
 
 struct arrival {
     __u64 time_ns; /* 0 if it was not seen */
@@ -35,6 +36,7 @@ struct first_arrival {
     __u64 time_ns;
     __u32 position;
     __u32 bytes;
+    __u32 mark;
 };
 
 struct {
@@ -44,7 +46,11 @@ struct {
     __type(value, struct first_arrival);
 } first_arrivals SEC(".maps");
 
-__u64 hooked_ns; /* since when arrivals have been seen without a break */
+__u64 hooked_ns;   /* since when arrivals have been seen without a break */
+__u64 followed_ns; /* when a process last began to be followed */
+
+/* TCP connections that some other process has been seen to read since then. They are not timed. */
+__u32 strangers[STRANGERS_MAX];
 
 static __always_inline bool is_before(__u32 position, __u32 other)
 {
@@ -73,17 +79,37 @@ static __always_inline __u32 newest_bytes(struct sock *sock)
     return socket_has_unread(sock) ? bytes : 0;
 }
 
+/* Never 0. It is of the connection's addresses and ports, and changes with `followed_ns`. */
+static __always_inline __u32 stranger_mark(struct sock *sock)
+{
+    return (SOCK(sock)->__sk_common.skc_hash ^ (__u32)followed_ns) | 1;
+}
+
+static __always_inline __u32 *stranger_place(struct sock *sock)
+{
+    return &strangers[SOCK(sock)->__sk_common.skc_hash % STRANGERS_MAX];
+}
+
+static __always_inline bool is_stranger(struct sock *sock)
+{
+    return !socket_is_unix(sock) && *stranger_place(sock) == stranger_mark(sock);
+}
+
 static __always_inline void first_arrival_note(struct sock *sock, __u64 address)
 {
     struct first_arrival *first = first_arrival_of(address);
     struct tcp_sock *tcp = socket_is_unix(sock) ? NULL : socket_as_tcp(sock);
-    __u32 position = tcp ? tcp->copied_seq : 0;
+    __u32 position = tcp ? tcp->copied_seq : 0, mark = stranger_mark(sock);
     __u32 bytes = tcp ? tcp->rcv_nxt - position : newest_bytes(sock);
 
-    if (!first || !bytes || SOCK(sock)->sk_receive_queue.qlen != 1 ||
-        (tcp && first->sock == address && first->position == position))
+    if (!first || !bytes || SOCK(sock)->sk_receive_queue.qlen != 1)
         return;
-    *first = (struct first_arrival){address, bpf_ktime_get_ns(), position, bytes};
+    if (tcp && first->sock == address && first->position == position)
+        return;
+    if (tcp && first->sock == address && first->mark == mark)
+        *stranger_place(sock) = mark;
+    else
+        *first = (struct first_arrival){address, bpf_ktime_get_ns(), position, bytes, mark};
 }
 
 static __always_inline void arrivals_add(struct arrivals *arrivals, __u32 end,
@@ -122,7 +148,7 @@ static __always_inline void arrivals_note(struct arrivals *arrivals, struct sock
 static __always_inline void arrivals_begin(struct arrivals *arrivals, struct sock *sock,
                                            __u64 address, __u32 position, __u32 bytes)
 {
-    const struct first_arrival *entry = first_arrival_of(address);
+    struct first_arrival *entry = first_arrival_of(address);
     struct tcp_sock *tcp = socket_as_tcp(sock);
     struct first_arrival first;
 
@@ -133,6 +159,7 @@ static __always_inline void arrivals_begin(struct arrivals *arrivals, struct soc
     if (first.sock != address || first.position != position || first.time_ns <= hooked_ns ||
         READ_ONCE(entry->sock) != address)
         return;
+    entry->sock = 0;
     arrivals_add(arrivals, position + first.bytes, (struct arrival){first.time_ns, GC_UNKNOWN});
     arrivals->unsure = tcp ? tcp->rcv_nxt != position + first.bytes
                            : bytes >= first.bytes || SOCK(sock)->sk_receive_queue.qlen != 1;

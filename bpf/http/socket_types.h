@@ -20,6 +20,7 @@ struct sk_buff_head {
 
 struct sock___hooks {
     struct {
+        unsigned int skc_hash;
         unsigned char skc_state;
     } CORE __sk_common;
     struct sk_buff_head sk_receive_queue;

@@ -181,3 +181,8 @@ void hooks_release(struct hooks *hooks, pid_t pid, unsigned sets)
     release(hooks, sets);
     pthread_mutex_unlock(&hooks->lock);
 }
+
+void hooks_begin_following(struct hooks *hooks)
+{
+    __atomic_store_n(&hooks->bpf->bss->followed_ns, clock_now_ns(), __ATOMIC_RELEASE);
+}

@@ -15,3 +15,6 @@ void hooks_free(struct hooks *hooks);
 /* `sets` are of enum hook_set. Holds all of them for the process, or none. */
 int hooks_hold(struct hooks *hooks, pid_t pid, unsigned sets, struct failure *failure);
 void hooks_release(struct hooks *hooks, pid_t pid, unsigned sets);
+
+/* Says that a process for which they are held has just got PROCESS_HTTP. It never waits. */
+void hooks_begin_following(struct hooks *hooks);

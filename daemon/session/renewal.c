@@ -323,11 +323,14 @@ static void switch_hooks(struct session *session, const struct scan *scan)
 {
     struct process_state *state = session->tracee.state;
     bool was_on = state->flags & PROCESS_HTTP;
+    bool begins = scan->hooks && (!was_on || state->hooks_epoch < state->epoch);
 
-    if (scan->hooks && (!was_on || state->hooks_epoch < state->epoch))
+    if (begins)
         __atomic_store_n(&state->hooks_epoch, scan->generation, __ATOMIC_SEQ_CST);
     if (was_on != (scan->hooks != 0))
         __atomic_xor_fetch(&state->flags, PROCESS_HTTP, __ATOMIC_SEQ_CST);
+    if (begins)
+        hooks_begin_following(session->tracee.manager->hooks);
     if (was_on && !scan->hooks) {
         session_catch_up(session);
         model_cut_requests(session->tracee.model);
