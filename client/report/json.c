@@ -208,8 +208,7 @@ static const struct shape gc_shape = SHAPE(MEMBER(count, AS_COUNT), MEMBER(wall_
 #undef TYPE
 #define TYPE struct report_http
 static const struct shape http_shape = SHAPE(
-    MEMBER(opens_at, AS_TEXT), MEMBER(requests, AS_COUNT), MEMBER(tls_connections, AS_COUNT),
-    MEMBER(http2_connections, AS_COUNT));
+    MEMBER(connections, AS_MAP, .inner = &named_number_shape), MEMBER(opened_at_read, AS_COUNT));
 
 static const struct shape build_shape;
 
@@ -325,8 +324,7 @@ static const char *guess_unit(const char *metric)
 static const char *check_metrics(struct report *report, const struct row *row, const char *key,
                                  const struct stats_list *metrics)
 {
-    list_each(stats, metrics)
-    {
+    list_each(stats, metrics) {
         const char *problem = check_stats(report->region, stats, row);
 
         if (problem)

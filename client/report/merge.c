@@ -10,7 +10,9 @@ static void add_missing(struct region *region, struct named_texts *to,
                         const struct named_texts *from)
 {
     to->present = true;
-    list_each(entry, from) if (!list_find(to, entry->name)) list_add(region, to, entry);
+    list_each(entry, from)
+        if (!list_find(to, entry->name))
+            list_add(region, to, entry);
 }
 
 static void add_reduced(struct report *to, const struct report *from)
@@ -26,7 +28,8 @@ void merge_add_threads(struct report *report, const struct report *threads)
     report->gc = threads->gc;
     add_missing(report->region, &report->unavailable, &threads->unavailable);
     add_reduced(report, threads);
-    list_each(note, &threads->notes) report_note(report, "%s", note->text);
+    list_each(note, &threads->notes)
+        report_note(report, "%s", note->text);
 }
 
 static void add_counts(struct counts *sum, const struct counts *part)
@@ -42,20 +45,20 @@ static void add_lists(struct report *merged, const struct report *report)
 
     process->source = NULL;
     list_add(region, &merged->processes, process);
-    list_each(row, &report->windows)
-    {
+    list_each(row, &report->windows) {
         row->pid = report->pid;
         list_add(region, &merged->windows, row);
     }
-    list_each(usage, &report->threads)
-    {
+    list_each(usage, &report->threads) {
         usage->pid = report->pid;
         list_add(region, &merged->threads, usage);
     }
     list_each(point, &report->points)
         add_counts(list_obtain(region, &merged->points, point->tag), point);
-    list_each(tag, &report->tags) add_counts(list_obtain(region, &merged->tags, tag->tag), tag);
-    list_each(entry, &report->slow) list_add(region, &merged->slow, entry);
+    list_each(tag, &report->tags)
+        add_counts(list_obtain(region, &merged->tags, tag->tag), tag);
+    list_each(entry, &report->slow)
+        list_add(region, &merged->slow, entry);
     merged->slow.present |= report->slow.present;
     add_missing(region, &merged->units, &report->units);
     add_reduced(merged, report);
@@ -67,8 +70,7 @@ static struct number sum_at(const struct reports *reports, size_t offset, bool h
 {
     struct number sum = {0};
 
-    list_each(report, reports)
-    {
+    list_each(report, reports) {
         struct number part = *(const struct number *)((const char *)report + offset);
 
         if (!number_known(part) && !(haskell_only && report_has_runtime(report, "native")))
@@ -81,13 +83,13 @@ static struct number sum_at(const struct reports *reports, size_t offset, bool h
 #define SUM(path, haskell_only)                                                                    \
     (merged->path = sum_at(reports, offsetof(struct report, path), haskell_only))
 
-static void add_http(struct report_http *sum, const struct report_http *part)
+static void add_http(struct region *region, struct report_http *sum, const struct report_http *part)
 {
     sum->present |= part->present;
-    sum->opens_at = sum->opens_at ?: part->opens_at;
-    number_add(&sum->requests, part->requests);
-    number_add(&sum->tls_connections, part->tls_connections);
-    number_add(&sum->http2_connections, part->http2_connections);
+    sum->connections.present |= part->connections.present;
+    list_each(protocol, &part->connections)
+        number_add(&list_obtain(region, &sum->connections, protocol->name)->value, protocol->value);
+    number_add(&sum->opened_at_read, part->opened_at_read);
 }
 
 static void sum_totals(struct report *merged, const struct reports *reports)
@@ -105,11 +107,10 @@ static void sum_totals(struct report *merged, const struct reports *reports)
     merged->gc.present = number_known(merged->gc.count);
     merged->markers = merged->anomalies.of[COUNT_LOST] = merged->anomalies.of[COUNT_UNCLOSED] =
         merged->anomalies.of[COUNT_UNMATCHED_END] = number_whole(0);
-    list_each(report, reports)
-    {
+    list_each(report, reports) {
         number_add(&merged->markers, report->markers);
         add_counts(&merged->anomalies, &report->anomalies);
-        add_http(&merged->http, &report->http);
+        add_http(merged->region, &merged->http, &report->http);
         merged->process.estimated |= report->process.estimated;
         merged->total.estimated |= report->total.estimated;
     }
@@ -121,8 +122,7 @@ static void merge_means(struct report *merged, const struct reports *reports)
 {
     double live_ns = 0, cost_ns = 0, whole_ns = 0, markers_ns = 0, markers = 0;
 
-    list_each(report, reports)
-    {
+    list_each(report, reports) {
         double duration_ns = number_get(report->span.duration_ns);
 
         live_ns += number_get(report->coverage) * duration_ns;
@@ -144,8 +144,7 @@ static void merge_times(struct report *merged, const struct reports *reports)
     int64_t start_ns = reports->count ? INT64_MAX : 0, end_ns = 0;
     int64_t since_ns = INT64_MAX, until_ns = 0;
 
-    list_each(report, reports)
-    {
+    list_each(report, reports) {
         int64_t from_ns = number_or_zero(report->span.start_unix_ns);
 
         start_ns = MIN(start_ns, from_ns);
@@ -165,11 +164,12 @@ static void add_remarks(struct report *merged, const struct report *report,
 {
     const char *named = region_format(merged->region, "%s: ", report->comm ?: "");
 
-    list_each(reason, &report->unavailable) if (!list_find(&merged->unavailable, reason->name))
-        LIST_ADD_NEW(merged->region, &merged->unavailable, reason->name,
-                     list_any(other, all, !list_find(&other->unavailable, reason->name))
-                         ? region_format(merged->region, "in %s%s", named, reason->text)
-                         : reason->text);
+    list_each(reason, &report->unavailable)
+        if (!list_find(&merged->unavailable, reason->name))
+            LIST_ADD_NEW(merged->region, &merged->unavailable, reason->name,
+                         list_any(other, all, !list_find(&other->unavailable, reason->name))
+                             ? region_format(merged->region, "in %s%s", named, reason->text)
+                             : reason->text);
     list_each(note, &report->notes)
         report_note(merged, "%s%s", all->count > 1 ? named : "", note->text);
 }
@@ -189,8 +189,7 @@ struct report *merge_reports(const struct report *head, const struct reports *re
     merged->processes.present = merged->windows.present = merged->threads.present = true;
     merged->points.present = merged->tags.present = merged->units.present = true;
     merged->unavailable.present = merged->notes.present = true;
-    list_each(report, reports)
-    {
+    list_each(report, reports) {
         add_lists(merged, report);
         add_remarks(merged, report, reports);
     }
@@ -205,7 +204,9 @@ struct report *merge_matches(const struct reports *reports)
     const struct report *head = reports->items[0];
     struct report *merged;
 
-    list_each(report, reports) if (head->ended) head = report;
+    list_each(report, reports)
+        if (head->ended)
+            head = report;
     merged = merge_reports(head, reports);
     merged->threads.present = merged->total.present = !head->windows.present;
     merged->windows.present = merged->points.present = merged->tags.present =

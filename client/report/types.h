@@ -242,8 +242,8 @@ struct report_gc {
 };
 
 struct report_http {
-    const char *opens_at;
-    struct number requests, tls_connections, http2_connections;
+    struct named_numbers connections; /* by protocol */
+    struct number opened_at_read;
     RECORD;
 };
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import socket
 import struct
@@ -93,6 +94,18 @@ def test_statuses_are_merged_saved_and_shown_in_each_format(perfctl, server, tmp
             if line["metric"].startswith("status_")} == twice
     assert 'class="status s5"><b>503</b> 6<' in perfctl("report", saved, "--by", "tag",
                                                         "--html").stdout
+
+
+def test_a_report_of_several_processes_sums_their_requests(perfctl, stage, start_server):
+    name = f"web{os.getpid()}"
+    python = stage.put(name, Path(sys.executable).resolve())
+    for server in start_server(python), start_server(python):
+        perfctl.attach(server.pid, *ONE_ROUTE)
+        ask(perfctl, server, MIXED)
+    report = perfctl.json("windows", "--comm", name, "--by", "tag")
+
+    assert [row["statuses"] for row in report["windows"]] == [{"200": 14, "404": 4, "503": 6}]
+    assert report["http"]["connections"]["plain"] == 2
 
 
 def test_slow_top_and_trace_give_the_statuses(perfctl, server, tmp_path):
