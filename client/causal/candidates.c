@@ -84,11 +84,11 @@ void candidates_take_windows(struct candidates *candidates, const struct candida
     region_free(region);
     candidates->left_out = (struct named_texts){0};
     candidates->ticks = reply->ticks;
-    list_each(tag, &reply->tags) if (tag->window)
-        LIST_ADD_NEW(region, &windows, tag->tag, tag->ticks, tag, NULL);
+    list_each(tag, &reply->tags)
+        if (tag->window)
+            LIST_ADD_NEW(region, &windows, tag->tag, tag->ticks, tag, NULL);
     list_sort(&windows, by_ticks, by_name, NULL);
-    list_each(busy, &windows)
-    {
+    list_each(busy, &windows) {
         const char *refusal = refusal_of(busy->window);
         struct candidate *candidate = find(candidates, busy->name, !refusal);
 
@@ -153,8 +153,7 @@ static void group_by_line(struct candidates *candidates, struct candidates_reply
                           struct space *space, struct region *region, struct busy_list *lines)
 {
     list_sort(&reply->addresses, by_address_ticks, NULL, NULL);
-    list_each(address, &reply->addresses)
-    {
+    list_each(address, &reply->addresses) {
         const struct place *place = place_of(candidates, space, address->address);
         struct busy *line;
 
@@ -182,8 +181,7 @@ void candidates_take_lines(struct candidates *candidates, struct candidates_repl
     candidates->lines_left_out = 0;
     space_refresh(space);
     group_by_line(candidates, reply, space, &region, &lines);
-    list_each(line, &lines)
-    {
+    list_each(line, &lines) {
         bool busy = (double)line->ticks >=
                     LINE_SHARE_MIN * (double)(candidates->ticks - candidates->lineless_ticks);
         struct candidate *candidate = find(candidates, line->name, busy);

@@ -17,7 +17,8 @@ static double cpu_per_completion_ns(const struct candidates_reply *seen)
 {
     double completions = 0;
 
-    list_each(tag, &seen->tags) completions += (double)tag->completions;
+    list_each(tag, &seen->tags)
+        completions += (double)tag->completions;
     return completions ? ((double)seen->ticks + 1) * DELAY_TICK_NS / completions : INFINITY;
 }
 
@@ -143,7 +144,8 @@ static void say_no_progress(const struct causal_run *run)
     text_say("too little data: %s passed no point and ended no window '%s' in %s%s",
              run->result->subject, run->result->tag,
              units_time((double)(clock_read_ns(CLOCK_MONOTONIC) - run->start_ns)).text, others);
-    list_each(note, &run->opened->process.notes) text_say("%s", note->text);
+    list_each(note, &run->opened->process.notes)
+        text_say("%s", note->text);
 }
 
 bool caveats_can_experiment(const struct causal_run *run)

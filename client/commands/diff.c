@@ -55,7 +55,8 @@ static bool knows_metrics(const struct view *view, struct side *old, const struc
     struct report source = {.runtime = "native", .region = &old->region};
 
     for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
-        list_each(metric, lists[i]) list_add(source.region, &source.units, metric);
+        list_each(metric, lists[i])
+            list_add(source.region, &source.units, metric);
     return view_check(view, &source) == 0;
 }
 
@@ -65,8 +66,10 @@ static int print_result(const struct comparison *result, const struct options *o
     struct sink sink;
     bool written;
 
-    list_each(file, &result->old->files) *next++ = (char *)file->name;
-    list_each(file, &result->new->files) *next++ = (char *)file->name;
+    list_each(file, &result->old->files)
+        *next++ = (char *)file->name;
+    list_each(file, &result->new->files)
+        *next++ = (char *)file->name;
     if (sink_open(&sink, options->output, inputs) < 0)
         return STATUS_FAILED;
     if (options->format == RENDER_JSON)

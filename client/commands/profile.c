@@ -60,8 +60,9 @@ static void explain_emptiness(struct collected *collected)
                   "no thread ran; --wall shows where they wait");
     if (!collected->counts.filtered || (!pattern && !options->slower_than_ns))
         return;
-    list_each(tag, &collected->tags) tags =
-        region_format(&collected->region, "%s%s'%s'", tags ?: "", tags ? ", " : "", tag->text);
+    list_each(tag, &collected->tags)
+        tags =
+            region_format(&collected->region, "%s%s'%s'", tags ?: "", tags ? ", " : "", tag->text);
     if (tags)
         notes_add(&collected->region, &collected->info.notes,
                   "samples were taken in these windows: %s", tags);
@@ -97,7 +98,8 @@ static void say_summary(const struct collected *collected, const char *path)
         text_say("%s samples were lost", units_exact((long long)info->lost).text);
     if (info->coverage < 1)
         text_say("samples were taken for %s of the time", units_share(info->coverage).text);
-    list_each(note, &info->notes) text_say("%s", note->text);
+    list_each(note, &info->notes)
+        text_say("%s", note->text);
 }
 
 static bool write_profile(const struct collected *collected, enum profile_format format)

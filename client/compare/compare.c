@@ -77,8 +77,7 @@ static void pair_metrics(struct comparison *result, const struct side_tag *old,
 {
     struct named_texts unfit = {0};
 
-    list_each(unit, &result->old->units)
-    {
+    list_each(unit, &result->old->units) {
         const struct stats_group *before = list_find(&old->metrics, unit->name);
         const struct stats_group *after = list_find(&new->metrics, unit->name);
         bool gated = result->gate.metrics ? view_names(result->gate.metrics, unit->name)
@@ -108,8 +107,7 @@ static void pair_metrics(struct comparison *result, const struct side_tag *old,
 
 static void pair_tags(struct comparison *result)
 {
-    list_each(old, &result->old->tags)
-    {
+    list_each(old, &result->old->tags) {
         const struct side_tag *new = list_find(&result->new->tags, old->tag);
 
         if (new)
@@ -117,8 +115,9 @@ static void pair_tags(struct comparison *result)
         else
             LIST_ADD_NEW(result->region, &result->gone_tags, old->tag, .of[COUNT_ALL] = old->count);
     }
-    list_each(new, &result->new->tags) if (!list_find(&result->old->tags, new->tag))
-        LIST_ADD_NEW(result->region, &result->new_tags, new->tag, .of[COUNT_ALL] = new->count);
+    list_each(new, &result->new->tags)
+        if (!list_find(&result->old->tags, new->tag))
+            LIST_ADD_NEW(result->region, &result->new_tags, new->tag, .of[COUNT_ALL] = new->count);
 }
 
 static enum verdict judge(const struct change *change, double threshold)
@@ -147,9 +146,11 @@ static double probes_share(const struct side *side, const struct finding *findin
     const struct stats_group *probes = list_find(&tag->metrics, "probe_ns");
     double share = 0;
 
-    list_each(file, &side->files) share = fmax(share, number_get(file->head->overhead));
+    list_each(file, &side->files)
+        share = fmax(share, number_get(file->head->overhead));
     if (probes && !tag->reduced)
-        list_each(run, &probes->parts) share = fmax(share, stats_get(run, STAT_MEAN) / value_ns);
+        list_each(run, &probes->parts)
+            share = fmax(share, stats_get(run, STAT_MEAN) / value_ns);
     return fmin(share, PROBES_SHARE_MAX);
 }
 
@@ -171,12 +172,11 @@ static void estimate_changes(struct comparison *result)
 {
     double tests[2] = {0, 0}, alphas[2]; /* by whether they are gated */
 
-    list_each(finding, &result->changes) tests[finding->gated] +=
-        !is_all_zero(finding->old_runs) || !is_all_zero(finding->new_runs);
+    list_each(finding, &result->changes)
+        tests[finding->gated] += !is_all_zero(finding->old_runs) || !is_all_zero(finding->new_runs);
     alphas[true] = COMPARE_GATED_ALPHA + (tests[false] > 0 ? 0 : COMPARE_OTHER_ALPHA);
     alphas[false] = COMPARE_OTHER_ALPHA;
-    list_each(finding, &result->changes)
-    {
+    list_each(finding, &result->changes) {
         double alpha = alphas[finding->gated] / fmax(tests[finding->gated], 1);
         enum stat_id stat = finding->of_responses ? STAT_MEAN : result->gate.stat;
 
@@ -194,8 +194,7 @@ static size_t say_undecided(struct comparison *result)
     const char *said = NULL;
     size_t decided = 0;
 
-    list_each(finding, &result->changes)
-    {
+    list_each(finding, &result->changes) {
         if (!finding->gated || finding->outside || finding->of_responses)
             continue;
         if (finding->verdict == VERDICT_UNKNOWN) {
@@ -224,8 +223,7 @@ static void say_gone(struct comparison *result)
     list_each(gone, &result->gone_tags)
         comparison_add(result, missing_list(result), "the tag '%s' has gone%s", gone->tag,
                        missed ? ", or perfd missed its windows" : "");
-    list_each(gone, &result->gone_metrics)
-    {
+    list_each(gone, &result->gone_metrics) {
         const char *reason = report_text(&result->new->unavailable, gone->metric) ?: "";
         struct strings *list = gone->gated ? missing_list(result) : &result->warnings;
 

@@ -78,8 +78,7 @@ static void print_changes(FILE *out, const struct comparison *result, bool gated
     struct table *table = NULL;
     const char *tag = NULL;
 
-    list_each(finding, &result->changes)
-    {
+    list_each(finding, &result->changes) {
         if (finding->outside || finding->gated != gated ||
             !(gated || finding->verdict == VERDICT_WORSE || finding->verdict == VERDICT_BETTER))
             continue;
@@ -100,8 +99,7 @@ static void print_outside(FILE *out, const struct comparison *result)
 {
     struct table *table = NULL;
 
-    list_each(finding, &result->changes)
-    {
+    list_each(finding, &result->changes) {
         bool first = !table;
 
         if (!finding->outside)
@@ -132,8 +130,7 @@ static void print_verdict(FILE *out, const struct comparison *result)
     bool colour = colour_wanted(out), passed = result->outcome == OUTCOME_PASS;
     size_t worse = 0, unclear = 0;
 
-    list_each(finding, &result->changes)
-    {
+    list_each(finding, &result->changes) {
         worse += finding->gated && finding->verdict == VERDICT_WORSE;
         unclear += finding->gated && !finding->outside && finding->verdict == VERDICT_UNCLEAR;
     }

@@ -13,8 +13,7 @@ static struct stats_list *shares_of(struct region *region, const struct side_tag
 {
     struct stats_list *runs = region_allocate(region, sizeof(*runs));
 
-    list_each(run, &tag->answers)
-    {
+    list_each(run, &tag->answers) {
         double share = run->of_class[digit] / run->requests;
 
         LIST_ADD_NEW(region, runs, responses_class_name(digit),
@@ -83,8 +82,7 @@ void responses_qualify(struct comparison *result, struct strings *sentences)
 {
     struct strings unlike = {0};
 
-    list_each(old, &result->old->tags)
-    {
+    list_each(old, &result->old->tags) {
         const struct side_tag *new = list_find(&result->new->tags, old->tag);
         const char *moved = new && old->answers.count &&new->answers.count
                                 ? what_moved(result->region, old, new)
@@ -97,11 +95,11 @@ void responses_qualify(struct comparison *result, struct strings *sentences)
                        "'%s' answers differently, so its figures are of other work: %s", old->tag,
                        moved);
     }
-    list_each(finding, &result->changes) if (finding->of_responses && finding->gated &&
-                                             finding->verdict == VERDICT_WORSE)
-        list_obtain(result->region, &unlike, finding->tag);
-    list_each(finding, &result->changes) if (finding->verdict == VERDICT_BETTER &&
-                                             !finding->of_responses && !finding->outside &&
-                                             list_find(&unlike, finding->tag)) finding->verdict =
-        VERDICT_UNLIKE;
+    list_each(finding, &result->changes)
+        if (finding->of_responses && finding->gated && finding->verdict == VERDICT_WORSE)
+            list_obtain(result->region, &unlike, finding->tag);
+    list_each(finding, &result->changes)
+        if (finding->verdict == VERDICT_BETTER && !finding->of_responses && !finding->outside &&
+            list_find(&unlike, finding->tag))
+            finding->verdict = VERDICT_UNLIKE;
 }

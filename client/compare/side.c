@@ -22,8 +22,7 @@ static bool mixes_builds(const struct report *report)
     struct named_texts builds = {0};
     bool mixes = report->history.builds.count > 1;
 
-    list_each(process, &report->processes)
-    {
+    list_each(process, &report->processes) {
         struct named_text *seen = list_obtain(report->region, &builds, process->comm ?: "");
 
         mixes |= seen->text && strcmp(seen->text, process->build_id ?: "") != 0;
@@ -35,8 +34,9 @@ static bool mixes_builds(const struct report *report)
 static void add_missing(struct region *region, struct named_texts *to,
                         const struct named_texts *from)
 {
-    list_each(entry, from) if (!list_find(to, entry->name)) list_obtain(region, to, entry->name)
-        ->text = entry->text;
+    list_each(entry, from)
+        if (!list_find(to, entry->name))
+            list_obtain(region, to, entry->name)->text = entry->text;
 }
 
 static void add_row(struct side *side, const struct report *head, const struct row *row)
@@ -46,14 +46,13 @@ static void add_row(struct side *side, const struct report *head, const struct r
 
     number_add(&tag->count, row->count);
     tag->reduced |= reduced_row(row);
-    list_each(unit, &head->units) if (reduced_lacks(row, unit->name) ||
-                                      reduced_sampled(row_stats(row, unit->name)))
-        list_obtain(region, &tag->inexact, unit->name);
+    list_each(unit, &head->units)
+        if (reduced_lacks(row, unit->name) || reduced_sampled(row_stats(row, unit->name)))
+            list_obtain(region, &tag->inexact, unit->name);
     /* Also where a report names only what it has. */
     if (number_get(row->reduced.forks) > 0)
         list_obtain(region, &tag->inexact, "forks");
-    list_each(stats, &row->metrics)
-    {
+    list_each(stats, &row->metrics) {
         struct stats *copy = region_copy(region, stats, sizeof(*stats));
 
         copy->measured = (struct measured){0};
@@ -93,9 +92,11 @@ static void count_windows(struct side_file *file, const struct report *report)
                                                COUNT_BROKEN,        COUNT_EVICTED,  COUNT_CROSSED,
                                                COUNT_OPEN};
 
-    list_each(row, &report->windows) file->windows += number_get(row->count);
-    list_each(tag, &report->tags) for (size_t i = 0; i < ARRAY_LENGTH(unmeasured); i++)
-        file->unmeasured += (double)number_or_zero(tag->of[unmeasured[i]]);
+    list_each(row, &report->windows)
+        file->windows += number_get(row->count);
+    list_each(tag, &report->tags)
+        for (size_t i = 0; i < ARRAY_LENGTH(unmeasured); i++)
+            file->unmeasured += (double)number_or_zero(tag->of[unmeasured[i]]);
     file->forked = forks_any(&report->windows);
     file->knows_forks = list_any(unit, &report->units, forks_is_metric(unit->name)) &&
                         (double)forks_missing(&report->windows, "cpu_with_forks_ns") <=
@@ -114,8 +115,10 @@ int side_add(struct side *side, const char *name, struct report *report)
         text_say("nothing is comparable: %s holds totals per thread, and no windows", name);
         return -EINVAL;
     }
-    list_each(row, &report->windows) list_each(stats, &row->metrics) if (side->means_only)
-        stats->histogram = (struct buckets){0};
+    list_each(row, &report->windows)
+        list_each(stats, &row->metrics)
+            if (side->means_only)
+                stats->histogram = (struct buckets){0};
     count_windows(file, report);
     view_windows(&view, report);
     if (side->corrected && !report->corrected.value) {
@@ -131,8 +134,7 @@ int side_add(struct side *side, const char *name, struct report *report)
     list_add(&side->region, &side->files, file);
     add_missing(&side->region, &side->units, &head->units);
     add_missing(&side->region, &side->unavailable, &head->unavailable);
-    list_each(row, &report->windows)
-    {
+    list_each(row, &report->windows) {
         add_row(side, head, row);
         if (row->statuses.count)
             add_answers(side, report, row);

@@ -29,8 +29,7 @@ static void put_statuses(FILE *out, const struct report *report, const struct ro
 
     fprintf(out, "<td class=\"number\" data-value=\"%lld\">",
             (long long)responses_count(&listed, RESPONSES_SERVER_ERROR));
-    list_each(status, &listed)
-    {
+    list_each(status, &listed) {
         fprintf(out, "<span class=\"status s%d\"><b>", responses_class(status->name));
         markup_text(out, status->name);
         fprintf(out, "</b> %s</span> ", units_number(status->value).text);
@@ -55,7 +54,8 @@ static void put_window(FILE *out, const struct report *report, const struct layo
     markup_count(out, row->count);
     if (layout->statuses)
         put_statuses(out, report, row);
-    list_each(column, &layout->columns) put_stat(out, report, row, column->metric, column->stat);
+    list_each(column, &layout->columns)
+        put_stat(out, report, row, column->metric, column->stat);
     if (layout->probes)
         markup_number(out, number_get(row->probes.share[TIMED_WALL]),
                       columns_probe_share(&row->probes).text);
@@ -116,8 +116,7 @@ static void put_metrics(FILE *out, const struct report *report, const struct row
         markup_heading(out, NULL, columns_stat_title(report, shown[i]).text, true);
     markup_heading(out, NULL, "self", true);
     markup_body(out);
-    list_each(stats, &row->metrics)
-    {
+    list_each(stats, &row->metrics) {
         fputs("<tr>", out);
         markup_element(out, "td", metrics_title(stats->metric));
         markup_count(out, stats->of[STAT_COUNT]);
@@ -128,8 +127,7 @@ static void put_metrics(FILE *out, const struct report *report, const struct row
         fputs("</tr>\n", out);
     }
     markup_end(out);
-    list_each(ratio, &row->ratios)
-    {
+    list_each(ratio, &row->ratios) {
         fputs("<p class=\"hint\">", out);
         markup_text(out, ratio->name);
         fprintf(out, ": %.3g</p>", number_get(ratio->value));
@@ -151,8 +149,7 @@ static void put_others(FILE *out, const struct report *report, const struct row 
     if (allocates)
         markup_heading(out, "alloc", "total", true);
     markup_body(out);
-    list_each(other, &row->others)
-    {
+    list_each(other, &row->others) {
         fputs("<tr>", out);
         markup_element(out, "td", columns_thread_name(report, &other->thread, "(the rest)"));
         markup_amount(out, other->cpu_ns, "ns");
@@ -183,8 +180,9 @@ void tables_cards(FILE *out, const struct report *report, const struct view *vie
         markup_element(out, "h3", columns_row_name(report, row));
         fprintf(out, "<p class=\"hint\">%s window%s</p></div>", units_number(row->count).text,
                 text_plural(number_or_zero(row->count)));
-        list_each(stats, &row->metrics) if (histogram_wanted(view, stats->metric))
-            charts_distribution(out, report, row, stats->metric);
+        list_each(stats, &row->metrics)
+            if (histogram_wanted(view, stats->metric))
+                charts_distribution(out, report, row, stats->metric);
         charts_split_list(out, row);
         put_metrics(out, report, row, view->detail);
         put_others(out, report, row, view->others);
@@ -230,8 +228,7 @@ void tables_threads(FILE *out, const struct report *report)
     if (allocates)
         markup_heading(out, NULL, "alloc", true);
     markup_body(out);
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         fputs("<tr>", out);
         markup_element(out, "td", row->thread.label ?: "(no label)");
         if (pid)
@@ -261,8 +258,7 @@ static void put_counts(FILE *out, const struct counts_list *entries, const char 
             markup_heading(out, NULL, column->title, true);
     }
     markup_body(out);
-    list_each(entry, entries)
-    {
+    list_each(entry, entries) {
         fputs("<tr>", out);
         markup_element(out, "td", entry->tag);
         for (const struct count_column *column = columns; column->title; column++)

@@ -47,11 +47,13 @@ struct table *columns_start(FILE *out, const struct report *report)
 
     fputc('\n', out);
     table_column(table, TABLE_KEY, NULL, "tag");
-    list_each(row, rows) table_text(table, columns_tag(row->tag));
+    list_each(row, rows)
+        table_text(table, columns_tag(row->tag));
     columns_pid(table, report, rows);
     if (list_any(row, rows, row->thread.present)) {
         table_column(table, TABLE_KEY, NULL, "thread");
-        list_each(row, rows) table_text(table, columns_thread_name(report, &row->thread, ""));
+        list_each(row, rows)
+            table_text(table, columns_thread_name(report, &row->thread, ""));
     }
     return table;
 }
@@ -103,7 +105,8 @@ void columns_stat(struct table *table, const struct report *report, const struct
                   const char *group, const char *title, const char *metric, enum stat_id stat)
 {
     table_column(table, TABLE_NUMBER, group, title ?: columns_stat_title(report, stat).text);
-    list_each(row, rows) table_text(table, columns_figure(report, row, metric, stat).text);
+    list_each(row, rows)
+        table_text(table, columns_figure(report, row, metric, stat).text);
 }
 
 void columns_self(struct table *table, const struct rows *rows, const char *group,
@@ -114,7 +117,8 @@ void columns_self(struct table *table, const struct rows *rows, const char *grou
             islessgreater(number_get(rows_self(row, metric)), row_get(row, metric, STAT_TOTAL))))
         return;
     table_column(table, TABLE_NUMBER, group, "self");
-    list_each(row, rows) table_text(table, columns_self_figure(row, metric).text);
+    list_each(row, rows)
+        table_text(table, columns_self_figure(row, metric).text);
 }
 
 struct figure columns_probe_share(const struct probe_cost *probes)
@@ -139,25 +143,25 @@ void columns_probes(struct table *table, const struct rows *rows)
     if (!columns_any_probes(rows))
         return;
     table_column(table, TABLE_NUMBER, NULL, "probes");
-    list_each(row, rows) table_text(table, columns_probe_share(&row->probes).text);
+    list_each(row, rows)
+        table_text(table, columns_probe_share(&row->probes).text);
 }
 
 void columns_ratios(struct table *table, const struct report *report)
 {
     struct strings names = {0};
 
-    list_each(row, &report->windows) list_each(ratio, &row->ratios)
-        list_obtain(report->region, &names, ratio->name);
-    list_each(name, &names)
-    {
+    list_each(row, &report->windows)
+        list_each(ratio, &row->ratios)
+            list_obtain(report->region, &names, ratio->name);
+    list_each(name, &names) {
         bool rate = strncmp(name->text, "ipc", 3) != 0;
         const char *group = name->text[0] == 'c' ? "cache" : "branch";
 
         table_column(table, TABLE_NUMBER, rate ? group : NULL,
                      region_format(report->region, "%s%s", rate ? "miss rate" : "IPC",
                                    strchrnul(name->text, ':')));
-        list_each(row, &report->windows)
-        {
+        list_each(row, &report->windows) {
             double ratio = report_number(&row->ratios, name->text);
 
             if (rate || isnan(ratio))
@@ -185,8 +189,9 @@ struct stat_columns columns_choose(const struct report *report, const struct vie
     struct stat_columns columns = {0};
 
     if (view->metrics || view->narrowed) {
-        list_each(unit, &report->units) for (size_t i = 0; i < sizeof(each) / sizeof(*each); i++)
-            LIST_ADD_NEW(report->region, &columns, unit->name, each[i]);
+        list_each(unit, &report->units)
+            for (size_t i = 0; i < sizeof(each) / sizeof(*each); i++)
+                LIST_ADD_NEW(report->region, &columns, unit->name, each[i]);
     } else {
         for (size_t i = 0; i < sizeof(usual) / sizeof(*usual); i++)
             add_usual(&columns, report, usual[i]);

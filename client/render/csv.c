@@ -96,11 +96,11 @@ static void print_windows(FILE *out, const struct report *report, const struct v
     for (enum stat_id stat = 0; stat <= STAT_COUNTED_SHARE; stat++)
         fprintf(out, ",%s", stats_names[stat]);
     fputs(",self\n", out);
-    list_each(row, &report->windows)
-    {
+    list_each(row, &report->windows) {
         list_each(stats, &row->metrics)
             put_metric(out, report, row, report_text(&report->units, stats->metric), stats);
-        list_each(ratio, &row->ratios) put_ratio(out, report, row, ratio->name, ratio->value);
+        list_each(ratio, &row->ratios)
+            put_ratio(out, report, row, ratio->name, ratio->value);
         put_statuses(out, report, row);
         if (reduced_row(row))
             put_ratio(out, report, row, "reduced_share",
@@ -118,8 +118,7 @@ static void print_windows(FILE *out, const struct report *report, const struct v
 static void print_threads(FILE *out, const struct report *report)
 {
     fputs("pid,thread_kind,thread_id,thread_label,slices,cpu_ns,alloc_bytes\n", out);
-    list_each(usage, &report->threads)
-    {
+    list_each(usage, &report->threads) {
         put_pid(out, report, usage->pid);
         put_thread(out, &usage->thread);
         put_number(out, usage->slices);

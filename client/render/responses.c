@@ -11,8 +11,7 @@ void responses_column(struct table *table, const struct rows *rows)
     if (!list_any(row, rows, responses_count(&row->statuses, RESPONSES_SERVER_ERROR)))
         return;
     table_column(table, TABLE_NUMBER, NULL, responses_class_name(RESPONSES_SERVER_ERROR));
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         int64_t failed = responses_count(&row->statuses, RESPONSES_SERVER_ERROR);
 
         table_text(table, failed ? units_exact(failed).text : "");
@@ -33,12 +32,12 @@ static void add_tag(struct table *table, struct region *region, const struct row
     struct named_numbers own = {0};
     size_t back = columns->count;
 
-    list_each(row, &tag->rows) responses_add(region, &own, &row->statuses, by_class);
+    list_each(row, &tag->rows)
+        responses_add(region, &own, &row->statuses, by_class);
     if (!own.count)
         return;
     table_text_back(table, back, columns_tag(tag->key));
-    list_each(column, columns)
-    {
+    list_each(column, columns) {
         const struct named_number *found = list_find(&own, column->name);
 
         table_text_back(table, --back, found ? units_number(found->value).text : "");
@@ -59,9 +58,11 @@ void responses_print(FILE *out, const struct report *report)
         return;
     table = table_new();
     table_column(table, TABLE_KEY, NULL, "tag");
-    list_each(column, &columns) table_column(table, TABLE_NUMBER, "statuses", column->name);
+    list_each(column, &columns)
+        table_column(table, TABLE_NUMBER, "statuses", column->name);
     tags = rows_partition(region, &report->windows, ROWS_BY_TAG);
-    list_each(tag, &tags) add_tag(table, region, tag, &columns, by_class);
+    list_each(tag, &tags)
+        add_tag(table, region, tag, &columns, by_class);
     fputc('\n', out);
     table_finish(table, out);
 }

@@ -93,9 +93,9 @@ const char *waits_explain(const struct report *report, const struct slow_one *wi
         return explain_awaited(report, &window->awaited);
     if (cause == METRIC_RUNQUEUE && number_get(window->throttled_ns) >= half_ns)
         return ", throttled by a cgroup's CPU limit";
-    list_each(wait, &window->waits) if (strcmp(wait->cause, part) == 0 &&
-                                        number_get(wait->wall_ns) >=
-                                            half_ns) return what_text(report, wait);
+    list_each(wait, &window->waits)
+        if (strcmp(wait->cause, part) == 0 && number_get(wait->wall_ns) >= half_ns)
+            return what_text(report, wait);
     return "";
 }
 
@@ -121,8 +121,9 @@ void waits_print(FILE *out, const struct report *report, const struct slow_one *
     if (number_get(window->throttled_ns) > 0)
         text_paragraph(out, "      ", "a cgroup's CPU limit throttled the process for %s meanwhile",
                        units_time(number_get(window->throttled_ns)).text);
-    list_each(wait, &window->waits) if (number_get(wait->wall_ns) >= least_ns)
-        text_paragraph(out, "      ", "%s", waits_text(report, wait));
+    list_each(wait, &window->waits)
+        if (number_get(wait->wall_ns) >= least_ns)
+            text_paragraph(out, "      ", "%s", waits_text(report, wait));
     if (window->awaited.present && report_number(&window->metrics, "blocked_forks_ns") >= least_ns)
         print_awaited(out, report, &window->awaited);
 }

@@ -21,8 +21,9 @@ int64_t responses_count(const struct named_numbers *statuses, int digit)
 {
     struct number sum = {0};
 
-    list_each(status, statuses) if (!digit || responses_class(status->name) == digit)
-        number_add(&sum, status->value);
+    list_each(status, statuses)
+        if (!digit || responses_class(status->name) == digit)
+            number_add(&sum, status->value);
     return number_or_zero(sum);
 }
 
@@ -44,8 +45,7 @@ static struct named_number *obtain(struct region *region, struct named_numbers *
 void responses_add(struct region *region, struct named_numbers *sum,
                    const struct named_numbers *part, bool by_class)
 {
-    list_each(status, part)
-    {
+    list_each(status, part) {
         const char *folded = responses_class_name(responses_class(status->name));
 
         number_add(&obtain(region, sum, by_class ? folded : status->name)->value, status->value);
@@ -58,7 +58,8 @@ struct named_numbers responses_sum(struct region *region, const struct rows *row
 {
     struct named_numbers statuses = {0}, classes = {0};
 
-    list_each(row, rows) responses_add(region, &statuses, &row->statuses, false);
+    list_each(row, rows)
+        responses_add(region, &statuses, &row->statuses, false);
     responses_add(region, &classes, &statuses, true);
     *by_class = statuses.count > most;
     return *by_class ? classes : statuses;

@@ -20,8 +20,7 @@ static struct number merge_counted_share(const struct rows *rows, const struct s
 
     if (!list_any(part, &group->parts, number_known(part->of[STAT_COUNTED_SHARE])))
         return (struct number){0};
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         const struct stats *stats = row_stats(row, group->metric);
         double weight = fmax(row_get(row, "cpu_ns", STAT_TOTAL), 1);
 
@@ -39,10 +38,10 @@ static struct stats_list merge_metrics(struct region *region, const struct rows 
     struct stats_list merged = {.present = true};
     struct stats_groups groups = {0};
 
-    list_each(row, rows) list_each(stats, corrected ? &row->corrected : &row->metrics)
-        list_add(region, &list_obtain(region, &groups, stats->metric)->parts, stats);
-    list_each(group, &groups)
-    {
+    list_each(row, rows)
+        list_each(stats, corrected ? &row->corrected : &row->metrics)
+            list_add(region, &list_obtain(region, &groups, stats->metric)->parts, stats);
+    list_each(group, &groups) {
         struct stats *stats = stats_merge(region, &group->parts);
 
         stats->metric = group->metric;
@@ -61,11 +60,9 @@ static void merge_others(struct region *region, struct row *merged, const struct
 
     merged->others.present = true;
     merged->others_complete = (struct flag){true, true};
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         merged->others_complete.value &= row->others_complete.value || !row->others_complete.known;
-        list_each(other, &row->others)
-        {
+        list_each(other, &row->others) {
             const struct row_thread *thread = &other->thread;
             struct number pid = !thread->present           ? (struct number){0}
                                 : number_known(other->pid) ? other->pid
@@ -94,8 +91,7 @@ static struct row *merge_rows(struct region *region, const struct rows *rows, en
     if (by != ROWS_BY_TAG)
         merged->thread = (struct row_thread){.label = first->thread.label, .present = true};
     merged->self.present = !list_any(row, rows, !row->self.present);
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         number_add(&merged->count, row->count);
         number_add(&merged->shared, row->shared);
         responses_add(region, &merged->statuses, &row->statuses, false);
@@ -119,8 +115,7 @@ struct row_groups rows_partition(struct region *region, const struct rows *rows,
 {
     struct row_groups groups = {0};
 
-    list_each(row, rows)
-    {
+    list_each(row, rows) {
         const char *tag = row->tag, *label = row->thread.label;
         /* The tag's length keeps "a" with "bc" apart from "ab" with "c". */
         const char *key = by == ROWS_BY_TAG ? tag
@@ -137,7 +132,8 @@ struct rows rows_group(struct region *region, const struct rows *rows, enum rows
     struct row_groups groups = rows_partition(region, rows, by);
     struct rows grouped = {.present = true};
 
-    list_each(group, &groups) list_add(region, &grouped, merge_rows(region, &group->rows, by));
+    list_each(group, &groups)
+        list_add(region, &grouped, merge_rows(region, &group->rows, by));
     return grouped;
 }
 
@@ -157,8 +153,7 @@ void rows_fold(struct report *report, const struct rows *by_label)
     const char *last = NULL;
 
     report->windows.count = 0;
-    list_each(tag, &tags)
-    {
+    list_each(tag, &tags) {
         const struct row_group *folded = list_find(&ready, tag->key);
 
         if (tag->rows.count > ROWS_FOLD_THREADS && (folded || !by_label)) {
@@ -167,7 +162,8 @@ void rows_fold(struct report *report, const struct rows *by_label)
             last = tag->key;
             tag->rows = folded ? folded->rows : rows_group(region, &tag->rows, ROWS_BY_LABEL);
         }
-        list_each(row, &tag->rows) list_add(region, &report->windows, row);
+        list_each(row, &tag->rows)
+            list_add(region, &report->windows, row);
     }
     if (folded_tags == 1)
         report_note(report,

@@ -111,8 +111,7 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
     entry->count = row->count;
     entry->probes = row->probes;
     entry->statuses = row->statuses;
-    list_each(stats, &row->metrics)
-    {
+    list_each(stats, &row->metrics) {
         struct stats exact = stats_exact(stats);
         double share = stats_get(&exact, STAT_COUNT) / number_get(row->count);
 
@@ -126,14 +125,14 @@ static void finish_entry(struct region *region, struct slow_entry *entry, const 
     /* Whatever perfd did not measure may have been slower than all that it did. */
     entry->complete =
         (struct flag){true, !entry->missed && last_ns >= number_get(entry->dropped_ns)};
-    list_each(window, &entry->windows)
-    {
+    list_each(window, &entry->windows) {
         window->cause = find_cause(window, entry);
         window->bulk = find_bulk(window, METRIC_WALL);
         window->slowed_by_probes = report_number(&window->metrics, "probe_ns") >
                                    PROBES_NOTABLE_SHARE * window_rank(window, NULL);
         list_sort(&window->children, child_rank, by_name, NULL);
-        list_each(fork, &window->forks) list_sort(&fork->children, child_rank, by_name, NULL);
+        list_each(fork, &window->forks)
+            list_sort(&fork->children, child_rank, by_name, NULL);
         if (window->awaited.present)
             window->awaited.cause = find_awaited_cause(&window->awaited);
     }
@@ -145,8 +144,7 @@ static struct slow_entries join_lists(const struct view *view, const struct repo
     struct slow_entries joined = {0};
     struct slow_entry *entry;
 
-    list_each(list, &report->slow)
-    {
+    list_each(list, &report->slow) {
         if (!view_wants_tag(view, list->tag))
             continue;
         entry = list_obtain(report->region, &joined, list->tag);
@@ -154,11 +152,12 @@ static struct slow_entries join_lists(const struct view *view, const struct repo
         entry->windows.present = true;
         if (!(number_get(list->dropped_ns) < number_get(entry->dropped_ns)))
             entry->dropped_ns = list->dropped_ns;
-        list_each(window, &list->windows) list_add(report->region, &entry->windows, window);
+        list_each(window, &list->windows)
+            list_add(report->region, &entry->windows, window);
     }
-    list_each(counts, &report->tags) if (gaps_dropped_windows(counts) &&
-                                         (entry = list_find(&joined, counts->tag))) entry->missed =
-        true;
+    list_each(counts, &report->tags)
+        if (gaps_dropped_windows(counts) && (entry = list_find(&joined, counts->tag)))
+            entry->missed = true;
     return joined;
 }
 
@@ -168,8 +167,7 @@ void slow_view(const struct view *view, struct report *report)
     struct rows rows = rows_group(report->region, &report->windows, ROWS_BY_TAG);
 
     report->slow = (struct slow_entries){.present = true};
-    list_each(row, &rows)
-    {
+    list_each(row, &rows) {
         struct slow_entry *entry = list_find(&joined, row->tag);
 
         if (entry) {

@@ -104,8 +104,7 @@ static bool write_metrics(struct events *events, const struct strings *columns, 
     bool has_forks = false;
     uint64_t number;
 
-    list_each(column, columns)
-    {
+    list_each(column, columns) {
         if (!values || !packed_read_number(&values, &number))
             break;
         if (number)
@@ -186,15 +185,17 @@ static void take_entry(struct recording *recording, const struct strings *column
 
 bool recording_take(struct recording *recording, const struct timeline_reply *reply)
 {
-    list_each(gap, &reply->gaps) take_gap(recording, gap);
+    list_each(gap, &reply->gaps)
+        take_gap(recording, gap);
     recording->now_ns = reply->now_ns;
     if (!recording->end_ns && (recording->stopping || reply->ended)) {
         recording->end_ns = recording->now_ns;
         recording->due = reply->queued + (int64_t)reply->entries.count;
         json_object_set_new(recording->about, "ended", json_boolean(reply->ended));
     }
-    list_each(entry, &reply->entries) if (!recording->end_ns || recording->due-- > 0)
-        take_entry(recording, &reply->columns, entry);
+    list_each(entry, &reply->entries)
+        if (!recording->end_ns || recording->due-- > 0)
+            take_entry(recording, &reply->columns, entry);
     recording->done = recording->end_ns && (recording->due <= 0 || reply->queued == 0);
     return reply->queued > 0 && !recording->done;
 }
@@ -227,8 +228,8 @@ static int64_t count_open(const struct recording *recording, const struct report
 {
     int64_t open = 0;
 
-    list_each(tag, &report->tags) open +=
-        is_wanted(recording, tag->tag) ? number_or_zero(tag->of[COUNT_OPEN]) : 0;
+    list_each(tag, &report->tags)
+        open += is_wanted(recording, tag->tag) ? number_or_zero(tag->of[COUNT_OPEN]) : 0;
     return open;
 }
 
@@ -285,9 +286,11 @@ void recording_say_gaps(const struct recording *recording, const char *lead)
     if (open)
         text_say("%s%s window%s still open at the end, and %s left out", lead,
                  units_exact(open).text, open == 1 ? " was" : "s were", open == 1 ? "is" : "are");
-    list_each(metric, &report->unavailable) if (strcmp(metric->name, "gc_ns") == 0)
-        text_say("%sGC pauses are missing: %s", lead, metric->text);
-    list_each(note, &report->notes) text_say("%s%s", lead, note->text);
+    list_each(metric, &report->unavailable)
+        if (strcmp(metric->name, "gc_ns") == 0)
+            text_say("%sGC pauses are missing: %s", lead, metric->text);
+    list_each(note, &report->notes)
+        text_say("%s%s", lead, note->text);
 }
 
 void recording_clear(struct recording *recording)

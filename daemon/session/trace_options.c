@@ -139,7 +139,8 @@ static void save_option(const struct trace_options *options, enum attach_id id, 
         break;
     case KIND_ROUTES:
         write_open(out, key, '[');
-        route_patterns_each(text, &options->routes) write_text(out, NULL, text);
+        route_patterns_each(text, &options->routes)
+            write_text(out, NULL, text);
         write_close(out, ']');
         break;
     default:

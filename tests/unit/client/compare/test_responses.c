@@ -24,8 +24,9 @@ static void add_run(struct side *side, json_int_t wall_ns, const char *statuses,
 
 static int verdict_of(const struct comparison *result, const char *metric)
 {
-    list_each(finding,
-              &result->changes) if (strcmp(finding->metric, metric) == 0) return finding->verdict;
+    list_each(finding, &result->changes)
+        if (strcmp(finding->metric, metric) == 0)
+            return finding->verdict;
     return -1;
 }
 
