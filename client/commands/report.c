@@ -7,13 +7,17 @@
 #include "saved/fit.h"
 #include "support/text.h"
 
-static const char *obstacle_for_threads(struct region *region, const struct options *options)
+static const char *obstacle_for_threads(const struct report *report, const struct options *options)
 {
-    option_set refused = options->given & OPTIONS_VIEW & ~OPTION(LIMIT);
+    option_set allowed = OPTION(LIMIT) | (options->view.by == ROWS_BY_TAG ? 0 : OPTION(BY));
+    option_set refused = options->given & OPTIONS_VIEW & ~allowed;
 
+    if ((options->given & OPTION(BY)) && options->view.by == ROWS_BY_THREAD &&
+        report_threads_by_label(report))
+        return "--by thread: it was saved by label, and its rows cannot be split again";
     if (!refused)
         return NULL;
-    return region_format(region, "%s: it holds totals per thread, and no windows",
+    return region_format(report->region, "%s: it holds totals per thread, and no windows",
                          option_specs[__builtin_ctzll(refused)].name);
 }
 
@@ -38,7 +42,7 @@ static int show(struct report *report, const struct options *options)
     struct view view = options->view;
     const char *obstacle = report->windows.present
                                ? saved_fit_view(&view, options->given & OPTION(BY), report)
-                               : obstacle_for_threads(report->region, options);
+                               : obstacle_for_threads(report, options);
     struct sink sink;
 
     if (obstacle) {

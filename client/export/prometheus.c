@@ -5,12 +5,14 @@
 
 #include "lib/memory.h"
 #include "lib/metric.h"
+#include "report/health.h"
 #include "report/responses.h"
 #include "report/stats.h"
 #include "support/text.h"
 
 #define NANO 9
 #define DECADES 9
+#define PAUSE_FIRST_BOUND_NS 1000
 
 struct family {
     const char *name;
@@ -48,6 +50,16 @@ static const struct service_family {
                "The part of the time attached for which the probes were live."),
     OF_SERVICE(probe_ns, "counter", "perfd_probe_seconds_total", NANO,
                "Estimated CPU time that the probes cost."),
+    OF_SERVICE(health.threads, "gauge", "perfd_live_threads", 0,
+               "Threads alive in the process that has the most."),
+    OF_SERVICE(health.heap_bytes, "gauge", "perfd_heap_bytes", 0,
+               "Memory held for the Haskell heap, in the process that holds the most."),
+    OF_SERVICE(health.live_bytes, "gauge", "perfd_heap_live_bytes", 0,
+               "Live data after the last major collection, in the process that has the most."),
+    OF_SERVICE(health.live_age_ns, "gauge", "perfd_heap_live_age_seconds", NANO,
+               "Time since that collection."),
+    OF_SERVICE(health.gc_unmeasured_ns, "counter", "perfd_gc_unmeasured_seconds_total", NANO,
+               "The part of the time attached for which GC pauses were not measured."),
 };
 
 /* A decade's bounds, in hundredths. Hosts of all versions must agree, so these never change. */
@@ -93,12 +105,13 @@ struct series {
     const char *labels;
     const struct service_figures *service;
     const struct service_tag *tag;
+    const struct open_tag *open;
 };
 
 struct page {
     FILE *out;
     struct region *region;
-    struct LIST_OF(struct series) services, tags;
+    struct LIST_OF(struct series) services, tags, open;
 };
 
 /* What goes between a label's quotes. Controls but the newline are spelt out, so that it is safe on
@@ -134,22 +147,49 @@ static const char *unique_label(struct region *region, struct strings *taken, co
     return list_obtain(region, taken, value)->text;
 }
 
+static const char *tag_labels(struct region *region, const char *labels, struct strings *taken,
+                              const char *tag)
+{
+    return region_format(region, "%s,tag=\"%s\"", labels, unique_label(region, taken, tag));
+}
+
+/* A tag may have open windows before any has closed, and so be in only one of the two lists. */
+static void label_tags(struct page *page, const struct service_figures *service, const char *labels)
+{
+    static const struct open_tag none = {.count.kind = NUMBER_WHOLE};
+    struct region *region = page->region;
+    struct strings taken = {0};
+    struct named_texts by_tag = {0};
+
+    list_each(tag, &service->tags) {
+        const char *own = tag_labels(region, labels, &taken, tag->tag);
+
+        list_obtain(region, &by_tag, tag->tag)->text = own;
+        LIST_ADD_NEW(region, &page->tags, own, .tag = tag);
+        if (tag->metrics.count && health_knows_open(&service->health) &&
+            !list_find(&service->health.open, tag->tag))
+            LIST_ADD_NEW(region, &page->open, own, .open = &none);
+    }
+    list_each(open, &service->health.open) {
+        const struct named_text *known = list_find(&by_tag, open->tag);
+
+        LIST_ADD_NEW(region, &page->open,
+                     known ? known->text : tag_labels(region, labels, &taken, open->tag),
+                     .open = open);
+    }
+}
+
 static void label_all(struct page *page, const struct services *reply)
 {
     struct region *region = page->region;
     struct strings names = {0};
 
-    list_each(service, &reply->services)
-    {
+    list_each(service, &reply->services) {
         const char *labels =
             region_format(region, "service=\"%s\"", unique_label(region, &names, service->name));
-        struct strings texts = {0};
 
         LIST_ADD_NEW(region, &page->services, labels, .service = service);
-        list_each(tag, &service->tags) LIST_ADD_NEW(
-            region, &page->tags,
-            region_format(region, "%s,tag=\"%s\"", labels, unique_label(region, &texts, tag->tag)),
-            .tag = tag);
+        label_tags(page, service, labels);
     }
 }
 
@@ -176,8 +216,9 @@ static void print_points(const struct page *page)
                                          "Markers that neither open nor close a window."};
 
     print_heading(page->out, &family, "counter");
-    list_each(series, &page->tags) if (number_get(series->tag->points) > 0)
-        print_sample(page->out, &family, "", series->labels, series->tag->points);
+    list_each(series, &page->tags)
+        if (number_get(series->tag->points) > 0)
+            print_sample(page->out, &family, "", series->labels, series->tag->points);
 }
 
 /* The usual classes start at zero, since rate() misses the rise of a series that has just begun. */
@@ -187,18 +228,16 @@ static void print_responses(const struct page *page)
                                          "HTTP responses, by the class of their status."};
 
     print_heading(page->out, &family, "counter");
-    list_each(series, &page->tags) for (int digit = 1;
-                                        series->tag->statuses.count && digit < RESPONSES_CLASSES;
-                                        digit++)
-    {
-        int64_t count = responses_count(&series->tag->statuses, digit);
+    list_each(series, &page->tags)
+        for (int digit = 1; series->tag->statuses.count && digit < RESPONSES_CLASSES; digit++) {
+            int64_t count = responses_count(&series->tag->statuses, digit);
 
-        if (count || (digit >= 2 && digit <= RESPONSES_SERVER_ERROR))
-            print_sample(page->out, &family, "",
-                         region_format(page->region, "%s,class=\"%s\"", series->labels,
-                                       responses_class_name(digit)),
-                         number_whole(count));
-    }
+            if (count || (digit >= 2 && digit <= RESPONSES_SERVER_ERROR))
+                print_sample(page->out, &family, "",
+                             region_format(page->region, "%s,class=\"%s\"", series->labels,
+                                           responses_class_name(digit)),
+                             number_whole(count));
+        }
 }
 
 /* Goes by the middles of perfd's buckets alone: clamping them to the minimum and maximum, which
@@ -229,8 +268,7 @@ static void print_histogram(const struct page *page, const struct metric_info *m
                                   metric->exported.help};
 
     print_heading(page->out, &family, "histogram");
-    list_each(series, &page->tags)
-    {
+    list_each(series, &page->tags) {
         const struct stats *stats = list_find(&series->tag->metrics, metric->name);
         struct stats exact = stats ? stats_exact(stats) : (struct stats){0};
 
@@ -238,6 +276,47 @@ static void print_histogram(const struct page *page, const struct metric_info *m
             print_distribution(page->out, &family, metric->exported.first_bound, series->labels,
                                &exact);
     }
+}
+
+static void print_pauses(const struct page *page)
+{
+    static const struct family family = {"perfd_gc_pause_seconds", NANO,
+                                         "Pauses of the garbage collector."};
+
+    print_heading(page->out, &family, "histogram");
+    list_each(series, &page->services) {
+        const struct health *health = &series->service->health;
+
+        for (int major = 0; major < 2 && health->gc_minor_ns.present; major++)
+            print_distribution(page->out, &family, PAUSE_FIRST_BOUND_NS,
+                               region_format(page->region, "%s,collection=\"%s\"", series->labels,
+                                             major ? "major" : "minor"),
+                               major ? &health->gc_major_ns : &health->gc_minor_ns);
+    }
+}
+
+static void print_open(const struct page *page)
+{
+    static const struct family count = {"perfd_open_windows", 0, "Windows that are open now."};
+    static const struct family oldest = {"perfd_oldest_open_window_seconds", NANO,
+                                         "The age of the oldest of them."};
+
+    print_heading(page->out, &count, "gauge");
+    list_each(series, &page->open)
+        print_sample(page->out, &count, "", series->labels, series->open->count);
+    print_heading(page->out, &oldest, "gauge");
+    list_each(series, &page->open)
+        print_sample(page->out, &oldest, "", series->labels, series->open->oldest_ns);
+}
+
+/* Comments, for whoever looks for a missing series. */
+static void print_reasons(const struct page *page)
+{
+    list_each(series, &page->services)
+        list_each(reason, &series->service->health.unavailable)
+            fprintf(page->out, "# Not known for %s: %s (%s)\n", series->labels,
+                    text_escape_in(page->region, reason->name),
+                    text_escape_in(page->region, reason->text));
 }
 
 static bool has_histogram(const struct stats *stats)
@@ -272,8 +351,7 @@ static void print_total(const struct page *page, const struct stats *first)
                                                 metric, unit ? ", in " : "", unit ?: "")};
 
     print_heading(page->out, &family, "counter");
-    list_each(series, &page->tags)
-    {
+    list_each(series, &page->tags) {
         const struct stats *stats = list_find(&series->tag->metrics, metric);
 
         if (stats)
@@ -286,12 +364,11 @@ static void print_totals(const struct page *page)
     struct stats_list printed = {0};
 
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics) if (!list_find(&printed, stats->metric) &&
-                                                    !has_histogram(stats) && is_own(stats))
-    {
-        list_add(page->region, &printed, stats);
-        print_total(page, stats);
-    }
+        list_each(stats, &series->tag->metrics)
+            if (!list_find(&printed, stats->metric) && !has_histogram(stats) && is_own(stats)) {
+                list_add(page->region, &printed, stats);
+                print_total(page, stats);
+            }
 }
 
 static const char *metric_labels(const struct page *page, const struct series *series,
@@ -309,9 +386,10 @@ static void print_measured(const struct page *page)
 
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics) if (!has_histogram(stats) && is_own(stats))
-            print_sample(page->out, &family, "", metric_labels(page, series, stats),
-                         stats->of[STAT_COUNT]);
+        list_each(stats, &series->tag->metrics)
+            if (!has_histogram(stats) && is_own(stats))
+                print_sample(page->out, &family, "", metric_labels(page, series, stats),
+                             stats->of[STAT_COUNT]);
 }
 
 /* What the histograms leave out, since no single window has an estimate. */
@@ -319,10 +397,11 @@ static void print_estimates(const struct page *page, enum stat_id stat, struct f
 {
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics) if (number_known(stats->samples) && is_own(stats))
-            print_sample(page->out, &family, "", metric_labels(page, series, stats),
-                         number_whole(number_or_zero(stats->of[stat]) -
-                                      number_or_zero(stats->measured.of[stat])));
+        list_each(stats, &series->tag->metrics)
+            if (number_known(stats->samples) && is_own(stats))
+                print_sample(page->out, &family, "", metric_labels(page, series, stats),
+                             number_whole(number_or_zero(stats->of[stat]) -
+                                          number_or_zero(stats->measured.of[stat])));
 }
 
 /* A statistic of each counter that has this unit, or with NULL any unit. */
@@ -331,12 +410,12 @@ static void print_events(const struct page *page, enum stat_id stat, const char 
 {
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
-        list_each(stats, &series->tag->metrics) if (!has_histogram(stats) && !is_own(stats) &&
-                                                    (!unit || has_unit(stats, unit)))
-            print_sample(page->out, &family, "",
-                         region_format(page->region, "%s,event=\"%s\"", series->labels,
-                                       escape_label(page->region, stats->metric)),
-                         stats->of[stat]);
+        list_each(stats, &series->tag->metrics)
+            if (!has_histogram(stats) && !is_own(stats) && (!unit || has_unit(stats, unit)))
+                print_sample(page->out, &family, "",
+                             region_format(page->region, "%s,event=\"%s\"", series->labels,
+                                           escape_label(page->region, stats->metric)),
+                             stats->of[stat]);
 }
 
 void prometheus_print(FILE *out, const struct services *reply)
@@ -347,6 +426,9 @@ void prometheus_print(FILE *out, const struct services *reply)
     label_all(&page, reply);
     for (size_t i = 0; i < ARRAY_LENGTH(service_families); i++)
         print_per_service(&page, &service_families[i]);
+    print_pauses(&page);
+    print_open(&page);
+    print_reasons(&page);
     print_points(&page);
     print_responses(&page);
     for (enum metric metric = 0; metric < METRIC_NAMED_COUNT; metric++)

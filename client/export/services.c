@@ -17,7 +17,8 @@ static const struct shape service_shape = SHAPE(
     MEMBER(reduced, AS_INTEGER),
     MEMBER(unmatched_end, AS_INTEGER), MEMBER(unclosed, AS_INTEGER), MEMBER(cut, AS_INTEGER),
     MEMBER(broken, AS_INTEGER), MEMBER(evicted, AS_INTEGER), MEMBER(traced_ns, AS_INTEGER),
-    MEMBER(covered_ns, AS_INTEGER), MEMBER(probe_ns, AS_INTEGER));
+    MEMBER(covered_ns, AS_INTEGER), MEMBER(probe_ns, AS_INTEGER),
+    MEMBER(health, AS_RECORD, .inner = &health_shape));
 
 #undef TYPE
 #define TYPE struct services

@@ -16,6 +16,7 @@ struct service_figures {
     struct number processes, reduced, markers, lost, unmatched_end, unclosed, cut, broken, evicted;
     struct number traced_ns, covered_ns, probe_ns;
     struct LIST_OF(struct service_tag) tags;
+    struct health health;
     RECORD;
 };
 

@@ -94,6 +94,8 @@ static void put_remarks(FILE *out, const struct report *report, const struct vie
     } else {
         if (!rest.windows.count)
             remarks_print_no_windows(prose.out, &rest, view);
+        if (rest.history.present)
+            health_print(prose.out, &rest);
         remarks_print_all(prose.out, &rest);
     }
     prose_close(&prose, out, "<section><h2>Remarks</h2><ul id=\"remarks\">", "li",

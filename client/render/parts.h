@@ -34,7 +34,8 @@ static inline const char *columns_tag(const char *tag)
         if (!columns_show_pid(report, list))                                                       \
             break;                                                                                 \
         table_column(table, TABLE_KEY, NULL, "pid");                                               \
-        list_each(owner, list) table_text(table, units_id(owner->pid, "").text);                   \
+        list_each(owner, list)                                                                     \
+            table_text(table, units_id(owner->pid, "").text);                                      \
     } while (0)
 
 /* The pid, command and runtime of each Process or Candidate. */
@@ -43,8 +44,7 @@ static inline const char *columns_tag(const char *tag)
         table_column(table, TABLE_KEY, NULL, "pid");                                               \
         table_column(table, TABLE_KEY, NULL, "command");                                           \
         table_column(table, TABLE_TEXT, NULL, "runtime");                                          \
-        list_each(each, list)                                                                      \
-        {                                                                                          \
+        list_each(each, list) {                                                                    \
             table_text_back(table, 2, units_id(number_whole(each->pid), "").text);                 \
             table_text_back(table, 1, each->comm);                                                 \
             table_text(table, columns_runtime(each->runtime, each->runtime_version).text);         \
@@ -106,6 +106,9 @@ const char *others_why_incomplete(const struct row *row);
 
 /* The sentences with which threads_print ends. */
 void threads_print_remarks(FILE *out, const struct report *report);
+
+/* health.c: a sentence for each figure of `health`, and the reasons for those that it lacks. */
+void health_print(FILE *out, const struct report *report);
 
 /* queue.c: whether a time in the queue is worth telling, beside that wall time. */
 bool queue_matters(double queued_ns, double wall_ns);

@@ -21,6 +21,8 @@ static void print_windows(FILE *out, const struct report *report, const struct v
     if (view->others)
         others_print(out, report);
     remarks_print_tags(out, report);
+    if (report->history.present)
+        remarks_print_apart(out, report, health_print);
     remarks_print_apart(out, report, remarks_print_all);
 }
 

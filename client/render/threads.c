@@ -30,16 +30,21 @@ static void add_amount(struct table *table, const struct report *report, enum me
 static void print_table(FILE *out, const struct report *report)
 {
     const struct usages *threads = &report->threads;
+    bool by_label = report_threads_by_label(report);
     struct table *table = table_new();
 
     columns_pid(table, report, threads);
-    table_column(table, TABLE_KEY, NULL, "thread");
-    list_each(usage, threads)
-        table_text(table, units_id(usage->thread.id, "(folded)").text);
-    table_text(table, "total");
+    if (!by_label) {
+        table_column(table, TABLE_KEY, NULL, "thread");
+        list_each(usage, threads)
+            table_text(table, units_id(usage->thread.id, "(folded)").text);
+        table_text(table, "total");
+    }
     table_column(table, TABLE_KEY, NULL, "label");
     list_each(usage, threads)
-        table_text(table, usage->thread.label ?: "");
+        table_text(table, usage->thread.label ?: by_label ? "(no label)" : "");
+    if (by_label)
+        table_text(table, "total");
     if (list_any(usage, threads, !usage->estimated)) {
         table_column(table, TABLE_NUMBER, NULL, "slices");
         list_each(usage, threads)
@@ -52,15 +57,28 @@ static void print_table(FILE *out, const struct report *report)
     table_finish(table, out);
 }
 
+static void print_idle(FILE *out, const struct report *report)
+{
+    struct number alive = report->health.threads;
+
+    fputs(gaps_cover_all(report) && !report->total.estimated ? "No thread ran"
+                                                             : "No thread was seen to run",
+          out);
+    if (number_get(alive) > 0 && report->processes.count <= 1)
+        fprintf(out, ", of %s alive. 'perfctl dump --pid %s' shows what each waits for",
+                units_number(alive).text, units_id(report->pid, "N").text);
+    else if (number_get(alive) > 0)
+        fputs(". 'perfctl dump --pid N' shows what those of a process wait for", out);
+    fputs(".\n", out);
+}
+
 void threads_print(FILE *out, const struct report *report)
 {
     fputc('\n', out);
     if (report->threads.count)
         print_table(out, report);
     else
-        fputs(gaps_cover_all(report) && !report->total.estimated ? "No thread ran.\n"
-                                                                 : "No thread was seen to run.\n",
-              out);
+        print_idle(out, report);
     fputc('\n', out);
     threads_print_remarks(out, report);
 }
@@ -71,7 +89,8 @@ void threads_print_remarks(FILE *out, const struct report *report)
     int64_t omitted = number_or_zero(report->omitted_rows);
 
     if (omitted)
-        fprintf(out, "%s more thread%s in the total.\n", units_exact(omitted).text,
+        fprintf(out, "%s more %s%s in the total.\n", units_exact(omitted).text,
+                report_threads_by_label(report) ? "label" : "thread",
                 omitted == 1 ? " is" : "s are");
     if (report->total.estimated)
         text_paragraph(out, "~ ",
@@ -80,6 +99,7 @@ void threads_print_remarks(FILE *out, const struct report *report)
         fprintf(out, "GC: %s collection%s, %s with the world stopped.\n",
                 units_number(gc->count).text, text_plural(number_or_zero(gc->count)),
                 units_time(number_get(gc->wall_ns)).text);
+    health_print(out, report);
     if (number_known(report->process.cpu_ns))
         fprintf(out, "CPU time of the whole process%s%s: %s.\n",
                 report->biased ? " during the bursts" : "",

@@ -206,6 +206,21 @@ static const struct shape process_usage_shape = SHAPE(
 static const struct shape gc_shape = SHAPE(MEMBER(count, AS_COUNT), MEMBER(wall_ns, AS_AMOUNT));
 
 #undef TYPE
+#define TYPE struct open_tag
+static const struct shape open_shape = SHAPE(
+    REQUIRED(tag, AS_TEXT), REQUIRED(count, AS_COUNT), MEMBER(oldest_ns, AS_INTEGER));
+
+#undef TYPE
+#define TYPE struct health
+const struct shape health_shape = SHAPE(
+    MEMBER(gc_minor_ns, AS_RECORD, .inner = &stats_shape),
+    MEMBER(gc_major_ns, AS_RECORD, .inner = &stats_shape),
+    MEMBER(gc_unmeasured_ns, AS_INTEGER), MEMBER(heap_bytes, AS_INTEGER),
+    MEMBER(live_bytes, AS_INTEGER), MEMBER(live_age_ns, AS_INTEGER), MEMBER(threads, AS_COUNT),
+    MEMBER(open, AS_LIST, .inner = &open_shape),
+    MEMBER(unavailable, AS_MAP, .inner = &named_text_shape));
+
+#undef TYPE
 #define TYPE struct report_http
 static const struct shape http_shape = SHAPE(
     MEMBER(connections, AS_MAP, .inner = &named_number_shape), MEMBER(opened_at_read, AS_COUNT));
@@ -240,6 +255,7 @@ static const struct shape merged_process_shape = SHAPE(
     MEMBER(ended, AS_BOOL, MEMBER_NULLABLE),
     MEMBER(span, AS_RECORD, .inner = &span_shape),
     MEMBER(markers, AS_COUNT),
+    MEMBER(health, AS_RECORD, .inner = &health_shape),
     COST_MEMBERS);
 
 static const struct shape report_shape = SHAPE(
@@ -258,6 +274,7 @@ static const struct shape report_shape = SHAPE(
     MEMBER(threads, AS_LIST, .inner = &usage_shape),
     MEMBER(total, AS_RECORD, .inner = &usage_shape),
     MEMBER(gc, AS_RECORD, MEMBER_NULLABLE, &gc_shape),
+    MEMBER(health, AS_RECORD, .inner = &health_shape),
     MEMBER(anomalies, AS_RECORD, .inner = &anomalies_shape),
     MEMBER(units, AS_MAP, .inner = &named_text_shape),
     MEMBER(ended, AS_BOOL, MEMBER_NULLABLE),
@@ -415,15 +432,31 @@ void report_write(struct writer *writer, const struct report *report)
     write_close(writer, '}');
 }
 
+/* Frees the writer's text. */
+static json_t *load_written(struct writer *writer)
+{
+    json_t *json = json_loadb(writer->text, writer->bytes, JSON_ALLOW_NUL, NULL);
+
+    free(writer->text);
+    return memory_checked(json);
+}
+
 json_t *report_encode(const struct report *report)
 {
     struct writer writer = {0};
-    json_t *json;
 
     report_write(&writer, report);
-    json = json_loadb(writer.text, writer.bytes, JSON_ALLOW_NUL, NULL);
-    free(writer.text);
-    return memory_checked(json);
+    return load_written(&writer);
+}
+
+json_t *report_encode_health(const struct health *health)
+{
+    struct writer writer = {0};
+
+    write_open(&writer, NULL, '{');
+    codec_write_members(&writer, &health_shape, health);
+    write_close(&writer, '}');
+    return load_written(&writer);
 }
 
 struct report *report_copy_head(struct region *region, const struct report *report)
@@ -432,6 +465,7 @@ struct report *report_copy_head(struct region *region, const struct report *repo
     json_t *json;
 
     head.windows.present = head.threads.present = head.points.present = head.tags.present = false;
+    head.health.present = false;
     json = report_encode(&head);
     codec_decode(region, json, &report_shape, false, copy);
     json_decref(json);

@@ -4,7 +4,7 @@
 #include "report/codec.h"
 
 /* For the tables of other replies. `string_shape` and `named_text_shape` are strings. */
-extern const struct shape stats_shape, reduced_shape, string_shape, named_text_shape,
+extern const struct shape stats_shape, reduced_shape, health_shape, string_shape, named_text_shape,
     named_number_shape, status_count_shape;
 
 /* These return NULL, and in `*problem` a sentence, if the JSON will not do. They leave the
@@ -22,6 +22,7 @@ void report_write(struct writer *writer, const struct report *report);
 
 /* The same as a new value, which is slow for a large report. */
 json_t *report_encode(const struct report *report);
+json_t *report_encode_health(const struct health *health);
 
 /* What a report says of its measurement, without its figures. It outlives the report's region. */
 struct report *report_copy_head(struct region *region, const struct report *report);

@@ -4,6 +4,7 @@
 
 #include <perfd/version.h>
 
+#include "report/health.h"
 #include "report/report.h"
 
 static void add_missing(struct region *region, struct named_texts *to,
@@ -26,6 +27,7 @@ void merge_add_threads(struct report *report, const struct report *threads)
     report->threads = threads->threads;
     report->total = threads->total;
     report->gc = threads->gc;
+    report->health = threads->health;
     add_missing(report->region, &report->unavailable, &threads->unavailable);
     add_reduced(report, threads);
     list_each(note, &threads->notes)
@@ -194,6 +196,7 @@ struct report *merge_reports(const struct report *head, const struct reports *re
         add_remarks(merged, report, reports);
     }
     sum_totals(merged, reports);
+    merged->health = health_merge(merged->region, reports);
     merge_means(merged, reports);
     merge_times(merged, reports);
     return merged;

@@ -20,6 +20,12 @@ bool report_shows_threads(const struct report *report)
             list_any(process, &report->processes, report_has_runtime(process, "ghc")));
 }
 
+bool report_threads_by_label(const struct report *report)
+{
+    return report->threads.count &&
+           !list_any(usage, &report->threads, usage->thread.kind || number_known(usage->thread.id));
+}
+
 const char *report_text(const struct named_texts *texts, const char *name)
 {
     const struct named_text *found = list_find(texts, name);

@@ -15,6 +15,9 @@ bool report_has_runtime(const struct report *report, const char *runtime);
  * programs that closed no window. */
 bool report_shows_threads(const struct report *report);
 
+/* Whether each entry of `threads` stands for all threads of one label. */
+bool report_threads_by_label(const struct report *report);
+
 /* The text under that name, or NULL. */
 const char *report_text(const struct named_texts *texts, const char *name);
 

@@ -241,6 +241,22 @@ struct report_gc {
     RECORD;
 };
 
+struct open_tag {
+    const char *tag;
+    struct number count, oldest_ns;
+    RECORD;
+};
+struct open_tags LIST_OF(struct open_tag);
+
+/* Also in the replies of Totals and Services. */
+struct health {
+    struct stats gc_minor_ns, gc_major_ns;
+    struct number gc_unmeasured_ns, heap_bytes, live_bytes, live_age_ns, threads;
+    struct open_tags open;
+    struct named_texts unavailable;
+    RECORD;
+};
+
 struct report_http {
     struct named_numbers connections; /* by protocol */
     struct number opened_at_read;
@@ -279,6 +295,7 @@ struct report {
     struct usages threads;
     struct usage total;
     struct report_gc gc;
+    struct health health;
 
     struct slow_entries slow;
     struct report_range range;

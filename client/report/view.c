@@ -117,6 +117,7 @@ void view_keep_tags(const struct view *view, struct report *report)
     list_keep(row, &report->windows, view_wants_tag(view, row->tag));
     list_keep(point, &report->points, view_wants_tag(view, point->tag));
     list_keep(counts, &report->tags, view_wants_tag(view, counts->tag));
+    list_keep(open, &report->health.open, view_wants_tag(view, open->tag));
 }
 
 /* All rows or none, so that a table never mixes the two kinds. */
@@ -292,8 +293,38 @@ void view_windows(const struct view *view, struct report *report)
     }
 }
 
+static struct usages group_by_label(struct region *region, const struct usages *threads)
+{
+    struct LIST_OF(struct {
+        const char *label;
+        struct usage sum;
+    }) labels = {0};
+    struct usages grouped = {.present = threads->present};
+
+    list_each(usage, threads) {
+        struct usage *sum = &list_obtain(region, &labels, usage->thread.label ?: "")->sum;
+
+        if (!sum->present) {
+            *sum = (struct usage){.thread.label = usage->thread.label, .present = true};
+            list_add(region, &grouped, sum);
+        }
+        number_add(&sum->slices, usage->slices);
+        number_add(&sum->cpu_ns, usage->cpu_ns);
+        number_add(&sum->alloc_bytes, usage->alloc_bytes);
+        sum->estimated |= usage->estimated;
+    }
+    return grouped;
+}
+
 void view_threads(const struct view *view, struct report *report)
 {
+    if (view->by == ROWS_BY_LABEL && !report_threads_by_label(report)) {
+        if (number_or_zero(report->omitted_rows))
+            report_note(report, "the report was saved with -n, so a label may lack some of the "
+                                "threads that are in the total");
+        report->omitted_rows = (struct number){0};
+        report->threads = group_by_label(report->region, &report->threads);
+    }
     list_sort(&report->threads, usage_rank, compare_usages, NULL);
     limit_rows(report, &report->threads.count, view->limit);
 }

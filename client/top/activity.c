@@ -1,15 +1,18 @@
 #include "top/activity.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "lib/memory.h"
 #include "report/forks.h"
+#include "report/health.h"
+#include "report/json.h"
 
 #define GAIN(before, after, member) MAX((after)->member - ((before) ? (before)->member : 0), 0)
 
-/* Among the windows that the histogram has gained. */
-static void set_percentiles(struct activity_row *row, const struct buckets *before,
+/* The median, p90, p99 and maximum of what the histogram has gained, if it has. */
+static void set_percentiles(double figures[4], const struct buckets *before,
                             const struct buckets *after)
 {
     static const unsigned per_mille[] = {500, 900, 990, 1000};
@@ -28,8 +31,8 @@ static void set_percentiles(struct activity_row *row, const struct buckets *befo
         gained[i] = bucket;
     }
     for (size_t i = 0; count > 0 && i < ARRAY_LENGTH(per_mille); i++)
-        row->figures[ACTIVITY_P50_NS + i] = (double)histogram_value_at(
-            gained, after->count, histogram_rank(count, per_mille[i]), 0, UINT64_MAX);
+        figures[i] = (double)histogram_value_at(gained, after->count,
+                                                histogram_rank(count, per_mille[i]), 0, UINT64_MAX);
     free(gained);
 }
 
@@ -68,8 +71,7 @@ static int64_t windows_with(const struct tag_totals *before, const struct tag_to
 static void add_statuses(struct region *region, struct activity_row *row,
                          const struct tag_totals *before, const struct tag_totals *after)
 {
-    list_each(status, &after->statuses)
-    {
+    list_each(status, &after->statuses) {
         const struct named_number *old = list_find(&before->statuses, status->name);
         int64_t gain = number_or_zero(status->value) - (old ? number_or_zero(old->value) : 0);
 
@@ -96,8 +98,7 @@ static void add_tag(struct activity *activity, const struct activity_process *pr
     row->reduced = number_or_zero(after->reduced.count) - number_or_zero(before->reduced.count);
     row->cpu_estimated =
         number_or_zero(after->reduced.slices) > number_or_zero(before->reduced.slices);
-    list_each(sum, &after->metrics)
-    {
+    list_each(sum, &after->metrics) {
         const struct metric_sum *old = list_find(&before->metrics, sum->name);
 
         /* A part of only some windows is no share of the wall time of all. */
@@ -110,7 +111,7 @@ static void add_tag(struct activity *activity, const struct activity_process *pr
     }
     add_statuses(region, row, before, after);
     row->without_cpu = row->count - windows_with(before, after, "cpu_ns");
-    set_percentiles(row, &before->histogram, &after->histogram);
+    set_percentiles(&row->figures[ACTIVITY_P50_NS], &before->histogram, &after->histogram);
     row->figures[ACTIVITY_RATE] = ratio((double)row->count * 1e9, live_ns);
     row->figures[ACTIVITY_CPU_SHARE] = ratio(with_forks(row, "cpu_ns"), live_ns);
     row->figures[ACTIVITY_ALLOC_RATE] = ratio(with_forks(row, "alloc_bytes") * 1e9, live_ns);
@@ -130,6 +131,56 @@ static int64_t covered_ns(const struct totals *before, const struct totals *afte
     return lost > 0 ? llround((double)live_ns * seen / (seen + lost)) : live_ns;
 }
 
+static struct stats gained_pauses(const struct stats *before, const struct stats *after)
+{
+    static const enum stat_id ranked[] = {STAT_P50, STAT_P90, STAT_P99, STAT_MAX};
+    double figures[] = {NAN, NAN, NAN, NAN};
+    struct stats gained = {.present = after->present};
+
+    for (enum stat_id stat = STAT_COUNT; stat <= STAT_TOTAL; stat++)
+        gained.of[stat] = number_whole(
+            MAX(number_or_zero(after->of[stat]) - number_or_zero(before->of[stat]), 0));
+    set_percentiles(figures, &before->histogram, &after->histogram);
+    for (size_t i = 0; i < ARRAY_LENGTH(ranked); i++)
+        if (!isnan(figures[i]))
+            gained.of[ranked[i]] = number_whole(llround(figures[i]));
+    return gained;
+}
+
+static struct health health_between(struct region *region, const struct health *before,
+                                    const struct health *after)
+{
+    struct health health = health_copy(region, after);
+
+    health.gc_minor_ns = gained_pauses(&before->gc_minor_ns, &after->gc_minor_ns);
+    health.gc_major_ns = gained_pauses(&before->gc_major_ns, &after->gc_major_ns);
+    if (number_known(after->gc_unmeasured_ns))
+        health.gc_unmeasured_ns = number_whole(MAX(
+            number_or_zero(after->gc_unmeasured_ns) - number_or_zero(before->gc_unmeasured_ns), 0));
+    return health;
+}
+
+/* The rows of the process begin at `first_row`. */
+static void mark_old_windows(struct activity *activity, const struct activity_process *process,
+                             size_t first_row)
+{
+    list_each(open, &process->health.open) {
+        struct activity_rows own = {.items = activity->rows.items ? activity->rows.items + first_row
+                                                                  : NULL,
+                                    .count = activity->rows.count - first_row};
+        struct activity_row *row = NULL;
+
+        if (!(number_get(open->oldest_ns) >= ACTIVITY_OLD_NS))
+            continue;
+        list_each(each, &own)
+            if (strcmp(each->tag, open->tag) == 0)
+                row = each;
+        row = row ?: add_row(activity, process);
+        row->tag = open->tag;
+        row->old = open;
+    }
+}
+
 static void add_figures(struct activity *activity, struct activity_process *process,
                         const struct totals *before, const struct totals *after)
 {
@@ -143,9 +194,10 @@ static void add_figures(struct activity *activity, struct activity_process *proc
     process->coverage = ratio((double)live_ns, process->duration_ns);
     process->cpu_share = ratio((double)GAIN(before, after, cpu_ns), process->duration_ns);
     process->lost = GAIN(before, after, lost);
+    process->health = health_between(
+        &activity->region, before ? &before->health : &(struct health){0}, &after->health);
     /* Tags come in the order of their ids, and none ever goes. */
-    list_each(tag, &after->tags)
-    {
+    list_each(tag, &after->tags) {
         bool known =
             before && next_old < before->tags.count && before->tags.items[next_old]->id == tag->id;
 
@@ -163,13 +215,16 @@ void activity_add(struct activity *activity, const struct process *status,
     list_add(&activity->region, &activity->processes, process);
     if (after)
         add_figures(activity, process, before, after);
+    mark_old_windows(activity, process, rows);
     if (activity->rows.count == rows)
         add_row(activity, process);
 }
 
 const struct activity_process *activity_find(const struct activity *activity, int64_t pid)
 {
-    list_each(process, &activity->processes) if (process->status->pid == pid) return process;
+    list_each(process, &activity->processes)
+        if (process->status->pid == pid)
+            return process;
     return NULL;
 }
 
@@ -195,6 +250,8 @@ static json_t *encode_process(const struct activity_process *process)
             json, json_pack("{s:I,s:o?,s:o?,s:I}", "duration_ns", (json_int_t)process->duration_ns,
                             "coverage", json_real(process->coverage), "cpu_share",
                             json_real(process->cpu_share), "lost", (json_int_t)process->lost));
+    if (process->health.present)
+        json_object_set_new(json, "health", report_encode_health(&process->health));
     return json;
 }
 
@@ -241,7 +298,8 @@ json_t *activity_encode(const struct activity *activity, const struct activity_r
 
     list_each(process, &activity->processes)
         json_array_append_new(processes, encode_process(process));
-    list_each(row, rows) json_array_append_new(windows, encode_row(row));
+    list_each(row, rows)
+        json_array_append_new(windows, encode_row(row));
     return json_pack("{s:i,s:I,s:I,s:o,s:o}", "schema", 1, "end_unix_ns",
                      (json_int_t)activity->end_unix_ns, "duration_ns",
                      (json_int_t)activity->duration_ns, "processes", processes, "windows", windows);

@@ -4,11 +4,15 @@
 
 #include "top/totals.h"
 
+/* A window that has been open for this long gets a row and a remark. */
+#define ACTIVITY_OLD_NS 1e9
+
 struct activity_process {
     const struct process *status;
     bool measured, partial;
     int64_t duration_ns, lost;  /* if it is measured */
     double coverage, cpu_share; /* or NAN */
+    struct health health;       /* its pauses are those of the interval */
 };
 
 enum activity_figure {
@@ -24,7 +28,8 @@ enum activity_figure {
 
 struct activity_row {
     const struct activity_process *process;
-    const char *tag; /* NULL in the one row of a process in which no window closed */
+    const char *tag;            /* NULL in the one row of a process that has no other */
+    const struct open_tag *old; /* if the tag has an old open window; `count` may then be 0 */
     int64_t count, without_cpu, without_forks, reduced;
     bool cpu_estimated, alloc_without_forks;
     double figures[ACTIVITY_FIGURES]; /* or NAN */

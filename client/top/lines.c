@@ -15,6 +15,7 @@
 #define TAG_WIDTH_MIN 12
 #define COMM_WIDTH_MIN 8
 #define COMM_WIDTH_MAX 15
+#define LONG_PAUSE_NS 1e8
 
 enum column_id {
     COLUMN_PID,
@@ -33,6 +34,8 @@ enum column_id {
     COLUMN_WAITING,
     COLUMN_BLOCKED,
     COLUMN_GC,
+    COLUMN_THREADS,
+    COLUMN_HEAP,
     COLUMN_REMARK,
     COLUMN_COUNT,
 };
@@ -82,11 +85,13 @@ static const struct column {
     [COLUMN_WAITING] = {"runqueue", IN_ONE, SORT_COUNT, 8, 0, units_share, "runqueue_ns"},
     [COLUMN_BLOCKED] = {"blocked", IN_ONE, SORT_COUNT, 7, 0, units_share, "blocked_ns"},
     [COLUMN_GC] = {"GC", IN_ONE, SORT_COUNT, 6, 0, units_share, "gc_ns"},
+    [COLUMN_THREADS] = {"threads", IN_ALL, SORT_COUNT, 7, 0, units_count, NULL},
+    [COLUMN_HEAP] = {"heap", IN_ALL, SORT_COUNT, 7, 0, units_bytes, NULL},
     [COLUMN_REMARK] = {"", IN_BOTH, SORT_COUNT, 0, 0, NULL, NULL},
 };
 
 struct remark {
-    char text[128];
+    char text[192];
 };
 
 static void remark_add(struct remark *remark, const char *first, const char *second)
@@ -97,6 +102,12 @@ static void remark_add(struct remark *remark, const char *first, const char *sec
              second);
 }
 
+static double longest_pause_ns(const struct health *health)
+{
+    return fmax(stats_get(&health->gc_minor_ns, STAT_MAX),
+                stats_get(&health->gc_major_ns, STAT_MAX));
+}
+
 static struct remark remark_on(const struct activity_process *process)
 {
     struct remark remark = {""};
@@ -105,6 +116,8 @@ static struct remark remark_on(const struct activity_process *process)
         remark_add(&remark, units_count((double)process->lost).text, " lost");
     if (process->coverage < 1)
         remark_add(&remark, units_share(process->coverage).text, " covered");
+    if (longest_pause_ns(&process->health) >= LONG_PAUSE_NS)
+        remark_add(&remark, units_time(longest_pause_ns(&process->health)).text, " GC pause");
     if (process->partial)
         remark_add(&remark, "last ", units_time((double)process->duration_ns).text);
     if (!process->measured)
@@ -128,6 +141,10 @@ static struct remark remark_of_row(const struct layout *layout, const struct act
     /* Above the rows of one process stands a line with what concerns them all. */
     struct remark remark = layout->one_process ? (struct remark){""} : remark_on(row->process);
 
+    if (row->old) {
+        remark_add(&remark, units_number(row->old->count).text, " open");
+        remark_add(&remark, "oldest ", units_time(number_get(row->old->oldest_ns)).text);
+    }
     if (share_of_wall(row, "probe_ns") > PROBES_NOTABLE_SHARE)
         remark_add(&remark, units_share(share_of_wall(row, "probe_ns")).text, " probes");
     if (row->without_forks > 0)
@@ -178,6 +195,10 @@ static char *cell_of(const struct layout *layout, enum column_id id, const struc
     case COLUMN_4XX:
     case COLUMN_5XX:
         return memory_copy_text(share_of_responses(row, columns[id].title).text);
+    case COLUMN_THREADS:
+        return memory_copy_text(units_count(number_get(row->process->health.threads)).text);
+    case COLUMN_HEAP:
+        return memory_copy_text(units_bytes(number_get(row->process->health.heap_bytes)).text);
     case COLUMN_REMARK:
         return text_escape(remark_of_row(layout, row).text);
     default:
@@ -191,19 +212,29 @@ static void widen(struct layout *layout, enum column_id id, char *cell)
     free(cell);
 }
 
+/* Some columns are shown only if a row has something for them. */
+static bool is_wanted(enum column_id id, const struct activity_rows *rows)
+{
+    if (id == COLUMN_4XX || id == COLUMN_5XX)
+        return list_any(each, rows, each->statuses.count);
+    if (id == COLUMN_THREADS)
+        return list_any(each, rows, number_known(each->process->health.threads));
+    return id != COLUMN_HEAP ||
+           list_any(each, rows, number_known(each->process->health.heap_bytes));
+}
+
 static void measure(struct layout *layout, const struct activity_rows *rows, unsigned shown)
 {
-    bool http = list_any(each, rows, each->statuses.count);
-
     for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
-        if (!(columns[id].shown & shown) || (!http && (id == COLUMN_4XX || id == COLUMN_5XX)))
+        if (!(columns[id].shown & shown) || !is_wanted(id, rows))
             continue;
         layout->widths[id] = MAX(columns[id].width,
                                  (int)strlen(columns[id].title) + (columns[id].sort < SORT_COUNT));
         if (id == COLUMN_REMARK && !layout->one_process)
             list_each(each, &layout->activity->processes)
                 widen(layout, id, text_escape(remark_on(each).text));
-        list_each(each, rows) widen(layout, id, cell_of(layout, id, each));
+        list_each(each, rows)
+            widen(layout, id, cell_of(layout, id, each));
     }
     layout->widths[COLUMN_COMM] = MIN(layout->widths[COLUMN_COMM], COMM_WIDTH_MAX);
 }
@@ -222,9 +253,9 @@ void lines_lay_out(struct layout *layout, const struct listing *listing,
 {
     /* The first to go come first. A remark shrinks to a mark, since it qualifies the figures. */
     static const enum column_id spared[] = {
-        COLUMN_P90, COLUMN_MAX,    COLUMN_WAITING, COLUMN_GC,    COLUMN_BLOCKED, COLUMN_RUNNING,
-        COLUMN_4XX, COLUMN_REMARK, COLUMN_COMM,    COLUMN_ALLOC, COLUMN_P50,     COLUMN_CPU,
-        COLUMN_5XX, COLUMN_P99,    COLUMN_PID,     COLUMN_RATE};
+        COLUMN_HEAP,    COLUMN_THREADS, COLUMN_P90, COLUMN_MAX,    COLUMN_WAITING, COLUMN_GC,
+        COLUMN_BLOCKED, COLUMN_RUNNING, COLUMN_4XX, COLUMN_REMARK, COLUMN_COMM,    COLUMN_ALLOC,
+        COLUMN_P50,     COLUMN_CPU,     COLUMN_5XX, COLUMN_P99,    COLUMN_PID,     COLUMN_RATE};
     int *widths = layout->widths, tag_width;
 
     *layout =
@@ -298,6 +329,34 @@ char *lines_title(const struct listing *listing, const struct activity *activity
                                  count == 1 ? "" : "es", listing_sort_names[listing->sort],
                                  listing->tag ? ", tag " : "", listing->tag ? listing->tag : "",
                                  *listing->filter ? ", filter " : "", listing->filter, rest));
+}
+
+static void add_pauses(struct remark *remark, const char *kind, const struct stats *pauses)
+{
+    if (!(stats_get(pauses, STAT_COUNT) > 0))
+        return;
+    remark_add(remark, units_number(pauses->of[STAT_COUNT]).text, kind);
+    remark_add(remark, "longest ", units_time(stats_get(pauses, STAT_MAX)).text);
+}
+
+char *lines_health(const struct activity_process *process)
+{
+    const struct health *health = &process->health;
+    struct remark remark = {""};
+
+    if (number_known(health->threads))
+        remark_add(&remark, units_number(health->threads).text,
+                   number_get(health->threads) == 1 ? " thread" : " threads");
+    if (number_known(health->heap_bytes))
+        remark_add(&remark, "heap ", units_bytes(number_get(health->heap_bytes)).text);
+    if (number_known(health->live_bytes))
+        remark_add(&remark, "live ", units_bytes(number_get(health->live_bytes)).text);
+    add_pauses(&remark, " minor GC", &health->gc_minor_ns);
+    add_pauses(&remark, " major GC", &health->gc_major_ns);
+    if (number_get(health->gc_unmeasured_ns) > 0)
+        remark_add(&remark, "GC unseen for ",
+                   units_time(number_get(health->gc_unmeasured_ns)).text);
+    return *remark.text ? memory_copy_text(remark.text) : NULL;
 }
 
 char *lines_process(const struct activity_process *process)

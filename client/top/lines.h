@@ -3,7 +3,7 @@
 
 #include "top/listing.h"
 
-#define LINES_COLUMNS 17
+#define LINES_COLUMNS 19
 
 struct layout {
     const struct activity *activity;
@@ -24,6 +24,9 @@ char *lines_title(const struct listing *listing, const struct activity *activity
 
 /* One process as a whole. */
 char *lines_process(const struct activity_process *process);
+
+/* Its threads, heap and pauses, or NULL if none of them is known. */
+char *lines_health(const struct activity_process *process);
 
 /* Whether something qualifies the figures of that row's process. */
 bool lines_qualified(const struct layout *layout, const struct activity_row *row);

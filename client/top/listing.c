@@ -44,6 +44,9 @@ static double rank(const void *item, const void *context)
         return -(double)row->process->status->pid;
     if (!row->tag)
         return -2;
+    /* A tag that is stuck has no figures, and must not sink out of sight. */
+    if (!row->count && listing->sort != SORT_TAG)
+        return INFINITY;
     return listing->sort == SORT_TAG || isnan(figure) ? -1 : figure;
 }
 
@@ -78,7 +81,7 @@ void listing_choose(const struct listing *listing, const struct activity *activi
     if (!activity)
         return;
     list_each(row, &activity->rows)
-        if ((row->tag || quiet_too) && is_shown(listing, row))
+        if ((row->count || quiet_too) && is_shown(listing, row))
             list_add(&listed->region, &listed->rows, row);
     list_sort(&listed->rows, rank, break_tie, listing);
     if (listing->limit && listed->rows.count > listing->limit)

@@ -221,12 +221,15 @@ static const char *why_empty(const struct screen *screen, const struct activity_
 static void draw_figures(struct screen *screen, struct canvas *canvas)
 {
     const struct activity_process *process = activity_find(screen->activity, screen->listing.pid);
+    char *health = process && canvas->end > 5 ? lines_health(process) : NULL;
 
     if (canvas->end > 2)
         put_line(canvas, COLOUR_CYAN,
                  lines_title(&screen->listing, screen->activity, screen->listed.omitted));
     if (process && canvas->end > 1)
         put_line(canvas, COLOUR_BOLD, lines_process(process));
+    if (health)
+        put_line(canvas, "", health);
     if (screen->listed.rows.count > 0)
         draw_table(screen, canvas);
     else

@@ -1,5 +1,6 @@
 #include "top/totals.h"
 
+#include "report/health.h"
 #include "report/responses.h"
 
 /* clang-format off */
@@ -19,7 +20,7 @@ static const struct shape tag_shape = SHAPE(
 const struct shape totals_shape = SHAPE(
     REQUIRED(start_unix_ns, AS_INT64), REQUIRED(traced_ns, AS_INT64), REQUIRED(blind_ns, AS_INT64),
     REQUIRED(cpu_ns, AS_INT64), REQUIRED(markers, AS_INT64), REQUIRED(lost, AS_INT64),
-    REQUIRED(tags, AS_LIST, &tag_shape));
+    REQUIRED(tags, AS_LIST, &tag_shape), MEMBER(health, AS_RECORD, .inner = &health_shape));
 #undef TYPE
 /* clang-format on */
 
@@ -45,7 +46,9 @@ struct totals *totals_copy(struct region *region, const struct totals *totals)
     struct totals *copy = region_copy(region, totals, sizeof(*totals));
 
     copy->source = NULL;
+    copy->health = health_copy(region, &totals->health);
     copy->tags = (typeof(copy->tags)){0};
-    list_each(tag, &totals->tags) list_add(region, &copy->tags, copy_tag(region, tag));
+    list_each(tag, &totals->tags)
+        list_add(region, &copy->tags, copy_tag(region, tag));
     return copy;
 }

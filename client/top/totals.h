@@ -22,6 +22,7 @@ struct tag_totals {
 struct totals {
     int64_t start_unix_ns, traced_ns, blind_ns, cpu_ns, markers, lost;
     struct LIST_OF(struct tag_totals) tags;
+    struct health health;
     RECORD;
 };
 

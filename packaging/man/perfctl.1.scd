@@ -30,9 +30,10 @@ and on *PATH*.
 	*--duration*, SIGINT, SIGTERM or its end. Takes the tracing, report and format options.
 
 *threads* *--pid* _N_
-	Shows each thread's slices, CPU time and allocation, in or out of windows, their total, and the
-	garbage collections. The program needs no markers. It measures as *windows* does, and
-	takes *--duration*, *--max-overhead*, *-n* and the format options.
+	Shows each thread's slices, CPU time and allocation, in or out of windows, their total, the
+	GC pauses, the heap, how many threads are alive and which windows are open. The program needs no
+	markers. It measures as *windows* does, and
+	takes *--duration*, *--max-overhead*, *--by label*, *-n* and the format options.
 
 *top*
 	Shows the rate, p50, p99, CPU share and allocation rate of each tag of each traced process, over

@@ -107,7 +107,7 @@ def test_no_series_falls_when_a_process_restarts(perfd, perfctl, traced):
     assert readings[-1][f"{WALL}_count"] == {("basic", "job"): 21}
     assert readings[-1]["perfd_processes"] == {("basic",): 0}
     for before, after in zip(readings, readings[1:]):
-        for name in before.keys() - {"perfd_processes"}:
+        for name in before.keys() - {"perfd_processes", "perfd_live_threads", "perfd_open_windows"}:
             assert all(after[name][key] >= value for key, value in before[name].items()), name
 
 

@@ -151,7 +151,7 @@ def test_piped_it_prints_plain_blocks(perfd, perfctl, traced):
         assert lines[-1]
     assert "\x1b" not in "".join(lines)
     assert re.match(r"\d\d:\d\d:\d\d  last .*, 1 process, by cpu\n", lines[-3])
-    assert lines[-2].split() == "pid process tag rate/s p50 p99 *CPU alloc/s".split()
+    assert lines[-2].split()[:8] == "pid process tag rate/s p50 p99 *CPU alloc/s".split()
     assert lines[-1].split()[:3] == [str(workload.pid), "service", "\\x1b[31mred"]
     perfd.stop()
     assert "perfd closed" in top.communicate(timeout=TIMEOUT)[1] and top.returncode == 1
