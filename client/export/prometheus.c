@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "export/labels.h"
 #include "lib/memory.h"
 #include "lib/metric.h"
-#include "report/health.h"
 #include "report/responses.h"
 #include "report/stats.h"
 #include "support/text.h"
@@ -100,99 +100,6 @@ static void print_heading(FILE *out, const struct family *family, const char *ty
     fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help, family->name, type);
 }
 
-/* A service, or one of its tags. */
-struct series {
-    const char *labels;
-    const struct service_figures *service;
-    const struct service_tag *tag;
-    const struct open_tag *open;
-};
-
-struct page {
-    FILE *out;
-    struct region *region;
-    struct LIST_OF(struct series) services, tags, open;
-};
-
-/* What goes between a label's quotes. Controls but the newline are spelt out, so that it is safe on
- * a terminal too. */
-static const char *escape_label(struct region *region, const char *text)
-{
-    /* A byte becomes at most \\x1b. */
-    char *value = region_allocate(region, strlen(text) * 5 + 1), *end = value;
-    char *rest = region_format(region, "%s", text);
-
-    while (rest) {
-        const char *line = text_escape_in(region, strsep(&rest, "\n"));
-
-        for (const char *letter = line; *letter; letter++) {
-            if (*letter == '\\' || *letter == '"')
-                *end++ = '\\';
-            *end++ = *letter;
-        }
-        if (rest)
-            end = stpcpy(end, "\\n");
-    }
-    return value;
-}
-
-/* A value that is in `taken` gains " (2)", " (3)" and so on, since Prometheus refuses a series that
- * comes twice. The result is added to `taken`. */
-static const char *unique_label(struct region *region, struct strings *taken, const char *text)
-{
-    const char *plain = escape_label(region, text), *value = plain;
-
-    for (int number = 2; list_find(taken, value); number++)
-        value = region_format(region, "%s (%d)", plain, number);
-    return list_obtain(region, taken, value)->text;
-}
-
-static const char *tag_labels(struct region *region, const char *labels, struct strings *taken,
-                              const char *tag)
-{
-    return region_format(region, "%s,tag=\"%s\"", labels, unique_label(region, taken, tag));
-}
-
-/* A tag may have open windows before any has closed, and so be in only one of the two lists. */
-static void label_tags(struct page *page, const struct service_figures *service, const char *labels)
-{
-    static const struct open_tag none = {.count.kind = NUMBER_WHOLE};
-    struct region *region = page->region;
-    struct strings taken = {0};
-    struct named_texts by_tag = {0};
-
-    list_each(tag, &service->tags) {
-        const char *own = tag_labels(region, labels, &taken, tag->tag);
-
-        list_obtain(region, &by_tag, tag->tag)->text = own;
-        LIST_ADD_NEW(region, &page->tags, own, .tag = tag);
-        if (tag->metrics.count && health_knows_open(&service->health) &&
-            !list_find(&service->health.open, tag->tag))
-            LIST_ADD_NEW(region, &page->open, own, .open = &none);
-    }
-    list_each(open, &service->health.open) {
-        const struct named_text *known = list_find(&by_tag, open->tag);
-
-        LIST_ADD_NEW(region, &page->open,
-                     known ? known->text : tag_labels(region, labels, &taken, open->tag),
-                     .open = open);
-    }
-}
-
-static void label_all(struct page *page, const struct services *reply)
-{
-    struct region *region = page->region;
-    struct strings names = {0};
-
-    list_each(service, &reply->services) {
-        const char *labels =
-            region_format(region, "service=\"%s\"", unique_label(region, &names, service->name));
-
-        LIST_ADD_NEW(region, &page->services, labels, .service = service);
-        label_tags(page, service, labels);
-    }
-}
-
 /* What is not known has no sample. */
 static void print_sample(FILE *out, const struct family *family, const char *suffix,
                          const char *labels, struct number value)
@@ -202,7 +109,7 @@ static void print_sample(FILE *out, const struct family *family, const char *suf
                 decimal(number_or_zero(value), family->decimals).text);
 }
 
-static void print_per_service(const struct page *page, const struct service_family *row)
+static void print_per_service(const struct metrics_page *page, const struct service_family *row)
 {
     print_heading(page->out, &row->family, row->type);
     list_each(series, &page->services)
@@ -210,7 +117,7 @@ static void print_per_service(const struct page *page, const struct service_fami
                      *(const struct number *)((const char *)series->service + row->offset));
 }
 
-static void print_points(const struct page *page)
+static void print_points(const struct metrics_page *page)
 {
     static const struct family family = {"perfd_points_total", 0,
                                          "Markers that neither open nor close a window."};
@@ -222,7 +129,7 @@ static void print_points(const struct page *page)
 }
 
 /* The usual classes start at zero, since rate() misses the rise of a series that has just begun. */
-static void print_responses(const struct page *page)
+static void print_responses(const struct metrics_page *page)
 {
     static const struct family family = {"perfd_http_responses_total", 0,
                                          "HTTP responses, by the class of their status."};
@@ -262,7 +169,7 @@ static void print_distribution(FILE *out, const struct family *family, int64_t f
     fprintf(out, "%s_count{%s} %" PRId64 "\n", family->name, labels, count);
 }
 
-static void print_histogram(const struct page *page, const struct metric_info *metric)
+static void print_histogram(const struct metrics_page *page, const struct metric_info *metric)
 {
     const struct family family = {metric->exported.name, strcmp(metric->unit, "ns") == 0 ? NANO : 0,
                                   metric->exported.help};
@@ -278,7 +185,7 @@ static void print_histogram(const struct page *page, const struct metric_info *m
     }
 }
 
-static void print_pauses(const struct page *page)
+static void print_pauses(const struct metrics_page *page)
 {
     static const struct family family = {"perfd_gc_pause_seconds", NANO,
                                          "Pauses of the garbage collector."};
@@ -295,7 +202,7 @@ static void print_pauses(const struct page *page)
     }
 }
 
-static void print_open(const struct page *page)
+static void print_open(const struct metrics_page *page)
 {
     static const struct family count = {"perfd_open_windows", 0, "Windows that are open now."};
     static const struct family oldest = {"perfd_oldest_open_window_seconds", NANO,
@@ -310,7 +217,7 @@ static void print_open(const struct page *page)
 }
 
 /* Comments, for whoever looks for a missing series. */
-static void print_reasons(const struct page *page)
+static void print_reasons(const struct metrics_page *page)
 {
     list_each(series, &page->services)
         list_each(reason, &series->service->health.unavailable)
@@ -337,7 +244,7 @@ static bool is_own(const struct stats *stats)
     return metric_named(stats->metric) != METRIC_NONE;
 }
 
-static void print_total(const struct page *page, const struct stats *first)
+static void print_total(const struct metrics_page *page, const struct stats *first)
 {
     const char *metric = first->metric, *title = metric_table[metric_named(metric)].title;
     const char *unit = has_unit(first, "ns")      ? "seconds"
@@ -359,7 +266,7 @@ static void print_total(const struct page *page, const struct stats *first)
     }
 }
 
-static void print_totals(const struct page *page)
+static void print_totals(const struct metrics_page *page)
 {
     struct stats_list printed = {0};
 
@@ -371,7 +278,7 @@ static void print_totals(const struct page *page)
             }
 }
 
-static const char *metric_labels(const struct page *page, const struct series *series,
+static const char *metric_labels(const struct metrics_page *page, const struct series *series,
                                  const struct stats *stats)
 {
     return region_format(page->region, "%s,metric=\"%s\"", series->labels,
@@ -379,7 +286,7 @@ static const char *metric_labels(const struct page *page, const struct series *s
 }
 
 /* What to divide each of those sums by. */
-static void print_measured(const struct page *page)
+static void print_measured(const struct metrics_page *page)
 {
     static const struct family family = {"perfd_measured_windows_total", 0,
                                          "Windows in which the metric was measured."};
@@ -393,7 +300,8 @@ static void print_measured(const struct page *page)
 }
 
 /* What the histograms leave out, since no single window has an estimate. */
-static void print_estimates(const struct page *page, enum stat_id stat, struct family family)
+static void print_estimates(const struct metrics_page *page, enum stat_id stat,
+                            struct family family)
 {
     print_heading(page->out, &family, "counter");
     list_each(series, &page->tags)
@@ -405,7 +313,7 @@ static void print_estimates(const struct page *page, enum stat_id stat, struct f
 }
 
 /* A statistic of each counter that has this unit, or with NULL any unit. */
-static void print_events(const struct page *page, enum stat_id stat, const char *unit,
+static void print_events(const struct metrics_page *page, enum stat_id stat, const char *unit,
                          struct family family)
 {
     print_heading(page->out, &family, "counter");
@@ -414,16 +322,16 @@ static void print_events(const struct page *page, enum stat_id stat, const char 
             if (!has_histogram(stats) && !is_own(stats) && (!unit || has_unit(stats, unit)))
                 print_sample(page->out, &family, "",
                              region_format(page->region, "%s,event=\"%s\"", series->labels,
-                                           escape_label(page->region, stats->metric)),
+                                           labels_escape(page->region, stats->metric)),
                              stats->of[stat]);
 }
 
 void prometheus_print(FILE *out, const struct services *reply)
 {
     struct region region = {0};
-    struct page page = {.out = out, .region = &region};
+    struct metrics_page page = {.out = out, .region = &region};
 
-    label_all(&page, reply);
+    labels_assign(&page, reply);
     for (size_t i = 0; i < ARRAY_LENGTH(service_families); i++)
         print_per_service(&page, &service_families[i]);
     print_pauses(&page);

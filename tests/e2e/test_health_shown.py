@@ -2,12 +2,8 @@
 
 import json
 import re
-import time
 
 import pytest
-
-from harness import wait_until
-from test_metrics import parse, promtool, tools  # noqa: F401
 
 pytestmark = pytest.mark.long
 MIB = 2**20
