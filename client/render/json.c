@@ -38,7 +38,7 @@ static size_t count_ascii(const char *text, size_t bytes)
     return count;
 }
 
-static void print_ascii(void *out, const char *text, size_t bytes)
+void render_json_piece(void *out, const char *text, size_t bytes)
 {
     for (size_t at = 0, end; at < bytes; at = end) {
         size_t plain = count_ascii(text + at, bytes - at);
@@ -53,11 +53,11 @@ static void print_ascii(void *out, const char *text, size_t bytes)
 
 static void print_report(FILE *out, const struct report *report)
 {
-    struct writer writer = {.drain = print_ascii, .context = out};
+    struct writer writer = {.drain = render_json_piece, .context = out};
 
     report_write(&writer, report);
     write_raw(&writer, "\n", 1);
-    print_ascii(out, writer.text, writer.bytes);
+    render_json_piece(out, writer.text, writer.bytes);
     free(writer.text);
 }
 

@@ -77,6 +77,7 @@ struct unwound unwind_stack(struct space *space, const struct stack_copy *stack,
             return walk;
         }
         steps[walk.count++] = (struct unwind_step){registers.ip, role};
+        walk.last_sp = registers.values[MACHINE_SP];
         if (facts.kind == CODE_NONE)
             return walk;
 

@@ -20,6 +20,7 @@ struct unwind_step {
 struct unwound {
     size_t count;
     enum unwind_end end;
+    uint64_t last_sp; /* in the last step's frame */
     /* With UNWIND_HASKELL: that address, which is not among the steps, and rbp there, or 0. */
     uint64_t haskell_ip;
     uint64_t haskell_sp;

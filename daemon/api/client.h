@@ -76,6 +76,7 @@ void method_threads(struct client *client);
 void method_slow(struct client *client);
 void method_history(struct client *client);
 void method_totals(struct client *client);
+void method_waits(struct client *client);
 void method_record(struct client *client);
 void method_timeline(struct client *client);
 void method_profile(struct client *client);

@@ -31,6 +31,7 @@ static const struct method {
      method_history,
      {"unit", "comm", "build_id", "since_unix_ns", "until_unix_ns", "slow", "packed"}},
     {PERFD_INTERFACE ".Totals", method_totals, {"pid", "packed"}},
+    {PERFD_INTERFACE ".Waits", method_waits, {"pid", "labels"}},
     {PERFD_INTERFACE ".Record", method_record, {"span"}},
     {PERFD_INTERFACE ".Timeline", method_timeline, {"span", "packed"}},
     {PERFD_INTERFACE ".Profile", method_profile, {"spans", "interval_ns", "event", "wall"}},

@@ -62,6 +62,7 @@ struct runtime_thread {
     uint64_t worker_cpu_ns; /* that thread's total when `usage` was last advanced */
     uint64_t left_ns;       /* when it last ran; 0 while it does */
     uint64_t ready_ns;      /* since when it could run; 0 while it is blocked */
+    uint32_t slice_era;     /* in which those were written */
     bool finished;          /* and the record that says so was lost */
 };
 

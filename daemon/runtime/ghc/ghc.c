@@ -201,6 +201,7 @@ static void take_entry(void *context, uint64_t id, const void *entry)
         .worker_cpu_ns = own->worker_cpu_ns,
         .left_ns = own->left_ns,
         .ready_ns = own->ready_ns,
+        .slice_era = own->slice_era,
         .finished = own->finished,
     };
 
