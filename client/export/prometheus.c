@@ -58,6 +58,10 @@ static const struct service_family {
                "Live data after the last major collection, in the process that has the most."),
     OF_SERVICE(health.live_age_ns, "gauge", "perfd_heap_live_age_seconds", NANO,
                "Time since that collection."),
+    OF_SERVICE(health.open_uncertain, "gauge", "perfd_uncertain_windows", 0,
+               "Windows that are open unless their end was lost."),
+    OF_SERVICE(health.gc_lost, "counter", "perfd_lost_gc_pauses_total", 0,
+               "GC pauses that perfd never saw."),
     OF_SERVICE(health.gc_unmeasured_ns, "counter", "perfd_gc_unmeasured_seconds_total", NANO,
                "The part of the time attached for which GC pauses were not measured."),
 };

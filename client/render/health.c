@@ -5,6 +5,8 @@
 #include "support/text.h"
 
 #define MAX_LISTED_TAGS 5
+/* perfd reads the heap and the threads about once a second, unless that takes long. */
+#define FRESH_NS 3e9
 
 static const char *title_of(const char *name)
 {
@@ -28,6 +30,13 @@ static const char *scope_of(const struct report *report)
     return report->processes.count > 1 ? ", in the process with the most" : "";
 }
 
+static const char *staleness(const struct report *report, struct number age_ns)
+{
+    return number_get(age_ns) > FRESH_NS ? region_format(report->region, ", as read %s ago",
+                                                         units_time(number_get(age_ns)).text)
+                                         : "";
+}
+
 static void print_pauses(FILE *out, const char *kind, const struct stats *pauses)
 {
     int64_t count = number_or_zero(pauses->of[STAT_COUNT]);
@@ -49,8 +58,9 @@ static void print_heap(FILE *out, const struct report *report)
     bool aged = number_known(health->live_age_ns);
 
     if (number_known(health->heap_bytes))
-        fprintf(out, "Heap%s: %s.\n", scope_of(report),
-                units_bytes(number_get(health->heap_bytes)).text);
+        fprintf(out, "Heap%s: %s%s.\n", scope_of(report),
+                units_bytes(number_get(health->heap_bytes)).text,
+                staleness(report, health->heap_age_ns));
     if (number_known(health->live_bytes))
         fprintf(out, "Live data%s: %s after a major collection%s%s%s.\n", scope_of(report),
                 units_bytes(number_get(health->live_bytes)).text, aged ? " " : "",
@@ -107,10 +117,16 @@ void health_print(FILE *out, const struct report *report)
     if (number_get(health->gc_unmeasured_ns) > 0)
         fprintf(out, "GC pauses were not measured for %s of the traced time.\n",
                 units_time(number_get(health->gc_unmeasured_ns)).text);
+    if (number_get(health->gc_lost) > 0)
+        fprintf(out, "GC pauses that were lost, and are left out: %s.\n",
+                units_number(health->gc_lost).text);
     print_heap(out, report);
     if (number_known(health->threads))
-        fprintf(out, "Threads alive%s: %s.\n", scope_of(report),
-                units_number(health->threads).text);
+        fprintf(out, "Threads alive%s: %s%s.\n", scope_of(report),
+                units_number(health->threads).text, staleness(report, health->threads_age_ns));
     print_open(out, report);
+    if (number_get(health->open_uncertain) > 0)
+        fprintf(out, "Windows that may be open, unless their end was among the lost markers: %s.\n",
+                units_number(health->open_uncertain).text);
     print_unavailable(out, report);
 }

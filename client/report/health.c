@@ -41,6 +41,7 @@ static void merge_pauses(struct region *region, struct health *merged,
         list_add(region, &minor, &report->health.gc_minor_ns);
         list_add(region, &major, &report->health.gc_major_ns);
         number_add(&merged->gc_unmeasured_ns, report->health.gc_unmeasured_ns);
+        number_add(&merged->gc_lost, report->health.gc_lost);
     }
     if (minor.count) {
         merged->gc_minor_ns = *stats_merge(region, &minor);
@@ -63,10 +64,14 @@ static void merge_gauges(struct region *region, struct health *merged,
     list_each(report, running) {
         const struct health *health = &report->health;
 
-        if (threads && exceeds(health->threads, merged->threads))
+        if (threads && exceeds(health->threads, merged->threads)) {
             merged->threads = health->threads;
-        if (heap && exceeds(health->heap_bytes, merged->heap_bytes))
+            merged->threads_age_ns = health->threads_age_ns;
+        }
+        if (heap && exceeds(health->heap_bytes, merged->heap_bytes)) {
             merged->heap_bytes = health->heap_bytes;
+            merged->heap_age_ns = health->heap_age_ns;
+        }
         if (live && exceeds(health->live_bytes, merged->live_bytes)) {
             merged->live_bytes = health->live_bytes;
             merged->live_age_ns = health->live_age_ns;
@@ -78,6 +83,8 @@ static void merge_open(struct region *region, struct health *merged, const struc
 {
     if (lacks(region, merged, running, "open"))
         return;
+    list_each(report, running)
+        number_add(&merged->open_uncertain, report->health.open_uncertain);
     list_each(report, running)
         list_each(part, &report->health.open) {
             struct open_tag *sum = list_obtain(region, &merged->open, part->tag);

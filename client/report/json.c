@@ -215,9 +215,11 @@ static const struct shape open_shape = SHAPE(
 const struct shape health_shape = SHAPE(
     MEMBER(gc_minor_ns, AS_RECORD, .inner = &stats_shape),
     MEMBER(gc_major_ns, AS_RECORD, .inner = &stats_shape),
-    MEMBER(gc_unmeasured_ns, AS_INTEGER), MEMBER(heap_bytes, AS_INTEGER),
-    MEMBER(live_bytes, AS_INTEGER), MEMBER(live_age_ns, AS_INTEGER), MEMBER(threads, AS_COUNT),
-    MEMBER(open, AS_LIST, .inner = &open_shape),
+    MEMBER(gc_unmeasured_ns, AS_INTEGER), MEMBER(gc_lost, AS_COUNT),
+    MEMBER(heap_bytes, AS_INTEGER), MEMBER(heap_age_ns, AS_INTEGER),
+    MEMBER(live_bytes, AS_INTEGER), MEMBER(live_age_ns, AS_INTEGER),
+    MEMBER(threads, AS_COUNT), MEMBER(threads_age_ns, AS_INTEGER),
+    MEMBER(open, AS_LIST, .inner = &open_shape), MEMBER(open_uncertain, AS_COUNT),
     MEMBER(unavailable, AS_MAP, .inner = &named_text_shape));
 
 #undef TYPE

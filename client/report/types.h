@@ -251,8 +251,10 @@ struct open_tags LIST_OF(struct open_tag);
 /* Also in the replies of Totals and Services. */
 struct health {
     struct stats gc_minor_ns, gc_major_ns;
-    struct number gc_unmeasured_ns, heap_bytes, live_bytes, live_age_ns, threads;
+    struct number gc_unmeasured_ns, gc_lost;
+    struct number heap_bytes, heap_age_ns, live_bytes, live_age_ns, threads, threads_age_ns;
     struct open_tags open;
+    struct number open_uncertain;
     struct named_texts unavailable;
     RECORD;
 };

@@ -131,6 +131,13 @@ static int64_t covered_ns(const struct totals *before, const struct totals *afte
     return lost > 0 ? llround((double)live_ns * seen / (seen + lost)) : live_ns;
 }
 
+static struct number gained_number(struct number before, struct number after)
+{
+    return number_known(after)
+               ? number_whole(MAX(number_or_zero(after) - number_or_zero(before), 0))
+               : after;
+}
+
 static struct stats gained_pauses(const struct stats *before, const struct stats *after)
 {
     static const enum stat_id ranked[] = {STAT_P50, STAT_P90, STAT_P99, STAT_MAX};
@@ -138,8 +145,7 @@ static struct stats gained_pauses(const struct stats *before, const struct stats
     struct stats gained = {.present = after->present};
 
     for (enum stat_id stat = STAT_COUNT; stat <= STAT_TOTAL; stat++)
-        gained.of[stat] = number_whole(
-            MAX(number_or_zero(after->of[stat]) - number_or_zero(before->of[stat]), 0));
+        gained.of[stat] = gained_number(before->of[stat], after->of[stat]);
     set_percentiles(figures, &before->histogram, &after->histogram);
     for (size_t i = 0; i < ARRAY_LENGTH(ranked); i++)
         if (!isnan(figures[i]))
@@ -154,9 +160,8 @@ static struct health health_between(struct region *region, const struct health *
 
     health.gc_minor_ns = gained_pauses(&before->gc_minor_ns, &after->gc_minor_ns);
     health.gc_major_ns = gained_pauses(&before->gc_major_ns, &after->gc_major_ns);
-    if (number_known(after->gc_unmeasured_ns))
-        health.gc_unmeasured_ns = number_whole(MAX(
-            number_or_zero(after->gc_unmeasured_ns) - number_or_zero(before->gc_unmeasured_ns), 0));
+    health.gc_unmeasured_ns = gained_number(before->gc_unmeasured_ns, after->gc_unmeasured_ns);
+    health.gc_lost = gained_number(before->gc_lost, after->gc_lost);
     return health;
 }
 

@@ -356,6 +356,8 @@ char *lines_health(const struct activity_process *process)
     if (number_get(health->gc_unmeasured_ns) > 0)
         remark_add(&remark, "GC unseen for ",
                    units_time(number_get(health->gc_unmeasured_ns)).text);
+    if (number_get(health->gc_lost) > 0)
+        remark_add(&remark, units_number(health->gc_lost).text, " GC lost");
     return *remark.text ? memory_copy_text(remark.text) : NULL;
 }
 
