@@ -72,7 +72,7 @@ static bool is_token(const char *text, size_t bytes)
 
 static bool is_one_id(const char *stem, size_t bytes)
 {
-    char bare[ROUTE_SEGMENT_MAX];
+    char bare[ROUTE_SEGMENT_MAX] = "";
     size_t length = 0;
 
     for (size_t i = 0; i < bytes; i++) {

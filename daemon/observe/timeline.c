@@ -221,7 +221,7 @@ static void on_closed(struct observer *observer, const struct window_view *windo
     struct timeline *timeline = (struct timeline *)observer;
     struct metric_set present = measured ? measured->present : (struct metric_set){0};
     size_t count = metric_set_size(&present);
-    bool crossed = count == 1 && !measured->missing;
+    bool crossed = measured && count == 1 && !measured->missing;
     bool overlaps = take_overlap(timeline, window->serial) || window->resumed || window->overlaps;
     struct neighbours neighbours = {timeline, window, measured && !crossed && !overlaps,
                                     window->start_ns, 0};

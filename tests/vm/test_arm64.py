@@ -157,7 +157,9 @@ def test_events_that_are_missing_or_stand_still_have_reasons(guest):
 
 def test_doctor_finds_the_pmu(guest):
     checks = json.loads(guest.run("perfctl", "doctor", "--json").stdout)["checks"]
-    assert {check["state"] for check in checks} == {"ok"}
+    # Linux 6.1 has no tracepoints on sockets, and on arm64 no fentry programs either.
+    assert {check["name"]: check["state"] for check in checks if check["state"] != "ok"} \
+        == {"HTTP": "warning"}
     assert "armv8" in next(check for check in checks if check["name"] == "PMU")["detail"]
 
 
