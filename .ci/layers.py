@@ -22,6 +22,7 @@ LAYERS = {
     "client": ["client", "client/commands", "client/query",
                "client/launch", "client/top", "client/causal",
                "client/timeline", "client/sampling", "client/profile", "client/stacks",
+               "client/heap",
                "client/cli", "client/link", "client/html", "client/export", "client/compare",
                "client/render", "client/saved", "client/report", "client/support", "daemon/lib"],
 }

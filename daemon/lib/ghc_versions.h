@@ -1,6 +1,6 @@
 /*
  * How the versions of GHC differ, where a program's code does not show it. The offsets in the
- * runtime's structures are not here: perfd reads those from the code.
+ * runtime's structures are not here: perfd reads those from the code, and perfctl has ghc_heap.h.
  */
 #pragma once
 
@@ -9,6 +9,8 @@
 
 /* The closure types that perfctl tells apart, which are the same in every version. */
 enum ghc_closure {
+    GHC_CONSTR = 1,
+    GHC_CONSTR_NOCAF = 7,
     GHC_FUN = 8,
     GHC_FUN_STATIC = 14,
     GHC_RET_SMALL = 30,
@@ -18,6 +20,13 @@ enum ghc_closure {
     GHC_CATCH_FRAME = 34,
     GHC_UNDERFLOW_FRAME = 35,
     GHC_STOP_FRAME = 36,
+    GHC_BLOCKING_QUEUE = 37,
+    GHC_BLACKHOLE = 38,
+    GHC_TVAR = 41,
+    GHC_ARR_WORDS = 42,
+    GHC_TSO = 52,
+    GHC_STACK = 53,
+    GHC_TREC_CHUNK = 54,
     GHC_ATOMICALLY_FRAME = 55,
     GHC_CATCH_RETRY_FRAME = 56,
     GHC_CATCH_STM_FRAME = 57,

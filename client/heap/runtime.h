@@ -1,0 +1,42 @@
+/* Which runtime a heap belongs to, and what its collector is doing, told from memory alone. */
+#pragma once
+
+#include "heap/reader.h"
+
+#define HEAP_GENERATIONS_MAX 16
+
+struct heap_runtime {
+    uint64_t generations; /* the address of the youngest */
+    size_t generation_count, generation_bytes;
+    bool threaded;
+    /* These two are set by heap_runtime_learn. */
+    size_t header; /* bytes of a closure before its fields */
+    const struct ghc_tso_layout *tso;
+};
+
+/* The collector's state at one moment. */
+struct heap_moment {
+    struct {
+        uint64_t threads; /* the head of its list; new ones are put in front */
+        uint64_t epoch;   /* how many collections have included it */
+        bool collecting;
+    } generations[HEAP_GENERATIONS_MAX];
+    bool may_be_nonmoving;
+};
+
+/* Finds the generations through the first block descriptor that leads to them. */
+bool heap_runtime_find(struct heap_reader *reader, struct heap_runtime *runtime);
+
+/* Tells the layout of closures and threads from one thread. */
+bool heap_runtime_learn(struct heap_reader *reader, struct heap_runtime *runtime, uint64_t tso);
+
+/* Reads afresh, and what is read afterwards is no older. */
+bool heap_moment_read(struct heap_reader *reader, const struct heap_runtime *runtime,
+                      struct heap_moment *moment);
+
+/* Whether all that is in a generation, or in an older one, stayed in place between two moments. */
+bool heap_stood_still(const struct heap_moment *from, const struct heap_moment *to,
+                      size_t generation);
+
+/* Whether this is the static closure that ends the runtime's lists. */
+bool heap_is_list_end(struct heap_reader *reader, uint64_t closure);

@@ -1,0 +1,226 @@
+#include "heap/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/ghc_heap.h"
+#include "lib/maps.h"
+#include "lib/memory.h"
+#include "lib/proc.h"
+
+#define PAGE_IS_SWAPPED (1ULL << 62)
+#define SPAN_PAGES 64
+#define SPANS 16384
+#define SPAN_LIFE_NS (500 * NS_PER_MS)
+#define WAIT_US 200
+#define DESCRIPTORS 256
+
+struct range {
+    uint64_t start, end;
+};
+
+/* Which of some neighbouring pages were swapped out. */
+struct span {
+    uint64_t first_page, swapped;
+    int64_t expires_ns;
+};
+
+struct live_process {
+    int memory, pagemap, directory;
+    struct range *ranges; /* private memory, ascending: to read a device's could act on it */
+    size_t range_count, range_capacity;
+    int64_t deadline_ns;
+    struct span spans[SPANS];
+    struct {
+        bool known, is_eventfd;
+        uint32_t number;
+    } descriptors[DESCRIPTORS];
+};
+
+static int compare_range(const void *key, const void *item)
+{
+    const struct range *range = item;
+    uint64_t address = *(const uint64_t *)key;
+
+    return address < range->start ? -1 : address >= range->end;
+}
+
+static int check_resident(struct live_process *process, uint64_t address)
+{
+    uint64_t page = address / HEAP_PAGE, first = page - page % SPAN_PAGES, entries[SPAN_PAGES];
+    struct span *span = &process->spans[page / SPAN_PAGES % SPANS];
+    int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC_COARSE);
+    uint64_t bit = 1ULL << page % SPAN_PAGES;
+
+    if (span->first_page == first && now_ns < span->expires_ns && !(span->swapped & bit))
+        return 0;
+
+    ssize_t got = pread(process->pagemap, entries, sizeof(entries), first * sizeof(*entries));
+
+    if (got < (ssize_t)((page - first + 1) * sizeof(*entries)))
+        return got == 0 ? -ESRCH : -EFAULT;
+    *span = (struct span){first, 0, now_ns + SPAN_LIFE_NS};
+    for (size_t i = 0; i < got / sizeof(*entries); i++)
+        span->swapped |= entries[i] & PAGE_IS_SWAPPED ? 1ULL << i : 0;
+    return span->swapped & bit ? -ENODATA : 0;
+}
+
+static int read_page(void *context, uint64_t address, void *into)
+{
+    struct live_process *process = context;
+
+    if (!bsearch(&address, process->ranges, process->range_count, sizeof(struct range),
+                 compare_range))
+        return -EFAULT;
+
+    int error = check_resident(process, address);
+
+    if (error)
+        return error;
+
+    ssize_t got = pread(process->memory, into, HEAP_PAGE, address);
+
+    return got == HEAP_PAGE ? 0 : got == 0 ? -ESRCH : -EFAULT;
+}
+
+static bool is_eventfd(void *context, uint32_t descriptor)
+{
+    struct live_process *process = context;
+    __typeof__(*process->descriptors) *slot = &process->descriptors[descriptor % DESCRIPTORS];
+    char path[32], target[32] = "";
+
+    if (!slot->known || slot->number != descriptor) {
+        snprintf(path, sizeof(path), "fd/%u", descriptor);
+        slot->known = true;
+        slot->number = descriptor;
+        slot->is_eventfd = readlinkat(process->directory, path, target, sizeof(target) - 1) > 0 &&
+                           strcmp(target, "anon_inode:[eventfd]") == 0;
+    }
+    return slot->is_eventfd;
+}
+
+static bool wait_briefly(void *context)
+{
+    const struct live_process *process = context;
+
+    usleep(WAIT_US);
+    return clock_read_ns(CLOCK_MONOTONIC) < process->deadline_ns;
+}
+
+/* A megablock's first descriptor points to its first block. */
+static int check_megablock(struct live_process *process, uint64_t address)
+{
+    struct ghc_block blocks[HEAP_PAGE / sizeof(struct ghc_block)];
+    int error = address % GHC_MEGABLOCK ? -ENOEXEC : read_page(process, address, blocks);
+
+    if (error)
+        return error == -EFAULT ? -ENOEXEC : error;
+    return blocks[GHC_FIRST_BLOCK].start == address + GHC_FIRST_BLOCK * GHC_BLOCK ? 0 : -ENOEXEC;
+}
+
+static int read_maps(struct live_process *process, struct heap_source *source)
+{
+    int fd = openat(process->directory, "maps", O_RDONLY | O_CLOEXEC), result = -ESRCH;
+    struct mapping mapping;
+    char *line = NULL;
+    size_t size = 0;
+
+    if (fd < 0)
+        return -errno;
+
+    FILE *file = memory_checked(fdopen(fd, "r"));
+
+    while (getline(&line, &size, file) > 0) {
+        if (!maps_parse(line, &mapping) || mapping.shared || mapping.start > INT64_MAX)
+            continue;
+        process->ranges = memory_grow(process->ranges, process->range_count,
+                                      &process->range_capacity, sizeof(struct range));
+        process->ranges[process->range_count++] = (struct range){mapping.start, mapping.end};
+        if (mapping.inode)
+            continue;
+        if (result == 0) {
+            source->end = mapping.start == source->end ? mapping.end : source->end;
+        } else if (mapping.writable) {
+            int error = check_megablock(process, mapping.start);
+
+            /* The heap comes first in memory, and is where the runtime asks for it. */
+            if (error == -ENODATA && mapping.start != GHC_USUAL_HEAP)
+                error = -ENOEXEC;
+            result = error && result == -ENODATA ? result : error;
+            source->start = mapping.start;
+            source->end = mapping.end;
+        }
+    }
+    free(line);
+    fclose(file);
+    return result;
+}
+
+static int open_files(struct live_process *process, pid_t pid)
+{
+    pid_t tid = proc_live_thread(pid);
+    char path[64];
+
+    if (tid < 0)
+        return tid;
+    snprintf(path, sizeof(path), "/proc/%d/task/%d", pid, tid);
+    if ((process->directory = open(path, O_PATH | O_CLOEXEC)) < 0 ||
+        (process->memory = openat(process->directory, "mem", O_RDONLY | O_CLOEXEC)) < 0 ||
+        (process->pagemap = openat(process->directory, "pagemap", O_RDONLY | O_CLOEXEC)) < 0)
+        return -errno;
+    return 0;
+}
+
+int heap_source_open(pid_t pid, struct heap_source *source, struct failure *failure)
+{
+    struct live_process *process = memory_zeroed(1, sizeof(*process));
+
+    process->memory = process->pagemap = process->directory = -1;
+    process->deadline_ns = clock_deadline_ns(HEAP_PATIENCE_S);
+    *source = (struct heap_source){read_page, is_eventfd, wait_briefly, process, 0, 0};
+
+    int error = open_files(process, pid);
+
+    if (!error)
+        error = sysconf(_SC_PAGESIZE) == HEAP_PAGE ? read_maps(process, source) : -ENOEXEC;
+    if (!error)
+        return 0;
+    heap_source_close(source);
+    switch (error) {
+    case -ENOEXEC:
+        return failure_set(failure, error, "process %d has no Haskell heap", pid);
+    case -ENODATA:
+        return failure_set(failure, error,
+                           "the heap of process %d is swapped out, and is not read back in", pid);
+    case -ENOENT:
+    case -ESRCH:
+        return failure_set(failure, -ESRCH, "process %d has ended", pid);
+    case -EPERM:
+    case -EACCES:
+        return failure_set(failure, -EACCES,
+                           "reading the memory of process %d needs the right to ptrace it; "
+                           "run this as root",
+                           pid);
+    default:
+        return failure_set(failure, error, "cannot read the memory of process %d: %s", pid,
+                           strerror(-error));
+    }
+}
+
+void heap_source_close(struct heap_source *source)
+{
+    struct live_process *process = source->context;
+    const int descriptors[] = {process->memory, process->pagemap, process->directory};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(descriptors); i++) {
+        if (descriptors[i] >= 0)
+            close(descriptors[i]);
+    }
+    free(process->ranges);
+    free(process);
+}

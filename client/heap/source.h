@@ -1,0 +1,26 @@
+/* All that the walk needs of a process, so that a test can stand in for one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/failure.h"
+
+#define HEAP_PAGE 4096UL
+#define HEAP_PATIENCE_S 10
+
+struct heap_source {
+    /* Returns 0, -EFAULT, -ENODATA if the page is swapped out, or -ESRCH. */
+    int (*read_page)(void *context, uint64_t address, void *into);
+    bool (*is_eventfd)(void *context, uint32_t descriptor);
+    /* Lets the program go on for a moment. False once there have been enough tries. */
+    bool (*wait)(void *context);
+    void *context;
+    uint64_t start, end; /* the addresses that the runtime has reserved for its heap */
+};
+
+/* Fails as heap_threads_of_process does. Close it only if it opened. */
+int heap_source_open(pid_t pid, struct heap_source *source, struct failure *failure);
+void heap_source_close(struct heap_source *source);

@@ -1,0 +1,139 @@
+/* How GHC's runtime lays out blocks, generations, closures and threads, on 64-bit machines. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/ghc_versions.h"
+
+#define GHC_WORD 8UL
+#define GHC_POINTER_TAG 7UL
+#define GHC_PLAIN_HEADER 8     /* bytes of a closure before its fields */
+#define GHC_PROFILED_HEADER 24 /* the same with -prof */
+
+#define GHC_USUAL_HEAP 0x4200000000UL
+#define GHC_MEGABLOCK (1UL << 20)
+#define GHC_BLOCK (1UL << 12)
+#define GHC_FIRST_BLOCK 4 /* of a megablock; those before it hold the descriptors */
+
+struct ghc_block {
+    uint64_t start, free, link, back, generation;
+    uint16_t generation_number, destination, node, flags;
+    uint32_t blocks, padding[3];
+};
+
+/* The start of a generation. The threaded runtime has a lock between this and the tail. */
+struct ghc_generation {
+    uint32_t number;
+    uint64_t blocks, block_count, word_count;
+    uint64_t large, large_block_count, large_word_count, new_large_word_count;
+    uint64_t compact, compact_block_count, imported, imported_block_count;
+    uint64_t max_blocks, threads, weak_pointers, next;
+    uint32_t collections; /* in which this was the oldest generation collected */
+};
+
+/* What a collection takes out of a generation while it works on it. */
+struct ghc_generation_tail {
+    uint64_t old_blocks, others[7], old_threads, old_weak_pointers;
+};
+
+#define GHC_GENERATION_BYTES 232
+#define GHC_THREADED_GENERATION_BYTES 384
+
+/* What lies before the code that a closure or a frame points to. */
+struct ghc_info {
+    union {
+        struct {
+            uint32_t pointers, words;
+        };
+        uint64_t layout; /* of a frame */
+    };
+    uint32_t type;
+    uint32_t srt;
+};
+
+/* Of a stack's chunk, after the header. Its words follow. */
+struct ghc_stack_head {
+    uint32_t words;
+    uint8_t dirty;
+    uint64_t sp;
+};
+
+/* The fields that all versions of a thread (a TSO) start with, as offsets after the header. */
+enum {
+    GHC_TSO_NEXT = 8,
+    GHC_TSO_STACK = 16,
+    GHC_TSO_WHAT_NEXT = 24
+};
+
+/* The others. `label` is 0 where threads hold none. */
+struct ghc_tso_layout {
+    uint8_t why_blocked, block_info, id, id_bytes, dirty, capability, transaction, label;
+    uint8_t bytes; /* up to the end of the allocation counter */
+};
+
+#define GHC_TSO_BYTES_MAX 120
+
+enum ghc_tso_version {
+    GHC_TSO_8_10,
+    GHC_TSO_9_0,
+    GHC_TSO_9_6,
+    GHC_TSO_9_10
+};
+
+extern const struct ghc_tso_layout ghc_tso_layouts[];
+
+enum ghc_what_next {
+    GHC_THREAD_KILLED = 3,
+    GHC_THREAD_COMPLETE = 4
+};
+
+enum ghc_why_blocked {
+    GHC_NOT_BLOCKED = 0,
+    GHC_ON_MVAR = 1,
+    GHC_ON_BLACK_HOLE = 2,
+    GHC_ON_READ = 3,
+    GHC_ON_WRITE = 4,
+    GHC_ON_DELAY = 5,
+    GHC_ON_STM = 6,
+    GHC_ON_CALL = 10,
+    GHC_ON_INTERRUPTIBLE_CALL = 11,
+    GHC_ON_THROW = 12,
+    GHC_ON_MVAR_READ = 14,
+};
+
+#define GHC_CAPABILITY_CURRENT_TSO (24 + 872)
+#define GHC_TRANSACTION_CHUNK_ENTRIES 16
+
+/* Words after the header. */
+enum {
+    GHC_MESSAGE_SUBJECT = 2, /* the black hole, or the target of throwTo */
+    GHC_BLOCKING_QUEUE_OWNER = 2,
+    GHC_TRANSACTION_CHUNK = 1,
+    GHC_CHUNK_PREVIOUS = 0,
+    GHC_CHUNK_USED = 1,
+    GHC_CHUNK_ENTRIES = 2,
+};
+
+typedef bool ghc_read_fn(void *context, uint64_t address, void *into, size_t bytes);
+
+/*
+ * The size of a frame that returns to `code`, or 0 if that is no frame of compiled code. `second`
+ * is the frame's second word, which matters only for GHC_RET_FUN.
+ */
+uint64_t ghc_frame_words(const struct ghc_info *info, uint64_t code, uint64_t second,
+                         ghc_read_fn *read_code, void *context);
+
+/* Whether a frame is the program's, and not one that only the runtime pushes. */
+static inline bool ghc_frame_is_shown(const struct ghc_info *info)
+{
+    return info->type == GHC_RET_SMALL || info->type == GHC_RET_BIG;
+}
+
+/* Where the descriptor of the block that holds an address is. */
+static inline uint64_t ghc_block_of(uint64_t address)
+{
+    return address - address % GHC_MEGABLOCK +
+           address % GHC_MEGABLOCK / GHC_BLOCK * sizeof(struct ghc_block);
+}
