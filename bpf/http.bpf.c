@@ -15,10 +15,13 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define SHUT_RD 0
 #define CALL_STEPS_MAX (1 << 20) /* events and buffers of one system call */
 #define UNIX_UNANSWERED_MAX 16384
-#define DISPATCH_NS 100 /* what a hook costs before and after it can read the clock */
+#define CONTINUE_BYTES 25 /* of a bare "100 Continue" */
+#define SIGNAL_MASK 0x7f  /* of an exit code */
+#define DISPATCH_NS 100   /* what a hook costs before and after it can read the clock */
 
 __u16 hooked_pids[HOOKED_PIDS]; /* how many holds there are on the pids with these low bits */
 bool sees_closes;               /* on_system_call is attached */
+bool missed_closes;             /* it has not been for a while, and has yet to look for those */
 __u64 last_connection;
 
 /*
@@ -27,7 +30,7 @@ __u64 last_connection;
  */
 struct unix_unanswered {
     struct unanswered requests;
-    __u32 epoch;
+    __u32 slot, epoch;
     __u32 descriptor;
 };
 
@@ -203,9 +206,13 @@ static __always_inline __u32 missed_reading(struct sock *sock, struct connection
     __s32 missed;
 
     if (!connection->has_read) {
+        __u32 position = tcp ? tcp_read_position(sock, tcp) - bytes : 0;
+
         connection->has_read = true;
-        arrivals_begin(arrivals, sock, address_of(sock),
-                       tcp ? tcp_read_position(sock, tcp) - bytes : 0, bytes);
+        if (tcp && is_joined_midway(tcp, address_of(sock), position))
+            http_framing_join(&connection->framing,
+                              tcp->bytes_sent && tcp->bytes_sent != CONTINUE_BYTES);
+        arrivals_begin(arrivals, sock, address_of(sock), position, bytes);
         return 0;
     }
     if (tcp)
@@ -234,6 +241,7 @@ __noinline int note_unix_unanswered(struct process_state *process, struct connec
     if (!process || !connection)
         return 0;
     entry.requests = unanswered_of(connection);
+    entry.slot = connection->slot;
     entry.epoch = connection->epoch;
     if (entry.requests.count && !process->asked_hooks) {
         process->asked_hooks = HOOKS_CLOSES;
@@ -248,6 +256,41 @@ __noinline int note_unix_unanswered(struct process_state *process, struct connec
         bpf_map_update_elem(&unix_unanswered, &address, &entry, BPF_ANY);
     else
         bpf_map_delete_elem(&unix_unanswered, &address);
+    return 0;
+}
+
+/* Ends what is noted of the UNIX socket at this address, which is closed. */
+__noinline int end_unix_unanswered(__u64 address, bool exited)
+{
+    struct unix_unanswered *found = bpf_map_lookup_elem(&unix_unanswered, &address), entry;
+    struct process_state *process;
+
+    if (!found)
+        return 0;
+    entry = *found;
+    if (bpf_map_delete_elem(&unix_unanswered, &address))
+        return 0;
+    process = bpf_map_lookup_elem(&processes, &entry.slot);
+    if (!process || hooks_epoch(process) != entry.epoch)
+        return 0;
+    if (exited)
+        return output_exited(process, entry.slot, &entry.requests);
+    return output_unanswered(process, entry.slot, &entry.requests, HTTP_END_ABANDONED);
+}
+
+static long end_if_closed(void *map, const __u64 *address, struct unix_unanswered *entry,
+                          void *unused)
+{
+    if (!socket_is_open(*address))
+        end_unix_unanswered(*address, false);
+    return 0;
+}
+
+static long end_if_of_slot(void *map, const __u64 *address, struct unix_unanswered *entry,
+                           const __u32 *slot)
+{
+    if (entry->slot == *slot)
+        end_unix_unanswered(*address, true);
     return 0;
 }
 
@@ -323,6 +366,9 @@ static __always_inline int on_moved(struct sock *sock, enum http_motion motion, 
 
         if (result < 0 || !socket_is_accepted(sock))
             return 0;
+        /* A socket whose close was not seen may have had this one's address. */
+        if (!connection && socket_is_unix(sock))
+            end_unix_unanswered(address_of(sock), false);
         connection = bpf_sk_storage_get(&connections, sock, NULL, BPF_SK_STORAGE_GET_F_CREATE);
         if (!connection) {
             http_count(hit.process, HTTP_COUNT_UNFOLLOWED);
@@ -355,10 +401,16 @@ static __always_inline void on_close(struct hit *hit, __u32 slot, struct unanswe
 {
     struct socket_call *call = NULL;
 
-    /* A process that ends may not have sent all that it meant to. */
-    if (requests->count && requests->ends_by_close && !(hit->task->flags & PF_EXITING) &&
-        task_id(hit->task->group_leader) == hit->process->pid)
-        call = call_enter(hit, slot);
+    if (requests->count && requests->ends_by_close &&
+        task_id(hit->task->group_leader) == hit->process->pid) {
+        if (!(hit->task->flags & PF_EXITING)) {
+            call = call_enter(hit, slot);
+        } else if (!(((struct task_struct___hooks *)hit->task)->exit_code & SIGNAL_MASK)) {
+            /* One that is killed may not have sent all that it meant to. */
+            output_exited(hit->process, slot, requests);
+            return;
+        }
+    }
     if (call) {
         read_caller(hit, call);
         call->piece.request = requests->first++;
@@ -430,11 +482,22 @@ int on_system_call(__u64 *arguments)
     struct unanswered requests;
     __u32 slot;
 
-    if ((number != __NR_close && number != __NR_shutdown) || !may_be_hooked(hit.task))
+    if (number != __NR_close && number != __NR_shutdown && number != __NR_exit_group)
+        return 0;
+    if (missed_closes) {
+        missed_closes = false;
+        bpf_for_each_map_elem(&unix_unanswered, end_if_closed, NULL, 0);
+    }
+    if (!may_be_hooked(hit.task))
         return 0;
     hit.process = process_of_task(hit.task, &slot);
     if (!hit.process)
         return 0;
+    if (number == __NR_exit_group) {
+        if (hit.process->asked_hooks)
+            bpf_for_each_map_elem(&unix_unanswered, end_if_of_slot, &slot, 0);
+        return 0;
+    }
     bpf_probe_read_kernel(&descriptor, sizeof(descriptor), &registers->system_call_arg1);
     bpf_probe_read_kernel(&how, sizeof(how), &registers->arg2);
     address = socket_of_descriptor(descriptor);

@@ -37,6 +37,7 @@ struct first_arrival {
     __u32 position;
     __u32 bytes;
     __u32 mark;
+    bool opens; /* they are a TCP connection's very first */
 };
 
 struct {
@@ -109,7 +110,20 @@ static __always_inline void first_arrival_note(struct sock *sock, __u64 address)
     if (tcp && first->sock == address && first->mark == mark)
         *stranger_place(sock) = mark;
     else
-        *first = (struct first_arrival){address, bpf_ktime_get_ns(), position, bytes, mark};
+        *first = (struct first_arrival){address,  bpf_ktime_get_ns(),
+                                        position, bytes,
+                                        mark,     tcp && !socket_had_bytes_before(tcp, position)};
+}
+
+/* Whether the first read that is seen, which began at `position`, was not the connection's first.
+ */
+static __always_inline bool is_joined_midway(struct tcp_sock *tcp, __u64 address, __u32 position)
+{
+    const struct first_arrival *first = first_arrival_of(address);
+
+    if (first && first->sock == address && first->position == position)
+        return !first->opens;
+    return socket_had_bytes_before(tcp, position);
 }
 
 static __always_inline void arrivals_add(struct arrivals *arrivals, __u32 end,

@@ -8,8 +8,9 @@
  *
  * A connection may be joined at any point. A request is then believed only at the start of a read,
  * and after a read that began otherwise, only once the server has sent a status line. That also
- * keeps a client's side of a connection silent, and other protocols. One case cannot be told: the
- * very first read seen begins, inside a body, exactly at something that is a request line.
+ * keeps a client's side of a connection silent, and other protocols. The very first read seen may
+ * begin, inside a body, exactly at a request line. The response to the real request would seem to
+ * confirm that one, so only http_framing_join and the rest of the body can give it away.
  *
  * This compiles for BPF, after bpf_helpers.h, and for the host, where the tests run it. In BPF the
  * steps are global functions, which the verifier checks once and not for each turn of a loop.
@@ -49,6 +50,15 @@ HTTP_INLINE void http_piece_set(struct http_piece *piece, enum http_motion motio
     piece->at = piece->copied = 0;
     piece->motion = motion;
     piece->first = !continued && bytes;
+}
+
+/* Says, before the first read is fed, that the server has read from the connection before. If it
+ * has not `answered` anything yet, it is still at its first request. */
+HTTP_INLINE void http_framing_join(struct http_framing *framing, int answered)
+{
+    framing->midway = 1;
+    if (!answered)
+        http_enter(&framing->in, HTTP_ADRIFT);
 }
 
 /* Whether no further event can come of the connection. */

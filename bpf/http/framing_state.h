@@ -85,6 +85,7 @@ struct http_framing {
     __u8 text_cut;
     __u8 accepted;  /* the caller's to set: this is known to be the server's side */
     __u8 confirmed; /* a request has had a response, so the protocol is known */
+    __u8 midway;    /* it is known to have been joined after its first bytes */
     __u8 has_read;
     __u8 wrote_first;
     __u8 announced; /* HTTP_BEGINNING was reported for the request line under way */

@@ -265,6 +265,11 @@ HTTP_INLINE int http_end_status(struct http_framing *framing, struct http_piece 
                    ? HTTP_MISSED
                    : HTTP_NOTHING;
     }
+    /* A request that was followed by what is none was itself part of a body. */
+    if (framing->midway && !framing->confirmed && reading == HTTP_ADRIFT && !framing->connect) {
+        framing->restart = status >= 200;
+        return http_lose_track(framing, piece);
+    }
     framing->confirmed = 1;
     framing->status = status;
     http_begin_fields(&framing->out, HTTP_IN_LINE);

@@ -90,6 +90,7 @@ __noinline int output_unanswered(struct process_state *process, __u32 slot,
 
     if (!process || !requests || !requests->count)
         return 0;
+    data.end.time_ns = bpf_ktime_get_ns();
     data.end.id.connection = requests->connection;
     data.end.id.number = requests->first + requests->count - 1;
     data.end.status = requests->count == 1 ? requests->status : 0;
@@ -98,6 +99,21 @@ __noinline int output_unanswered(struct process_state *process, __u32 slot,
         __sync_fetch_and_add(&process->gaps, 1);
     }
     return 0;
+}
+
+/* The process has ended of its own accord, and that closes the connection. */
+__noinline int output_exited(struct process_state *process, __u32 slot, struct unanswered *requests)
+{
+    if (!requests)
+        return 0;
+    if (requests->count && requests->ends_by_close) {
+        __u32 rest = requests->count - 1;
+
+        requests->count = 1;
+        output_unanswered(process, slot, requests, HTTP_END_EXITED);
+        *requests = (struct unanswered){requests->connection, requests->first + 1, rest};
+    }
+    return output_unanswered(process, slot, requests, HTTP_END_ABANDONED);
 }
 
 __noinline int begin_os_record(struct process_state *process, struct os_thread *thread)

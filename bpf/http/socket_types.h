@@ -45,6 +45,12 @@ struct tcp_sock {
     __u32 rcv_nxt;
     __u32 copied_seq;
     __u32 write_seq;
+    __u64 bytes_received;
+    __u64 bytes_sent;
+} CORE;
+
+struct task_struct___hooks {
+    int exit_code;
 } CORE;
 
 struct unix_address___hooks {
@@ -99,6 +105,20 @@ static __always_inline bool socket_is_accepted(struct sock *sock)
     /* A client may have a name too, but has it to itself. */
     return !local || !BPF_CORE_READ(local, peer, addr) ||
            BPF_CORE_READ((struct unix_address___hooks *)local->addr, refcnt.refs.counter) > 1;
+}
+
+/* Whether the peer sent anything before `position`. It is exact only under the socket's lock. */
+static __always_inline bool socket_had_bytes_before(struct tcp_sock *tcp, __u32 position)
+{
+    __u64 received = READ_ONCE(tcp->bytes_received);
+
+    return received > READ_ONCE(tcp->rcv_nxt) - position;
+}
+
+/* Whether the followed socket that was at this address is still open. Its memory may be free. */
+static __always_inline bool socket_is_open(__u64 address)
+{
+    return BPF_CORE_READ(SOCK(address), sk_socket) && BPF_CORE_READ(SOCK(address), sk_bpf_storage);
 }
 
 static __always_inline bool socket_has_unread(struct sock *sock)

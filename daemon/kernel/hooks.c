@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -134,10 +135,12 @@ static int attach(struct hooks *hooks, unsigned index, struct failure *failure)
         }
         set->link_count++;
     }
-    if (1U << index == HOOKS_SOCKETS)
+    if (1U << index == HOOKS_SOCKETS) {
         bpf->bss->hooked_ns = clock_now_ns();
-    else
-        bpf->bss->sees_closes = set->link_count > 0;
+    } else if (set->link_count) {
+        bpf->bss->sees_closes = bpf->bss->missed_closes = true;
+        close(-1); /* The hook looks for those at the next close on the host. */
+    }
     return 0;
 }
 

@@ -115,6 +115,7 @@ int listening_port(struct listening *listening, pid_t pid)
             read_namespace(listening, pid);
         has_tables = true;
         found = find(listening->sockets, strtoull(text + strlen(SOCKET_LINK), NULL, 10));
+        listening->found_unix |= found && found->port == LISTENING_UNIX;
         if (found &&
             (port <= LISTENING_UNIX || (found->port != LISTENING_UNIX && found->port < port)))
             port = found->port;

@@ -12,6 +12,7 @@
 struct listening {
     struct listening_socket *sockets;
     struct listening_socket *namespaces;
+    bool found_unix; /* some process that was asked about listens on a UNIX socket */
 };
 
 /* Its lowest TCP port, or else LISTENING_UNIX; or -1 if it has neither or may not be looked at. */

@@ -144,6 +144,17 @@ void requests_answer(struct model *model, struct thread *thread, const struct ht
     pairing_close(model, request->window, meters, meter_count);
 }
 
+/* Its thread's meters are gone by now. */
+static void close_at_exit(struct model *model, struct request *request, const struct http_end *end)
+{
+    const uint64_t meters[METER_TIME + 1] = {[METER_TIME] = end->time_ns};
+
+    if (!is_shared(request))
+        pairing_detach(model, request->window);
+    set_status(model, request, end->status);
+    pairing_close(model, request->window, meters, ARRAY_LENGTH(meters));
+}
+
 void requests_give_up(struct model *model, const struct http_end *end)
 {
     struct request *request;
@@ -151,8 +162,10 @@ void requests_give_up(struct model *model, const struct http_end *end)
     while ((request = oldest_up_to(model, end->id))) {
         bool is_last = request->number == end->id.number;
 
-        if (end->outcome == HTTP_END_ABANDONED &&
-            (is_last || !window_spans_loss(model, request->window)))
+        if (end->outcome == HTTP_END_EXITED && is_last)
+            close_at_exit(model, request, end);
+        else if (end->outcome == HTTP_END_ABANDONED &&
+                 (is_last || !window_spans_loss(model, request->window)))
             hang_up(model, request, is_last ? end->status : 0);
         else
             pairing_give_up(model, request->window, FATE_BROKEN);

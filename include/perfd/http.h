@@ -38,14 +38,17 @@ enum http_outcome {
     HTTP_END_ABANDONED,  /* the connection ended before that */
     HTTP_END_UNFOLLOWED, /* BPF lost its place in the connection, so the real end will not be seen
                           */
+    HTTP_END_EXITED, /* the response ends with the connection, which the process's exit has closed
+                      */
 };
 
-/* With any outcome but HTTP_END_ANSWERED, all of the connection's earlier requests have ended too.
+/* If it is abandoned or unfollowed, all of the connection's earlier requests have ended too.
  */
 struct http_end {
     struct http_request_id id;
     __u32 status;  /* 0 if none was sent */
     __u32 outcome; /* an enum http_outcome */
+    __u64 time_ns; /* of an end that has no meters */
 };
 
 /* The programs that run for the whole host, and so are attached only while a process needs them. */

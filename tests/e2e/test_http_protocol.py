@@ -249,6 +249,23 @@ def test_an_attach_in_the_middle_invents_nothing(perfctl, start_puppet):
     check(perfctl, puppet, {"GET /after": {200: 4}})
 
 
+@long
+def test_a_body_that_begins_with_a_request_line_at_the_attach(perfctl, start_puppet):
+    puppet = start_puppet()
+    first = puppet.accepts().reads(request("PUT /before", sized(FALSE_REQUEST)))
+    invited = puppet.accepts().reads(request("PUT /before", sized(FALSE_REQUEST)))
+    invited.writes(head("HTTP/1.1 100 Continue"))
+    later = puppet.accepts().reads(request("GET /before")).writes(OK)
+    later.reads(request("PUT /before", sized(FALSE_REQUEST + b"text")))
+    perfctl.attach(puppet.pid, "--http")
+
+    for line, rest in (first, b""), (invited, b""), (later, b"text"):
+        line.reads(FALSE_REQUEST + rest).writes(OK).reads(request("GET /after")).writes(OK)
+    report = perfctl.windows(puppet.pid, "--by", "tag")
+    assert report.counts() == {"GET /after": 3}
+    assert "/false" not in json.dumps(report)
+
+
 def client_hello():
     outgoing = ssl.MemoryBIO()
     client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), outgoing,

@@ -5,13 +5,13 @@
 #include "runtime/target.h"
 
 /* Others ask for the hook on closes at their first request on a UNIX socket. */
-static bool serves_only_unix_sockets(pid_t pid)
+static bool listens_on_unix_socket(pid_t pid)
 {
     struct listening listening = {0};
-    int port = listening_port(&listening, pid);
 
+    listening_port(&listening, pid);
     listening_clear(&listening);
-    return port == LISTENING_UNIX;
+    return listening.found_unix;
 }
 
 static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
@@ -21,7 +21,7 @@ static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
     runtime->traceable = runtime->makes_windows = scan->request->http;
     if (scan->request->http)
         scan->target->hooks |=
-            HOOKS_SOCKETS | (serves_only_unix_sockets(scan->pid) ? HOOKS_CLOSES : 0);
+            HOOKS_SOCKETS | (listens_on_unix_socket(scan->pid) ? HOOKS_CLOSES : 0);
     return 0;
 }
 
