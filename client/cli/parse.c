@@ -148,5 +148,10 @@ int parse_command_line(struct options *options, const struct command *const *com
     options->format = RENDER_TABLE;
     RENDER_FORMATS(FORMAT_IF_GIVEN)
     options->view.fold = options->format == RENDER_TABLE;
+    /* Which thread took a request is chance, so a table has a row for each route. */
+    if (options->view.fold && (options->given & (OPTION(HTTP) | OPTION(ROUTE))) &&
+        !(options->given & OPTION(BY)) && options->command &&
+        (options->command->options & OPTION(BY)))
+        options->view.by = ROWS_BY_TAG;
     return check_complete(options);
 }

@@ -298,7 +298,7 @@ char *lines_row(const struct layout *layout, const struct activity_row *row)
         blanks = width - text_width(fitted);
         if (*fitted)
             fprintf(out, "%*s%s", owed + (right ? blanks : 0), "", fitted);
-        owed = (*fitted ? 0 : owed) + (right ? 0 : blanks) + GAP;
+        owed = (!*fitted ? owed + blanks : right ? 0 : blanks) + GAP;
         free(fitted);
         free(cell);
     }

@@ -140,6 +140,20 @@ def test_tops_table_has_the_share_that_failed(perfctl, server):
     assert re.search(rf"rate/s +5xx +p50 .*\n(.*\n)*.* {TAG} +\S+ +100% ", text)
 
 
+def test_tops_figures_stay_under_their_titles_when_none_failed(perfctl, server):
+    top = perfctl.start("top", "--interval", "100ms", "--duration", f"{TIMEOUT}s")
+    top.stdout.readline()
+    ask(perfctl, server, ["/ok/1"])
+    titles = ""
+    for line in top.stdout:
+        titles = line if "rate/s" in line else titles
+        if "GET /" in line:
+            break
+
+    p50 = re.search(r"\d[num]?s ", line)
+    assert "5xx" in titles and p50.end() == titles.index("p50 ") + len("p50 ")
+
+
 def test_figures_that_leave_out_shared_requests_are_marked(perfctl, server):
     ask(perfctl, server, ["/spin/1"])
     top = Top(perfctl)
@@ -206,3 +220,10 @@ def test_a_rule_gives_classes_to_the_history_and_prometheus(start_perfd, stage, 
             for name, count in (("2xx", 7), ("3xx", 0), ("4xx", 2), ("5xx", 3))}
         server.kill()
         perfd.stop()
+
+
+def test_a_table_has_a_row_for_each_route_unless_threads_are_asked_for(perfctl, server):
+    ask(perfctl, server, ["/ok/1"])
+    command = ["windows", "--pid", server.pid, "--http"]
+    assert re.search(r"\ntag +count ", perfctl(*command).stdout)
+    assert re.search(r"\ntag +thread +count ", perfctl(*command, "--by", "thread").stdout)
