@@ -170,12 +170,6 @@ static void add_call_notes(const struct session *session, const struct span *spa
             "a call that is \"left by a tail call\" went on in another file, through a pointer "
             "or in code that cannot be probed. Its window ends at that jump, and lacks the "
             "time after it");
-    if (attachment_rule(session)[0] && session_state(session)->unseen_children)
-        add_note(caveats,
-                 "since the attach, %" PRIu64
-                 " forked process(es) ended before a rule could attach "
-                 "to them; their windows were not seen",
-                 (uint64_t)session_state(session)->unseen_children);
 }
 
 static bool needs_no_quotes(const char *word)
@@ -226,14 +220,25 @@ static void add_worker_note(const struct session *session, struct caveats *cavea
 
 static void add_ended_worker_note(const struct session *session, struct caveats *caveats)
 {
-    if (attachment_rule(session)[0] || session_options(session)->held ||
-        !session_has_markers(session) || !session_state(session)->unseen_children)
+    const struct trace_options *options = session_options(session);
+    uint64_t count = session_state(session)->unseen_children;
+
+    if (!count)
         return;
-    add_note(caveats,
-             "since the attach, %" PRIu64 " forked worker(s) ended without being traced, and any "
-             "windows of theirs are not in these figures. To cover such workers, start the program "
-             "with `perfctl run`, or give it a rule in perfd.conf",
-             (uint64_t)session_state(session)->unseen_children);
+    if (attachment_rule(session)[0]) {
+        if (options->wanted.count || options->http)
+            add_note(caveats,
+                     "since the attach, %" PRIu64 " forked process(es) ended before a rule could "
+                     "attach to them; their windows were not seen. To cover them, start the "
+                     "program with `perfctl run`",
+                     count);
+    } else if (!options->held && session_has_markers(session)) {
+        add_note(caveats,
+                 "since the attach, %" PRIu64 " forked worker(s) ended without being traced, and "
+                 "any windows of theirs are not in these figures. To cover such workers, start the "
+                 "program with `perfctl run`%s",
+                 count, options->http ? "" : ", or give it a rule in perfd.conf");
+    }
 }
 
 static bool bursts_are_slowed(const struct process_totals *totals)

@@ -161,8 +161,9 @@ static void count_late_start(const struct discovery *discovery, struct session *
 {
     uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
     uint64_t born_ns = session_identity(session)->start_ticks * tick_ns;
+    const struct trace_options *options = session_options(session);
 
-    if (session_options(session)->wanted.count && born_ns + tick_ns > discovery->watched_since_ns)
+    if ((options->wanted.count || options->http) && born_ns + tick_ns > discovery->watched_since_ns)
         attachment_backdate(session, metric_gain(born_ns, clock_read_ns(CLOCK_BOOTTIME)));
 }
 

@@ -134,7 +134,7 @@ These say how to trace:
 loads a library, and once more a second later if its user or cgroup might matter.
 Attaching takes about a tenth of a second, and markers before that are not seen.
 With *func* or *usdt* in any rule it looks sooner, for servers that fork for each
-connection. A process that starts under such a rule has the time until the
+connection. A process that starts under such a rule, or one with *http*, has the time until the
 attach taken off its coverage.
 
 A reload keeps the figures of a process whose rule still asks for the same events,

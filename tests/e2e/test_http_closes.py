@@ -5,10 +5,12 @@ import contextlib
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness import TIMEOUT, wait_until
+from test_trace import stopped
 
 pytestmark = pytest.mark.long
 
@@ -31,10 +33,10 @@ UNTIL_CLOSE = b"HTTP/1.0 200 OK\r\n\r\ntext"
 
 
 class Server(contextlib.ExitStack):
-    def __init__(self, directory):
+    def __init__(self, directory, python=sys.executable):
         super().__init__()
         self.process = self.enter_context(subprocess.Popen(
-            [sys.executable, "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            [python, "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             text=True))
         self.callback(self.process.kill)
         self.pid = self.process.pid
@@ -100,3 +102,15 @@ def test_a_response_that_ends_with_its_process(perfctl, server, family, ending, 
     report = perfctl.windows(server.pid)
     assert [row["statuses"] for row in report.rows()] == [{"200": 1}] * answered
     assert report["anomalies"].get("hung_up", 0) == (not answered)
+
+
+def test_a_rule_says_that_it_came_too_late_for_a_child(start_perfd, stage):
+    python = stage.put("app", Path(sys.executable).resolve())
+    perfd = start_perfd(config=stage.rule(http="yes"))
+    with Server(stage.directory, python) as server:
+        perfd.wait_attached(server.pid)
+        with stopped(perfd.process):
+            server.run("os.waitpid(os.fork() or os._exit(0), 0)")
+        report = perfd.report(server.pid)
+    assert any("1 forked process(es) ended before" in note for note in report["notes"])
+    assert report["coverage"] < 1
