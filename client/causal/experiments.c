@@ -328,6 +328,14 @@ static bool start(struct causal_run *run, const struct options *options)
         text_say("cannot read the code of %s: %s", result->subject, strerror(-error));
         return false;
     }
+
+    struct failure failure;
+
+    if (result->lines &&
+        space_use_debug_file(run->space, options->values[OPTION_DEBUG_FILE], &failure)) {
+        text_say("%s", failure.message);
+        return false;
+    }
     text_say("slowing %s on purpose for %s, to see what would speed it up; Ctrl-C stops and "
              "reports",
              result->subject, units_time((double)options->duration_ns).text);

@@ -64,6 +64,8 @@
       .help = "keep the threads of GHC's runtime, such as TimerManager")                           \
     X(RTS_FRAMES, "--rts-frames",                                                                  \
       .help = "show the stubs of GHC's runtime, and do not bill them to their caller")             \
+    X(DEBUG_FILE, "--debug-file", .value = "FILE", .choices = "@files",                            \
+      .help = "take names from this unstripped copy of the program or of a library")               \
     X(FORMAT, "--format", .value = "NAME", .choices = "top folded svg speedscope pprof",           \
       .help = "top, folded, svg, speedscope or pprof (default: by the file's extension)")          \
     X(PROGRESS, "--progress", .value = "TAG",                                                      \

@@ -24,6 +24,8 @@ static bool are_consistent(const struct options *options, const char *tag)
                  "good start");
     else if (options->output && strcmp(options->output, "-") == 0)
         text_say("the ranking goes to stdout, so -o needs a file");
+    else if (options->given & OPTION(DEBUG_FILE) && !(options->given & OPTION(LINES)))
+        text_say("--debug-file gives source lines, so it needs --lines");
     else
         return true;
     return false;
@@ -88,6 +90,6 @@ const struct command command_causal = {
                    "With no daemon running, a private one is started.",
     .options = OPTIONS_PROCESS | OPTION(DURATION) |
                (OPTIONS_TRACING & ~(OPTIONS_OF_FIGURES | OPTION(MAX_OVERHEAD))) | OPTION(PROGRESS) |
-               OPTION(LATENCY) | OPTION(LINES) | OPTION(OUTPUT) | OPTION(JSON),
+               OPTION(LATENCY) | OPTION(LINES) | OPTION(DEBUG_FILE) | OPTION(OUTPUT) | OPTION(JSON),
     .run = run,
 };

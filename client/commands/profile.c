@@ -148,7 +148,8 @@ const struct command command_profile = {
     .options = OPTIONS_PROCESS | OPTION(DURATION) | (OPTIONS_TRACING & ~OPTIONS_OF_FIGURES) |
                OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) | OPTION(WINDOW) |
                OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) | OPTION(RTS_THREADS) |
-               OPTION(RTS_FRAMES) | OPTION(FORMAT) | OPTION(OUTPUT) | OPTION(JSON),
+               OPTION(RTS_FRAMES) | OPTION(DEBUG_FILE) | OPTION(FORMAT) | OPTION(OUTPUT) |
+               OPTION(JSON),
     .help = {[OPTION_INTERVAL] = "the time between two samples, from 1ms to 1s (default: 10ms)",
              [OPTION_OUTPUT] = "write the profile there, not to stdout"},
     .run = run,

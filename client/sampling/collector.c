@@ -35,10 +35,16 @@ struct collector *collector_new(struct collected *collected, pid_t pid, bool has
 {
     struct collector *collector;
     struct space *space;
+    struct failure failure;
     int error = space_open(pid, haskell, &space);
 
     if (error) {
         text_say("cannot read the code of process %d: %s", pid, strerror(-error));
+        return NULL;
+    }
+    if (space_use_debug_file(space, collected->options->values[OPTION_DEBUG_FILE], &failure)) {
+        text_say("process %d: %s", pid, failure.message);
+        space_close(space);
         return NULL;
     }
     collector = memory_zeroed(1, sizeof(*collector));
@@ -81,6 +87,7 @@ void collector_free(struct collector *collector)
 static void seek_program(struct collector *collector, uint64_t program, bool haskell)
 {
     struct space *space;
+    struct failure failure;
 
     collector->sought = program;
     if (space_open(collector->pid, haskell, &space))
@@ -89,6 +96,10 @@ static void seek_program(struct collector *collector, uint64_t program, bool has
         space_close(space);
         return;
     }
+    if (space_use_debug_file(space, collector->collected->options->values[OPTION_DEBUG_FILE],
+                             &failure))
+        notes_add(&collector->collected->region, &collector->collected->info.notes,
+                  "process %d went on to another program, and %s", collector->pid, failure.message);
     space_hand_over(collector->space, space);
     close_space(collector);
     collector->space = space;

@@ -92,6 +92,17 @@ static bool has_room(const struct frames *frames)
     return frames->count + FRAME_INLINED_MAX + MARKS_MAX <= FRAMES_MAX;
 }
 
+static bool same_text(const char *one, const char *other)
+{
+    return one && other && strcmp(one, other) == 0;
+}
+
+/* Unknown code, or code of which only the package, the module or the like is known. */
+static bool is_nameless(const struct frame *frame)
+{
+    return frame->kind == FRAME_UNKNOWN || strncmp(frame->name, "[in ", 4) == 0;
+}
+
 static void add_address(struct frames *frames, struct space *space, uint64_t address,
                         enum address_role role)
 {
@@ -125,6 +136,11 @@ static struct unwound add_native(struct frames *frames, struct space *space,
             break;
         }
         add_address(frames, space, steps[i].address, steps[i].role);
+
+        const struct frame *added = &frames->items[frames->count - 1];
+
+        frames->count -=
+            i && added->kind == FRAME_RUNTIME && same_text(added->name, added[-1].name);
     }
     /* A thread that woke as it was sampled has no copy. */
     if (unwound.end == UNWIND_TOO_DEEP || (unwound.end == UNWIND_COPY_ENDS && sample->native.size))
@@ -147,11 +163,6 @@ static bool is_runtime_entry(const char *name)
     return false;
 }
 
-static bool same_text(const char *one, const char *other)
-{
-    return one && other && strcmp(one, other) == 0;
-}
-
 /* Marks the step from Haskell into C. `caller` is NULL if it is not known. */
 static void add_border(struct frames *frames, const struct sample *sample,
                        const struct frame *caller)
@@ -159,9 +170,10 @@ static void add_border(struct frames *frames, const struct sample *sample,
     const struct frame *callee = &frames->items[frames->count - 1];
     bool safe = sample->facts->safe_call;
 
-    if (is_runtime_entry(callee->name) || (caller && caller->kind == FRAME_RUNTIME))
+    if (is_runtime_entry(callee->name) || callee->kind == FRAME_RUNTIME ||
+        (caller && caller->kind == FRAME_RUNTIME))
         add_mark(frames, "[runtime]", FRAME_RUNTIME);
-    else if (!safe && (!caller || (callee->kind == FRAME_UNKNOWN && caller->kind == FRAME_UNKNOWN &&
+    else if (!safe && (!caller || (callee->kind == FRAME_UNKNOWN && is_nameless(caller) &&
                                    same_text(callee->object, caller->object))))
         add_mark(frames, "[runtime or foreign call]", FRAME_RUNTIME);
     else
@@ -189,7 +201,7 @@ static void add_haskell_callers(struct frames *frames, struct space *space,
         add_address(frames, space, addresses[i], ADDRESS_HASKELL_FRAME);
         /* A function that has been returned to still has its frame on top. */
         if (added->kind == FRAME_RUNTIME ||
-            (before && (i == 0 || added->kind == FRAME_UNKNOWN) &&
+            (before && (i == 0 || is_nameless(added)) &&
              same_text(frames->items[frames->count - 1].name, added[-1].name)))
             frames->count = before;
     }
@@ -257,6 +269,20 @@ static bool is_collecting(const struct sample_facts *facts, const struct unwound
     return facts->gc && !facts->blocked && (native->end != UNWIND_HASKELL || facts->worker);
 }
 
+/* What the scheduler has called during a collection. */
+static void name_collector(struct frames *frames)
+{
+    for (size_t i = 0; i < frames->count && !same_text(frames->items[i].name, FRAME_IN_SCHEDULER);
+         i++) {
+        struct frame *frame = &frames->items[i];
+
+        if (same_text(frame->name, FRAME_IN_RUNTIME)) {
+            *frame = (struct frame){FRAME_IN_COLLECTOR, frame->object, .kind = FRAME_GC};
+            return;
+        }
+    }
+}
+
 static void add_sample(struct frames *frames, struct space *space, const struct sample *sample,
                        bool of_runtime)
 {
@@ -275,12 +301,14 @@ static void add_sample(struct frames *frames, struct space *space, const struct 
     }
     native = add_native(frames, space, sample);
     /* A slice begins and ends in the scheduler, where the native stack is whole. */
-    if (of_runtime && is_collecting(facts, &native))
+    if (of_runtime && is_collecting(facts, &native)) {
+        name_collector(frames);
         add_mark(frames, "[GC]", FRAME_GC);
-    else if (native.end == UNWIND_HASKELL || (haskell && native.end != UNWIND_WHOLE))
+    } else if (native.end == UNWIND_HASKELL || (haskell && native.end != UNWIND_WHOLE)) {
         add_haskell(frames, space, sample, &native);
-    else if (of_runtime || haskell)
+    } else if (of_runtime || haskell) {
         add_mark(frames, "[runtime]", FRAME_RUNTIME);
+    }
 }
 
 void frames_find(struct frames *frames, struct space *space, const struct sample_facts *facts,

@@ -136,6 +136,7 @@ static bool start(struct gathering *gathering)
     const struct options *options = gathering->options;
     json_t *spans = json_array();
     struct profile_reply *started;
+    bool any = false;
 
     for (size_t i = 0; i < gathering->count; i++)
         json_array_append_new(spans, json_integer(gathering->subjects[i].opened->span));
@@ -157,8 +158,9 @@ static bool start(struct gathering *gathering)
             collector_new(gathering->result, (pid_t)process->pid, process_is_haskell(process));
         subject->done = !subject->collector;
         gathering->result->failed |= subject->done;
+        any |= !subject->done;
     }
-    return true;
+    return any;
 }
 
 static struct samples_reply *fetch(struct gathering *gathering, struct subject *subject, bool stop)

@@ -1,6 +1,8 @@
 #include "stacks/debug_info.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,7 @@
 #include <zstd.h>
 
 #include "lib/debug_file.h"
+#include "lib/file.h"
 #include "lib/memory.h"
 
 static bool has_symtab(const struct elf_file *file)
@@ -52,8 +55,7 @@ static struct elf_file *search(const struct process *process, const char *path,
     return NULL;
 }
 
-struct elf_file *debug_info_find_file(const struct process *process, const struct elf_file *file,
-                                      const char *path)
+static struct debug_link link_of(const struct elf_file *file)
 {
     const Elf_Data *section = elf_file_data(file, ".gnu_debuglink");
     struct debug_link link = {0};
@@ -61,7 +63,92 @@ struct elf_file *debug_info_find_file(const struct process *process, const struc
     read_build_id(file, link.build_id);
     if (section)
         debug_file_parse_link(&link, section->d_buf, section->d_size);
+    return link;
+}
+
+struct elf_file *debug_info_find_file(const struct process *process, const struct elf_file *file,
+                                      const char *path)
+{
+    struct debug_link link = link_of(file);
+
     return search(process, path, &link, file);
+}
+
+struct elf_file *debug_info_open_given(const char *path, struct failure *failure)
+{
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    struct elf_file *file = NULL;
+
+    fd = file_reopen_and_close(fd < 0 ? -errno : fd);
+    if (fd < 0)
+        failure_set(failure, fd, "cannot read the debug file %s: %s", path,
+                    fd == -ENODEV ? "it is not a regular file" : strerror(-fd));
+    else if (!(file = elf_file_open(fd)))
+        failure_set(failure, -ENOEXEC, "the debug file %s is not an ELF file for this machine",
+                    path);
+    else if (!has_symtab(file) && !elf_file_dwarf_bytes(file))
+        failure_set(failure, -ENODATA, "the debug file %s is stripped; give a copy that is not",
+                    path);
+    else
+        return file;
+    elf_file_close(file);
+    return NULL;
+}
+
+static bool has_same_section(const struct elf_file *one, const struct elf_file *other,
+                             const char *name)
+{
+    GElf_Shdr a, b;
+    char chunks[2][16384];
+
+    if (!elf_file_section(one, name, &a) || !elf_file_section(other, name, &b) ||
+        a.sh_addr != b.sh_addr || a.sh_size != b.sh_size || a.sh_size > ELF_FILE_TABLE_BYTES_MAX)
+        return false;
+    for (uint64_t at = 0, bytes; at < a.sh_size; at += bytes) {
+        bytes = MIN(a.sh_size - at, sizeof(chunks[0]));
+        if (!elf_file_read(one, a.sh_addr + at, chunks[0], bytes) ||
+            !elf_file_read(other, a.sh_addr + at, chunks[1], bytes) ||
+            memcmp(chunks[0], chunks[1], bytes) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Some toolchains of GHC link without a build id. Then the contents have to prove it. */
+bool debug_info_belongs_to(const struct elf_file *given, const struct elf_file *file)
+{
+    struct debug_link link = link_of(file), own = link_of(given);
+    GElf_Shdr header;
+
+    if (link.build_id[0] || own.build_id[0])
+        return strcmp(link.build_id, own.build_id) == 0;
+    return (has_same_section(given, file, ".text") && has_same_section(given, file, ".data") &&
+            (!elf_file_section(file, ".rodata", &header) ||
+             has_same_section(given, file, ".rodata"))) ||
+           (link.name[0] && debug_file_matches(given->fd, "", &link));
+}
+
+int debug_info_explain_mismatch(const struct elf_file *given, const char *path,
+                                const struct elf_file *program, struct failure *failure)
+{
+    struct debug_link own = link_of(given),
+                      wanted = program ? link_of(program) : (struct debug_link){0};
+
+    if (!program)
+        return failure_set(failure, -EINVAL,
+                           "cannot check the debug file %s: the program's own file cannot be read",
+                           path);
+    if (!own.build_id[0] && !wanted.build_id[0])
+        return failure_set(failure, -EINVAL,
+                           "the debug file %s does not hold the program's code, and neither has a "
+                           "build id; give the very file that was stripped, or link with "
+                           "--build-id (for GHC, -optl-Wl,--build-id)",
+                           path);
+    return failure_set(failure, -EINVAL,
+                       "the debug file %s is of another build: its build id is %s, and the "
+                       "program's is %s",
+                       path, own.build_id[0] ? own.build_id : "missing",
+                       wanted.build_id[0] ? wanted.build_id : "missing");
 }
 
 #ifndef ELFCOMPRESS_ZSTD

@@ -3,6 +3,7 @@
 
 #include <elfutils/libdw.h>
 
+#include "lib/failure.h"
 #include "stacks/elf_file.h"
 #include "stacks/process.h"
 
@@ -28,3 +29,13 @@ struct debug_info {
 /* The DWARF of `file`, which must outlive it. */
 struct debug_info debug_info_read(const struct process *process, const struct elf_file *file);
 void debug_info_release(struct debug_info *info);
+
+/* A debug file that the user names; NULL if it is of no use to any program. */
+struct elf_file *debug_info_open_given(const char *path, struct failure *failure);
+
+/* Whether it is of the same build as `file`. */
+bool debug_info_belongs_to(const struct elf_file *given, const struct elf_file *file);
+
+/* Says why it is not, and returns a negative errno. `program` may be NULL. */
+int debug_info_explain_mismatch(const struct elf_file *given, const char *path,
+                                const struct elf_file *program, struct failure *failure);

@@ -132,6 +132,43 @@ bool elf_file_read(const struct elf_file *file, uint64_t address, void *into, si
                (ssize_t)bytes;
 }
 
+/* In a library or a PIE, the loader fills in the pointers. */
+static void relocate(const struct elf_file *file, const GElf_Shdr *header, uint8_t *bytes)
+{
+    Elf_Data *relocations = elf_file_data(file, ".rela.dyn");
+    Elf_Data *symbols = elf_file_data(file, ".dynsym");
+    GElf_Rela entry;
+    GElf_Sym symbol;
+
+    for (int i = 0; relocations && gelf_getrela(relocations, i, &entry); i++) {
+        uint64_t at = entry.r_offset - header->sh_addr, value = entry.r_addend;
+
+        if (at > header->sh_size || sizeof(value) > header->sh_size - at)
+            continue;
+        if (GELF_R_SYM(entry.r_info) && symbols &&
+            gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
+            value += symbol.st_value;
+        memcpy(bytes + at, &value, sizeof(value));
+    }
+}
+
+uint8_t *elf_file_load(const struct elf_file *file, const char *name, uint64_t bytes_max,
+                       GElf_Shdr *header)
+{
+    /* The size is only the file's claim, so a refusal must not end perfctl. */
+    uint8_t *bytes = elf_file_section(file, name, header) && header->sh_size <= bytes_max
+                         ? malloc(header->sh_size + 1)
+                         : NULL;
+
+    if (!bytes || !elf_file_read(file, header->sh_addr, bytes, header->sh_size)) {
+        free(bytes);
+        return NULL;
+    }
+    if (header->sh_flags & SHF_WRITE)
+        relocate(file, header, bytes);
+    return bytes;
+}
+
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t bytes,
                            uint64_t *address)
 {

@@ -30,6 +30,10 @@ uint64_t elf_file_dwarf_bytes(const struct elf_file *file);
 /* An address is the one that the file was linked for. */
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *into, size_t bytes);
 
+/* A copy of a section with its pointers filled in, which the caller frees; or NULL. */
+uint8_t *elf_file_load(const struct elf_file *file, const char *name, uint64_t bytes_max,
+                       GElf_Shdr *header);
+
 /* The address at which an executable mapping of that part of the file starts. */
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t bytes,
                            uint64_t *address);

@@ -5,6 +5,11 @@
 
 #define FRAME_INLINED_MAX 16 /* frames for one address */
 
+/* Parts of GHC's runtime, where it has no symbols. */
+#define FRAME_IN_RUNTIME "[in the runtime]"
+#define FRAME_IN_SCHEDULER "[in the scheduler]"
+#define FRAME_IN_COLLECTOR "[in the collector]"
+
 enum frame_kind {
     FRAME_NATIVE,
     FRAME_HASKELL,

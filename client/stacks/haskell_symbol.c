@@ -11,7 +11,7 @@
 
 struct parts {
     char *copy;
-    const char *module, *name, *unique;
+    const char *package, *module, *name, *unique;
 };
 
 static bool ends_with(const char *text, const char *end)
@@ -63,6 +63,7 @@ static bool split(const char *symbol, struct parts *parts)
         fields[count++] = strsep(&rest, "_");
     if (count != 3 && (is_local || count != 2))
         return false;
+    parts->package = is_local ? NULL : count == 3 ? fields[0] : "main";
     parts->module = fields[is_local ? 0 : count - 2];
     parts->name = fields[is_local ? 1 : count - 1];
     /* A unique that starts with "r" is of a top-level name, which no other in the module has. */
@@ -179,4 +180,21 @@ char *haskell_symbol_of_table(const char *module, const char *table)
 char *haskell_symbol_module(const char *symbol)
 {
     return decode(symbol, false);
+}
+
+char *haskell_symbol_unit(const char *symbol)
+{
+    struct parts parts;
+    char *text = NULL;
+    size_t length;
+    FILE *out = memory_checked(open_memstream(&text, &length));
+    bool valid = split(symbol, &parts) && parts.package && put_decoded(out, parts.package) &&
+                 fputc(':', out) && put_decoded(out, parts.module);
+
+    fclose(out);
+    free(parts.copy);
+    if (valid)
+        return text;
+    free(text);
+    return NULL;
 }

@@ -18,3 +18,6 @@ char *haskell_symbol_of_table(const char *module, const char *table);
 
 /* "Module", or NULL likewise. */
 char *haskell_symbol_module(const char *symbol);
+
+/* "package-1.0:Module", or NULL if the symbol does not say both. */
+char *haskell_symbol_unit(const char *symbol);

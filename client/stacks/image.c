@@ -15,9 +15,6 @@
 #include "stacks/plt.h"
 
 /* StgRun saves C's registers and jumps into Haskell code. StgReturn follows and undoes that. */
-#define STG_RUN_START "\x48\x83\xec\x30\x48\x89\xe0\x48\x81\xec"
-#define STG_RUN_SAVES "\x48\x89\x18\x48\x89\x68\x08"
-#define STG_RUN_SAVES_AT 14
 #define STG_RUN_BYTES 0x2d
 #define STG_RUN_AND_RETURN_BYTES 0x59
 
@@ -112,7 +109,7 @@ static void load(struct image *image)
     if (image->is_loaded)
         return;
     image->is_loaded = true;
-    if (!elf_file_section(image->file, ".debug_info", &header))
+    if (!image->debug_file && !elf_file_section(image->file, ".debug_info", &header))
         image->debug_file = debug_info_find_file(image->process, image->file, image->path);
     symbols_read(&image->symbols, image->file, image->debug_file);
     if (!elf_file_section(image->file, ".eh_frame", &header) ||
@@ -141,15 +138,13 @@ Dwarf *image_dwarf(struct image *image)
 
 const char *image_stg_run_name(const struct image *image, uint64_t address, uint64_t *offset)
 {
-    const size_t head = STG_RUN_SAVES_AT + strlen(STG_RUN_SAVES),
-                 before = STG_RUN_AND_RETURN_BYTES - 1;
+    const size_t head = STG_RUN_HEAD_BYTES, before = STG_RUN_AND_RETURN_BYTES - 1;
     uint8_t code[STG_RUN_AND_RETURN_BYTES + STG_RUN_BYTES];
 
     if (!image->has_haskell || !elf_file_read(image->file, address - before, code, before + head))
         return NULL;
     for (size_t at = 0; at <= before; at++) {
-        if (memcmp(code + at, STG_RUN_START, strlen(STG_RUN_START)) == 0 &&
-            memcmp(code + at + STG_RUN_SAVES_AT, STG_RUN_SAVES, strlen(STG_RUN_SAVES)) == 0) {
+        if (machine_is_stg_run(code + at)) {
             *offset = before - at;
             return *offset < STG_RUN_BYTES ? "StgRun" : "StgReturn";
         }

@@ -15,6 +15,7 @@ struct image_names {
     struct cached_name *cache;
     struct source *source;
     struct ipe *ipe;
+    struct origins *origins;
     bool met_unknown_native, met_unknown_haskell;
 };
 

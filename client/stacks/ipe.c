@@ -49,27 +49,6 @@ static const uint8_t *in_data(const struct ipe *ipe, uint64_t address, uint64_t 
     return at <= size && bytes <= size - at ? ipe->data + at : NULL;
 }
 
-/* In a library or a PIE, the loader fills in the pointers. */
-static void relocate(struct ipe *ipe)
-{
-    Elf_Data *relocations = elf_file_data(ipe->file, ".rela.dyn");
-    Elf_Data *symbols = elf_file_data(ipe->file, ".dynsym");
-    GElf_Rela entry;
-    GElf_Sym symbol;
-
-    for (int i = 0; relocations && gelf_getrela(relocations, i, &entry); i++) {
-        uint8_t *slot = (uint8_t *)in_data(ipe, entry.r_offset, sizeof(uint64_t));
-        uint64_t value = entry.r_addend;
-
-        if (!slot)
-            continue;
-        if (GELF_R_SYM(entry.r_info) && symbols &&
-            gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
-            value += symbol.st_value;
-        memcpy(slot, &value, sizeof(value));
-    }
-}
-
 static uint32_t field_of(const struct table *table, size_t entry, int field)
 {
     uint32_t value = table->module;
@@ -231,13 +210,8 @@ struct ipe *ipe_open(const struct elf_file *file)
 
     ipe->file = file;
     if (!elf_file_section(file, ".text", &ipe->text_header) ||
-        !elf_file_section(file, ".data", &ipe->data_header) ||
-        ipe->data_header.sh_size > IPE_BYTES_MAX)
+        !(ipe->data = elf_file_load(file, ".data", IPE_BYTES_MAX, &ipe->data_header)))
         return ipe;
-    ipe->data = memory_allocate(ipe->data_header.sh_size);
-    if (!elf_file_read(file, ipe->data_header.sh_addr, ipe->data, ipe->data_header.sh_size))
-        return ipe;
-    relocate(ipe);
     /* GHC does not align every head. */
     for (uint64_t at = ipe->data_header.sh_addr; (head = in_data(ipe, at, 64)); at++) {
         if (!word_at(head, 0) && word_at(head, 2) - 1 < IPE_ENTRIES_MAX)

@@ -1,7 +1,21 @@
 /* What unwinding needs to know of this machine. Registers go by DWARF's numbers. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+
+/* How GHC's StgRun starts on x86-64: it lowers rsp twice, and saves C's registers. */
+#define STG_RUN_START "\x48\x83\xec\x30\x48\x89\xe0\x48\x81\xec"
+#define STG_RUN_SAVES "\x48\x89\x18\x48\x89\x68\x08"
+#define STG_RUN_SAVES_AT 14
+#define STG_RUN_HEAD_BYTES (STG_RUN_SAVES_AT + sizeof(STG_RUN_SAVES) - 1)
+
+static inline bool machine_is_stg_run(const uint8_t code[STG_RUN_HEAD_BYTES])
+{
+    return memcmp(code, STG_RUN_START, strlen(STG_RUN_START)) == 0 &&
+           memcmp(code + STG_RUN_SAVES_AT, STG_RUN_SAVES, strlen(STG_RUN_SAVES)) == 0;
+}
 
 #ifdef __aarch64__
 

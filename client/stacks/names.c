@@ -8,6 +8,7 @@
 #include "lib/memory.h"
 #include "stacks/haskell_symbol.h"
 #include "stacks/ipe.h"
+#include "stacks/origins.h"
 #include "stacks/plt.h"
 #include "stacks/source.h"
 
@@ -27,6 +28,7 @@ void names_release(struct image_names *names)
     HASH_RELEASE(names->cache, free);
     source_close(names->source);
     ipe_close(names->ipe);
+    origins_close(names->origins);
 }
 
 static struct frame unknown_native(struct texts *texts, struct image *image)
@@ -51,6 +53,40 @@ static struct source *source_of(struct image *image)
     if (!image->names.source)
         image->names.source = source_open(image_dwarf(image));
     return image->names.source;
+}
+
+static struct origins *origins_of(struct image *image)
+{
+    if (!image->names.origins)
+        image->names.origins = origins_open(image->file, image_symbols(image));
+    return image->names.origins;
+}
+
+static struct frame unnamed_native(struct texts *texts, struct image *image, uint64_t address)
+{
+    struct frame frame = unknown_native(texts, image);
+    const char *part =
+        image->has_haskell ? origins_find_runtime(origins_of(image), address, true) : NULL;
+
+    return part ? (struct frame){.name = part, .kind = FRAME_RUNTIME} : frame;
+}
+
+static struct frame unnamed_haskell(struct texts *texts, struct image *image, uint64_t address)
+{
+    const char *part = origins_find_runtime(origins_of(image), address, false);
+
+    if (part)
+        return (struct frame){.name = part, .kind = FRAME_RUNTIME};
+
+    char *origin = origins_find_haskell(origins_of(image), address);
+    struct frame frame = {.name = "[unknown Haskell code]", .kind = FRAME_UNKNOWN};
+
+    image->names.met_unknown_haskell = true;
+    if (origin)
+        frame = (struct frame){.name = texts_take(texts, memory_format("[in %s]", origin)),
+                               .kind = FRAME_HASKELL};
+    free(origin);
+    return frame;
 }
 
 static size_t name_native(struct texts *texts, struct image *image, uint64_t address,
@@ -84,7 +120,7 @@ static size_t name_native(struct texts *texts, struct image *image, uint64_t add
     for (size_t i = 0; i < count; i++) {
         frames[i] = places[i].function ? (struct frame){.name = readable(texts, places[i].function),
                                                         .kind = FRAME_NATIVE}
-                                       : unknown_native(texts, image);
+                                       : unnamed_native(texts, image, address);
         frames[i].source = places[i].file;
         frames[i].line = places[i].line;
     }
@@ -163,10 +199,7 @@ static struct frame name_haskell(struct texts *texts, struct image *image, uint6
         frame.name = texts_take(texts, haskell_symbol_decode(symbol));
     if (!frame.name && has_entry)
         frame.name = texts_take(texts, haskell_symbol_of_table(entry.module, entry.table));
-    if (frame.name)
-        return frame;
-    image->names.met_unknown_haskell = true;
-    return (struct frame){.name = "[unknown Haskell code]", .kind = FRAME_UNKNOWN};
+    return frame.name ? frame : unnamed_haskell(texts, image, address);
 }
 
 static const struct cached_name *look_up(struct texts *texts, struct image *image,
@@ -236,7 +269,7 @@ static const char *advice_for_native(const struct image *image, struct region *r
         return region_format(region,
                              "%s is stripped, and no debug file was found for it. To name its "
                              "functions, install its debug package (-dbgsym or -dbg on Debian), or "
-                             "do not strip it.",
+                             "give an unstripped copy with --debug-file.",
                              image->path);
     if (image->debug_info.dwarf)
         return region_format(region,
@@ -272,7 +305,8 @@ static const char *advice_for_haskell(const struct image *image, struct region *
                              image->path);
     if (!image->symbols.has_symtab)
         return region_format(region,
-                             "%s is stripped, so Haskell code in it has no name. Build it and its "
+                             "%s is stripped, so its Haskell functions have no names. Give an "
+                             "unstripped copy with --debug-file. Or build it and its "
                              "libraries with -finfo-table-map (GHC 9.6 and later), which survives "
                              "stripping, or with -g and keep the symbols or a debug file.",
                              image->path);

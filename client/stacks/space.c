@@ -206,6 +206,28 @@ int space_open(pid_t pid, bool haskell, struct space **result)
     return 0;
 }
 
+int space_use_debug_file(struct space *space, const char *path, struct failure *failure)
+{
+    struct elf_file *given = path ? debug_info_open_given(path, failure) : NULL;
+    const struct elf_file *program = NULL;
+
+    if (!given)
+        return path ? failure->code : 0;
+    for (struct image *image = space->images; image; image = image->next) {
+        if (!image->file || image->is_loaded || image->debug_file)
+            continue;
+        if (debug_info_belongs_to(given, image->file)) {
+            image->debug_file = given;
+            return 0;
+        }
+        if (process_runs_file(&space->process, image->file->fd))
+            program = image->file;
+    }
+    debug_info_explain_mismatch(given, path, program, failure);
+    elf_file_close(given);
+    return failure->code;
+}
+
 void space_close(struct space *space)
 {
     if (!space)

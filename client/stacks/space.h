@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/failure.h"
 #include "report/types.h"
 #include "stacks/address.h"
 #include "stacks/frame.h"
@@ -16,6 +17,10 @@ struct space;
  * `haskell`, the process is known to have GHC's runtime. Returns 0 or a negative errno. */
 int space_open(pid_t pid, bool haskell, struct space **result);
 void space_close(struct space *space);
+
+/* Takes the names of one mapped file from an unstripped copy of it, unless `path` is NULL. Call it
+ * before any look-up. Returns 0 or a negative errno. */
+int space_use_debug_file(struct space *space, const char *path, struct failure *failure);
 
 /* Its names hold only for samples whose `program` is this. */
 uint64_t space_program(const struct space *space);

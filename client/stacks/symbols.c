@@ -16,7 +16,7 @@ static uint64_t name_preference(const GElf_Sym *symbol, const char *name)
     return plain << 9 | exported << 8 | (255 - MIN(strcspn(name, "@"), 255));
 }
 
-static const char *name_of(const struct symbols *symbols, const struct range *range)
+const char *symbols_name(const struct symbols *symbols, const struct range *range)
 {
     return symbols->names[(uint32_t)range->value];
 }
@@ -89,7 +89,15 @@ const char *symbols_find(const struct symbols *symbols, uint64_t address)
 {
     const struct range *range = ranges_find(&symbols->sized, address);
 
-    return range ? name_of(symbols, range) : NULL;
+    return range ? symbols_name(symbols, range) : NULL;
+}
+
+bool symbols_has(const struct symbols *symbols, uint64_t address)
+{
+    size_t rank = ranges_rank(&symbols->labels, address);
+
+    return symbols_find(symbols, address) ||
+           (rank && symbols->labels.items[rank - 1].start == address);
 }
 
 const char *symbols_find_label(const struct symbols *symbols, uint64_t address, const char **next)
@@ -100,10 +108,10 @@ const char *symbols_find_label(const struct symbols *symbols, uint64_t address, 
     if (!i || (j && sized->items[j - 1].start >= labels->items[i - 1].start))
         return NULL;
     if (j < sized->count && (i == labels->count || sized->items[j].start <= labels->items[i].start))
-        *next = name_of(symbols, &sized->items[j]);
+        *next = symbols_name(symbols, &sized->items[j]);
     else
-        *next = i < labels->count ? name_of(symbols, &labels->items[i]) : NULL;
-    return name_of(symbols, &labels->items[i - 1]);
+        *next = i < labels->count ? symbols_name(symbols, &labels->items[i]) : NULL;
+    return symbols_name(symbols, &labels->items[i - 1]);
 }
 
 char *symbols_readable_name(const char *symbol)

@@ -21,6 +21,12 @@ void symbols_clear(struct symbols *symbols);
 /* The symbol whose size covers the address; or NULL. */
 const char *symbols_find(const struct symbols *symbols, uint64_t address);
 
+/* Whether a symbol covers the address, or a label is just there. */
+bool symbols_has(const struct symbols *symbols, uint64_t address);
+
+/* The name of an item of `sized` or `labels`. */
+const char *symbols_name(const struct symbols *symbols, const struct range *range);
+
 /* As the source spells it: without parameters, a version or the marks of a compiler's copies, such
  * as ".cold". It is cut to DEMANGLE_BYTES_MAX. The caller frees. */
 char *symbols_readable_name(const char *symbol);

@@ -271,6 +271,11 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	Show the stubs of GHC's runtime, such as stg_BLACKHOLE_info, as functions. Without it, their
 	time is their caller's.
 
+*--debug-file* _FILE_
+	Take names from this unstripped copy of the program or of one of its libraries. It must have the
+	same build id or, if neither file has one, the same code and data. Without it, Haskell code that
+	has no symbol is named by its module or package, as in "[in hledger-lib]".
+
 *--format* *top*|*folded*|*svg*|*speedscope*|*pprof*
 	Without it, the extension of the file of *-o* decides: _.txt_, _.folded_, _.svg_, _.json_, or
 	_.pprof_ or _.pb.gz_. See _docs/profile-formats.md_.
@@ -285,6 +290,9 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 
 *--lines*
 	Try the source lines of a native program with DWARF 4 or 5, and not its windows.
+
+*--debug-file* _FILE_
+	With *--lines*, take the lines from this unstripped copy, as for *profile*.
 
 ## Options of diff
 

@@ -10,11 +10,10 @@ from pytest import approx
 
 from harness import TIMEOUT, wait_until
 from harness.stacks import Stacks, profiling
+from test_profile_names import is_haskell
 from test_real_programs import SCRIPT, installed
 
 pytestmark = pytest.mark.long
-
-UNKNOWN = "[unknown Haskell code]"
 
 
 @pytest.fixture
@@ -87,14 +86,15 @@ def test_other_ways_are_walked(perfctl, ghc, hot, way):
 
 
 @pytest.mark.core
-def test_a_stripped_program_is_walked_but_not_named(perfctl, hot):
+def test_a_stripped_program_is_walked_and_named_by_package(perfctl, hot):
     workload = hot("-threaded", strip=True)
     with profiling(perfctl, workload.pid, "--wall", "--window", "request",
                    interval="10ms") as profile:
         workload.ask("split", 1, 30_000_000)
         workload.ask("wait", 2, 100000)
-    assert profile.stacks.get((UNKNOWN,), 0) > 0
-    assert profile.stacks.get((UNKNOWN, "[blocked on MVar]"), 0) > 0
+    own = [stack for stack in profile.stacks if {"[in main]", "[in Main]"} & set(stack)]
+    assert any(is_haskell(stack[-1]) for stack in own)
+    assert any(stack[-1] == "[blocked on MVar]" for stack in own)
     assert "strip" in profile.stderr
 
 
@@ -178,7 +178,7 @@ def test_shellchecks_stacks_walk_to_their_end(perfctl):
         with profiling(perfctl, shellcheck.pid) as profile:
             shellcheck.communicate(SCRIPT * 12, timeout=TIMEOUT)
     haskell = Stacks("")
-    haskell.update(item for item in profile.stacks.items() if item[0][-1] == UNKNOWN)
+    haskell.update(item for item in profile.stacks.items() if is_haskell(item[0][-1]))
     print(f"{haskell.count()} of {profile.stacks.count()} samples are in Haskell code, and "
           f"{1 - haskell.share('[callers unknown]'):.1%} of those walk")
     assert haskell.count() > 100

@@ -25,6 +25,11 @@ def run(*command):
                           capture_output=True).stdout
 
 
+def is_haskell(frame):
+    """Whether it is Haskell code of a stripped program."""
+    return bool(re.match(r"\[in (?!the )|\[unknown Haskell", frame))
+
+
 def library(*flags):
     return build_c("names/library.c", "-shared", "-fPIC", "-Wl,-soname,libnames.so", *flags,
                    name="libnames.so")
@@ -162,11 +167,11 @@ def needs(ghc, version, flag):
 
 
 @pytest.mark.matrix
-def test_haskell_without_a_name_is_unknown(perfctl, launch, ghc):
+def test_haskell_without_a_name_has_its_module_or_package(perfctl, launch, ghc):
     for strip in False, True:
         workload = launch(ghc.build("names/Names.hs", strip=strip))
         stacks = stacks_of(perfctl, workload, ROUNDS)
-        assert stacks.share(UNKNOWN_HASKELL) > 0.9
+        assert stacks.share("[in Main]") > 0.9 or (strip and stacks.share("[in main]") > 0.9)
         assert stacks.count("Main.deferred") == 0
         notes = notes_of(perfctl, workload, ROUNDS)
         assert "-finfo-table-map" in notes and ("Names is stripped" in notes) == strip

@@ -6,10 +6,10 @@ FUZZ_TARGETS := $(FUZZ_PROGRAMS) code
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := $(filter-out daemon/main.c,$(DAEMON_SOURCES))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/%.o)
-FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/report
+FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/origins $(BUILD)/fuzz/report
 FUZZ_DAEMON_PROGRAMS := $(filter-out $(FUZZ_CLIENT_PROGRAMS),$(FUZZ_PROGRAMS:%=$(BUILD)/fuzz/%))
 FUZZ_CLIENT_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard \
-	$(patsubst %,client/%/*.c,compare html render report saved support)) $(LIB_SOURCES))
+	$(patsubst %,client/%/*.c,compare html render report saved stacks support)) $(LIB_SOURCES))
 
 $(BUILD)/fuzz/daemon/%.o: daemon/%.c
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
@@ -35,13 +35,14 @@ $(FUZZ_DAEMON_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUI
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
 		-fsanitize=fuzzer -o $@ $< $(BUILD)/fuzz/daemon.a $(DAEMON_LIBS)
 
+$(BUILD)/fuzz/elf $(BUILD)/fuzz/origins: tests/fuzz/patching.h
 $(BUILD)/fuzz/http: tests/unit/bpf/conversation.h $(wildcard bpf/http/framing*.h)
 
 # A corpus of its own, since one Haskell program takes far longer to scan than a small file.
 $(BUILD)/fuzz/code: $(BUILD)/fuzz/elf
 	$(call say,LN) ln -sf elf $@
 
-$(TIDY)/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
+$(TIDY)/tests/fuzz/origins.c.ok $(TIDY)/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
 
 $(BUILD)/fuzz/seeded: tests/fuzz/make-seeds tests/fuzz/Seed.hs
 	$(call say,SEED) $< $(BUILD)/fuzz/corpus && touch $@
@@ -54,7 +55,7 @@ test-fuzz:
 
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/% $(BUILD)/fuzz/seeded
 	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=$<- \
-		$(if $(filter code,$*),-max_len=4194304) $(if $(filter report,$*),-close_fd_mask=2) \
+		$(if $(filter code origins,$*),-max_len=4194304) $(if $(filter report,$*),-close_fd_mask=2) \
 		$(BUILD)/fuzz/corpus/$* 2>$<.log || \
 		{ tail -n 60 $<.log; exit 1; }
 	@echo "$*: $$(grep DONE $<.log)"
