@@ -22,7 +22,8 @@
       .help = "measure for this long: 250ms, 5s, 2m; a bare number is seconds")                    \
     ATTACH_OPTIONS(OF_ATTACH)                                                                      \
     X(BY, "--by", .value = "thread|label|tag", READ(by, view), .needs = "thread, label or tag",    \
-      .choices = "thread label tag", .help = "what a row stands for (default: thread)")            \
+      .choices = "thread label tag",                                                               \
+      .help = "what a row stands for (default: thread; with --http, tag)")                         \
     X(TAG, "--tag", .value = "GLOB", READ(any_text, view.tag), .help = "only the tags that match") \
     X(METRIC, "--metric", .value = "LIST", READ(metrics, view.metrics),                            \
       .needs = "a list of metrics", .choices = USUAL_METRICS,                                      \

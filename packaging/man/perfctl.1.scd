@@ -209,8 +209,8 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 *wall*, *cpu*, *runqueue*, *blocked*, *gc*, *alloc*, *page-faults*.
 
 *--by* *thread*|*label*|*tag*
-	What a row stands for. The default is *thread*. A table folds a tag's threads by label when there
-	are more than 20, and says so; JSON and CSV do not.
+	What a row stands for. The default is *thread*, or *tag* for a table with *--http* or *--route*.
+	A table folds a tag's threads by label when there are more than 20, and says so; JSON and CSV do not.
 
 *--tag* _GLOB_
 	Only the windows and points whose tag matches, as *glob*(7) describes, or is equal.
