@@ -106,6 +106,7 @@ lint-tidy: $(TIDY_STAMPS)
 
 $(TIDY)/%: TIDY_FLAGS = $(DAEMON_FLAGS) -Itests/unit -Itests/workloads
 $(TIDY)/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
+$(TIDY)/tests/workloads/names/origins.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
 $(TIDY)/client/%: TIDY_FLAGS = $(CLIENT_FLAGS)
 $(TIDY)/tests/unit/client/%: TIDY_FLAGS = $(CLIENT_FLAGS) -Itests/unit
 $(TIDY)/tests/workloads/guarded.c.ok: TIDY_FLAGS = -Wall -isystem $(shell ghc --print-libdir)/include
