@@ -20,7 +20,7 @@ LAYERS = {
                "daemon/runtime", "daemon/binary", "daemon/kernel", "daemon/history", "daemon/model",
                "daemon/lib"],
     "client": ["client", "client/commands", "client/query",
-               "client/launch", "client/top", "client/causal",
+               "client/dump", "client/launch", "client/top", "client/causal",
                "client/timeline", "client/sampling", "client/profile", "client/stacks",
                "client/heap",
                "client/cli", "client/link", "client/html", "client/export", "client/compare",

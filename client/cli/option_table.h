@@ -61,6 +61,7 @@
       .help = "only threads whose label matches; repeatable")                                      \
     X(EXCLUDE, "--exclude", .value = "GLOB", LIST(excludes),                                       \
       .help = "no threads whose label matches; repeatable")                                        \
+    X(LABEL, "--label", .value = "GLOB", .help = "only the threads whose label matches")           \
     X(RTS_THREADS, "--rts-threads",                                                                \
       .help = "keep the threads of GHC's runtime, such as TimerManager")                           \
     X(RTS_FRAMES, "--rts-frames",                                                                  \

@@ -114,6 +114,10 @@ void remarks_print_tags(FILE *out, const struct report *report)
 {
     remarks_print_counts(out, &report->points, "point", remarks_point_columns);
     remarks_print_counts(out, &report->tags, "tag", remarks_tag_columns);
+    if (!report->history.present && !report->ended &&
+        list_any(entry, &report->tags, number_or_zero(entry->of[COUNT_OPEN])))
+        fprintf(out, "\n'perfctl dump --pid %s' shows what the open windows wait for.\n",
+                report->processes.count > 1 ? "N" : units_id(report->pid, "N").text);
 }
 
 /* "" if it is not known. */

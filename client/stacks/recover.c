@@ -6,6 +6,7 @@
 #include "stacks/recover.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "stacks/machine.h"
 
@@ -14,53 +15,41 @@
 #ifdef __x86_64__
 
 #define FUNCTION_BYTES_MAX 16384 /* before the call */
-#define PROLOGUE_BYTES_MAX 64
+#define PROLOGUE_BYTES_MAX 96
+#define PUSHES_MAX 6 /* of the registers that a callee saves, and one to align the stack */
 
 static bool starts_with(const uint8_t *code, const char *bytes)
 {
     return memcmp(code, bytes, strlen(bytes)) == 0;
 }
 
-/* What the instructions after `mov %rsp,%rbp` take from the stack. */
-static uint64_t prologue_bytes(const uint8_t code[PROLOGUE_BYTES_MAX])
+/* What the first `sub` of the code takes from the stack pointer. */
+static uint64_t local_bytes(const uint8_t code[PROLOGUE_BYTES_MAX])
 {
-    uint64_t bytes = 0;
     uint32_t wide;
 
-    for (const uint8_t *at = code; at + 7 <= code + PROLOGUE_BYTES_MAX;) {
-        if (at[0] == 0x53 || at[0] == 0x50) { /* push %rbx or %rax */
-            bytes += 8;
-            at++;
-        } else if (at[0] == 0x41 && at[1] >= 0x54 && at[1] <= 0x57) { /* push %r12 to %r15 */
-            bytes += 8;
-            at += 2;
-        } else if ((at[0] & 0xf0) == 0x40 && at[1] == 0x89 && at[2] >= 0xc0) { /* mov, registers */
-            at += 3;
-        } else if ((at[0] == 0x89 || at[0] == 0x31) && at[1] >= 0xc0) { /* mov or xor */
-            at += 2;
-        } else if (starts_with(at, "\x48\x83\xec")) { /* sub $N,%rsp */
-            return bytes + at[3];
-        } else if (starts_with(at, "\x48\x83\xc4\x80")) { /* add $-128,%rsp */
-            return bytes + 128;
-        } else if (starts_with(at, "\x48\x81\xec")) {
+    for (const uint8_t *at = code; at + 7 <= code + PROLOGUE_BYTES_MAX; at++) {
+        if (starts_with(at, "\x48\x83\xec"))
+            return at[3];
+        if (starts_with(at, "\x48\x83\xc4\x80")) /* add $-128,%rsp */
+            return 128;
+        if (starts_with(at, "\x48\x81\xec")) {
             memcpy(&wide, at + 3, sizeof(wide));
-            return bytes + wide;
-        } else {
-            break;
+            return wide;
         }
     }
-    return bytes;
+    return 0;
 }
 
-/* The address of the nearest `push %rbp; mov %rsp,%rbp` before `ip`, or 0. */
+/* The address of the nearest `mov %rsp,%rbp` before `ip`, or 0. */
 static uint64_t find_prologue(struct space *space, uint64_t ip)
 {
-    uint8_t code[4];
+    uint8_t code[3];
 
     for (uint64_t at = ip - sizeof(code); ip - at < FUNCTION_BYTES_MAX; at--) {
         if (!space_read_code(space, at, code, sizeof(code)))
             break;
-        if (starts_with(code, "\x55\x48\x89\xe5"))
+        if (starts_with(code, "\x48\x89\xe5"))
             return at;
     }
     return 0;
@@ -90,19 +79,22 @@ static bool may_call(struct space *space, uint64_t return_address, uint64_t prol
 static struct unwound go_on(struct space *space, struct stack_copy *stack,
                             struct unwind_step *steps, size_t capacity, struct unwound first)
 {
-    uint64_t prologue = find_prologue(space, steps[first.count - 1].address);
-    uint8_t code[PROLOGUE_BYTES_MAX];
-    struct unwound second;
+    uint64_t ip = steps[first.count - 1].address, prologue = find_prologue(space, ip);
+    uint8_t code[PROLOGUE_BYTES_MAX] = {0};
 
-    if (!prologue || !space_read_code(space, prologue + 4, code, sizeof(code)))
+    if (!prologue || !space_read_code(space, prologue, code, MIN(sizeof(code), ip - prologue)))
         return first;
-    stack->registers[MACHINE_FP] = first.last_sp + prologue_bytes(code);
-    second = unwind_stack(space, stack, steps, capacity);
-    if (second.end != UNWIND_NO_RULE && second.count >= first.count &&
-        (second.count == first.count
-             ? second.end == UNWIND_HASKELL && may_call(space, second.haskell_ip, prologue)
-             : may_call(space, steps[first.count].address, prologue)))
-        return second;
+    for (uint64_t pushes = 0; pushes <= PUSHES_MAX; pushes++) {
+        struct unwound walk;
+
+        stack->registers[MACHINE_FP] = first.last_sp + local_bytes(code) + 8 * pushes;
+        walk = unwind_stack(space, stack, steps, capacity);
+        if (walk.end != UNWIND_NO_RULE &&
+            (walk.count > first.count
+                 ? may_call(space, steps[first.count].address, prologue)
+                 : walk.end == UNWIND_HASKELL && may_call(space, walk.haskell_ip, prologue)))
+            return walk;
+    }
     return first;
 }
 

@@ -50,6 +50,13 @@ and on *PATH*.
 	right to ptrace the process. Takes *-n*, *-o*, *--json*, *--func*, *--usdt*, *--http*, *--route*,
 	*--enable-ghc-events*, *--max-overhead* and the options of profile. See _docs/profile.md_.
 
+*dump* *--pid* _N_
+	Shows what every thread is doing now: the Haskell threads of a GHC program, or else the OS
+	threads. They are grouped by state and stack, with what they wait for. If the process is attached,
+	it adds the time waited and the open windows. It sets no probes, does not stop the program and needs
+	no daemon, but it needs the right to ptrace the process. *--unit* or *--comm* must match one process.
+	Takes *--json* and the options of dump. See _docs/hangs.md_.
+
 *causal* *--pid* _N_ *--progress* _TAG_ *--duration* _T_
 	Predicts what making each window faster would gain, by delaying the other threads while it runs.
 	It slows the process on purpose, for at most 1h, and needs the right to ptrace it. *-o* also writes
@@ -279,6 +286,20 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 *--format* *top*|*folded*|*svg*|*speedscope*|*pprof*
 	Without it, the extension of the file of *-o* decides: _.txt_, _.folded_, _.svg_, _.json_, or
 	_.pprof_ or _.pb.gz_. See _docs/profile-formats.md_.
+
+## Options of dump
+
+*--label* _GLOB_
+	Only the threads whose label matches, or is equal. An OS thread's label is its name.
+
+*-n* _K_
+	Only the first _K_ groups of threads. The default is 50. JSON has every thread.
+
+*--rts-threads*, *--rts-frames*
+	Show the threads of GHC's runtime, which JSON always has, or its frames.
+
+*--debug-file* _FILE_
+	As for *profile*.
 
 ## Options of causal
 

@@ -1,0 +1,12 @@
+/* An OS thread that was read at rest, in the terms of a dump. */
+#pragma once
+
+#include "dump/dump.h"
+#include "dump/task.h"
+#include "sampling/frames.h"
+
+/* Sets the system call and the descriptor, and returns the state that they stand for. */
+enum heap_state describe_call(struct dump *dump, struct dump_thread *thread,
+                              const struct task *task);
+
+void describe_stack(struct dump *dump, const struct task *task, struct frames *frames);
