@@ -20,7 +20,7 @@ static __always_inline void cost_enter(struct hit *hit, __u64 now_ns, bool stepp
 
     cost->before_hit_ns = cost->cpu_ns;
     cost->cpu_ns += lesser(now_ns - cost->until_ns, trap_ns);
-    cost->until_ns = now_ns;
+    cost->until_ns = cost->began_ns = now_ns;
     cost->stepped = stepped;
     cost->in_probe = true;
 }
@@ -40,6 +40,7 @@ static __always_inline __u64 cost_read(struct hit *hit, __u64 now_ns)
 static __always_inline void cost_leave(struct hit *hit)
 {
     cost_read(hit, bpf_ktime_get_ns());
+    spend_on_excess(hit);
     hit->thread->cost.in_probe = false;
     hit->thread->cost.stamp = 0;
 }
@@ -67,13 +68,24 @@ static __always_inline void cost_switch_out(struct hit *hit, __u64 since_ns)
 }
 
 /* The kernel bills the work at a switch, which began at `began_ns`, to the thread that comes in. */
-static __always_inline void cost_switch_in(struct hit *hit, __u64 began_ns)
+static __always_inline void cost_switch_in(struct hit *hit, __u64 began_ns, __u64 now_ns)
 {
     struct probe_cost *cost = &hit->thread->cost;
-    __u64 program_ns = lesser(bpf_ktime_get_ns() - began_ns, PROGRAM_NS_MAX);
+    __u64 program_ns = lesser(now_ns - began_ns, PROGRAM_NS_MAX);
 
     cost->wait_ns += less(began_ns, cost->left_ns) * cost->share >> SHARE_SHIFT;
     cost->share = 0;
     cost->cpu_ns += program_ns;
-    spend(hit->process, hit->thread->slot, 0, program_ns);
+}
+
+/*
+ * Books one thread's half of a switch, and returns the time. The other thread may be anybody's. The
+ * dispatch and the look-ups before the clock is read take as long again.
+ */
+static __always_inline __u64 cost_spend_since(struct hit *hit, __u64 began_ns, __u64 place)
+{
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    spend(hit->process, hit->thread->slot, place, 2 * lesser(now_ns - began_ns, PROGRAM_NS_MAX));
+    return now_ns;
 }

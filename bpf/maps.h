@@ -65,6 +65,7 @@ struct os_meters {
     __u64 queue_base_ns; /* METER_QUEUE_BASE */
     bool on_cpu;
     bool partial; /* the slice was under way at time_ns */
+    bool skipped; /* switches have been left out since time_ns, on purpose */
     __u64 counters[2 * PROCESS_COUNTERS_MAX];
     struct counter_reading base[PROCESS_COUNTERS_MAX];
 };
@@ -73,12 +74,14 @@ struct probe_cost {
     __u64 cpu_ns;
     __u64 wait_ns;
     __u64 until_ns;      /* the time up to which cpu_ns holds */
+    __u64 began_ns;      /* of the last hit's program */
     __u64 before_hit_ns; /* cpu_ns before the last hit's trap */
     __u64 resumed_ns;    /* and when the thread last got a CPU */
     __u64 left_ns;       /* when it last lost one */
     __u32 share;         /* of the probes in the run that a preemption ended then; else 0 */
     bool stepped;        /* the last hit is on a single-stepped instruction */
     bool in_probe;
+    __u8 place;  /* of the last hit in struct spending, or SPENDING_NOWHERE */
     __u64 stamp; /* task_stamp just before until_ns, until meters_read has used that time; else 0 */
 };
 

@@ -152,6 +152,12 @@ static __always_inline __u64 slice_cpu_ns(struct task_struct *task, const struct
                        less(stolen.withheld_ns, meters->stolen.withheld_ns)));
 }
 
+static __always_inline void meters_count_miss(struct hit *hit)
+{
+    if (!hit->thread->meters.skipped)
+        __sync_fetch_and_add(&hit->process->missed_switches, 1);
+}
+
 /* The thread has been on this CPU since `since_ns`, after `off_ns` without one. */
 static __always_inline void meters_resume(struct hit *hit, __u64 switches, __u64 since_ns,
                                           __u64 off_ns)
@@ -163,6 +169,9 @@ static __always_inline void meters_resume(struct hit *hit, __u64 switches, __u64
             since_ns - off_ns - meters->cpu_ns - meters->blocked_ns - meters->slept_ns;
         meters->slept_ns += off_ns;
     }
+    if (meters->skipped)
+        meters->queue_base_ns = 0;
+    meters->skipped = false;
     meters->voluntary = hit->task->nvcsw;
     meters->time_ns = since_ns;
     meters->stolen = task_stolen(hit->task);
@@ -202,7 +211,7 @@ static __noinline void meters_mend(struct hit *hit)
     __u64 billed_ns = less(task->se.sum_exec_runtime + meters->cpu_offset_ns, meters->cpu_ns);
     __u64 arrival_ns = 0;
 
-    __sync_fetch_and_add(&hit->process->missed_switches, 1);
+    meters_count_miss(hit);
     if (bpf_core_field_exists(task->sched_info) && bpf_core_field_exists(task->se.cfs_rq))
         arrival_ns = task->sched_info.last_arrival + meters->clock_skew_ns;
     /* The two clocks drift apart during a long sleep, so the kernel's total must bear it out. */
@@ -236,7 +245,7 @@ static __noinline void meters_leave(struct hit *hit)
     } else {
         __u64 unseen_ns = less(kernel_ns + meters->cpu_offset_ns, meters->cpu_ns);
 
-        __sync_fetch_and_add(&hit->process->missed_switches, 1);
+        meters_count_miss(hit);
         counters_skip(meters, unseen_ns);
         if (task->nvcsw != meters->voluntary)
             meters->slept_ns += less(now_ns - meters->time_ns, unseen_ns);
@@ -248,7 +257,7 @@ static __noinline void meters_leave(struct hit *hit)
     meters->time_ns = now_ns;
     if (bpf_core_field_exists(task->se.cfs_rq))
         meters->clock_skew_ns = now_ns - task->se.cfs_rq->rq->clock;
-    meters->on_cpu = false;
+    meters->on_cpu = meters->skipped = false;
     WRITE_ONCE(meters->switches, switches);
 }
 

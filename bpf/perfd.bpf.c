@@ -48,6 +48,34 @@ static __always_inline void output_cpu_change(struct hit *hit, bool known, enum 
     }
 }
 
+/* The class of detail that needs the thread's switches. Figures of a whole process need them all.
+ */
+static __always_inline __u64 switch_place(const struct hit *hit)
+{
+    if (hit->process->flags & PROCESS_SLICES)
+        return 0;
+    return hit->process->layout.reg_current_tso && !is_followed(&hit->thread->following)
+               ? spending_place(DETAIL_SLICES)
+               : spending_place(DETAIL_SWITCHES);
+}
+
+/*
+ * Returns whether this switch of a known thread is left out. Its meters are then stale, and their
+ * next reading mends them. A slice that is still open and a stop are seen to their ends.
+ */
+static __always_inline bool switch_skip(struct hit *hit)
+{
+    struct os_thread *thread = hit->thread;
+
+    if (!(READ_ONCE(hit->process->missing_detail) << 1 >> switch_place(hit) & 1) ||
+        thread->ghc.running || thread->stopped || stop_is_due(hit))
+        return false;
+    thread->meters.skipped = true;
+    thread->ghc.polling = false;
+    thread->absence.from_ns = thread->cost.share = 0;
+    return true;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
@@ -55,7 +83,7 @@ int on_switch(__u64 *arguments)
     bool known = thread_find(&hit);
     __u64 began_ns = 0;
 
-    if (known) {
+    if (known && !switch_skip(&hit)) {
         __u64 since_ns = hit.thread->meters.time_ns;
 
         meters_leave(&hit);
@@ -68,9 +96,13 @@ int on_switch(__u64 *arguments)
         began_ns = hit.thread->meters.time_ns;
     }
     output_cpu_change(&hit, known, RECORD_CPU_OUT);
+    if (began_ns)
+        cost_spend_since(&hit, began_ns, switch_place(&hit));
 
     hit.task = (struct task_struct *)arguments[2];
     known = thread_find(&hit);
+    if (known && switch_skip(&hit))
+        return 0;
     if (known) {
         meters_enter(&hit, false);
         stop_switch_in(&hit);
@@ -79,8 +111,11 @@ int on_switch(__u64 *arguments)
     }
     ghc_wait_switch_in(&hit, known);
     output_cpu_change(&hit, known, RECORD_CPU_IN);
-    if (known)
-        cost_switch_in(&hit, began_ns ?: hit.thread->meters.time_ns);
+    if (known) {
+        __u64 now_ns = cost_spend_since(&hit, hit.thread->meters.time_ns, switch_place(&hit));
+
+        cost_switch_in(&hit, began_ns ?: hit.thread->meters.time_ns, now_ns);
+    }
     return 0;
 }
 
@@ -90,8 +125,8 @@ int on_switched(void *arguments)
 {
     struct hit hit = {.task = bpf_get_current_task_btf()};
 
-    if (thread_find(&hit) && !meters_current(&hit, task_switches(hit.task))) {
-        __sync_fetch_and_add(&hit.process->missed_switches, 1);
+    if (thread_find(&hit) && !meters_current(&hit, task_switches(hit.task)) && !switch_skip(&hit)) {
+        meters_count_miss(&hit);
         meters_enter(&hit, false);
         stop_switch_in(&hit);
         sleep_end(&hit);

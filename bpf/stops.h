@@ -20,14 +20,19 @@ static __always_inline void stop_end(struct hit *hit, __u64 now_ns)
         __sync_fetch_and_add(&hit->process->stopped_ns, less(now_ns, begun_ns));
 }
 
-/* These two follow the meters' own step at a context switch. */
-static __always_inline void stop_switch_out(struct hit *hit)
+static __always_inline bool stop_is_due(const struct hit *hit)
 {
     struct task_struct *task = hit->task;
 
-    hit->thread->stopped = hit->process->layout.reg_current_tso &&
-                           ((task->__state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN)) ||
-                            (task->jobctl & JOBCTL_TRAP_FREEZE));
+    return hit->process->layout.reg_current_tso &&
+           ((task->__state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN)) ||
+            (task->jobctl & JOBCTL_TRAP_FREEZE));
+}
+
+/* These two follow the meters' own step at a context switch. */
+static __always_inline void stop_switch_out(struct hit *hit)
+{
+    hit->thread->stopped = stop_is_due(hit);
     if (hit->thread->stopped)
         __sync_val_compare_and_swap(&hit->process->stop_begun_ns, 0, hit->thread->meters.time_ns);
 }

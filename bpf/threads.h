@@ -134,8 +134,11 @@ static __always_inline bool thread_at_probe(struct hit *hit, __u64 cookie, bool 
     hit->thread->generation = generation;
     cost_enter(hit, began_ns, COOKIE_STEPPED(cookie));
     hit->thread->cost.stamp = stamp;
-    if (COOKIE_KIND(cookie) != SITE_LOADER)
+    hit->thread->cost.place = SPENDING_NOWHERE;
+    if (COOKIE_KIND(cookie) != SITE_LOADER) {
+        hit->thread->cost.place = COOKIE_CLASS(cookie);
         spend_on_hit(hit->process, cookie);
+    }
     return true;
 }
 

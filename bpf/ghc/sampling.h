@@ -103,6 +103,8 @@ static __always_inline void on_ghc_tick(void)
     /* What the interrupt costs cannot be seen from inside it, so it has the price of a hit. */
     spend(process, slot, 0, process->hit_ns[false]);
     if (thread_find(&hit)) {
+        if (hit.thread->meters.skipped && !hit.thread->cost.in_probe)
+            meters_mend(&hit);
         hit.thread->ghc.sampled_era = process->slice_era;
         hit.thread->ghc.sampled_cpu_ns = ghc_cpu_about_ns(&hit, bpf_ktime_get_ns());
         if (ghc_leave_stale_slice(&hit))

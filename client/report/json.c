@@ -83,7 +83,7 @@ static const struct shape clamped_shape = SHAPE(MEMBER(count, AS_COUNT), MEMBER(
 #define TYPE struct reduced
 const struct shape reduced_shape = SHAPE(
     REQUIRED(count, AS_COUNT), MEMBER(wakeups, AS_COUNT), MEMBER(slices, AS_COUNT),
-    MEMBER(collections, AS_COUNT), MEMBER(forks, AS_COUNT));
+    MEMBER(collections, AS_COUNT), MEMBER(forks, AS_COUNT), MEMBER(switches, AS_COUNT));
 
 #undef TYPE
 #define TYPE struct row

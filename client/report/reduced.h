@@ -43,4 +43,5 @@ static inline void reduced_add(struct reduced *sum, const struct reduced *part)
     number_add(&sum->slices, part->slices);
     number_add(&sum->collections, part->collections);
     number_add(&sum->forks, part->forks);
+    number_add(&sum->switches, part->switches);
 }

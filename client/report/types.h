@@ -123,7 +123,7 @@ struct clamped {
 
 /* How many windows lacked any class of probes, and each class. */
 struct reduced {
-    struct number count, wakeups, slices, collections, forks;
+    struct number count, wakeups, slices, collections, forks, switches;
     RECORD;
 };
 

@@ -232,7 +232,7 @@ static void write_costs(struct writer *out, const struct store_reading *reading)
         write_text(out, "marker_cost_ns", NULL);
     write_open(out, "process", '{');
     write_count(out, "cpu_ns", sums[PERIOD_CPU_NS]);
-    if (seen >= REPORT_SEEN_MIN && !(missing_in(reading->sum) & DETAIL_FORKS)) {
+    if (seen >= REPORT_SEEN_MIN && !(missing_in(reading->sum) & (DETAIL_FORKS | DETAIL_SWITCHES))) {
         write_count(out, "cpu_in_windows_ns",
                     MIN(sums[PERIOD_CPU_IN_WINDOWS_NS], sums[PERIOD_CPU_NS]));
         if (missing_in(reading->sum) & DETAIL_SLICES)

@@ -215,7 +215,7 @@ static void write_process(struct writer *out, const struct span *span,
     uint64_t alloc_bytes = list_threads(NULL, span).alloc_bytes, cpu_ns = totals->cpu_ns;
     bool split_known =
         describe_seen_share(tally->markers, totals->lost_markers) >= REPORT_SEEN_MIN &&
-        !(missing & (DETAIL_FORKS | OUTAGE_SAMPLES)) && !tally->shared_requests;
+        !(missing & (DETAIL_FORKS | DETAIL_SWITCHES | OUTAGE_SAMPLES)) && !tally->shared_requests;
 
     write_open(out, "process", '{');
     write_count(out, "cpu_ns", cpu_ns);
@@ -250,8 +250,7 @@ void report_windows(struct writer *out, const struct span *span, struct report_s
     struct tally *grouped =
         shape.by == BY_THREAD ? NULL : tally_grouped(span->tally, shape.by == BY_LABEL);
     const struct session *session = span->session;
-    const struct metric_plan *plans = session_model(session)->plans;
-    uint64_t cost_ns = plans[THREAD_HASKELL].marker_cost_ns ?: plans[THREAD_OS].marker_cost_ns;
+    uint64_t cost_ns = session_marker_cost_ns(session);
     struct process_totals totals = span_totals(span);
     struct caveats caveats;
     struct legend legend;

@@ -16,8 +16,8 @@
     later("hung_up") \
     ", windows, self_wall_ns, self_cpu_ns, user_ticked_ns, system_ticked_ns" \
     later("reduced") later("without_wakeups") later("without_slices") later("without_collections") \
-    later("without_forks") later("cpu_estimates") later("cpu_estimated_ns") later("with_forks_estimates") \
-    later("with_forks_estimated_ns") later("shared")
+    later("without_forks") later("without_switches") later("cpu_estimates") later("cpu_estimated_ns") \
+    later("with_forks_estimates") later("with_forks_estimated_ns") later("shared")
 /* clang-format on */
 #define TAG_COLUMN_NAMED(name) ", " name
 #define TAG_COLUMN_ZERO(name) ", 0"

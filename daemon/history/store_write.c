@@ -150,7 +150,7 @@ static void write_tag(struct database *database, uint64_t period, const struct d
     dropped_ns = write_slowest(database, id, tag, digest->hour_unix_ns, dropped_ns);
     database_run(database,
                  "UPDATE tags SET (dropped_ns, " TAG_COLUMNS
-                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+                 ") = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
                  "?) WHERE id = ?",
                  "iIi", dropped_ns, sums, (size_t)TAG_STORED_SUMS, id);
 }
@@ -224,6 +224,7 @@ static void complete_schema(struct database *database)
                    LATER("without_slices"),
                    LATER("without_collections"),
                    LATER("without_forks"),
+                   LATER("without_switches"),
                    LATER("cpu_estimates"),
                    LATER("cpu_estimated_ns"),
                    LATER("with_forks_estimates"),

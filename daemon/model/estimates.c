@@ -35,7 +35,9 @@ void estimates_begin(const struct window *window, const struct reading *end, uns
 {
     /* An OS thread's own meters need no probe in a runtime. */
     if (window->opener.kind == THREAD_OS) {
-        measured->missing = missing & DETAIL_SLICES ? missing & DETAIL_ALL : 0;
+        measured->missing = missing & (DETAIL_SLICES | DETAIL_SWITCHES) ? missing & DETAIL_ALL : 0;
+        if (missing & DETAIL_SWITCHES)
+            measured->clamped_ns = measured->values[METRIC_CPU] = 0;
         return;
     }
     measured->missing = missing;
@@ -67,6 +69,13 @@ static void take_away_waits(struct measurement *measured)
         take_away(measured, metrics[i]);
 }
 
+static void take_away_counters(struct measurement *measured)
+{
+    for (unsigned i = 0; i < measured->counter_count; i++)
+        take_away(measured, METRIC_COUNTERS + i);
+    measured->counter_count = 0;
+}
+
 static void take_away_slices(const struct window *window, struct measurement *measured)
 {
     bool sampled = !(measured->missing & OUTAGE_SAMPLES);
@@ -80,9 +89,7 @@ static void take_away_slices(const struct window *window, struct measurement *me
         take_away(measured, METRIC_ALLOC);
     take_away(measured, METRIC_FAULTS);
     take_away(measured, METRIC_SWITCHES);
-    for (unsigned i = 0; i < measured->counter_count; i++)
-        take_away(measured, METRIC_COUNTERS + i);
-    measured->counter_count = 0;
+    take_away_counters(measured);
 }
 
 /* Such a one may have woken the window's thread, and has not said what it had allocated by then. */
@@ -101,19 +108,23 @@ void estimates_finish(const struct window *window, struct measurement *measured)
     bool of_haskell = window->opener.kind == THREAD_HASKELL;
     unsigned missing = measured->missing;
 
-    if ((missing & DETAIL_FORKS) || !of_haskell) {
+    if ((missing & (DETAIL_FORKS | DETAIL_SWITCHES)) || !of_haskell) {
         take_away(measured, METRIC_FORKS);
         take_away(measured, METRIC_CPU_WITH_FORKS);
         measured->forks_unknown = false;
     }
-    if ((missing & DETAIL_SLICES) || has_running_fork(window))
+    if ((missing & (DETAIL_SLICES | DETAIL_SWITCHES)) || has_running_fork(window))
         take_away(measured, METRIC_ALLOC_WITH_FORKS);
     if (missing & DETAIL_SLICES) {
         take_away(measured, METRIC_GC_CPU);
         take_away(measured, METRIC_RTS_CPU);
     }
-    if (of_haskell)
+    if (of_haskell || (missing & DETAIL_SWITCHES))
         take_away_waits(measured);
+    if (!of_haskell && (missing & DETAIL_SWITCHES)) {
+        take_away(measured, METRIC_CPU);
+        take_away_counters(measured);
+    }
     if (of_haskell && (missing & DETAIL_SLICES))
         take_away_slices(window, measured);
 }

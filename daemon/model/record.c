@@ -86,6 +86,7 @@ static void take_call(struct model *model, const struct record_view *record)
 {
     struct thread *thread = count_marker(model, THREAD_OS, record);
 
+    model->has_marked = true;
     if (!thread || calls_take(model, thread, (const struct call_hit *)record->text, record->values,
                               record->head->value_count))
         return;
@@ -100,6 +101,7 @@ static void take_marker(struct model *model, enum thread_kind kind, const struct
 {
     struct thread *thread = count_marker(model, kind, record);
 
+    model->has_marked = true;
     if (!thread || is_twin(thread, marker, record))
         return;
     if (marker->role == MARKER_START && (thread->requests || thread->serves) &&

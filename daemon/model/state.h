@@ -37,6 +37,7 @@ struct model {
     struct tag_table window_tags;
     struct tag_table point_tags;
     uint64_t dropped_markers;
+    bool has_marked; /* a marker or a call has come, and not only HTTP requests */
 
     /* The threads, which threads.c keeps. */
     struct thread *threads;

@@ -17,6 +17,8 @@ static const struct {
     {"collections", "collections were not probed for some of the time"},
     {"forks",
      "forks were not probed for some of the time, so work with forks was not measured then"},
+    {"switches", "context switches were not metered for some of the time, so the CPU time, waits "
+                 "and counters of OS threads' windows were not measured then"},
 };
 
 void reduced_write_reasons(struct writer *out, unsigned missing)
@@ -56,6 +58,14 @@ void reduced_write_names(struct writer *out, unsigned missing)
 
 const char *reduced_note(unsigned missing)
 {
+    if (missing == DETAIL_SWITCHES)
+        return "to limit the cost, context switches were not metered for some of the time. Windows "
+               "of that time have exact wall time, but no CPU time, waits, counters or figures "
+               "with forks" CURE;
+    if (missing & DETAIL_SWITCHES)
+        return LEFT_OUT "the scheduler and on context switches" WITHOUT_SLICES
+                        "figures with forks. CPU time is estimated from samples for Haskell "
+                        "threads, and absent for OS threads" CURE;
     if (missing & OUTAGE_SAMPLES)
         return "switches of Haskell threads were neither probed nor sampled for some of the time, "
                "because only a profile was wanted or the kernel refused a timer. Windows of that "

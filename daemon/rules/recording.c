@@ -131,8 +131,7 @@ static void add_tally(struct digest *digest, const struct span *span, int64_t of
 
 static void add_totals(uint64_t *sums, const struct span *span, const struct process_totals *totals)
 {
-    const struct metric_plan *plans = session_model(span->session)->plans;
-    uint64_t cost_ns = plans[THREAD_HASKELL].marker_cost_ns ?: plans[THREAD_OS].marker_cost_ns;
+    uint64_t cost_ns = session_marker_cost_ns(span->session);
 
     sums[PERIOD_TRACED_NS] += totals->time_ns;
     sums[PERIOD_COVERED_NS] += metric_gain(totals->blind_ns, totals->time_ns);

@@ -50,6 +50,7 @@ struct costs costs_measure(const struct target *target, struct calibration *cali
         hits[stepped] = price(calibration, state, target_traced_runtime(target), stepped);
         costs.hit_ns[stepped] = hits[stepped].whole_ns;
     }
+    state->program_ns = state->program_ns ?: hits[false].whole_ns - hits[false].trap_ns;
     priced = !(PROCESSOR.emulates_returns && target->function_count) && hits[false].trap_ns &&
              hits[has_stepped].trap_ns;
     state->trap_ns[false] = priced ? hits[false].trap_ns : 0;

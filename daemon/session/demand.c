@@ -19,7 +19,7 @@ static void lower_to(double *lowest, double percent)
 struct demand demand_of(const struct hold *holds, const struct waiter *waiters)
 {
     double roots = OVERHEAD_DEFAULT, users = OVERHEAD_DEFAULT;
-    struct demand demand = {.unneeded_detail = DETAIL_ALL | DETAIL_MARKERS};
+    struct demand demand = {.unneeded_detail = DETAIL_OF_RUNTIME | DETAIL_MARKERS};
 
     for (const struct waiter *waiter = waiters; waiter; waiter = waiter->next) {
         demand.has_tracer |= waiter->is_tracer;
@@ -35,7 +35,7 @@ struct demand demand_of(const struct hold *holds, const struct waiter *waiters)
         demand.unneeded_detail &= hold->unneeded_detail;
         lower_to(hold->by_user ? &users : &roots, hold->max_overhead_percent);
     }
-    demand.skips_markers = demand.unneeded_detail == (DETAIL_ALL | DETAIL_MARKERS);
+    demand.skips_markers = demand.unneeded_detail == (DETAIL_OF_RUNTIME | DETAIL_MARKERS);
     demand.unneeded_detail &= DETAIL_ALL;
     /* A class is of use only with those that are given up after it. */
     if (!(demand.unneeded_detail & DETAIL_WAKEUPS))

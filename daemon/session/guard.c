@@ -63,7 +63,7 @@ static void forget_recent(struct guard *guard)
 
 static void begin_level(struct guard *guard)
 {
-    bool has_more = guard->has_detail && guard->too_costly != DETAIL_ALL;
+    bool has_more = guard->has_detail && (~guard->too_costly & DETAIL_OF_RUNTIME);
 
     guard->savings_ns = full_savings_ns(guard) * (has_more ? UNTRIED : 1);
     forget_recent(guard);
@@ -111,6 +111,18 @@ static void book(struct guard *guard, struct guard_reading now)
     }
 }
 
+/* The meters of context switches go last, and only if that saves the process from bursts. */
+static unsigned least_detail(const struct guard *guard)
+{
+    unsigned missing = guard->too_costly | (guard->has_detail ? DETAIL_OF_RUNTIME : 0);
+    double markers_ns = (double)guard->recent.ns[0];
+    double kept_ns = (double)cost_without_ns(&guard->recent, missing);
+
+    if (markers_ns <= guard->recent_earned_ns && kept_ns > guard->recent_earned_ns)
+        missing |= DETAIL_SWITCHES;
+    return missing;
+}
+
 static unsigned unaffordable(const struct guard *guard)
 {
     static const unsigned steps[] = {DETAIL_WAKEUPS, DETAIL_SLICES, DETAIL_COLLECTIONS,
@@ -121,7 +133,7 @@ static unsigned unaffordable(const struct guard *guard)
     if (present_ns <= guard->recent_earned_ns ||
         (markers_ns > guard->recent_earned_ns && present_ns - markers_ns < SLIGHT * present_ns))
         return guard->too_costly;
-    for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
+    for (size_t i = 0; guard->has_detail && i < ARRAY_LENGTH(steps); i++) {
         unsigned missing = detail_with_earlier(guard->too_costly | steps[i]);
         uint64_t cost_ns = cost_without_ns(&guard->recent, missing);
 
@@ -131,7 +143,7 @@ static unsigned unaffordable(const struct guard *guard)
         if ((double)cost_ns <= MARGIN * guard->recent_earned_ns)
             return missing;
     }
-    return DETAIL_ALL;
+    return least_detail(guard);
 }
 
 enum guard_verdict guard_settle(struct guard *guard, struct guard_reading now)

@@ -38,7 +38,7 @@ enum guard_verdict {
 struct guard {
     uint64_t hit_ns[2]; /* the cost of an emulated and of a single-stepped hit; 0 if unknown */
     double percent;
-    bool has_detail; /* the program has probes that could be given up */
+    bool has_detail; /* the program has probes of DETAIL_OF_RUNTIME */
     bool is_open;    /* `last` was read under a limit */
     struct guard_reading last;
     double savings_ns;

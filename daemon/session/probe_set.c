@@ -59,17 +59,20 @@ static unsigned forced_out(void)
     return (test_switch("PERFD_TEST_NO_WAKEUPS") ? DETAIL_WAKEUPS : 0) |
            (test_switch("PERFD_TEST_NO_SLICES") ? DETAIL_SLICES : 0) |
            (test_switch("PERFD_TEST_NO_COLLECTIONS") ? DETAIL_COLLECTIONS : 0) |
-           (test_switch("PERFD_TEST_NO_FORKS") ? DETAIL_FORKS : 0);
+           (test_switch("PERFD_TEST_NO_FORKS") ? DETAIL_FORKS : 0) |
+           (test_switch("PERFD_TEST_NO_SWITCHES") ? DETAIL_SWITCHES : 0);
 }
 
 void probe_set_leave_out(struct probe_set *set, unsigned too_costly)
 {
     unsigned left_out = detail_with_earlier(too_costly | set->unneeded_detail | forced_out());
+    unsigned changed = left_out ^ set->left_out;
 
-    if (left_out == set->left_out)
+    if (!changed)
         return;
     set->left_out = left_out;
-    if (!set->target || set->tracee->life.job == JOB_SCAN || target_detail(set->target))
+    if (!set->target || set->tracee->life.job == JOB_SCAN || target_detail(set->target) ||
+        (changed & DETAIL_SWITCHES))
         tracee_report(set->tracee, LIFE_CODE_CHANGED);
 }
 

@@ -211,7 +211,7 @@ static void choose_detail(struct scan *scan, const struct process_state *state)
     if (scan->detail_held_back)
         scan->missing_detail |= state->missing_detail;
     if (!target_detail(scan->target))
-        scan->missing_detail = 0;
+        scan->missing_detail &= DETAIL_SWITCHES;
 }
 
 static void scan_and_attach(struct scan *scan)

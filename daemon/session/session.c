@@ -173,6 +173,15 @@ struct session_detail session_detail(const struct session *session)
                                    state->detail_changes, session->probes.detail_held_back};
 }
 
+uint64_t session_marker_cost_ns(const struct session *session)
+{
+    const struct model *model = session->tracee.model;
+
+    if (session->tracee.options.http && !model->has_marked)
+        return 0;
+    return model->plans[THREAD_HASKELL].marker_cost_ns ?: model->plans[THREAD_OS].marker_cost_ns;
+}
+
 struct guard_reading session_read_cost(const struct session *session)
 {
     return (struct guard_reading){session_now_ns(session), totals_cpu_ns(&session->totals),

@@ -102,6 +102,9 @@ bool session_pid_is_reused(const struct session *session);
 /* The last program with markers or a runtime, else the present one. Null before the first scan. */
 const struct target *session_program(const struct session *session);
 
+/* 0 if it is unknown, or if all windows so far are HTTP requests. */
+uint64_t session_marker_cost_ns(const struct session *session);
+
 /* Whether it is such a program, and whether there are figures: of one, or of any on request. */
 bool session_has_markers(const struct session *session);
 bool session_has_figures(const struct session *session);

@@ -96,7 +96,8 @@ struct process_state {
     /* From the end of one hit's program to the start of the next; by whether the first is
      * single-stepped. 0 if unknown. */
     __u32 trap_ns[2];
-    __u32 hit_ns[2]; /* what the guard charges for a whole hit, likewise */
+    __u32 hit_ns[2];  /* what the guard charges for a whole hit, likewise */
+    __u32 program_ns; /* what a hit's program took in the loop that measured it */
     __u32 counter_count;
     __u8 counter_ids[PROCESS_COUNTERS_MAX];
     __u32 migration_counters; /* a bit for each of those that counts cpu-migrations */

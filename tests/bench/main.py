@@ -25,7 +25,7 @@ CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     host.stop, http.warp_http, http.bystander_socket,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
-    limit.default_limit,
+    limit.default_limit, limit.estimate,
     causal.causal_barrier, causal.causal_pipeline, causal.causal_lock]}
 
 

@@ -114,9 +114,13 @@ class Rig:
         daemon.wait_ready()
         return daemon
 
-    def launch(self, *command, pinned=True):
+    def start(self, *command, pinned=True):
         workload = Crowded(command, preexec_fn=on_cpu(-1) if pinned else None)
         self._stack.callback(workload.kill)
+        return workload
+
+    def launch(self, *command, pinned=True):
+        workload = self.start(*command, pinned=pinned)
         workload.wait_ready()
         return workload
 

@@ -125,7 +125,7 @@ def test_a_haskell_thread_owns_its_request(start_perfd, launch, ghc, way, sliced
                 truths[f"GET /{safety}/{size}"] = server.ask(safety, cells)
                 assert client.recv(256).startswith(b"HTTP/1.1 204")
     report = perfctl.windows(server.pid, "--by", "thread")
-    assert report.counts() == dict.fromkeys(truths, 1)
+    assert report.counts() == dict.fromkeys(truths, 1) and report["marker_cost_ns"] is None
     for tag, truth in truths.items():
         row = report.row(tag, kind="haskell", id=truth["id"])
         assert row.total("alloc_bytes") == pytest.approx(truth["alloc_bytes"], abs=256), tag

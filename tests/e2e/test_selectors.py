@@ -4,10 +4,10 @@ import contextlib
 import csv
 import io
 import json
-import os
 import re
 import secrets
 import shutil
+import subprocess
 
 import pytest
 
@@ -53,10 +53,12 @@ def test_ps_says_what_is_attached_and_why(cgroups, start_perfd, launch, program,
     container = secrets.token_hex(32)
     manual = launch(program, preexec_fn=cgroups.joining(f"docker-{container}.scope"))
     free = launch(program)
+    unmarked = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
     perfctl = start_perfd(config=f"[rule shop]\nunit = {name}\n").perfctl
     perfctl.attach(manual.pid)
     entries = {process["pid"]: process for process in perfctl.json("ps")["processes"]}
     text = perfctl("ps").stdout
+    unmarked.communicate()
 
     assert entries[ruled.pid].items() >= {
         "comm": name, "exe": str(program), "runtime": "native", "markers": ["perfmark"], "uid": 0,
@@ -64,7 +66,7 @@ def test_ps_says_what_is_attached_and_why(cgroups, start_perfd, launch, program,
         "rule": "shop", "service": name}.items()
     assert entries[manual.pid].items() >= {"attached": True, "rule": None}.items()
     assert entries[free.pid].items() >= {"attached": False, "state": None}.items()
-    assert os.getpid() not in entries
+    assert unmarked.pid not in entries
     assert re.search(rf"^{ruled.pid} +{name} +native +perfmark +root +rule shop\b", text, re.M)
     assert re.search(rf"^{manual.pid} .* container {container[:12]}$", text, re.M)
     assert re.search(rf"^{free.pid} .* root +no\b", text, re.M)

@@ -41,7 +41,7 @@ run windows prepare = runInUnboundThread $ do
 -- | Windows of that many trips for that long, with the time of each, while four more windows of the
 -- same tag last all of it.
 serve :: Int -> Int -> IO (IO ()) -> IO Json
-serve trips ms prepare = runInUnboundThread $ do
+serve trips ms prepare = do
   once <- prepare
   over <- newEmptyMVar
   requests <- replicateM 4 $ do
@@ -64,7 +64,8 @@ window :: IO () -> IO ()
 window work = traceEventIO "START:w" >> work >> traceEventIO "END:w"
 
 command :: Command
-command [kind, trips, ms] = serve (read trips) (read ms) <$> trip kind
+command ["bound", kind, trips, ms] = serve (read trips) (read ms) <$> trip kind
+command [kind, trips, ms] = runInUnboundThread . serve (read trips) (read ms) <$> trip kind
 command [kind, windows] = run (read windows) <$> trip kind
 command _ = Nothing
 

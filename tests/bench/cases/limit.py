@@ -1,9 +1,13 @@
 """What the default limit leaves of the cost, and of the figures, where probes cost most."""
 
+import re
 import statistics
+import subprocess
 
+from cases.programs import start_warps
+from harness import ROOT, TIMEOUT
 from harness.build import WORKLOADS
-from rig import haskell_program
+from rig import attached, cpu_ns, haskell_program, installed, on_cpu
 from table import Line, percent_more
 
 RUN_MS = 2000
@@ -46,3 +50,58 @@ def default_limit(rig):
     workload = rig.launch(haskell_program(WORKLOADS / "Handoffs.hs"), "+RTS", "-I0")
     for kind in KINDS:
         yield from kind_lines(rig, perfd, workload, kind)
+
+
+def booked_ns(perfd, pid):
+    report = perfd.report(pid)
+    return report["overhead"] * max(report["process"]["cpu_ns"], report["span"]["duration_ns"])
+
+
+def estimate_lines(rig, perfd, name, pids, load, **options):
+    """load() works both processes at once, and returns how much each did, by pid."""
+    def side_by_side(plain, traced):
+        with attached(perfd, traced, **options):
+            before_ns = {pid: cpu_ns(pid) for pid in pids}
+            done = load()
+            each_ns = {pid: (cpu_ns(pid) - before_ns[pid]) / done[pid] for pid in pids}
+            return each_ns[plain], each_ns[traced], booked_ns(perfd, traced) / done[traced]
+
+    plain, traced, booked = zip(*(
+        map(statistics.mean, zip(side_by_side(*pids), side_by_side(*reversed(pids))))
+        for _ in range(rig.rounds)))
+    yield Line(f"{name}, traced", traced, baseline=plain, ratio=percent_more)
+    yield Line(f"{name}, estimate", booked, baseline=[a - b for a, b in zip(traced, plain)])
+
+
+def requests(ports, path, connections):
+    def load():
+        clients = {pid: subprocess.Popen(
+            [installed("wrk"), "-t1", f"-c{connections}", "-d1s", f"http://127.0.0.1:{port}{path}"],
+            stdout=subprocess.PIPE, text=True, preexec_fn=on_cpu(0)) for pid, port in ports.items()}
+        return {pid: int(re.search(r"(\d+) requests in", client.communicate(timeout=TIMEOUT)[0])[1])
+                for pid, client in clients.items()}
+
+    return [*ports], load
+
+
+def estimate(rig):
+    """
+    The overhead that perfd estimates, over the CPU time that it really adds
+
+    As in the warp case, a traced and an untraced copy share a CPU and swap their roles. There is no
+    limit. The figures are per request. The last two are routes of docs/demo/Service.hs.
+    """
+    perfd = rig.perfd()
+    servers, lists = start_warps(rig)
+    warps = requests({server.pid: server.ask("port") for server in servers}, "/", 8)
+    for name, amount, http in ("500 µs", lists, False), ("500 µs, --http", lists, True), \
+            ("empty", 0, False):
+        for server in servers:
+            server.ask("lists", amount)
+        yield from estimate_lines(rig, perfd, f"warp, {name}", *warps, http=http)
+
+    program = haskell_program(ROOT / "docs/demo/Service.hs")
+    shops = [rig.start(rig.private_copy(program), "+RTS", "-A16m") for _ in range(2)]
+    ports = {shop.pid: shop.read_line().split()[0] for shop in shops}
+    for path in "/product", "/search?n=1":
+        yield from estimate_lines(rig, perfd, path, *requests(ports, path, 2))

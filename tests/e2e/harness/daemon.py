@@ -14,7 +14,7 @@ from .varlink import Connection
 
 SWITCHES = {"PERFD_PERF_UPROBES", "PERFD_OLD_COUNTER_HELPER", "PERFD_SLOW_SITES",
             *(f"PERFD_TEST_NO_{name}"
-              for name in ("WAKEUPS", "SLICES", "COLLECTIONS", "FORKS", "TRIALS"))}
+              for name in ("WAKEUPS", "SLICES", "COLLECTIONS", "FORKS", "SWITCHES", "TRIALS"))}
 
 
 def either_kind_of_uprobe(test):

@@ -150,7 +150,7 @@ static void test_one_change_gives_up_no_more_than_is_needed(void **state)
         {busy(0.01, 0, 0.1, 0.1, 0), NO_SLICES | DETAIL_COLLECTIONS},
         {busy(0.01, 0, 0.045, 0.02, 0), NO_SLICES | DETAIL_COLLECTIONS},
         {busy(0.01, 1, 3, 0.005, 1), NO_SLICES | DETAIL_FORKS},
-        {busy(0.01, 1, 3, 0.2, 1), DETAIL_ALL},
+        {busy(0.01, 1, 3, 0.2, 1), DETAIL_OF_RUNTIME},
     };
 
     (void)state;
@@ -170,9 +170,35 @@ static void test_bursts_are_only_for_markers_past_the_limit(void **state)
     (void)state;
     assert_int_equal(run(&near, 300), GUARD_GO_ON);
     assert_int_equal(run(&past, 300), GUARD_LIFT);
-    assert_int_equal(past.missing, DETAIL_ALL);
+    assert_int_equal(past.missing, DETAIL_OF_RUNTIME);
     assert_int_equal(run(&flood, 1), GUARD_LIFT);
     assert_int_equal(flood.missing, 0);
+}
+
+static void test_context_switches_go_last_and_only_to_avoid_bursts(void **state)
+{
+    struct {
+        bool has_detail;
+        double markers, slices, switches;
+        unsigned missing;
+        enum guard_verdict verdict;
+    } cases[] = {
+        {false, 0.01, 0, 0.03, 0, GUARD_GO_ON},
+        {false, 0.01, 0, 0.2, DETAIL_SWITCHES, GUARD_GO_ON},
+        {false, 0.1, 0, 0.2, 0, GUARD_LIFT},
+        {true, 0.01, 3, 0.02, NO_SLICES, GUARD_GO_ON},
+        {true, 0.01, 3, 0.2, DETAIL_ALL, GUARD_GO_ON},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        struct world world = busy(cases[i].markers, 0, cases[i].slices, 0, 0);
+
+        world.guard = limited(cases[i].has_detail);
+        world.cost[DETAIL_CLASSES] = cases[i].switches;
+        assert_int_equal(run(&world, 3), cases[i].verdict);
+        assert_int_equal(world.missing, cases[i].missing);
+    }
 }
 
 static void test_trials_grow_rarer_and_fit_in_the_limit(void **state)
@@ -216,6 +242,7 @@ int main(void)
         cmocka_unit_test(test_a_debt_under_a_debugger_is_forgiven),
         cmocka_unit_test(test_one_change_gives_up_no_more_than_is_needed),
         cmocka_unit_test(test_bursts_are_only_for_markers_past_the_limit),
+        cmocka_unit_test(test_context_switches_go_last_and_only_to_avoid_bursts),
         cmocka_unit_test(test_trials_grow_rarer_and_fit_in_the_limit),
         cmocka_unit_test(test_what_was_spent_with_no_limit_is_not_owed),
     };
