@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, wait_until
 from harness.build import Ghc, build_c, stripped
 from harness.stacks import Stacks, profiling
 from harness.timed_client import fetch_all
@@ -117,3 +117,28 @@ def test_debug_file_names_a_stripped_program(perfctl, launch, tmp_path, has_id):
     if has_id:
         run("objcopy", "-R", ".note.gnu.build-id", whole)
         assert "its build id is missing" in refusal(perfctl, workload, whole)
+
+
+def test_debug_file_gives_causal_its_lines(perfctl, launch):
+    whole = build_c("causal.c")
+    workload = launch(stripped(whole))
+    workload.ask("start", "barrier", 300, 200)
+    command = "causal", "--pid", workload.pid, "--progress", "round", "--duration", "2s"
+    done = perfctl(*command, "--lines", "--debug-file", whole, status=None)
+    assert "causal.c:" in done.stdout
+    assert "another build" in perfctl(*command, "--lines", "--debug-file", build_c("basic.c"),
+                                      status=1).stderr
+    assert "needs --lines" in perfctl(*command, "--debug-file", whole, status=2).stderr
+
+
+def test_debug_file_names_the_stacks_of_a_dump(perfctl, launch):
+    whole = Ghc("debian").build("names/Names.hs")
+    workload = launch(stripped(whole))
+    workload.ask(1)
+
+    def frames(*options):
+        dump = perfctl.json("dump", "--pid", workload.pid, *options)
+        return {frame for thread in dump["threads"] for frame in thread["stack"]}
+
+    wait_until(lambda: any(map(is_haskell, frames())), "it to wait for input")
+    assert any(frame.startswith("GHC.") for frame in frames("--debug-file", whole))
