@@ -6,7 +6,7 @@ import statistics
 import pytest
 from pytest import approx
 
-from harness import MS, wait_until
+from harness import BUILD, MS, wait_until
 from harness.build import build_c
 from harness.host import first_in_line
 from harness.report import NO_ANOMALIES
@@ -74,3 +74,21 @@ def test_cpu_time_is_absent_without_switches_and_right_once_they_return(perfd, l
     report = perfd.report(workload.pid)
     assert "reduced" not in report
     assert report.row("w").stat("cpu_ns", "total") == approx(own["cpu_ns"], rel=0.1)
+
+
+@pytest.mark.parametrize("gone", ["SLICES", "SWITCHES"])
+def test_c_markers_in_a_haskell_program_need_only_the_switches(start_perfd, launch, ghc, gone):
+    perfctl = start_perfd(env={f"PERFD_TEST_NO_{gone}": "1"}).perfctl
+    workload = launch(ghc.build("Origins.hs", "-threaded", strip=True), *ghc.event_flags,
+                      env={"LD_PRELOAD": str(BUILD / "libperfmark.so")})
+    perfctl.attach(workload.pid)
+    waited_ns = workload.ask("both")["cpu_ns"]
+    report = perfctl.windows(workload.pid)
+    row = report.row("c")
+
+    assert report.counts() == {"haskell": 1, "c": 1}
+    if gone == "SLICES":
+        assert row.total("cpu_ns") < waited_ns / 2 < row.total("blocked_ns")
+    else:
+        assert not {"cpu_ns", "blocked_ns"} & row["metrics"].keys()
+        assert "cpu_with_forks_ns" not in report.row("haskell")["metrics"]
