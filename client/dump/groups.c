@@ -115,7 +115,7 @@ static uint64_t state_key(const struct dump_thread *thread)
 {
     const char *call = thread->system_call ?: "";
 
-    return hash_bytes(call, strlen(call)) << 8 | thread->state << 3 | !!thread->awaited_id << 2 |
+    return hash_bytes(call, strlen(call)) << 8 | thread->state << 4 | !!thread->object << 3 | !!thread->awaited_id << 2 |
            thread->moved << 1 | thread->stopped;
 }
 

@@ -95,7 +95,7 @@ def test_100_000_leaked_threads_are_one_entry(lone_perfctl, launch, hung):
     workload.ask("leak", 100_000)
     text = lone_perfctl("dump", "--pid", workload.pid).stdout
     assert "100,000 threads waiting for MVar 0x" in text
-    assert "Waited for by several threads" in text
+    assert "Waiting for the same thing" in text
     assert len(text.splitlines()) < 60
 
     threads = lone_perfctl.json("dump", "--pid", workload.pid)["threads"]
