@@ -200,8 +200,9 @@ static void print_deadlocks(struct page *page)
         line(page, COLOUR_RED, "Deadlock: %s %s", counted(page, cycle->count, "thread"),
              cycle->count == 1 ? "waits for itself" : "wait for each other");
         for (size_t j = 0; j < cycle->count && j < CYCLE_THREADS_SHOWN; j++)
-            text_paragraph(page->out, "  thread ", "%s is %s", thread_name(page, cycle->items[j]->id),
-                 own_state_text(page, cycle->items[j]));
+            text_paragraph(page->out, "  thread ", "%s is %s",
+                           thread_name(page, cycle->items[j]->id),
+                           own_state_text(page, cycle->items[j]));
         print_rest(page, cycle->count, CYCLE_THREADS_SHOWN);
     }
     if (count > FINDINGS_SHOWN)
@@ -222,10 +223,13 @@ static void print_windows(struct page *page)
             fputc('\n', page->out);
             line(page, COLOUR_YELLOW, "Oldest open windows");
         }
-        text_paragraph(page->out, region_format(page->region, "  %-7s  ", units_time((double)window->age_ns).text), "%s, %s", window->tag,
-             thread ? region_format(page->region, "on thread %s, %s", thread_name(page, thread->id),
-                                    own_state_text(page, thread))
-                    : "on no thread that is listed");
+        text_paragraph(
+            page->out,
+            region_format(page->region, "  %-7s  ", units_time((double)window->age_ns).text),
+            "%s, %s", window->tag,
+            thread ? region_format(page->region, "on thread %s, %s", thread_name(page, thread->id),
+                                   own_state_text(page, thread))
+                   : "on no thread that is listed");
     }
     print_rest(page, count, FINDINGS_SHOWN);
 }
@@ -239,7 +243,9 @@ static void print_shared(struct page *page, const struct groups *groups)
     for (size_t i = 0; i < groups->count && i < FINDINGS_SHOWN; i++) {
         const struct group *group = groups->items[i];
 
-        text_paragraph(page->out, "  ", "%s for %s: %s", counted(page, group->threads.count, "thread"), object_text(page, group->threads.items[0], group), thread_names(page, group));
+        text_paragraph(
+            page->out, "  ", "%s for %s: %s", counted(page, group->threads.count, "thread"),
+            object_text(page, group->threads.items[0], group), thread_names(page, group));
     }
     print_rest(page, groups->count, FINDINGS_SHOWN);
 }

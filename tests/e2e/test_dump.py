@@ -14,7 +14,8 @@ import pytest
 from harness import TIMEOUT, wait_until
 from harness.build import build_c
 from harness.host import files_with_changed_code
-from harness.isolation import ALICE, BOB, as_user
+from harness.isolation import ALICE, BOB, as_user, connect_as
+from harness.varlink import VarlinkError
 
 pytestmark = pytest.mark.long
 NAMES_THREADS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 9)
@@ -186,6 +187,10 @@ def test_only_who_could_ptrace_may_dump(perfd, launch, stage):
     workload = launch(stage.put("app", build_c("hung.c", "-O2")), **as_user(ALICE))
     refused = stage.perfctl(perfd, BOB)("dump", "--pid", workload.pid, status=1)
     assert "you could not ptrace it" in refused.stderr and not refused.stdout
+    perfd.perfctl.attach(workload.pid)
+    with connect_as(perfd, BOB) as connection, pytest.raises(VarlinkError) as refusal:
+        connection.call("Waits", pid=workload.pid)
+    assert refusal.value.name == "io.perfd.NotPermitted"
 
     yama = Path("/proc/sys/kernel/yama/ptrace_scope")
     allowed = not yama.exists() or yama.read_text().strip() == "0"
