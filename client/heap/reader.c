@@ -4,7 +4,10 @@
 
 #include "lib/hash.h"
 
-#define PAGES 256
+#define HEAP_PAGES 1024
+#define OTHER_PAGES 64
+#define PAGES (HEAP_PAGES + OTHER_PAGES)
+#define RUN_PAGES 8 /* that are read at once, since a call costs as much as copying five */
 #define INFOS 8192
 
 struct heap_cache {
@@ -38,22 +41,60 @@ void heap_forget(struct heap_reader *reader)
     reader->cache->age++;
 }
 
-static const unsigned char *page_at(struct heap_reader *reader, uint64_t address)
+/* The pages of a run have neighbouring slots. */
+static size_t slot_of(const struct heap_reader *reader, uint64_t address)
+{
+    uint64_t page = address / HEAP_PAGE;
+
+    return heap_holds(reader, address) ? page % HEAP_PAGES : HEAP_PAGES + page % OTHER_PAGES;
+}
+
+static bool is_cached(const struct heap_reader *reader, uint64_t address)
+{
+    const struct heap_cache *cache = reader->cache;
+    size_t slot = slot_of(reader, address);
+
+    return cache->pages[slot].address == address && cache->pages[slot].age == cache->age;
+}
+
+static int fetch(struct heap_reader *reader, uint64_t address, size_t count)
 {
     struct heap_cache *cache = reader->cache;
-    size_t slot = hash_mix(0, address) % PAGES;
+    size_t slot = slot_of(reader, address);
+    int error =
+        reader->source->read_pages(reader->source->context, address, count, cache->bytes[slot]);
 
-    if (cache->pages[slot].address != address || cache->pages[slot].age != cache->age) {
-        int error = reader->source->read_page(reader->source->context, address, cache->bytes[slot]);
+    for (size_t i = 0; i < count; i++) {
+        cache->pages[slot + i].address = address + i * HEAP_PAGE;
+        cache->pages[slot + i].age = error ? 0 : cache->age;
+    }
+    return error;
+}
+
+/* Reads ahead to the end of the run, in the direction in which the heap is being read. */
+static bool fetch_ahead(struct heap_reader *reader, uint64_t address)
+{
+    size_t below = address / HEAP_PAGE % RUN_PAGES;
+
+    if (!heap_holds(reader, address))
+        return false;
+    if (is_cached(reader, address - HEAP_PAGE))
+        return fetch(reader, address, RUN_PAGES - below) == 0;
+    return is_cached(reader, address + HEAP_PAGE) &&
+           fetch(reader, address - below * HEAP_PAGE, below + 1) == 0;
+}
+
+static const unsigned char *page_at(struct heap_reader *reader, uint64_t address)
+{
+    if (!is_cached(reader, address) && !fetch_ahead(reader, address)) {
+        int error = fetch(reader, address, 1);
 
         reader->ended |= error == -ESRCH;
         reader->swapped |= error == -ENODATA;
-        cache->pages[slot].address = address;
-        cache->pages[slot].age = error ? 0 : cache->age;
         if (error)
             return NULL;
     }
-    return cache->bytes[slot];
+    return reader->cache->bytes[slot_of(reader, address)];
 }
 
 bool heap_read(struct heap_reader *reader, uint64_t address, void *into, size_t bytes)

@@ -47,7 +47,7 @@ static bool take_generations(struct heap_reader *reader, struct heap_runtime *ru
             *runtime = (struct heap_runtime){.generations = first,
                                              .generation_count = i + 1,
                                              .generation_bytes = bytes,
-                                             .threaded = bytes > GHC_GENERATION_BYTES};
+                                             .way.threaded = bytes > GHC_GENERATION_BYTES};
             return true;
         }
         if (generation.next != at + bytes)
@@ -81,7 +81,7 @@ bool heap_runtime_find(struct heap_reader *reader, struct heap_runtime *runtime)
 static bool is_ghc_8(struct heap_reader *reader, const struct heap_runtime *runtime, uint64_t end)
 {
     static const char version[] = "\0008.10.";
-    uint64_t name = heap_constructor_text(reader, runtime->header, heap_word(reader, end));
+    uint64_t name = heap_constructor_text(reader, &runtime->way, heap_word(reader, end));
     char text[HEAP_PAGE + sizeof(version) + 1];
 
     for (uint64_t at = name - VERSION_DISTANCE_MAX; at != name + VERSION_DISTANCE_MAX;
@@ -115,10 +115,10 @@ bool heap_runtime_learn(struct heap_reader *reader, struct heap_runtime *runtime
 {
     enum ghc_tso_version version = GHC_TSO_9_10;
 
-    runtime->header =
+    runtime->way.header =
         has_stack(reader, tso + GHC_PLAIN_HEADER) ? GHC_PLAIN_HEADER : GHC_PROFILED_HEADER;
 
-    uint64_t fields = tso + runtime->header;
+    uint64_t fields = tso + runtime->way.header;
 
     if (heap_closure_info(reader, tso).type != GHC_TSO || !has_stack(reader, fields))
         return false;
@@ -138,7 +138,7 @@ bool heap_runtime_learn(struct heap_reader *reader, struct heap_runtime *runtime
         else
             return false;
     }
-    runtime->tso = &ghc_tso_layouts[version];
+    runtime->way.tso = &ghc_tso_layouts[version];
     return true;
 }
 

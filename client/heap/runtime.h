@@ -8,10 +8,7 @@
 struct heap_runtime {
     uint64_t generations; /* the address of the youngest */
     size_t generation_count, generation_bytes;
-    bool threaded;
-    /* These two are set by heap_runtime_learn. */
-    size_t header; /* bytes of a closure before its fields */
-    const struct ghc_tso_layout *tso;
+    struct ghc_way way; /* whole only after heap_runtime_learn */
 };
 
 /* The collector's state at one moment. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
@@ -20,10 +21,6 @@
 #define WAIT_US 200
 #define DESCRIPTORS 256
 
-struct range {
-    uint64_t start, end;
-};
-
 /* Which of some neighbouring pages were swapped out. */
 struct span {
     uint64_t first_page, swapped;
@@ -31,9 +28,8 @@ struct span {
 };
 
 struct live_process {
-    int memory, pagemap, directory;
-    struct range *ranges; /* private memory, ascending: to read a device's could act on it */
-    size_t range_count, range_capacity;
+    pid_t tid;
+    int pagemap, directory; /* these stay with the program, whoever gets its pid */
     int64_t deadline_ns;
     struct span spans[SPANS];
     struct {
@@ -42,12 +38,11 @@ struct live_process {
     } descriptors[DESCRIPTORS];
 };
 
-static int compare_range(const void *key, const void *item)
+static bool has_ended(const struct live_process *process)
 {
-    const struct range *range = item;
-    uint64_t address = *(const uint64_t *)key;
+    uint64_t entry;
 
-    return address < range->start ? -1 : address >= range->end;
+    return pread(process->pagemap, &entry, sizeof(entry), 0) == 0;
 }
 
 static int check_resident(struct live_process *process, uint64_t address)
@@ -63,29 +58,32 @@ static int check_resident(struct live_process *process, uint64_t address)
     ssize_t got = pread(process->pagemap, entries, sizeof(entries), first * sizeof(*entries));
 
     if (got < (ssize_t)((page - first + 1) * sizeof(*entries)))
-        return got == 0 ? -ESRCH : -EFAULT;
+        return has_ended(process) ? -ESRCH : -EFAULT;
     *span = (struct span){first, 0, now_ns + SPAN_LIFE_NS};
     for (size_t i = 0; i < got / sizeof(*entries); i++)
         span->swapped |= entries[i] & PAGE_IS_SWAPPED ? 1ULL << i : 0;
     return span->swapped & bit ? -ENODATA : 0;
 }
 
-static int read_page(void *context, uint64_t address, void *into)
+/* Unlike /proc/PID/mem, this call leaves alone what is protected or belongs to a device. */
+static int read_pages(void *context, uint64_t address, size_t count, void *into)
 {
     struct live_process *process = context;
+    struct iovec local = {into, count * HEAP_PAGE}, remote = {(void *)address, local.iov_len};
 
-    if (!bsearch(&address, process->ranges, process->range_count, sizeof(struct range),
-                 compare_range))
+    if (!address || address > INT64_MAX)
         return -EFAULT;
+    for (size_t i = 0; i < count; i++) {
+        int error = check_resident(process, address + i * HEAP_PAGE);
 
-    int error = check_resident(process, address);
+        if (error)
+            return error;
+    }
 
-    if (error)
-        return error;
+    ssize_t got = process_vm_readv(process->tid, &local, 1, &remote, 1, 0);
+    int error = got < 0 ? -errno : -EFAULT;
 
-    ssize_t got = pread(process->memory, into, HEAP_PAGE, address);
-
-    return got == HEAP_PAGE ? 0 : got == 0 ? -ESRCH : -EFAULT;
+    return got == (ssize_t)local.iov_len ? 0 : has_ended(process) ? -ESRCH : error;
 }
 
 static bool is_eventfd(void *context, uint32_t descriptor)
@@ -116,7 +114,7 @@ static bool wait_briefly(void *context)
 static int check_megablock(struct live_process *process, uint64_t address)
 {
     struct ghc_block blocks[HEAP_PAGE / sizeof(struct ghc_block)];
-    int error = address % GHC_MEGABLOCK ? -ENOEXEC : read_page(process, address, blocks);
+    int error = address % GHC_MEGABLOCK ? -ENOEXEC : read_pages(process, address, 1, blocks);
 
     if (error)
         return error == -EFAULT ? -ENOEXEC : error;
@@ -136,19 +134,14 @@ static int read_maps(struct live_process *process, struct heap_source *source)
     FILE *file = memory_checked(fdopen(fd, "r"));
 
     while (getline(&line, &size, file) > 0) {
-        if (!maps_parse(line, &mapping) || mapping.shared || mapping.start > INT64_MAX)
-            continue;
-        process->ranges = memory_grow(process->ranges, process->range_count,
-                                      &process->range_capacity, sizeof(struct range));
-        process->ranges[process->range_count++] = (struct range){mapping.start, mapping.end};
-        if (mapping.inode)
+        if (!maps_parse(line, &mapping) || mapping.inode)
             continue;
         if (result == 0) {
             source->end = mapping.start == source->end ? mapping.end : source->end;
         } else if (mapping.writable) {
             int error = check_megablock(process, mapping.start);
 
-            /* The heap comes first in memory, and is where the runtime asks for it. */
+            /* Swapped memory is taken for a heap only where the runtime asks for that. */
             if (error == -ENODATA && mapping.start != GHC_USUAL_HEAP)
                 error = -ENOEXEC;
             result = error && result == -ENODATA ? result : error;
@@ -168,9 +161,9 @@ static int open_files(struct live_process *process, pid_t pid)
 
     if (tid < 0)
         return tid;
+    process->tid = tid;
     snprintf(path, sizeof(path), "/proc/%d/task/%d", pid, tid);
     if ((process->directory = open(path, O_PATH | O_CLOEXEC)) < 0 ||
-        (process->memory = openat(process->directory, "mem", O_RDONLY | O_CLOEXEC)) < 0 ||
         (process->pagemap = openat(process->directory, "pagemap", O_RDONLY | O_CLOEXEC)) < 0)
         return -errno;
     return 0;
@@ -180,9 +173,9 @@ int heap_source_open(pid_t pid, struct heap_source *source, struct failure *fail
 {
     struct live_process *process = memory_zeroed(1, sizeof(*process));
 
-    process->memory = process->pagemap = process->directory = -1;
+    process->pagemap = process->directory = -1;
     process->deadline_ns = clock_deadline_ns(HEAP_PATIENCE_S);
-    *source = (struct heap_source){read_page, is_eventfd, wait_briefly, process, 0, 0};
+    *source = (struct heap_source){read_pages, is_eventfd, wait_briefly, process, 0, 0};
 
     int error = open_files(process, pid);
 
@@ -215,12 +208,11 @@ int heap_source_open(pid_t pid, struct heap_source *source, struct failure *fail
 void heap_source_close(struct heap_source *source)
 {
     struct live_process *process = source->context;
-    const int descriptors[] = {process->memory, process->pagemap, process->directory};
+    const int descriptors[] = {process->pagemap, process->directory};
 
     for (size_t i = 0; i < ARRAY_LENGTH(descriptors); i++) {
         if (descriptors[i] >= 0)
             close(descriptors[i]);
     }
-    free(process->ranges);
     free(process);
 }

@@ -12,8 +12,8 @@
 #define HEAP_PATIENCE_S 10
 
 struct heap_source {
-    /* Returns 0, -EFAULT, -ENODATA if the page is swapped out, or -ESRCH. */
-    int (*read_page)(void *context, uint64_t address, void *into);
+    /* Returns 0, -EFAULT, -ENODATA if a page is swapped out, or -ESRCH. */
+    int (*read_pages)(void *context, uint64_t address, size_t count, void *into);
     bool (*is_eventfd)(void *context, uint32_t descriptor);
     /* Lets the program go on for a moment. False once there have been enough tries. */
     bool (*wait)(void *context);

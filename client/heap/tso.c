@@ -32,12 +32,12 @@ static bool is_in_call(uint64_t why_blocked)
 bool heap_tso_read(struct heap_reader *reader, const struct heap_runtime *runtime, uint64_t address,
                    struct heap_tso *tso)
 {
-    const struct ghc_tso_layout *layout = runtime->tso;
+    const struct ghc_tso_layout *layout = runtime->way.tso;
 
     *tso = (struct heap_tso){.address = address};
     if (address % GHC_WORD || !heap_holds(reader, address) ||
         heap_closure_info(reader, address).type != GHC_TSO ||
-        !heap_read(reader, address + runtime->header, tso->fields, layout->bytes))
+        !heap_read(reader, address + runtime->way.header, tso->fields, layout->bytes))
         return false;
 
     uint64_t what_next = tso_field(tso, GHC_TSO_WHAT_NEXT, 2);
@@ -49,12 +49,16 @@ bool heap_tso_read(struct heap_reader *reader, const struct heap_runtime *runtim
     /* A thread says why it blocks before it has saved its stack pointer. */
     tso->running = !tso->finished && !is_in_call(tso_field(tso, layout->why_blocked, 2)) &&
                    heap_word(reader, capability + GHC_CAPABILITY_CURRENT_TSO) == address;
+    tso->progress = tso_field(tso, layout->bytes - GHC_WORD, GHC_WORD) << 8 ^
+                    tso_field(tso, layout->why_blocked, 2);
+    tso->subject = tso_field(tso, layout->block_info, GHC_WORD);
+    tso->is_clean = !tso->running && !tso_field(tso, layout->dirty, 4);
     return what_next && what_next <= GHC_THREAD_COMPLETE;
 }
 
 static uint64_t field_address(const struct decoder *decoder, uint64_t closure, uint64_t index)
 {
-    return (closure & ~GHC_POINTER_TAG) + decoder->runtime->header + index * GHC_WORD;
+    return (closure & ~GHC_POINTER_TAG) + decoder->runtime->way.header + index * GHC_WORD;
 }
 
 static uint64_t field(const struct decoder *decoder, uint64_t closure, uint64_t index)
@@ -95,7 +99,7 @@ static bool holds_eventfd(const struct decoder *decoder, uint64_t handler, struc
 /* Managers, and waits for them, are known by their handlers, as bpf/ghc/managers.h explains. */
 static void note_role(const struct decoder *decoder, uint64_t frame)
 {
-    uint64_t handler = decoder->runtime->threaded ? handler_at(decoder, frame) : 0;
+    uint64_t handler = decoder->runtime->way.threaded ? handler_at(decoder, frame) : 0;
     struct ghc_info shape = heap_closure_info(decoder->reader, handler);
 
     if (shape.type == GHC_FUN && (shape.pointers == 5 || shape.pointers == 6) &&
@@ -108,7 +112,7 @@ static enum heap_state cause_of_mvar_wait(const struct decoder *decoder)
     uint64_t frame = decoder->sp + MVAR_FRAME_WORDS * GHC_WORD;
     uint32_t type = type_of(decoder, frame);
 
-    if (!decoder->runtime->threaded || (type && type != GHC_CATCH_FRAME))
+    if (!decoder->runtime->way.threaded || (type && type != GHC_CATCH_FRAME))
         return HEAP_MVAR;
 
     uint64_t handler = handler_at(decoder, frame);
@@ -205,9 +209,9 @@ static void add_tvar(struct heap_decoded *out, uint64_t tvar)
 
 static void read_tvars(const struct decoder *decoder)
 {
-    uint64_t record = tso_field(decoder->tso, decoder->runtime->tso->transaction, GHC_WORD);
+    uint64_t record = tso_field(decoder->tso, decoder->runtime->way.tso->transaction, GHC_WORD);
     uint64_t chunk = field(decoder, record, GHC_TRANSACTION_CHUNK);
-    size_t entry_words = decoder->runtime->threaded ? 4 : 3;
+    size_t entry_words = ghc_transaction_entry_words(&decoder->runtime->way);
     struct heap_decoded *out = decoder->out;
 
     for (size_t i = 0; i < CHUNKS_MAX && type_of(decoder, chunk) == GHC_TREC_CHUNK; i++) {
@@ -246,8 +250,8 @@ static void read_black_hole(const struct decoder *decoder, uint64_t hole)
 
 static enum heap_state read_wait(const struct decoder *decoder)
 {
-    const struct ghc_tso_layout *layout = decoder->runtime->tso;
-    uint64_t subject = tso_field(decoder->tso, layout->block_info, GHC_WORD);
+    const struct ghc_tso_layout *layout = decoder->runtime->way.tso;
+    uint64_t subject = decoder->tso->subject;
     struct heap_decoded *out = decoder->out;
     enum heap_state state;
 
@@ -288,7 +292,7 @@ static enum heap_state read_wait(const struct decoder *decoder)
 
 static void read_label(const struct decoder *decoder)
 {
-    size_t offset = decoder->runtime->tso->label;
+    size_t offset = decoder->runtime->way.tso->label;
     uint64_t array = offset ? tso_field(decoder->tso, offset, GHC_WORD) : 0;
     struct heap_decoded *out = decoder->out;
 
@@ -311,7 +315,7 @@ void heap_tso_decode(struct heap_reader *reader, const struct heap_runtime *runt
     decoded->thread = (struct heap_thread){.id = tso->id, .descriptor = -1};
     decoded->frame_count = 0;
     decoded->has_label = false;
-    decoded->is_clean = !tso->running && !tso_field(tso, runtime->tso->dirty, 4);
+    decoded->is_clean = tso->is_clean;
     decoded->is_shallow = true;
     read_label(&decoder);
     if (tso->running) {

@@ -7,7 +7,10 @@
 /* A copy of a thread's fields. The allocation counter is one, so they change whenever it runs. */
 struct heap_tso {
     uint64_t address, id, next;
+    uint64_t progress; /* stays the same, through collections too, until it runs or is woken */
+    uint64_t subject;  /* what it is blocked on */
     bool finished, running;
+    bool is_clean; /* it has not run since a collection that left nothing of its own younger */
     unsigned char fields[GHC_TSO_BYTES_MAX];
 };
 

@@ -116,6 +116,27 @@ enum {
     GHC_CHUNK_ENTRIES = 2,
 };
 
+/* How a runtime was built. */
+struct ghc_way {
+    bool threaded;
+    size_t header; /* GHC_PLAIN_HEADER or GHC_PROFILED_HEADER */
+    const struct ghc_tso_layout *tso;
+};
+
+static inline size_t ghc_transaction_entry_words(const struct ghc_way *way)
+{
+    return way->threaded ? 4 : 3;
+}
+
+#define GHC_SIZING_FIELDS 4
+
+/*
+ * The size of a closure in the heap with its header, or 0 if there can be none of that type.
+ * `fields` are the words after the header; those past the closure's end are not looked at.
+ */
+uint64_t ghc_closure_words(const struct ghc_way *way, const struct ghc_info *info,
+                           const uint64_t fields[GHC_SIZING_FIELDS]);
+
 typedef bool ghc_read_fn(void *context, uint64_t address, void *into, size_t bytes);
 
 /*
