@@ -80,6 +80,16 @@ static bool settle(struct walk *walk)
     return whole;
 }
 
+/* Busy threads may never settle. That is no reason to give up the objects of the old ones. */
+static bool has_tried_enough(const struct walk *walk, size_t rounds)
+{
+    for (size_t i = 1; i < walk->runtime.generation_count; i++) {
+        if (!heap_stood_still(&walk->lists[i].since, &walk->now, i))
+            return false;
+    }
+    return rounds >= SETTLING_ROUNDS_MAX || walk->rereads > 2 * walk_count(walk) + SPARE_REREADS;
+}
+
 static int read_round(struct walk *walk)
 {
     walk->reader.swapped = false;
@@ -103,9 +113,7 @@ static int read_rounds(struct walk *walk, const char **incomplete)
         int error = read_round(walk);
         bool marking = !error && is_marking(walk);
 
-        if (!error && !marking &&
-            (settle(walk) || ++settling >= SETTLING_ROUNDS_MAX ||
-             walk->rereads > 2 * walk_count(walk) + SPARE_REREADS))
+        if (!error && !marking && (settle(walk) || has_tried_enough(walk, ++settling)))
             return walk->reader.ended ? -ESRCH : 0;
         if (walk->reader.ended)
             return -ESRCH;

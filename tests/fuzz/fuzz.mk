@@ -6,10 +6,10 @@ FUZZ_TARGETS := $(FUZZ_PROGRAMS) code
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := $(filter-out daemon/main.c,$(DAEMON_SOURCES))
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/%.o)
-FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/origins $(BUILD)/fuzz/report
+FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/heap $(BUILD)/fuzz/origins $(BUILD)/fuzz/report
 FUZZ_DAEMON_PROGRAMS := $(filter-out $(FUZZ_CLIENT_PROGRAMS),$(FUZZ_PROGRAMS:%=$(BUILD)/fuzz/%))
 FUZZ_CLIENT_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard \
-	$(patsubst %,client/%/*.c,compare html render report saved stacks support)) $(LIB_SOURCES))
+	$(patsubst %,client/%/*.c,compare heap html render report saved stacks support)) $(LIB_SOURCES))
 
 $(BUILD)/fuzz/daemon/%.o: daemon/%.c
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \
@@ -36,13 +36,14 @@ $(FUZZ_DAEMON_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUI
 		-fsanitize=fuzzer -o $@ $< $(BUILD)/fuzz/daemon.a $(DAEMON_LIBS)
 
 $(BUILD)/fuzz/elf $(BUILD)/fuzz/origins: tests/fuzz/patching.h
+$(BUILD)/fuzz/heap: tests/unit/client/heap/fake.h
 $(BUILD)/fuzz/http: tests/unit/bpf/conversation.h $(wildcard bpf/http/framing*.h)
 
 # A corpus of its own, since one Haskell program takes far longer to scan than a small file.
 $(BUILD)/fuzz/code: $(BUILD)/fuzz/elf
 	$(call say,LN) ln -sf elf $@
 
-$(TIDY)/tests/fuzz/origins.c.ok $(TIDY)/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
+$(TIDY)/tests/fuzz/heap.c.ok $(TIDY)/tests/fuzz/origins.c.ok $(TIDY)/tests/fuzz/report.c.ok: TIDY_FLAGS = $(CLIENT_FLAGS)
 
 $(BUILD)/fuzz/seeded: tests/fuzz/make-seeds tests/fuzz/Seed.hs
 	$(call say,SEED) $< $(BUILD)/fuzz/corpus && touch $@

@@ -95,8 +95,7 @@ main = do
   masked <- block "masked" $ uninterruptibleMask_ $ takeMVar inner
   _ <- block "thrower" $ killThread masked
   when rtsSupportsBoundThreads $ void $ block "foreign" $ alloca $ \byte -> c_read silent byte 1
-  replicateM_ (read count) $ forkIO $ void $ takeMVar crowd
-  forkIO (void $ takeMVar own) >>= awaitBlocked
+  mapM_ awaitBlocked =<< replicateM (read count) (forkIO $ void $ takeMVar crowd)
   case besides of
     "collect" -> performMajorGC >> performMajorGC
     "allocate" -> void $ start "allocator" (allocate 100)
