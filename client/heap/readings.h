@@ -13,6 +13,7 @@ struct reading {
     uint32_t epoch;
     uint8_t generation;
     bool finished;
+    bool is_busy;    /* it has been seen to run since it was found in its list */
     bool is_shallow; /* as in struct heap_decoded */
 };
 

@@ -80,11 +80,25 @@ static bool settle(struct walk *walk)
     return whole;
 }
 
-/* Busy threads may never settle. That is no reason to give up the objects of the old ones. */
+/* Whether an old thread that has not run for a while is still to be read, or its objects are. */
+static bool has_idle_unsettled(const struct walk *walk, size_t generation)
+{
+    const struct walk_list *list = &walk->lists[generation];
+
+    for (size_t i = 0; i < list->unsettled_count; i++) {
+        const struct reading *reading = &list->readings[list->unsettled[i]];
+
+        if (!reading->is_busy && (reading->thread.moved || !walk_is_current(walk, reading)))
+            return true;
+    }
+    return false;
+}
+
+/* Busy threads may never settle. The others will, unless their list has just been collected. */
 static bool has_tried_enough(const struct walk *walk, size_t rounds)
 {
     for (size_t i = 1; i < walk->runtime.generation_count; i++) {
-        if (!heap_stood_still(&walk->lists[i].since, &walk->now, i))
+        if (!heap_stood_still(&walk->lists[i].since, &walk->now, i) || has_idle_unsettled(walk, i))
             return false;
     }
     return rounds >= SETTLING_ROUNDS_MAX || walk->rereads > 2 * walk_count(walk) + SPARE_REREADS;
@@ -148,9 +162,12 @@ static size_t copy_threads(const struct walk *walk, const struct reading *readin
     size_t copied = 0;
 
     for (size_t i = 0; i < count; i++) {
-        struct heap_thread thread = readings[i].thread;
+        const struct reading *earlier =
+            readings[i].thread.moved ? readings_find(&walk->earlier, readings[i].thread.id) : NULL;
+        const struct reading *best = earlier ? earlier : &readings[i];
+        struct heap_thread thread = best->thread;
 
-        if (!walk_is_current(walk, &readings[i])) {
+        if (!walk_is_current(walk, best)) {
             thread.object = thread.tvar_count = 0;
             thread.tvars = NULL;
         }
@@ -162,12 +179,9 @@ static size_t copy_threads(const struct walk *walk, const struct reading *readin
 
 static void hand_over(struct walk *walk, struct heap_threads *threads)
 {
-    if (!threads->incomplete)
-        readings_clear(&walk->earlier);
-
-    struct heap_thread *items =
-        memory_zeroed(walk_count(walk) + walk->earlier.count + 1, sizeof(*items));
-    size_t count = copy_threads(walk, walk->earlier.items, walk->earlier.count, items);
+    size_t unlisted = threads->incomplete ? walk->earlier.count : 0;
+    struct heap_thread *items = memory_zeroed(walk_count(walk) + unlisted + 1, sizeof(*items));
+    size_t count = copy_threads(walk, walk->earlier.items, unlisted, items);
 
     for (size_t i = 0; i < walk->runtime.generation_count; i++)
         count += copy_threads(walk, walk->lists[i].readings, walk->lists[i].count, items + count);

@@ -6,6 +6,7 @@
 #include "lib/hash.h"
 
 #define LINKS_PER_LOOK 512
+#define REREAD_BATCH 8                     /* few, to fit between two minor collections */
 #define LINKS_MAX (4UL * HEAP_THREADS_MAX) /* finished threads stay until they are collected */
 
 bool walk_look(struct walk *walk)
@@ -75,9 +76,9 @@ static uint8_t generation_relied_on(const struct walk *walk, struct reading *rea
     }
     if (decoded->is_clean && decoded->is_shallow)
         return generation;
-    return generation && decoded->is_clean &&
-           (int32_t)(before->generations[0].epoch - reading->unchanged_since) >=
-               WALK_PROMOTING_COLLECTIONS;
+    /* It may never be clean: a pinned block stays young for as long as it is being filled. */
+    return generation && (int32_t)(before->generations[0].epoch - reading->unchanged_since) >=
+                             WALK_PROMOTING_COLLECTIONS;
 }
 
 /*
@@ -115,6 +116,7 @@ static bool read_batch(struct walk *walk, size_t generation, const uint32_t *ind
         struct reading *reading = &list->readings[indexes[i]];
         uint8_t relied_on = generation_relied_on(walk, reading, i, generation, &before);
 
+        reading->is_busy |= !rested[i] || reading->progress != walk->batch[i].progress;
         if (!rested[i] || !heap_stood_still(&before, &walk->now, relied_on))
             continue;
         keep(walk, reading, &walk->decoded[i],
@@ -131,7 +133,8 @@ static bool is_settled(const struct reading *reading, size_t generation)
 
 static uint32_t add_reading(struct walk *walk, struct walk_list *list, const struct heap_tso *tso)
 {
-    list->readings = memory_grow(list->readings, list->count, &list->capacity, sizeof(struct reading));
+    list->readings =
+        memory_grow(list->readings, list->count, &list->capacity, sizeof(struct reading));
     list->readings[list->count] = (struct reading){
         .thread = {.id = tso->id,
                    .stack = heap_store_stack(walk->store, HEAP_STACK_MOVED, NULL, 0),
@@ -139,6 +142,7 @@ static uint32_t add_reading(struct walk *walk, struct walk_list *list, const str
                    .state = HEAP_OTHER,
                    .moved = true},
         .address = tso->address,
+        .progress = tso->progress,
         .generation = READING_NO_OBJECT,
     };
     return list->count++;
@@ -158,6 +162,7 @@ static bool recall(struct walk *walk, size_t generation, const struct heap_tso *
 
     *reading = *earlier;
     reading->address = tso->address;
+    reading->is_busy = false;
     if (reading->thread.object) {
         reading->thread.object = tso->subject;
         reading->generation = generation;
@@ -282,7 +287,7 @@ void walk_reread(struct walk *walk, size_t generation)
         if ((reading->thread.moved || !walk_is_current(walk, reading)) &&
             heap_tso_read(&walk->reader, &walk->runtime, reading->address, &walk->batch[count]))
             indexes[count++] = list->unsettled[i];
-        if (!count || (count < WALK_BATCH && i + 1 < list->unsettled_count))
+        if (!count || (count < REREAD_BATCH && i + 1 < list->unsettled_count))
             continue;
         walk->rereads += count;
         if (!read_batch(walk, generation, indexes, count))

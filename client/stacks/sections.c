@@ -82,7 +82,8 @@ const char *sections_constructor(const struct sections *sections, uint64_t code)
 
     /* With -prof, the type's name and the bare constructor's lie between. */
     const char *name = sections_string(sections, code + section_int(&sections->text, code - 24));
-    const char *profiled = sections_string(sections, code + section_int(&sections->text, code - 40));
+    const char *profiled =
+        sections_string(sections, code + section_int(&sections->text, code - 40));
     size_t unit_bytes = name && profiled ? strlen(profiled) - strlen(name) : 0;
 
     if (unit_bytes && unit_bytes < SECTIONS_NAME_BYTES_MAX && profiled[unit_bytes - 1] == '.' &&

@@ -86,7 +86,8 @@ static void check_closure(const struct heap_source *source, uint64_t closure)
     char name[32];
 
     heap_reader_init(&reader, source);
-    REQUIRE(!heap_closure_words(&reader, &way, closure) || heap_closure_info(&reader, closure).type);
+    REQUIRE(!heap_closure_words(&reader, &way, closure) ||
+            heap_closure_info(&reader, closure).type);
     if (heap_constructor_name(&reader, &way, heap_word(&reader, closure), name, sizeof(name)))
         REQUIRE(strlen(name) < sizeof(name));
     heap_reader_clear(&reader);

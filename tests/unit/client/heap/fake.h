@@ -206,6 +206,6 @@ static inline bool fake_wait(void *context)
 
 static inline struct heap_source fake_source(struct fake *fake)
 {
-    return (struct heap_source){fake_read_pages, fake_is_eventfd, fake_wait,
-                                fake,            FAKE_HEAP,       FAKE_HEAP + FAKE_HEAP_BYTES};
+    return (struct heap_source){
+        fake_read_pages, fake_is_eventfd, fake_wait, fake, FAKE_HEAP, FAKE_HEAP + FAKE_HEAP_BYTES};
 }
