@@ -10,7 +10,7 @@
 #include <perfmark.h>
 
 /* Each does something after its call, which is thus no jump. */
-#define OWN_FRAME __attribute__((noipa))
+#define OWN_FRAME __attribute__((noinline))
 
 static pthread_mutex_t accounts[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
 static pthread_barrier_t both;
