@@ -21,8 +21,8 @@ LAYERS = {
                "daemon/lib"],
     "client": ["client", "client/commands", "client/query",
                "client/dump", "client/launch", "client/top", "client/causal",
-               "client/timeline", "client/sampling", "client/profile", "client/stacks",
-               "client/heap",
+               "client/timeline", "client/sampling", "client/profile", "client/heap",
+               "client/stacks",
                "client/cli", "client/link", "client/html", "client/export", "client/compare",
                "client/render", "client/saved", "client/report", "client/support", "daemon/lib"],
 }

@@ -1,29 +1,10 @@
 /* What fills the heap of a running program, read from outside without stopping it. */
 #pragma once
 
+#include "heap/kinds.h"
 #include "heap/objects.h"
 
 #define HEAP_CENSUS_TRIES 5
-
-enum heap_kind_type {
-    HEAP_KIND_CONSTRUCTOR,
-    HEAP_KIND_THUNK,
-    HEAP_KIND_FUNCTION,
-    HEAP_KIND_ARRAY,
-    HEAP_KIND_BYTES,
-    HEAP_KIND_STACK,
-    HEAP_KIND_PINNED,
-    HEAP_KIND_OTHER,
-};
-
-/* No two have the same name, package and type. The texts are untrusted. */
-struct heap_kind {
-    const char *name;
-    const char *package; /* without its version; or NULL */
-    enum heap_kind_type type;
-    int64_t count; /* -1 where objects cannot be told apart */
-    uint64_t bytes;
-};
 
 /* The parts are of resident pages. They are disjoint, and sum to the first. */
 struct heap_memory {
@@ -33,7 +14,7 @@ struct heap_memory {
 
 struct heap_census {
     struct heap_memory memory;
-    struct heap_kind *kinds; /* largest first */
+    struct heap_kind *kinds; /* largest first; no two have the same name, package and type */
     size_t count;
     uint64_t total_bytes;          /* of the kinds, which have rows for the next two */
     uint64_t not_understood_bytes; /* "[not understood]" */
@@ -53,8 +34,6 @@ struct heap_census_options {
     void *context;
 };
 
-struct space;
-
 /*
  * `space` names thunks and functions. Returns 0 or, with a sentence in `failure`, what
  * heap_source_open does, -EAGAIN if major collections overtook every try, -ETIMEDOUT, -EINTR or
@@ -64,7 +43,8 @@ int heap_census_of_process(pid_t pid, struct space *space,
                            const struct heap_census_options *options, struct heap_census *census,
                            struct failure *failure);
 
-void heap_census_clear(struct heap_census *census);
+int heap_census_read(const struct heap_source *source, struct space *space,
+                     const struct heap_census_options *options, struct heap_census *census,
+                     struct failure *failure);
 
-/* "constructor", "thunk" and so on. */
-const char *heap_kind_type_name(enum heap_kind_type type);
+void heap_census_clear(struct heap_census *census);

@@ -125,8 +125,7 @@ bool heap_runtime_learn(struct heap_reader *reader, struct heap_runtime *runtime
     if (!has_capability(reader, fields, version)) {
         /* Where later versions have the label, earlier ones have a list of exceptions. */
         uint64_t word = heap_word(reader, fields + ghc_tso_layouts[GHC_TSO_9_6].label);
-        uint64_t end = heap_word(reader, runtime->generations + runtime->generation_bytes -
-                                             sizeof(struct ghc_generation_tail) +
+        uint64_t end = heap_word(reader, heap_generation_tail(runtime, 0) +
                                              offsetof(struct ghc_generation_tail, old_threads));
 
         if (!has_capability(reader, fields, GHC_TSO_9_6))
@@ -155,7 +154,7 @@ bool heap_moment_read(struct heap_reader *reader, const struct heap_runtime *run
         struct ghc_generation head;
 
         if (!heap_read(reader, at, &head, sizeof(head)) ||
-            !heap_read(reader, at + runtime->generation_bytes - sizeof(tail), &tail, sizeof(tail)))
+            !heap_read(reader, heap_generation_tail(runtime, i), &tail, sizeof(tail)))
             return false;
         epoch += head.collections;
         collecting |= tail.old_blocks || heap_holds(reader, tail.old_threads);

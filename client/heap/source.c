@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/file.h"
 #include "lib/ghc_heap.h"
 #include "lib/maps.h"
 #include "lib/memory.h"
 #include "lib/proc.h"
 
+#define PAGE_IS_PRESENT (1ULL << 63)
 #define PAGE_IS_SWAPPED (1ULL << 62)
 #define SPAN_PAGES 64
 #define SPANS 16384
@@ -27,10 +29,17 @@ struct span {
     int64_t expires_ns;
 };
 
+struct code_range {
+    uint64_t start, end;
+};
+
 struct live_process {
     pid_t tid;
     int pagemap, directory; /* these stay with the program, whoever gets its pid */
     int64_t deadline_ns;
+    uint64_t start, end, used_end;
+    struct code_range *code;
+    size_t code_count, code_capacity;
     struct span spans[SPANS];
     struct {
         bool known, is_eventfd;
@@ -86,6 +95,37 @@ static int read_pages(void *context, uint64_t address, size_t count, void *into)
     return got == (ssize_t)local.iov_len ? 0 : has_ended(process) ? -ESRCH : error;
 }
 
+static int page_states(void *context, uint64_t address, enum heap_page_state *states)
+{
+    const struct live_process *process = context;
+    uint64_t entries[GHC_MEGABLOCK / HEAP_PAGE];
+
+    if (pread(process->pagemap, entries, sizeof(entries), address / HEAP_PAGE * sizeof(*entries)) !=
+        sizeof(entries))
+        return -ESRCH;
+    for (size_t i = 0; i < ARRAY_LENGTH(entries); i++)
+        states[i] = entries[i] & PAGE_IS_PRESENT   ? HEAP_PAGE_RESIDENT
+                    : entries[i] & PAGE_IS_SWAPPED ? HEAP_PAGE_SWAPPED
+                                                   : HEAP_PAGE_ABSENT;
+    return 0;
+}
+
+static int compare_to_range(const void *key, const void *item)
+{
+    const struct code_range *range = item;
+    uint64_t address = *(const uint64_t *)key;
+
+    return address < range->start ? -1 : address >= range->end;
+}
+
+static bool is_code(void *context, uint64_t address)
+{
+    const struct live_process *process = context;
+
+    return process->code_count && bsearch(&address, process->code, process->code_count,
+                                          sizeof(*process->code), compare_to_range);
+}
+
 static bool is_eventfd(void *context, uint32_t descriptor)
 {
     struct live_process *process = context;
@@ -121,9 +161,11 @@ static int check_megablock(struct live_process *process, uint64_t address)
     return blocks[GHC_FIRST_BLOCK].start == address + GHC_FIRST_BLOCK * GHC_BLOCK ? 0 : -ENOEXEC;
 }
 
-static int read_maps(struct live_process *process, struct heap_source *source)
+typedef void mapping_fn(struct live_process *process, const struct mapping *mapping, void *context);
+
+static int read_maps(struct live_process *process, mapping_fn *take, void *context)
 {
-    int fd = openat(process->directory, "maps", O_RDONLY | O_CLOEXEC), result = -ESRCH;
+    int fd = openat(process->directory, "maps", O_RDONLY | O_CLOEXEC);
     struct mapping mapping;
     char *line = NULL;
     size_t size = 0;
@@ -134,24 +176,73 @@ static int read_maps(struct live_process *process, struct heap_source *source)
     FILE *file = memory_checked(fdopen(fd, "r"));
 
     while (getline(&line, &size, file) > 0) {
-        if (!maps_parse(line, &mapping) || mapping.inode)
-            continue;
-        if (result == 0) {
-            source->end = mapping.start == source->end ? mapping.end : source->end;
-        } else if (mapping.writable) {
-            int error = check_megablock(process, mapping.start);
-
-            /* Swapped memory is taken for a heap only where the runtime asks for that. */
-            if (error == -ENODATA && mapping.start != GHC_USUAL_HEAP)
-                error = -ENOEXEC;
-            result = error && result == -ENODATA ? result : error;
-            source->start = mapping.start;
-            source->end = mapping.end;
-        }
+        if (maps_parse(line, &mapping))
+            take(process, &mapping, context);
     }
     free(line);
     fclose(file);
-    return result;
+    return 0;
+}
+
+static void look_for_heap(struct live_process *process, const struct mapping *mapping,
+                          void *context)
+{
+    int *result = context;
+
+    if (mapping->inode)
+        return;
+    if (*result == 0) {
+        process->end = mapping->start == process->end ? mapping->end : process->end;
+    } else if (mapping->writable) {
+        int error = check_megablock(process, mapping->start);
+
+        /* Swapped memory is taken for a heap only where the runtime asks for that. */
+        if (error == -ENODATA && mapping->start != GHC_USUAL_HEAP)
+            error = -ENOEXEC;
+        *result = error && *result == -ENODATA ? *result : error;
+        process->start = mapping->start;
+        process->end = mapping->end;
+    }
+}
+
+static int find_heap(struct live_process *process)
+{
+    int result = -ESRCH, error = read_maps(process, look_for_heap, &result);
+
+    return error ? error : result;
+}
+
+/* The largest part of the heap that cannot be written is the one that has not been needed yet. */
+static void note_mapping(struct live_process *process, const struct mapping *mapping, void *context)
+{
+    uint64_t *unused_bytes = context;
+
+    if (mapping->executable) {
+        process->code = memory_grow(process->code, process->code_count, &process->code_capacity,
+                                    sizeof(*process->code));
+        process->code[process->code_count++] = (struct code_range){mapping->start, mapping->end};
+    } else if (!mapping->writable && mapping->start >= process->start &&
+               mapping->start < process->end && mapping->end - mapping->start > *unused_bytes) {
+        *unused_bytes = mapping->end - mapping->start;
+        process->used_end = mapping->start;
+    }
+}
+
+static int survey(void *context, struct heap_extent *extent)
+{
+    struct live_process *process = context;
+    uint64_t unused_bytes = 0;
+    char text[128];
+
+    process->code_count = 0;
+    process->used_end = process->end;
+    process->deadline_ns = clock_deadline_ns(HEAP_PATIENCE_S);
+    if (read_maps(process, note_mapping, &unused_bytes) ||
+        file_read_text(process->directory, "statm", text, sizeof(text)) < 0 || has_ended(process))
+        return -ESRCH;
+    extent->used_end = process->used_end;
+    extent->rss_bytes = strtoull(text + strcspn(text, " "), NULL, 10) * HEAP_PAGE;
+    return 0;
 }
 
 static int open_files(struct live_process *process, pid_t pid)
@@ -175,12 +266,15 @@ int heap_source_open(pid_t pid, struct heap_source *source, struct failure *fail
 
     process->pagemap = process->directory = -1;
     process->deadline_ns = clock_deadline_ns(HEAP_PATIENCE_S);
-    *source = (struct heap_source){read_pages, is_eventfd, wait_briefly, process, 0, 0};
+    *source = (struct heap_source){read_pages, is_eventfd, wait_briefly, process,    0,
+                                   0,          survey,     is_code,      page_states};
 
     int error = open_files(process, pid);
 
     if (!error)
-        error = sysconf(_SC_PAGESIZE) == HEAP_PAGE ? read_maps(process, source) : -ENOEXEC;
+        error = sysconf(_SC_PAGESIZE) == HEAP_PAGE ? find_heap(process) : -ENOEXEC;
+    source->start = process->start;
+    source->end = process->end;
     if (!error)
         return 0;
     heap_source_close(source);
@@ -214,5 +308,6 @@ void heap_source_close(struct heap_source *source)
         if (descriptors[i] >= 0)
             close(descriptors[i]);
     }
+    free(process->code);
     free(process);
 }

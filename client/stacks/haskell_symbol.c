@@ -198,3 +198,15 @@ char *haskell_symbol_unit(const char *symbol)
     free(text);
     return NULL;
 }
+
+/* No word of a package's name is a number. */
+size_t haskell_symbol_package_length(const char *unit)
+{
+    for (const char *dash = unit; (dash = strchr(dash, '-')); dash++) {
+        size_t digits = strspn(dash + 1, "0123456789.");
+
+        if (digits && (dash[1 + digits] == '-' || !dash[1 + digits]))
+            return dash - unit;
+    }
+    return strlen(unit);
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Whether it names compiled Haskell or Cmm, unless it is C that only looks so. */
 bool haskell_symbol_is_code(const char *symbol);
@@ -21,3 +22,6 @@ char *haskell_symbol_module(const char *symbol);
 
 /* "package-1.0:Module", or NULL if the symbol does not say both. */
 char *haskell_symbol_unit(const char *symbol);
+
+/* The length of "hledger-lib" in "hledger-lib-1.25-8ZJw". */
+size_t haskell_symbol_package_length(const char *unit);

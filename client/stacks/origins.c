@@ -367,18 +367,6 @@ void origins_close(struct origins *origins)
     free(origins);
 }
 
-/* "hledger-lib-1.25-8ZJw" is hledger-lib. No word of a package's name is a number. */
-static size_t length_without_version(const char *unit)
-{
-    for (const char *dash = unit; (dash = strchr(dash, '-')); dash++) {
-        size_t digits = strspn(dash + 1, "0123456789.");
-
-        if (digits && (dash[1 + digits] == '-' || !dash[1 + digits]))
-            return dash - unit;
-    }
-    return strlen(unit);
-}
-
 char *origins_find_haskell(const struct origins *origins, uint64_t address)
 {
     const char *module = units_find(&origins->modules, address);
@@ -388,7 +376,7 @@ char *origins_find_haskell(const struct origins *origins, uint64_t address)
         return memory_copy_text(strchr(module, ':') + 1);
     if (!package || strcmp(package, RUNTIME_PACKAGE) == 0)
         return NULL;
-    return memory_format("%.*s", (int)length_without_version(package), package);
+    return memory_format("%.*s", (int)haskell_symbol_package_length(package), package);
 }
 
 const char *origins_find_runtime(const struct origins *origins, uint64_t address, bool is_c)

@@ -23,6 +23,54 @@ struct ghc_block {
     uint32_t blocks, padding[3];
 };
 
+#define GHC_MEGABLOCK_BLOCKS (GHC_MEGABLOCK / GHC_BLOCK)
+#define GHC_FREE_GROUP UINT64_MAX /* in place of `free` */
+
+enum ghc_block_flag {
+    GHC_BLOCK_EVACUATED = 1,
+    GHC_BLOCK_LARGE = 2,
+    GHC_BLOCK_PINNED = 4,
+    GHC_BLOCK_COMPACT = 512,
+    GHC_BLOCK_NONMOVING = 1024,
+};
+
+/* The start of each group of blocks of a compact region. The owner is the region's first object. */
+struct ghc_compact_block {
+    uint64_t self, owner, next;
+};
+
+#define GHC_COMPACT_HEAP_POINTER 2 /* a word of the owner, after its header */
+
+/*
+ * A segment of the non-moving collector: this, a mark for each slot, and slots of one size. In
+ * place of `free`, its descriptor has the size's class in the lowest byte, and in bits 16 to 31
+ * what `next_free` was when it was last marked or swept. `back` points to a slot.
+ */
+struct ghc_segment {
+    uint64_t link, todo_link;
+    uint16_t next_free;
+    uint8_t marks[];
+};
+
+#define GHC_SEGMENT_BYTES (8 * GHC_BLOCK)
+
+/* The start of RtsFlags. Sizes are in words or blocks. */
+struct ghc_flags {
+    uint64_t stats_file;
+    uint32_t stats, stack_max, stack_start, stack_chunk, stack_buffer;
+    uint32_t heap_max, nursery, large_limit, nursery_chunk, old_min, heap_suggestion;
+    uint8_t suggestion_is_automatic, padding[3];
+    double old_factor;
+};
+
+/* Follows at once, or from 9.2 after one more double. */
+struct ghc_flags_tail {
+    double free_percent;
+    uint8_t nonmoving;
+    uint16_t dense_classes; /* from 9.10; before, it is 0 and a class is a power of two */
+    uint32_t generations;
+};
+
 /* The start of a generation. The threaded runtime has a lock between this and the tail. */
 struct ghc_generation {
     uint32_t number;
@@ -35,7 +83,9 @@ struct ghc_generation {
 
 /* What a collection takes out of a generation while it works on it. */
 struct ghc_generation_tail {
-    uint64_t old_blocks, others[7], old_threads, old_weak_pointers;
+    uint64_t old_blocks, old_block_count;
+    uint64_t marked_words; /* by the last non-moving collection */
+    uint64_t others[5], old_threads, old_weak_pointers;
 };
 
 #define GHC_GENERATION_BYTES 232

@@ -204,8 +204,34 @@ static inline bool fake_wait(void *context)
     return ++fake->waits < fake->waits_max;
 }
 
+static inline int fake_survey(void *context, struct heap_extent *extent)
+{
+    (void)context;
+    *extent =
+        (struct heap_extent){FAKE_HEAP + FAKE_HEAP_BYTES, FAKE_HEAP_BYTES + FAKE_STATIC_BYTES};
+    return 0;
+}
+
+static inline bool fake_is_code(void *context, uint64_t address)
+{
+    (void)context;
+    return address >= FAKE_STATIC && address < FAKE_END;
+}
+
+static inline int fake_page_states(void *context, uint64_t address, enum heap_page_state *states)
+{
+    (void)context;
+    (void)address;
+    for (size_t i = 0; i < GHC_MEGABLOCK / HEAP_PAGE; i++)
+        states[i] = HEAP_PAGE_RESIDENT;
+    return 0;
+}
+
 static inline struct heap_source fake_source(struct fake *fake)
 {
-    return (struct heap_source){
-        fake_read_pages, fake_is_eventfd, fake_wait, fake, FAKE_HEAP, FAKE_HEAP + FAKE_HEAP_BYTES};
+    return (struct heap_source){fake_read_pages, fake_is_eventfd,
+                                fake_wait,       fake,
+                                FAKE_HEAP,       FAKE_HEAP + FAKE_HEAP_BYTES,
+                                fake_survey,     fake_is_code,
+                                fake_page_states};
 }
