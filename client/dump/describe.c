@@ -20,6 +20,18 @@ static bool is_one_of(const char *name, const char *const *names)
     return *names;
 }
 
+static bool is_known(long number)
+{
+    return (size_t)number < ARRAY_LENGTH(calls) && calls[number].name;
+}
+
+const char *describe_call_name(struct dump *dump, const struct task *task)
+{
+    return is_known(task->system_call)
+               ? calls[task->system_call].name
+               : region_format(&dump->region, "system call %ld", task->system_call);
+}
+
 enum heap_state describe_call(struct dump *dump, struct dump_thread *thread,
                               const struct task *task)
 {
@@ -33,11 +45,9 @@ enum heap_state describe_call(struct dump *dump, struct dump_thread *thread,
 
     if (number < 0)
         return HEAP_OTHER;
-    if ((size_t)number >= ARRAY_LENGTH(calls) || !calls[number].name) {
-        thread->system_call = region_format(&dump->region, "system call %ld", number);
+    thread->system_call = describe_call_name(dump, task);
+    if (!is_known(number))
         return HEAP_OTHER;
-    }
-    thread->system_call = calls[number].name;
     if (calls[number].takes_descriptor) {
         dump_set_descriptor(dump, thread, (int)arguments[0]);
         return HEAP_IO;
@@ -60,17 +70,23 @@ static void add_mark(struct frames *frames, const char *name)
     frames->items[frames->count++] = (struct frame){.name = name, .kind = FRAME_UNKNOWN};
 }
 
-void describe_stack(struct dump *dump, const struct task *task, struct frames *frames)
+uint64_t describe_stack(struct dump *dump, const struct task *task, struct frames *frames)
 {
     enum unwind_end end = task->unwound.end;
+    uint64_t places = 0;
     size_t i;
 
     frames->count = 0;
-    for (i = 0; i < task->unwound.count && frames->count < FRAMES_DEPTH_MAX; i++)
-        frames->count += space_name(dump->space, task->steps[i].address, task->steps[i].role,
-                                    frames->items + frames->count);
+    for (i = 0; i < task->unwound.count && frames->count < FRAMES_DEPTH_MAX; i++) {
+        struct frame *added = &frames->items[frames->count];
+
+        frames->count +=
+            space_name(dump->space, task->steps[i].address, task->steps[i].role, added);
+        places = dump_add_place(places, added, task->steps[i].address);
+    }
     if (i < task->unwound.count || end == UNWIND_TOO_DEEP || end == UNWIND_COPY_ENDS)
         add_mark(frames, FRAME_TOO_DEEP);
     else if (end == UNWIND_NO_RULE)
         add_mark(frames, FRAME_NO_CALLERS);
+    return places;
 }

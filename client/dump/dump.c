@@ -17,14 +17,20 @@ struct dump_thread *dump_find(const struct dump *dump, uint64_t id)
                : NULL;
 }
 
+uint64_t dump_add_place(uint64_t places, const struct frame *frame, uint64_t address)
+{
+    return frame->name[0] == '[' ? hash_mix(places, address) : places;
+}
+
 const struct dump_stack *dump_intern_stack(struct dump *dump, const struct frame *frames,
-                                           size_t count)
+                                           size_t count, uint64_t places)
 {
     struct dump_stack *stack;
     char *key = NULL;
     size_t bytes = 0;
     FILE *out = memory_checked(open_memstream(&key, &bytes));
 
+    fwrite(&places, sizeof(places), 1, out);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s%c%s:%u%c", frames[i].name, 0, frames[i].source ?: "", frames[i].line, 0);
     fclose(out);
@@ -34,6 +40,7 @@ const struct dump_stack *dump_intern_stack(struct dump *dump, const struct frame
 
         stack = region_allocate(&dump->region, sizeof(*stack) + count * sizeof(*frames));
         stack->index = dump->stack_count++;
+        stack->places = places;
         stack->count = count;
         memcpy(stack->frames, frames, count * sizeof(*frames));
         HASH_ADD_KEYPTR(hh, dump->stacks, kept, bytes, stack);

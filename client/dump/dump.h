@@ -9,9 +9,10 @@
 
 #define DUMP_UNKNOWN (-1)
 
-/* Stacks that read the same are one, so the pointers can be compared. */
+/* Stacks with the same frames and places are one, so the pointers can be compared. */
 struct dump_stack {
-    size_t index; /* below dump.stack_count */
+    size_t index;    /* below dump.stack_count */
+    uint64_t places; /* from dump_add_place */
     UT_hash_handle hh;
     size_t count;
     struct frame frames[]; /* innermost first */
@@ -43,8 +44,15 @@ struct dump_thread {
     bool knows_windows;
     bool of_runtime;
     bool moved;   /* it was never seen at rest */
-    bool stopped; /* an OS thread, by a signal or a debugger */
+    bool stopped; /* by a signal or a debugger */
+    bool unsafe;  /* its foreign call keeps the capability */
     bool hidden;  /* by --label */
+};
+
+/* An OS thread as it was before the heap was read. */
+struct dump_mark {
+    pid_t tid;
+    uint64_t switches;
 };
 
 /* Each waits for the next, and the last for the first. */
@@ -59,6 +67,8 @@ struct dump {
     bool keeps_runtime_frames;
     uint64_t began_ns; /* of the reading, on CLOCK_MONOTONIC */
 
+    struct LIST_OF(struct dump_mark) marks;
+
     struct dump_thread *threads; /* by id */
     size_t count;
     struct dump_stack *stacks;
@@ -71,9 +81,13 @@ struct dump {
 /* NULL if there is none. */
 struct dump_thread *dump_find(const struct dump *dump, uint64_t id);
 
+/* A frame like "[in main]" stands for much code, so its address tells stacks apart. Start with 0.
+ */
+uint64_t dump_add_place(uint64_t places, const struct frame *frame, uint64_t address);
+
 /* The frames' texts must live as long as the dump. */
 const struct dump_stack *dump_intern_stack(struct dump *dump, const struct frame *frames,
-                                           size_t count);
+                                           size_t count, uint64_t places);
 
 /* Sets the thread's descriptor, and looks up its file. */
 void dump_set_descriptor(struct dump *dump, struct dump_thread *thread, int descriptor);

@@ -115,8 +115,8 @@ static uint64_t state_key(const struct dump_thread *thread)
 {
     const char *call = thread->system_call ?: "";
 
-    return hash_bytes(call, strlen(call)) << 8 | thread->state << 4 | !!thread->object << 3 |
-           !!thread->awaited_id << 2 | thread->moved << 1 | thread->stopped;
+    return hash_bytes(call, strlen(call)) << 9 | thread->unsafe << 8 | thread->state << 4 |
+           !!thread->object << 3 | !!thread->awaited_id << 2 | thread->moved << 1 | thread->stopped;
 }
 
 struct groups groups_by_stack(struct dump *dump, bool with_runtime)

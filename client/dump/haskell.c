@@ -3,15 +3,59 @@
 #include <time.h>
 
 #include "dump/cycles.h"
+#include "dump/task.h"
+#include "heap/source.h"
+#include "lib/proc.h"
 #include "report/notes.h"
 #include "sampling/frames.h"
 
 #define SECOND_READING_AFTER_NS 100000000
 
+/* Returns whether all of them are stopped. */
+static bool mark_tasks(struct dump *dump)
+{
+    struct proc_thread *threads = NULL;
+    struct task task;
+    bool stopped = true;
+    size_t count;
+
+    if (proc_threads(dump->process.pid, &threads, &count) < 0)
+        count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!task_read_status(dump->process.pid, threads[i].tid, &task))
+            continue;
+        stopped &= task_is_stopped(&task);
+        list_add(&dump->region, &dump->marks,
+                 REGION_NEW(&dump->region, struct dump_mark, task.tid, task.switches));
+    }
+    free(threads);
+    return stopped && dump->marks.count;
+}
+
+static void note_stopped(struct dump *dump)
+{
+    for (struct dump_thread *at = dump->threads; at < dump->threads + dump->count; at++) {
+        if (at->state == HEAP_RUNNING) {
+            at->state = HEAP_OTHER;
+            at->stopped = true;
+        }
+    }
+    notes_add(&dump->region, &dump->notes,
+              "the process is stopped by a signal or a debugger, so no thread can go on");
+}
+
 int haskell_read(struct dump *dump, struct heap_threads *found, struct failure *failure)
 {
-    int error = heap_threads_of_process(dump->process.pid, found, failure);
+    struct heap_source source;
+    int error = heap_source_open(dump->process.pid, &source, failure);
 
+    if (error)
+        return error;
+
+    bool stopped = mark_tasks(dump);
+
+    error = heap_threads_read(&source, found, failure);
+    heap_source_close(&source);
     if (error)
         return error;
     dump->haskell = true;
@@ -36,19 +80,22 @@ int haskell_read(struct dump *dump, struct heap_threads *found, struct failure *
         if (from->descriptor >= 0)
             dump_set_descriptor(dump, thread, from->descriptor);
     }
+    if (stopped)
+        note_stopped(dump);
     if (found->incomplete)
         notes_add(&dump->region, &dump->notes, "threads may be missing: %s", found->incomplete);
     return 0;
 }
 
 /* The runtime's frames apply a function or catch an exception, and say nothing about a caller. */
-static void name_frames(struct dump *dump, const struct heap_stack *stack, bool with_runtime,
-                        struct frames *frames)
+static uint64_t name_frames(struct dump *dump, const struct heap_stack *stack, bool with_runtime,
+                            struct frames *frames)
 {
     static const char *const ends[] = {[HEAP_STACK_CUT] = FRAME_TOO_DEEP,
                                        [HEAP_STACK_MOVED] = "[moved while it was read]",
                                        [HEAP_STACK_UNREAD] = "[stack not readable]"};
     const char *end = ends[stack->end];
+    uint64_t places = 0;
 
     frames->count = 0;
     for (size_t i = 0; i < stack->count; i++) {
@@ -60,11 +107,14 @@ static void name_frames(struct dump *dump, const struct heap_stack *stack, bool 
             break;
         }
         count = space_name(dump->space, stack->addresses[i], ADDRESS_HASKELL_FRAME, added);
-        if (with_runtime || added->kind != FRAME_RUNTIME)
+        if (with_runtime || added->kind != FRAME_RUNTIME) {
             frames->count += count;
+            places = dump_add_place(places, added, stack->addresses[i]);
+        }
     }
     if (end)
         frames->items[frames->count++] = (struct frame){.name = end, .kind = FRAME_UNKNOWN};
+    return places;
 }
 
 void haskell_name_stacks(struct dump *dump, const struct heap_threads *found)
@@ -76,11 +126,12 @@ void haskell_name_stacks(struct dump *dump, const struct heap_threads *found)
         const struct heap_stack *stack = found->items[i].stack;
 
         if (!named[stack->index]) {
-            name_frames(dump, stack, dump->keeps_runtime_frames, frames);
+            uint64_t places = name_frames(dump, stack, dump->keeps_runtime_frames, frames);
+
             /* After a tail call, the runtime's frames are all that there is. */
             if (!frames->count)
-                name_frames(dump, stack, true, frames);
-            named[stack->index] = dump_intern_stack(dump, frames->items, frames->count);
+                places = name_frames(dump, stack, true, frames);
+            named[stack->index] = dump_intern_stack(dump, frames->items, frames->count, places);
         }
         dump->threads[i].stack = named[stack->index];
     }

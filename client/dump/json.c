@@ -55,6 +55,8 @@ static void write_details(struct writer *out, const struct dump_thread *thread)
     }
     if (thread->of_runtime)
         write_bool(out, "runtime", true);
+    if (thread->unsafe)
+        write_bool(out, "unsafe", true);
     if (thread->stopped)
         write_bool(out, "stopped", true);
     if (thread->moved)

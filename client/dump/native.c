@@ -91,6 +91,7 @@ static bool read_thread(struct reading *reading, pid_t tid, struct dump_thread *
 {
     struct dump *dump = reading->dump;
     const struct task *task = &reading->task;
+    uint64_t places = 0;
 
     if (!task_read(dump->process.pid, tid, dump->memory_fd, dump->space, &reading->task))
         return false;
@@ -102,11 +103,11 @@ static bool read_thread(struct reading *reading, pid_t tid, struct dump_thread *
         .descriptor = DUMP_UNKNOWN,
         .state = task->state == 'R' ? HEAP_RUNNING : HEAP_OTHER,
         .moved = task->state != 'R' && !task->at_rest,
-        .stopped = task->state == 'T' || task->state == 't',
+        .stopped = task_is_stopped(task),
     };
     reading->frames.count = 0;
     if (task->at_rest)
-        describe_stack(dump, task, &reading->frames);
+        places = describe_stack(dump, task, &reading->frames);
     if (task->at_rest && !thread->stopped) {
         thread->state = describe_call(dump, thread, task);
         if (task->system_call == __NR_futex) {
@@ -115,7 +116,7 @@ static bool read_thread(struct reading *reading, pid_t tid, struct dump_thread *
                 outer_tid(&reading->tids, mutex_owner(dump, task, &reading->frames));
         }
     }
-    thread->stack = dump_intern_stack(dump, reading->frames.items, reading->frames.count);
+    thread->stack = dump_intern_stack(dump, reading->frames.items, reading->frames.count, places);
     return true;
 }
 

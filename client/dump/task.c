@@ -46,6 +46,11 @@ bool task_read_status(pid_t pid, pid_t tid, struct task *task)
     return task->state != 'Z' && task->state != 'X';
 }
 
+bool task_is_stopped(const struct task *task)
+{
+    return task->state == 'T' || task->state == 't';
+}
+
 /* The file holds "running", or the call's number, its arguments unless that is -1, sp and ip. */
 static bool read_call(pid_t pid, struct task *task, struct stack_copy *stack)
 {

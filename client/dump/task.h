@@ -22,5 +22,8 @@ struct task {
 /* Only up to `switches`. Returns false if the thread has ended. */
 bool task_read_status(pid_t pid, pid_t tid, struct task *task);
 
+/* By a signal or a debugger. */
+bool task_is_stopped(const struct task *task);
+
 /* All of it, a few times over if the thread moves meanwhile. Returns the same. */
 bool task_read(pid_t pid, pid_t tid, int memory_fd, struct space *space, struct task *task);

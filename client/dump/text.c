@@ -133,7 +133,7 @@ static const char *state_text(struct page *page, const struct dump_thread *threa
     case HEAP_DELAY:
         return region_format(region, "sleeping%s", call_text(page, thread, group));
     case HEAP_FOREIGN:
-        return region_format(region, "in a foreign call%s%s",
+        return region_format(region, "in %s foreign call%s%s", thread->unsafe ? "an unsafe" : "a",
                              thread->system_call ? ", waiting" : "",
                              call_text(page, thread, group));
     case HEAP_OTHER:

@@ -5,6 +5,7 @@
 #define CHUNKS_MAX 64
 #define HIDDEN_FRAMES_MAX 4096 /* of those that are not shown, in one stack */
 #define MVAR_FRAME_WORDS 2
+#define TSO_QUEUE_LINK 0       /* its first field, in every version */
 #define LAST_CALLBACK_TABLE 31 /* an I/O manager has an array of them, from 0 */
 #define MANAGER_STACK_WORDS 32 /* from the bottom; a manager's handler is among them */
 
@@ -260,6 +261,9 @@ static enum heap_state read_wait(const struct decoder *decoder)
         return HEAP_RUNNABLE;
     case GHC_ON_MVAR:
     case GHC_ON_MVAR_READ:
+        /* Another capability has served it, and its own has yet to read the message. */
+        if (heap_is_list_end(decoder->reader, tso_field(decoder->tso, TSO_QUEUE_LINK, GHC_WORD)))
+            return HEAP_RUNNABLE;
         state = cause_of_mvar_wait(decoder);
         if (state == HEAP_MVAR && heap_holds(decoder->reader, subject))
             out->thread.object = subject;

@@ -119,6 +119,54 @@ def test_a_foreign_call_has_its_c_frames(launch, perfctl, hung, attached):
     assert "sleep" in thread["stack"][thread["stack"].index("[foreign call]") - 1]
 
 
+def test_an_unsafe_call_that_holds_up_its_capability(lone_perfctl, launch, hung):
+    workload = launch(*hung, "+RTS", "-N2", "-qm", "-I0", "-A32m", "-RTS")
+    waiter, caller = workload.ask("hog")["ids"]
+    threads = by_id(dump_when(lone_perfctl, workload.pid,
+                              lambda dump: "system_call" in by_id(dump)[caller]))
+    call = threads[caller]
+    assert (call["state"], call["system_call"]) == ("foreign", "clock_nanosleep") and call["unsafe"]
+    at = call["stack"].index("[foreign call]")
+    assert "sleep" in call["stack"][at - 1] and "Main" in call["stack"][at + 1]
+    assert [number for number in threads if "unsafe" in threads[number]] == [caller]
+    assert threads[waiter]["state"] == "mvar"
+
+    workload.ask("fill")
+    served = by_id(lone_perfctl.json("dump", "--pid", workload.pid))[waiter]
+    assert (served["state"], served["object"]) == ("runnable", None)
+    text = lone_perfctl("dump", "--pid", workload.pid).stdout
+    assert "1 thread in an unsafe foreign call, waiting in clock_nanosleep" in text
+    assert "no collection can start" in " ".join(text.split())
+
+
+def test_a_busy_thread_is_not_taken_for_a_sleeping_call(lone_perfctl, launch, hung):
+    workload = launch(*hung)
+    caller, = workload.ask("foreign")["ids"]
+    spinner = workload.ask("spin")["id"]
+    dump = dump_when(lone_perfctl, workload.pid, lambda dump: "system_call" in by_id(dump)[caller])
+    assert by_id(dump)[spinner]["state"] in ("running", "runnable", "other")
+    assert "unsafe" not in json.dumps(dump)
+
+
+def test_places_without_names_are_different_groups(lone_perfctl, launch, hung):
+    workload = launch(*hung)
+    workload.ask("two-places")
+    text = lone_perfctl("dump", "--pid", workload.pid).stdout
+    groups = re.findall(r"(\d) threads waiting for MVar .*\n.*\n +(.*)", text)
+    assert groups == [("3", "[in Main]"), ("2", "[in Main]")]
+
+
+def test_a_stopped_haskell_process_says_so(lone_perfctl, launch, hung):
+    workload = launch(*hung, "+RTS", "-N2", "-qm", "-I0", "-A32m", "-RTS")
+    _, caller = workload.ask("hog")["ids"]
+    dump_when(lone_perfctl, workload.pid, lambda dump: "unsafe" in by_id(dump)[caller])
+    os.kill(workload.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, workload.pid, os.WSTOPPED)
+    dump = lone_perfctl.json("dump", "--pid", workload.pid)
+    assert (by_id(dump)[caller]["state"], by_id(dump)[caller]["stopped"]) == ("other", True)
+    assert any("the process is stopped" in note for note in dump["notes"])
+
+
 def test_a_haskell_label_stays_text(traced, perfctl, hung):
     workload = traced(*hung)
     number, = workload.ask("odd-label")["ids"]

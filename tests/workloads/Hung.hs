@@ -3,16 +3,18 @@ module Main (main, transfer, awaitReply) where
 
 import Control.Concurrent
 import Control.Exception (bracket_, evaluate)
-import Control.Monad (forM, void, when)
+import Control.Monad (forM, replicateM, void, when)
 import Data.IORef (newIORef, readIORef, writeIORef)
 import Debug.Trace (traceEventIO)
 import Foreign (newStablePtr)
 import Foreign.C (CUInt (..))
-import GHC.Conc (ThreadStatus (..), labelThread, threadStatus)
+import GHC.Conc (BlockReason (..), ThreadStatus (..), labelThread, threadStatus)
 import System.IO.Unsafe (unsafeInterleaveIO)
 import Workload
 
 foreign import ccall safe "sleep" sleepSeconds :: CUInt -> IO CUInt
+
+foreign import ccall unsafe "sleep" sleepUnsafely :: CUInt -> IO CUInt
 
 -- | The stable pointer keeps the runtime from ending the wait with an exception.
 spawn :: String -> IO () -> IO ThreadId
@@ -20,10 +22,11 @@ spawn label action = do
   thread <- forkIO (myThreadId >>= \self -> labelThread self label >> action)
   thread <$ newStablePtr thread
 
+-- | A thread on its way to another capability counts as blocked, for "another" reason.
 settle :: ThreadId -> IO ()
 settle thread = do
   status <- threadStatus thread
-  when (status == ThreadRunning) (yield >> settle thread)
+  when (status `elem` [ThreadRunning, ThreadBlocked BlockedOnOther]) (yield >> settle thread)
 
 answer :: [ThreadId] -> IO Json
 answer threads = do
@@ -77,11 +80,33 @@ leak count = do
   threads <- forM [1 .. count] $ \number -> spawn ("worker-" ++ show number) (awaitReply reply)
   answer threads
 
+-- | Two kinds of waiter that have no names of their own.
+twoPlaces :: IO Json
+twoPlaces = do
+  [one, two] <- mapM (const newEmptyMVar) "ab"
+  first <- replicateM 3 (spawn "first" (takeMVar one >>= putStr))
+  second <- replicateM 2 (spawn "second" (takeMVar two >>= putStrLn . reverse))
+  answer (first ++ second)
+
+-- | Puts a thread that waits for the MVar on the next capability, and then holds that up in an
+-- unsafe call. No collection can follow.
+hog :: MVar () -> IO Json
+hog reply = do
+  (here, _) <- myThreadId >>= threadCapability
+  waiter <- forkOn (here + 1) (takeMVar reply)
+  settle waiter
+  caller <- forkOn (here + 1) (void (sleepUnsafely 1000))
+  pure (Object [("ids", List (map (Number . threadNumber) [waiter, caller]))])
+
 command :: Command
 command ["transfers"] = Just transfers
 command ["black-holes"] = Just blackHoles
 command ["leak", count] = Just (leak (read count))
 command ["foreign"] = Just (spawn "caller" (void (sleepSeconds 1000)) >>= answer . pure)
+command ["two-places"] = Just twoPlaces
+command ["spin"] = Just $ do
+  thread <- spawn "spinner" (mapM_ (evaluate . length . show) [1 :: Integer ..])
+  pure (Object ["id" .= threadNumber thread])
 command ["odd-label"] = Just $ do
   reply <- newEmptyMVar
   thread <- spawn "a\ESC[2J\n\"b" (awaitReply reply)
@@ -89,4 +114,9 @@ command ["odd-label"] = Just $ do
 command _ = Nothing
 
 main :: IO ()
-main = workloadMain command
+main = do
+  reply <- newEmptyMVar
+  workloadMain $ \line -> case line of
+    ["hog"] -> Just (hog reply)
+    ["fill"] -> Just (putMVar reply () >> answer [])
+    _ -> command line
