@@ -64,6 +64,7 @@ struct dump {
     int memory_fd; /* not owned */
     struct space *space;
     bool haskell;
+    bool incomplete; /* threads may be missing, as a note says */
     bool keeps_runtime_frames;
     uint64_t began_ns; /* of the reading, on CLOCK_MONOTONIC */
 

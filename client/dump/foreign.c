@@ -212,7 +212,7 @@ void foreign_add_calls(struct dump *dump, const struct heap_threads *found)
         others = add_tasks(dump, sites);
     for (const struct site *site = sites; site; site = site->hh.next)
         join_site(dump, site, frames);
-    list_keep(task, &others, running && !found->incomplete && is_unsafe(dump, sites, task, frames));
+    list_keep(task, &others, running && !dump->incomplete && is_unsafe(dump, sites, task, frames));
     if (others.count && others.count <= running)
         join_unsafe(dump, &others, running, frames);
     HASH_CLEAR(hh, sites);

@@ -59,6 +59,7 @@ int haskell_read(struct dump *dump, struct heap_threads *found, struct failure *
     if (error)
         return error;
     dump->haskell = true;
+    dump->incomplete = found->incomplete != NULL;
     dump->threads = region_allocate(&dump->region, (found->count + 1) * sizeof(*dump->threads));
     for (; dump->count < found->count; dump->count++) {
         const struct heap_thread *from = &found->items[dump->count];

@@ -174,7 +174,8 @@ static void print_summary(struct page *page, bool with_runtime)
             text =
                 region_format(page->region, "%s%s %s %s", text, *text ? "," : ":",
                               units_exact((long long)states[state]).text, heap_state_name(state));
-    line(page, COLOUR_BOLD, "%s (pid %d), %s%s", dump->process.comm, dump->process.pid,
+    line(page, COLOUR_BOLD, "%s (pid %d), %s%s%s", dump->process.comm, dump->process.pid,
+         dump->incomplete ? "at least " : "",
          counted(page, shown, dump->haskell ? "Haskell thread" : "OS thread"), text);
     if (hidden)
         line(page, NULL, "--label leaves out %s.", counted(page, hidden, "thread"));

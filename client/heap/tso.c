@@ -4,7 +4,7 @@
 
 #define CHUNKS_MAX 64
 #define HIDDEN_FRAMES_MAX 4096 /* of those that are not shown, in one stack */
-#define MVAR_FRAME_WORDS 2
+#define TAKE_FRAME_WORDS 2     /* that of putMVar holds the value too */
 #define TSO_QUEUE_LINK 0       /* its first field, in every version */
 #define LAST_CALLBACK_TABLE 31 /* an I/O manager has an array of them, from 0 */
 #define MANAGER_STACK_WORDS 32 /* from the bottom; a manager's handler is among them */
@@ -14,7 +14,7 @@ struct decoder {
     const struct heap_runtime *runtime;
     const struct heap_tso *tso;
     struct heap_decoded *out;
-    uint64_t sp;
+    uint64_t sp, top_words; /* the latter is 0 if the top frame is not readable */
 };
 
 static uint64_t tso_field(const struct heap_tso *tso, size_t offset, size_t bytes)
@@ -110,10 +110,11 @@ static void note_role(const struct decoder *decoder, uint64_t frame)
 
 static enum heap_state cause_of_mvar_wait(const struct decoder *decoder)
 {
-    uint64_t frame = decoder->sp + MVAR_FRAME_WORDS * GHC_WORD;
+    uint64_t frame = decoder->sp + TAKE_FRAME_WORDS * GHC_WORD;
     uint32_t type = type_of(decoder, frame);
 
-    if (!decoder->runtime->way.threaded || (type && type != GHC_CATCH_FRAME))
+    if (!decoder->runtime->way.threaded || decoder->top_words > TAKE_FRAME_WORDS ||
+        (type && type != GHC_CATCH_FRAME))
         return HEAP_MVAR;
 
     uint64_t handler = handler_at(decoder, frame);
@@ -163,6 +164,8 @@ static enum heap_stack_end walk_stack(struct decoder *decoder, uint64_t chunk)
         out->is_clean &= !head.dirty;
         if (!words)
             break;
+        if (!frames)
+            decoder->top_words = words;
         if (frames == HEAP_FRAMES_MAX + HIDDEN_FRAMES_MAX ||
             (ghc_frame_is_shown(&info) && out->frame_count == HEAP_FRAMES_MAX))
             return HEAP_STACK_CUT;
@@ -313,7 +316,7 @@ static void read_label(const struct decoder *decoder)
 void heap_tso_decode(struct heap_reader *reader, const struct heap_runtime *runtime,
                      const struct heap_tso *tso, struct heap_decoded *decoded)
 {
-    struct decoder decoder = {reader, runtime, tso, decoded, 0};
+    struct decoder decoder = {reader, runtime, tso, decoded, 0, 0};
     uint64_t stack = tso_field(tso, GHC_TSO_STACK, GHC_WORD);
 
     decoded->thread = (struct heap_thread){.id = tso->id, .descriptor = -1};

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.long
 
 STATES = {"take": "mvar", "read": "mvar", "handled": "mvar", "deep": "mvar", "stm": "stm",
           "delay": "delay", "io": "io", "owner": "mvar", "blackhole": "blackhole",
-          "masked": "mvar", "thrower": "other", "foreign": "foreign"}
+          "masked": "mvar", "thrower": "other", "foreign": "foreign", "put": "mvar",
+          "put-new": "mvar"}
 CROWD = 500
 
 
@@ -46,6 +47,7 @@ def check_blocked(threads, ids):
     assert all(thread["label"] in (name, None) for name, thread in named.items())
     assert named["take"]["object"] == named["read"]["object"] != named["handled"]["object"]
     assert named["deep"]["object"] == named["owner"]["object"] == named["masked"]["object"]
+    assert named["put"]["object"] == named["put-new"]["object"] is not None
     assert len(set(named["stm"]["tvars"])) == 2
     assert named["io"]["descriptor"] == ids["descriptor"]
     assert named["blackhole"]["waits_for_thread"] == ids["owner"]

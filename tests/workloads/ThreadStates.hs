@@ -80,6 +80,10 @@ main = do
   [shared, own, inner, crowd] <- replicateM 4 newGate
   _ <- block "take" $ takeMVar shared
   _ <- block "read" $ readMVar shared
+  full <- newGate
+  putMVar full 0
+  _ <- block "put" $ putMVar full 1
+  _ <- block "put-new" $ putMVar full (length count) `onException` putStrLn count
   _ <- block "handled" $ takeMVar own `onException` putStrLn count
   _ <- block "deep" $ descend inner 20000
   tvars <- replicateM 2 (newTVarIO False)
