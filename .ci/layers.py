@@ -20,7 +20,7 @@ LAYERS = {
                "daemon/runtime", "daemon/binary", "daemon/kernel", "daemon/history", "daemon/model",
                "daemon/lib"],
     "client": ["client", "client/commands", "client/query",
-               "client/dump", "client/launch", "client/top", "client/causal",
+               "client/census", "client/dump", "client/launch", "client/top", "client/causal",
                "client/timeline", "client/sampling", "client/profile", "client/heap",
                "client/stacks",
                "client/cli", "client/link", "client/html", "client/export", "client/compare",

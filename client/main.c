@@ -11,15 +11,18 @@
 #include "support/text.h"
 
 extern const struct command command_windows, command_threads, command_slow, command_top,
-    command_profile, command_dump, command_causal, command_trace, command_run, command_report,
-    command_diff, command_attach, command_detach, command_reset, command_ps, command_status,
-    command_metrics, command_events, command_doctor;
+    command_profile, command_dump, command_heap, command_causal, command_trace, command_run,
+    command_report, command_diff, command_attach, command_detach, command_reset, command_ps,
+    command_status, command_metrics, command_events, command_doctor;
 
 static const struct command *const commands[] = {
-    &command_windows, &command_threads, &command_slow,   &command_top,    &command_profile,
-    &command_dump,    &command_causal,  &command_trace,  &command_run,    &command_report,
-    &command_diff,    &command_attach,  &command_detach, &command_reset,  &command_ps,
-    &command_status,  &command_metrics, &command_events, &command_doctor, NULL,
+    &command_windows, &command_threads, &command_slow,
+    &command_top,     &command_profile, &command_dump,
+    &command_heap,    &command_causal,  &command_trace,
+    &command_run,     &command_report,  &command_diff,
+    &command_attach,  &command_detach,  &command_reset,
+    &command_ps,      &command_status,  &command_metrics,
+    &command_events,  &command_doctor,  NULL,
 };
 
 /* Keeps our own descriptors off 0, 1 and 2. What was closed is closed again in what we run. */

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "census/compare.h"
 #include "cli/command.h"
 #include "cli/sink.h"
 #include "compare/compare.h"
@@ -60,17 +61,46 @@ static bool knows_metrics(const struct view *view, struct side *old, const struc
     return view_check(view, &source) == 0;
 }
 
-static int print_result(const struct comparison *result, const struct options *options)
+static int open_sink(struct sink *sink, const struct side *old, const struct side *new,
+                     const struct options *options)
 {
     char *inputs[2 * SIDE_MAX_FILES + 2] = {"-"}, **next = inputs + 1;
+
+    list_each(file, &old->files)
+        *next++ = (char *)file->name;
+    list_each(file, &new->files)
+        *next++ = (char *)file->name;
+    return sink_open(sink, options->output, inputs);
+}
+
+static int compare_censuses(const struct side *old, const struct side *new,
+                            const struct options *options)
+{
+    option_set refused =
+        options->given & ~(OPTIONS_GLOBAL | OPTION(TO) | OPTION(OUTPUT) | OPTION(JSON));
+    struct sink sink;
+
+    if (!old->census || !new->census) {
+        text_say("nothing is comparable: only %s is a census of a heap",
+                 (old->census ? old : new)->files.items[0]->name);
+        return STATUS_FAILED;
+    }
+    if (refused) {
+        text_say("censuses of a heap do not allow %s", option_specs[__builtin_ctzll(refused)].name);
+        return STATUS_FAILED;
+    }
+    if (open_sink(&sink, old, new, options) < 0)
+        return STATUS_FAILED;
+    census_compare(sink.out, old->census, new->census, options->format == RENDER_JSON);
+    return sink_close(&sink) < 0 ? STATUS_FAILED : STATUS_DONE;
+}
+
+static int print_result(const struct comparison *result, const struct options *options)
+{
     struct sink sink;
     bool written;
 
-    list_each(file, &result->old->files)
-        *next++ = (char *)file->name;
-    list_each(file, &result->new->files)
-        *next++ = (char *)file->name;
-    if (sink_open(&sink, options->output, inputs) < 0)
+    if (open_sink(&sink, result->old, result->new, options) < 0)
         return STATUS_FAILED;
     if (options->format == RENDER_JSON)
         comparison_print_json(sink.out, result);
@@ -94,6 +124,8 @@ static int compare(struct side *old, struct side *new, const struct options *opt
     for (size_t i = 0; options->operands[i]; i++)
         if (side_read(i < old_count ? old : new, options->operands[i]) < 0)
             return STATUS_FAILED;
+    if (old->census || new->census)
+        return compare_censuses(old, new, options);
     if (!knows_metrics(&options->view, old, new))
         return STATUS_USAGE;
     if (!conditions_times_agree(old, new))
@@ -121,7 +153,8 @@ const struct command command_diff = {
         "Several runs per side show the noise between runs. It exits with 3 if wall, cpu "
         "or alloc with forks, instructions or the allocation outside every window, or else a "
         "metric of --metric, or a route's share of 5xx, is worse by more than "
-        "--threshold and beyond noise, and with 1 if it cannot tell.",
+        "--threshold and beyond noise, and with 1 if it cannot tell. Of two censuses that heap "
+        "saved, it shows which kinds grew or shrank, and judges nothing.",
     .options = OPTION(TAG) | OPTION(METRIC) | OPTION(CORRECTED) | OPTION(TO) | OPTION(THRESHOLD) |
                OPTION(STAT) | OPTION(ALLOW_MISSING) | OPTION(OUTPUT) | OPTION(JSON),
     .operands = "OLD NEW",

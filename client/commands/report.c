@@ -1,5 +1,6 @@
 
 #include "report/report.h"
+#include "census/formats.h"
 #include "cli/command.h"
 #include "cli/sink.h"
 #include "html/page.h"
@@ -55,18 +56,46 @@ static int show(struct report *report, const struct options *options)
     return sink_close(&sink) < 0 ? STATUS_FAILED : STATUS_DONE;
 }
 
+static int show_census(struct census *census, const struct options *options)
+{
+    option_set refused = options->given & ((OPTIONS_VIEW & ~OPTION(LIMIT)) | OPTION(CSV));
+    enum census_format format = options->given & OPTION(HTML) ? CENSUS_PAGE
+                                : options->given & OPTION(JSON)
+                                    ? CENSUS_JSON
+                                    : census_format_of(options->output, CENSUS_TEXT);
+    const char *name = saved_name(options->operands[0]);
+    struct sink sink;
+
+    if (refused) {
+        text_say("%s does not allow %s: it is a census of a heap", name,
+                 option_specs[__builtin_ctzll(refused)].name);
+        return STATUS_FAILED;
+    }
+    if (format == CENSUS_HP && !census_is_series(census)) {
+        text_say("a .hp file holds a series, and %s has one census", name);
+        return STATUS_FAILED;
+    }
+    if (sink_open(&sink, options->output, options->operands) < 0)
+        return STATUS_FAILED;
+    census_print(sink.out, census, format, options->view.limit);
+    return sink_close(&sink) < 0 ? STATUS_FAILED : STATUS_DONE;
+}
+
 static int run(const struct options *options)
 {
     struct region region = {0};
-    struct report *report;
-    int status;
+    struct saved saved;
+    int status = STATUS_FAILED;
 
     if (options->operands[1]) {
         text_say("report shows one file; 'perfctl diff' compares several");
         return STATUS_USAGE;
     }
-    report = saved_load(&region, options->operands[0]);
-    status = report ? show(report, options) : STATUS_FAILED;
+    saved = saved_load(&region, options->operands[0]);
+    if (saved.report)
+        status = show(saved.report, options);
+    else if (saved.census)
+        status = show_census(saved.census, options);
     region_free(&region);
     return status;
 }
@@ -74,8 +103,9 @@ static int run(const struct options *options)
 const struct command command_report = {
     .name = "report",
     .summary = "show a saved report, or make a web page of it",
-    .description = "Shows a report that windows, threads or run saved with --json, with every "
-                   "option that its data allows. FILE may be - for stdin. It needs no daemon.",
+    .description =
+        "Shows a report that windows, threads, run or heap saved with --json, with every "
+        "option that its data allows. FILE may be - for stdin. It needs no daemon.",
     .options = OPTIONS_VIEW | OPTION(HTML) | OPTION(OUTPUT) | OPTIONS_FORMAT,
     .operands = "FILE",
     .takes_files = true,

@@ -150,18 +150,45 @@ bool side_tag_forked(const struct side_tag *tag)
     return forks && list_any(run, &forks->parts, stats_get(run, STAT_TOTAL) > 0);
 }
 
+static void release_region(void *region)
+{
+    region_free(region);
+}
+
+/* Takes over the census's region. */
+static int add_census(struct side *side, const char *name, struct census *census)
+{
+    struct region *kept;
+
+    if (number_or_zero(census->omitted_kinds)) {
+        text_say("%s cannot be compared: it was saved with -n, and lacks some kinds", name);
+        return -EINVAL;
+    }
+    kept = region_copy(&side->region, census->region, sizeof(*kept));
+    *census->region = (struct region){0};
+    region_adopt(&side->region, census->region = kept, release_region);
+    side->census = census;
+    LIST_ADD_NEW(&side->region, &side->files, .name = region_format(kept, "%s", name));
+    return 0;
+}
+
 static int read_file(struct side *side, const char *path)
 {
     struct region region = {0};
-    struct report *report;
-    int error;
+    struct saved saved;
+    int error = -EINVAL;
 
     if (side->files.count == SIDE_MAX_FILES) {
         text_say("a side has at most %d files, and %s is one more", SIDE_MAX_FILES, path);
         return -EINVAL;
     }
-    report = saved_load(&region, path);
-    error = report ? side_add(side, saved_name(path), report) : -EINVAL;
+    saved = saved_load(&region, path);
+    if ((saved.census && side->files.count) || (saved.report && side->census))
+        text_say("a side with a census of a heap has no other file, and %s is one more", path);
+    else if (saved.census)
+        error = add_census(side, saved_name(path), saved.census);
+    else if (saved.report)
+        error = side_add(side, saved_name(path), saved.report);
     region_free(&region);
     return error;
 }

@@ -1,6 +1,7 @@
 /* One side of a comparison: the saved reports of one or more runs, reduced to a row per tag. */
 #pragma once
 
+#include "report/census.h"
 #include "report/responses.h"
 #include "report/stats.h"
 
@@ -37,6 +38,7 @@ struct side_tag {
 struct side {
     struct region region; /* holds the rest */
     struct side_files files;
+    struct census *census; /* if its one file is that, and no report */
     struct LIST_OF(struct side_tag) tags;
     struct named_texts units, unavailable;
     const char *probed_tag; /* of which the probes are a notable share, or NULL */

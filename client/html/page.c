@@ -44,7 +44,7 @@ static void prose_close(struct prose *prose, FILE *out, const char *before, cons
     free(prose->text);
 }
 
-static void put_fact(FILE *out, const char *name, const char *value)
+void page_fact(FILE *out, const char *name, const char *value)
 {
     if (!value || !*value)
         return;
@@ -53,29 +53,35 @@ static void put_fact(FILE *out, const char *name, const char *value)
     fputs("</div>", out);
 }
 
+struct figure page_time(struct number unix_ns)
+{
+    time_t seconds = number_or_zero(unix_ns) / NS_PER_S;
+    struct figure figure = {""};
+    struct tm fields;
+
+    if (seconds && gmtime_r(&seconds, &fields))
+        strftime(figure.text, sizeof(figure.text), "%Y-%m-%d %H:%M:%S UTC", &fields);
+    return figure;
+}
+
 static void put_header(FILE *out, const struct report *report)
 {
-    time_t start = number_or_zero(report->span.start_unix_ns) / NS_PER_S;
-    char started[40] = "";
     struct prose prose;
-    struct tm fields;
 
     fputs("<header>", out);
     markup_element(out, "h1", report->comm && *report->comm ? report->comm : "Report");
     prose_open(&prose);
     remarks_print_heading(prose.out, report);
     prose_close(&prose, out, "", "p", "");
-    if (start && gmtime_r(&start, &fields))
-        strftime(started, sizeof(started), "%Y-%m-%d %H:%M:%S UTC", &fields);
     fputs("<dl>", out);
-    put_fact(out, "started", started);
-    put_fact(out, "coverage", units_share(number_get(report->coverage)).text);
-    put_fact(out, "overhead", units_overhead(number_get(report->overhead)).text);
-    put_fact(out, "unit", report->unit);
-    put_fact(out, "CPU", report->cpu_model);
-    put_fact(out, "governor", report->governor);
-    put_fact(out, "executable", report->exe);
-    put_fact(out, "build id", report->build_id);
+    page_fact(out, "started", page_time(report->span.start_unix_ns).text);
+    page_fact(out, "coverage", units_share(number_get(report->coverage)).text);
+    page_fact(out, "overhead", units_overhead(number_get(report->overhead)).text);
+    page_fact(out, "unit", report->unit);
+    page_fact(out, "CPU", report->cpu_model);
+    page_fact(out, "governor", report->governor);
+    page_fact(out, "executable", report->exe);
+    page_fact(out, "build id", report->build_id);
     fputs("</dl></header>\n", out);
 }
 
@@ -119,6 +125,23 @@ static void put_unavailable(FILE *out, const struct report *report)
     }
 }
 
+void page_begin(FILE *out, const char *title)
+{
+    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+          "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<meta name=\"generator\" content=\"perfctl " PERFD_VERSION "\">\n<title>",
+          out);
+    markup_text(out, title);
+    fprintf(out, " - perfctl report</title>\n<style>\n%s</style></head><body>\n", page_style);
+}
+
+void page_end(FILE *out)
+{
+    fprintf(out, "</main><script>\n%s</script></body></html>\n", page_script);
+}
+
 void page_print(FILE *out, struct report *report, const struct view *view, bool threads_only)
 {
     if (threads_only)
@@ -126,14 +149,7 @@ void page_print(FILE *out, struct report *report, const struct view *view, bool 
     else
         view_windows(view, report);
     forks_fit(report, view->metrics || view->narrowed);
-    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-          "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-          "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-          "<meta name=\"generator\" content=\"perfctl " PERFD_VERSION "\">\n<title>",
-          out);
-    markup_text(out, report->comm ?: "");
-    fprintf(out, " - perfctl report</title>\n<style>\n%s</style></head><body>\n", page_style);
+    page_begin(out, report->comm ?: "");
     put_header(out, report);
     fputs("<main>\n", out);
     tables_windows(out, report, view);
@@ -145,5 +161,5 @@ void page_print(FILE *out, struct report *report, const struct view *view, bool 
     tables_markers(out, report);
     if (!threads_only)
         tables_threads(out, report);
-    fprintf(out, "</main><script>\n%s</script></body></html>\n", page_script);
+    page_end(out);
 }

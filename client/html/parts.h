@@ -3,6 +3,12 @@
 
 #include "render/parts.h"
 
+/* page.c. What is between the first two opens <main>. A fact with no value is left out. */
+void page_begin(FILE *out, const char *title);
+void page_end(FILE *out);
+void page_fact(FILE *out, const char *name, const char *value);
+struct figure page_time(struct number unix_ns);
+
 /* markup.c. All text from a report goes through these, and is safe in an element or an attribute
  * in double quotes. */
 void markup_text(FILE *out, const char *text);

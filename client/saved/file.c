@@ -151,8 +151,7 @@ static json_t *parse_utf8(struct region *region, const char *text, size_t size, 
     return value;
 }
 
-struct report *saved_parse(struct region *region, const char *data, size_t size,
-                           const char **problem)
+struct saved saved_parse(struct region *region, const char *data, size_t size, const char **problem)
 {
     const char *encoding = marked_encoding(data, size);
     size_t text_size = size;
@@ -160,7 +159,9 @@ struct report *saved_parse(struct region *region, const char *data, size_t size,
     json_t *json = parse_utf8(region, converted ? converted : data, text_size, size, problem);
 
     free(converted);
-    return json ? report_decode_saved(region, json, problem) : NULL;
+    if (census_is_one(json))
+        return (struct saved){.census = census_decode(region, json, problem)};
+    return (struct saved){.report = json ? report_decode_saved(region, json, problem) : NULL};
 }
 
 /* Leaves a NUL after the data, which the caller frees whatever is returned. */
@@ -190,7 +191,7 @@ static int read_all(int fd, char **data, size_t *size)
     }
 }
 
-struct report *saved_load(struct region *region, const char *path)
+struct saved saved_load(struct region *region, const char *path)
 {
     bool piped = strcmp(path, "-") == 0;
     int fd = piped ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -198,7 +199,7 @@ struct report *saved_load(struct region *region, const char *path)
     char *data = NULL;
     size_t size = 0;
     int error = fd < 0 ? -errno : read_all(fd, &data, &size);
-    struct report *report = NULL;
+    struct saved saved = {0};
 
     if (fd >= 0 && !piped)
         close(fd);
@@ -207,8 +208,10 @@ struct report *saved_load(struct region *region, const char *path)
                  saved_name(path), SAVED_MAX_BYTES >> 20);
     else if (error || !data)
         text_say("cannot read %s: %s", saved_name(path), strerror(-error));
-    else if (!(report = saved_parse(region, data, size, &problem)))
+    else
+        saved = saved_parse(region, data, size, &problem);
+    if (problem)
         text_say("cannot read %s: %s", saved_name(path), problem);
     free(data);
-    return report;
+    return saved;
 }

@@ -57,6 +57,13 @@ and on *PATH*.
 	no daemon, but it needs the right to ptrace the process. *--unit* or *--comm* must match one process.
 	Takes *--json* and the options of dump. See _docs/hangs.md_.
 
+*heap* *--pid* _N_
+	Shows what fills the memory of a Haskell program: the parts of its resident size, and its data by
+	constructor, thunk and function. A series ranks them by growth. It shows no data, sets no probes,
+	does not stop the program and needs no daemon, but it needs the right to ptrace the process.
+	*--unit* or *--comm* must match one process. Takes *--json* and the options of heap. See
+	_docs/memory.md_.
+
 *causal* *--pid* _N_ *--progress* _TAG_ *--duration* _T_
 	Predicts what making each window faster would gain, by delaying the other threads while it runs.
 	It slows the process on purpose, for at most 1h, and needs the right to ptrace it. *-o* also writes
@@ -84,7 +91,8 @@ and on *PATH*.
 *report* _FILE_
 	Shows a report that *windows*, *threads* or *run* saved with *--json*, of at most 256 MiB; *-* is
 	stdin. It needs no daemon. Takes *--html*, *-o* and the report and format options, and exits with
-	1 if the data does not allow one of them.
+	1 if the data does not allow one of them. It also shows a census that *heap* saved, for which it
+	takes *-n*, *--html*, *--json* and *-o*, whose extension can name a format as for *heap*.
 
 *diff* _OLD_ _NEW_
 	Compares saved reports: for each tag and metric, the change per window with a confidence interval.
@@ -93,7 +101,8 @@ and on *PATH*.
 	comparable, windows are too few, a tag or gated metric has gone, or an HTTP route's statuses have
 	changed. Takes *--tag*, *--metric*,
 	*--corrected*, *--json*, *-o* and the options of diff. _docs/compare.md_ says what is gated,
-	and gives the method.
+	and gives the method. Of two censuses that *heap* saved, it shows which kinds grew or shrank, and
+	gates nothing.
 
 *attach* *--pid* _N_
 	Starts tracing, and returns once the probes are live. They stay until *detach* or the end of the
@@ -297,6 +306,28 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 
 *--rts-threads*, *--rts-frames*
 	Show the threads of GHC's runtime, which JSON always has, or its frames.
+
+*--debug-file* _FILE_
+	As for *profile*.
+
+## Options of heap
+
+*-n* _K_
+	Only the first _K_ kinds. The default is 20, and all in JSON. A file of *-o* that is JSON has all
+	unless *--json* is given too.
+
+*--after-gc*
+	Wait for the next major collection to end, so that no garbage is counted. It does not cause one,
+	and an idle program may never have one. In a series, each census waits.
+
+*--interval* _T_, *--duration* _T_
+	Take a series of up to 10,000 censuses. The interval is a twentieth of the duration unless given.
+	SIGINT, SIGTERM, SIGHUP or the end of the process ends it early, with the censuses so far.
+
+*-o*, *--output* _FILE_
+	Save it as JSON, for *report* and *diff*. If _FILE_ ends in _.hp_, write a series for *hp2ps* and
+	*eventlog2html*; in _.html_, a web page; in _.txt_, the text. The text is printed too, unless
+	*--json* is given.
 
 *--debug-file* _FILE_
 	As for *profile*.

@@ -101,8 +101,8 @@ groups:
           summary: The heap of {{ $labels.service }} keeps growing.
           description: >-
             Its live data has grown for hours, to {{ $value | humanize1024 }}B. On
-            {{ $labels.instance }}, `perfctl top` gives the pid, and `perfctl dump --pid N` shows
-            whether threads pile up.
+            {{ $labels.instance }}, `perfctl top` gives the pid, `perfctl heap --pid N` shows what
+            the data is, and `perfctl dump --pid N` whether threads pile up.
 
       - alert: PerfdThreadsLeaking
         # As for the heap, but sooner. A server has a thread for each connection, so the last part

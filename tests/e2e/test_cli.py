@@ -12,9 +12,9 @@ from harness import BUILD, PERFCTL, PERFD, ROOT, TIMEOUT
 from harness.build import build_c
 from harness.tables import assert_presentable
 
-COMMANDS = ["windows", "threads", "slow", "top", "profile", "dump", "causal", "trace", "run",
-            "report", "diff", "attach", "detach", "reset", "ps", "status", "metrics", "events",
-            "doctor"]
+COMMANDS = ["windows", "threads", "slow", "top", "profile", "dump", "heap", "causal", "trace",
+            "run", "report", "diff", "attach", "detach", "reset", "ps", "status", "metrics",
+            "events", "doctor"]
 COMPLETIONS = ROOT / "packaging/completions"
 
 

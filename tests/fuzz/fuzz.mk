@@ -9,7 +9,7 @@ FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/%.o)
 FUZZ_CLIENT_PROGRAMS := $(BUILD)/fuzz/heap $(BUILD)/fuzz/origins $(BUILD)/fuzz/report
 FUZZ_DAEMON_PROGRAMS := $(filter-out $(FUZZ_CLIENT_PROGRAMS),$(FUZZ_PROGRAMS:%=$(BUILD)/fuzz/%))
 FUZZ_CLIENT_OBJECTS := $(patsubst %.c,$(BUILD)/fuzz/%.o,$(wildcard \
-	$(patsubst %,client/%/*.c,compare heap html render report saved stacks support)) $(LIB_SOURCES))
+	$(patsubst %,client/%/*.c,census compare heap html render report saved stacks support)) $(LIB_SOURCES))
 
 $(BUILD)/fuzz/daemon/%.o: daemon/%.c
 	$(call say,FUZZ) $(CLANG) $(DAEMON_FLAGS) -Wno-unknown-warning-option $(FUZZ_FLAGS) \

@@ -1,7 +1,9 @@
-/* A saved report, through every way to show it and through a comparison with itself. A refusal
- * has a reason, and nothing is worse than itself. */
+/* A saved report or census, through every way to show it and through a comparison with itself. A
+ * refusal has a reason, and nothing is worse than itself. */
 #include "fuzz.h"
 
+#include "census/compare.h"
+#include "census/formats.h"
 #include "compare/compare.h"
 #include "compare/print.h"
 #include "html/page.h"
@@ -50,6 +52,25 @@ static void compare_with_itself(FILE *out, const struct report *report, enum sta
     region_free(&side.region);
 }
 
+/* What is saved of it, with or without a limit, can be read again. */
+static void show_census(FILE *out, struct census *census, size_t limit)
+{
+    const char *problem;
+    char *text;
+    size_t size;
+    FILE *saved = open_memstream(&text, &size);
+
+    census_print(out, census, CENSUS_TEXT, limit);
+    census_print(out, census, CENSUS_PAGE, limit);
+    census_print(out, census, CENSUS_HP, limit);
+    if (!number_or_zero(census->omitted_kinds))
+        census_compare(out, census, census, limit % 2);
+    census_print(saved, census, CENSUS_JSON, limit);
+    fclose(saved);
+    REQUIRE(saved_parse(census->region, text, size, &problem).census);
+    free(text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct view views[] = {
@@ -61,13 +82,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct region region = {0};
     char *text = calloc(size + 1, 1);
     const char *problem;
-    struct report *report = saved_parse(&region, memcpy(text, data, size), size, &problem);
+    struct saved saved = saved_parse(&region, memcpy(text, data, size), size, &problem);
+    struct report *report = saved.report;
 
     if (!out) {
         text_setup();
         out = fopen("/dev/null", "w");
     }
-    REQUIRE(!report != !problem);
+    REQUIRE(!!report + !!saved.census + !!problem == 1);
+    if (saved.census)
+        show_census(out, saved.census, size % 4);
     if (report) {
         for (int format = RENDER_TABLE; format <= RENDER_CSV + 1; format++)
             show(out, copy(report), views[size % 3], format);

@@ -11,7 +11,7 @@ static const char text[] =
 static void what_a_report_may_leave_out_is_filled_in(void **state)
 {
     const char *problem;
-    struct report *report = saved_parse(sample_region(), text, strlen(text), &problem);
+    struct report *report = saved_parse(sample_region(), text, strlen(text), &problem).report;
     json_t *json = sample_keep(report_encode(report));
 
     (void)state;
@@ -30,7 +30,7 @@ static void a_cut_at_any_byte_is_called_a_truncation(void **state)
             const char *problem;
 
             memcpy(cut, text, size);
-            assert_null(saved_parse(sample_region(), cut, size + padding, &problem));
+            assert_null(saved_parse(sample_region(), cut, size + padding, &problem).report);
             if (!strstr(problem, "truncated"))
                 fail_msg("%s: %s", cut, problem);
             free(cut);
