@@ -57,25 +57,43 @@ static __always_inline void ghc_pause_mend(struct hit *hit)
     ghc_slice_open(hit, thread, paused - 1, worker->tso);
 }
 
-static __noinline void output_pause(struct hit *hit)
+/* At stat_endGC. Returns whether the collection took in the oldest generation. */
+static __noinline bool ghc_note_major(struct hit *hit, const struct registers *registers)
+{
+    struct process_state *process = hit->process;
+    __u64 address = process->gc_mode.address;
+    struct ghc_gc_mode mode;
+
+    if (!address || (process->gc_mode.is_indirect && !read_word(address, &address)) ||
+        bpf_probe_read_user(&mode, sizeof(mode), (void *)(address + process->gc_mode.offset)) ||
+        ghc_generation(registers) + 1 != mode.generations)
+        return false;
+    if (!mode.is_nonmoving) {
+        WRITE_ONCE(process->live_bytes, ghc_live_words(registers) * sizeof(__u64));
+        WRITE_ONCE(process->live_ns, bpf_ktime_get_ns());
+    }
+    return true;
+}
+
+static __noinline void output_pause(struct hit *hit, __u64 length_ns, bool is_major)
 {
     struct {
         struct record record;
-        __u64 times_ns[2];
-    } pause = {{.kind = RECORD_GC_PAUSE, .value_count = 2, .thread = hit->thread->tid},
-               {hit->process->gc_begun_ns, hit->process->gc_ended_ns}};
+        __u64 values[PAUSE_VALUES];
+    } pause = {{.kind = RECORD_GC_PAUSE, .value_count = PAUSE_VALUES, .thread = hit->thread->tid},
+               {hit->process->gc_begun_ns, hit->process->gc_ended_ns, length_ns, is_major}};
 
-    if (!output(hit->process, hit->thread->slot, &pause, sizeof(pause)))
+    if (!output_within(hit->process, hit->thread->slot, &pause, sizeof(pause), SHARE_DETAIL))
         __sync_fetch_and_add(&hit->process->lost_pauses, 1);
 }
 
 /* Another pause may have come between the request and this one. */
-static __always_inline void on_ghc_gc_end(struct hit *hit)
+static __always_inline void on_ghc_gc_end(struct hit *hit, bool is_major)
 {
     struct process_state *process = hit->process;
     struct ghc_worker *worker = &hit->thread->ghc;
     __u64 paused = worker->paused, start_ns = worker->sync_ns;
-    __u64 stopped_ns = worker->sync_stopped_ns;
+    __u64 stopped_ns = worker->sync_stopped_ns, length_ns;
 
     worker->paused = worker->sync_ns = 0;
     if (!start_ns || worker->sync_changes != process->detail_changes) {
@@ -91,11 +109,11 @@ static __always_inline void on_ghc_gc_end(struct hit *hit)
     process->gc_begun_ns = start_ns;
     process->gc_starts_ns[process->gc_count % GC_HISTORY] = start_ns - stopped_ns;
     process->gc_ended_ns = hit->thread->values[METER_TIME];
-    process->gc_ns += less(less(process->gc_ended_ns, start_ns), process->stopped_ns - stopped_ns);
+    length_ns = less(less(process->gc_ended_ns, start_ns), process->stopped_ns - stopped_ns);
+    process->gc_ns += length_ns;
     process->gc_stopped_ns = process->stopped_ns;
     process->gc_count++;
-    if (process->flags & PROCESS_PAUSES)
-        output_pause(hit);
+    output_pause(hit, length_ns, is_major);
     process->gc_begun_ns = 0;
     if (process->flags & PROCESS_SLICES)
         output_slice(hit, RECORD_GC_OUT, hit->thread->values, 0, 0);

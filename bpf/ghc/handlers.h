@@ -53,7 +53,7 @@ static __always_inline int on_ghc_probe(struct registers *registers)
     else if (kind == SITE_GHC_START_WORKER)
         hit.thread->ghc.starts_worker = true;
     if (kind == SITE_GHC_GC_END || kind == SITE_GHC_SYNC_END)
-        on_ghc_gc_end(&hit);
+        on_ghc_gc_end(&hit, kind == SITE_GHC_SYNC_END || ghc_note_major(&hit, registers));
     cost_leave(&hit);
     return hit.process->flags & PROCESS_DELAYED ? COOKIE_SLOT(cookie) : 0;
 }

@@ -7,6 +7,10 @@
 #define ghc_hp(registers) ((registers)->r12)
 #define ghc_r2(registers) ((registers)->r14)
 
+/* The arguments of stat_endGC. */
+#define ghc_live_words(registers) ((registers)->rdx)
+#define ghc_generation(registers) ((__u32)(registers)->r9)
+
 /* The system calls in which the managers sleep: poll and epoll_wait, or ppoll and epoll_pwait. */
 #define is_poll_call(number)                                                                       \
     ((number) == 7 || (number) == 232 || (number) == 271 || (number) == 281)

@@ -3,6 +3,7 @@
 #include "api/parameters.h"
 #include "api/report.h"
 #include "api/report_figures.h"
+#include "api/report_health.h"
 #include "rules/rules.h"
 
 static void report_ready(struct client *client, struct session *session)
@@ -101,6 +102,7 @@ static void write_service(struct writer *out, const struct ledger_service *servi
     write_count(out, "reduced", service->reduced);
     for (unsigned i = 0; i < SERVICE_COUNT_MAX; i++)
         write_count(out, counts[i], service->highest[i]);
+    report_health(out, &service->health[BOOK_SHOWN], HEALTH_AGES | (packed ? HEALTH_PACKED : 0));
     write_open(out, "tags", '[');
     for (const struct ledger_tag *tag = service->tags; tag; tag = tag->hh.next) {
         const struct figures *figures = &tag->figures[BOOK_SHOWN];

@@ -7,6 +7,7 @@
 #include "api/describe.h"
 #include "api/parameters.h"
 #include "api/report_figures.h"
+#include "api/report_health.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
 #include "observe/reduced.h"
@@ -241,6 +242,18 @@ static void write_costs(struct writer *out, const struct store_reading *reading)
     write_close(out, '}');
 }
 
+static void write_health(struct writer *out, struct digest *sum, bool packed)
+{
+    static const char none[] = "the history has no reading of that time";
+    bool has_heap = strcmp(sum->source[SOURCE_RUNTIME], "native") != 0;
+
+    for (enum health_part part = 0; part < HEALTH_PARTS; part++) {
+        if (part == HEALTH_OPEN || part == HEALTH_THREADS || has_heap)
+            health_explain(&sum->health, part, none);
+    }
+    report_health(out, &sum->health, packed ? HEALTH_PACKED : 0);
+}
+
 /* Not on the event loop. `stopped` is a note, or null. */
 static void on_read(struct history_query *query, const struct store_reading *reading,
                     const char *stopped)
@@ -271,6 +284,7 @@ static void on_read(struct history_query *query, const struct store_reading *rea
     if (query->filter.slowest)
         write_slowest(out, &query->filter, sum);
     write_counts(out, sum);
+    write_health(out, reading->sum, ((struct request *)query)->packed);
     write_close(out, '}');
 }
 

@@ -1,6 +1,7 @@
 /* It opens no span, so it keeps no process traced and adds nothing to the cost of a window. */
 #include "api/client.h"
 #include "api/report_figures.h"
+#include "api/report_health.h"
 #include "lib/memory.h"
 
 struct tag_total {
@@ -80,6 +81,7 @@ static void write_totals(struct writer *out, const struct span *span, bool packe
         write_tag(out, sums, &legend, tag, id++, packed);
     write_tag(out, sums, &legend, tags->overflow, id, packed);
     write_close(out, ']');
+    report_span_health(out, span, &totals, packed);
     HASH_RELEASE(sums, sum_free);
     legend_clear(&legend);
 }

@@ -4,6 +4,7 @@
 
 #include "api/describe.h"
 #include "api/report_figures.h"
+#include "api/report_health.h"
 #include "lib/clock.h"
 #include "observe/slowest.h"
 
@@ -335,6 +336,7 @@ void report_threads(struct writer *out, const struct span *span)
         write_count(out, "wall_ns", totals.gc_ns);
         write_close(out, '}');
     }
+    report_span_health(out, span, &totals, false);
     write_process(out, span, &totals, caveats.missing);
     write_close(out, '}');
 }

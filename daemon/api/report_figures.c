@@ -68,6 +68,16 @@ static void write_packed(struct writer *out, const char *name, const struct stat
     write_close(out, '"');
 }
 
+void report_stat(struct writer *out, const char *name, const struct stat_summary *stat, bool packed)
+{
+    write_open(out, name, '{');
+    write_count(out, "count", stat->count);
+    write_count(out, "total", stat->total);
+    if (stat->count)
+        write_statistics(out, stat, REPORT_HISTOGRAMS | (packed ? REPORT_PACKED : 0));
+    write_close(out, '}');
+}
+
 static const struct stat_summary *stat_of(const struct figures *figures,
                                           const struct legend *legend, enum metric metric,
                                           bool corrected)

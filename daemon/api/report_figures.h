@@ -15,6 +15,10 @@ enum report_detail {
 
 void report_histogram(struct writer *out, const struct stat_summary *stat, bool packed);
 
+/* As a metric of a row, with its histogram. One that is empty has only its count and total. */
+void report_stat(struct writer *out, const char *name, const struct stat_summary *stat,
+                 bool packed);
+
 /* The fields "metrics", "reduced", "shared" and "statuses". */
 void report_metrics(struct writer *out, const struct figures *figures, const struct legend *legend,
                     unsigned detail);

@@ -19,6 +19,7 @@ void digest_free(struct digest *list)
     DL_FOREACH_SAFE(list, digest, next) {
         HASH_RELEASE(digest->tags, tag_free);
         legend_clear(&digest->legend);
+        health_clear(&digest->health);
         for (size_t i = 0; i < SOURCE_TEXTS; i++)
             free(digest->source[i]);
         for (size_t i = 0; i < digest->remark_count; i++) {
@@ -31,7 +32,7 @@ void digest_free(struct digest *list)
 
 size_t digest_bytes(const struct digest *digest)
 {
-    size_t bytes = sizeof(*digest);
+    size_t bytes = sizeof(*digest) + health_bytes(&digest->health);
 
     for (const struct digest_tag *tag = digest->tags; tag; tag = tag->hh.next) {
         bytes += sizeof(*tag) + figures_bytes(&tag->figures);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "model/figures.h"
+#include "model/health.h"
 #include "model/slow.h"
 
 #define HOUR_S 3600
@@ -73,6 +74,7 @@ struct digest {
     uint64_t sums[PERIOD_SUMS];
     struct digest_tag *tags;
     struct legend legend; /* of their figures */
+    struct health health;
     struct digest_remark remarks[DIGEST_REMARKS_MAX];
     size_t remark_count;
     struct digest *prev, *next;

@@ -69,6 +69,27 @@
     "  PRIMARY KEY (tag, class)) WITHOUT ROWID"
 #define SCHEMA_IS_COMPLETE "SELECT count(*) FROM sqlite_schema WHERE name = 'statuses'"
 
+/* It may lack these three, which come together. In `health`, a figure that is known has no reason.
+ */
+#define SCHEMA_HEALTH                                                                              \
+    "CREATE TABLE health (\n"                                                                      \
+    "  period INTEGER NOT NULL REFERENCES periods ON DELETE CASCADE,\n"                            \
+    "  name TEXT NOT NULL, highest INTEGER NOT NULL, reason TEXT NOT NULL,\n"                      \
+    "  unmeasured_ns INTEGER NOT NULL, lost INTEGER NOT NULL,\n"                                   \
+    "  PRIMARY KEY (period, name)) WITHOUT ROWID"
+#define SCHEMA_PAUSES                                                                              \
+    "CREATE TABLE pauses (\n"                                                                      \
+    "  period INTEGER NOT NULL REFERENCES periods ON DELETE CASCADE,\n"                            \
+    "  major INTEGER NOT NULL,\n"                                                                  \
+    "  count INTEGER, total INTEGER, min INTEGER, max INTEGER, distribution BLOB,\n"               \
+    "  PRIMARY KEY (period, major)) WITHOUT ROWID"
+#define SCHEMA_OPEN_WINDOWS                                                                        \
+    "CREATE TABLE open_windows (\n"                                                                \
+    "  period INTEGER NOT NULL REFERENCES periods ON DELETE CASCADE,\n"                            \
+    "  tag TEXT NOT NULL, count INTEGER NOT NULL, oldest_ns INTEGER NOT NULL,\n"                   \
+    "  PRIMARY KEY (period, tag)) WITHOUT ROWID"
+#define SCHEMA_HAS_HEALTH "SELECT count(*) FROM sqlite_schema WHERE name = 'health'"
+
 /* It may lack this table too. */
 #define SCHEMA_CLOCKS                                                                              \
     "CREATE TABLE IF NOT EXISTS clocks (ran_s INTEGER NOT NULL, unix_s INTEGER NOT NULL)"

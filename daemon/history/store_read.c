@@ -4,6 +4,7 @@
 
 #include "history/schema.h"
 #include "history/store.h"
+#include "history/store_health.h"
 #include "history/stored.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
@@ -157,6 +158,7 @@ static void read_period(struct database *database, sqlite3_stmt *row,
     sqlite3_stmt *remark =
         database_query(database, "SELECT metric, text FROM remarks WHERE period = ?", "i", id);
     struct digest *sum = reading->sum;
+    uint64_t traced_ns = database_count(database, row, COLUMN_SUMS + PERIOD_TRACED_NS);
     const char *source[SOURCE_TEXTS];
 
     if (first_ns > last_ns || last_ns > hour_ns + HOUR_NS)
@@ -177,6 +179,7 @@ static void read_period(struct database *database, sqlite3_stmt *row,
     while (database_step(database, remark))
         digest_remark(sum, database_text(database, remark, 0), database_text(database, remark, 1));
     read_tags(database, id, filter, sum);
+    store_health_read(database, id, traced_ns, &sum->health);
 }
 
 static bool is_to_come(struct database *database, sqlite3_stmt *row, uint64_t now_unix_s)

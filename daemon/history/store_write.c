@@ -3,6 +3,7 @@
 #include "history/packing.h"
 #include "history/schema.h"
 #include "history/store.h"
+#include "history/store_health.h"
 #include "history/stored.h"
 #include "lib/clock.h"
 
@@ -205,6 +206,7 @@ static void write_digest(struct database *database, const struct digest *digest,
                  "tii", SET_BACK, period, now_unix_s + EXPIRY_SLACK_S);
     for (const struct digest_tag *tag = digest->tags; tag; tag = tag->hh.next)
         write_tag(database, period, digest, tag, &tag_count);
+    store_health_write(database, period, &digest->health);
 }
 
 static void complete_schema(struct database *database)
@@ -247,6 +249,7 @@ int store_write(struct database *database, const struct digest *digests, struct 
 
     database_begin(database, true);
     complete_schema(database);
+    store_health_prepare(database);
     expiry_apply(database, now);
     for (const struct digest *digest = digests; digest; digest = digest->next)
         write_digest(database, digest, now.unix_s);

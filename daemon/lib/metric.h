@@ -30,9 +30,10 @@ enum metric_need {
     NEEDS_ALLOC = 1 << 2,
     NEEDS_WHOLE_PROCESS = 1 << 3,
     NEEDS_RUN_DELAY = 1 << 4,
-    NEEDS_PRICE = 1 << 5,   /* of a probe's trap */
-    NEEDS_FORKS = 1 << 6,   /* that no fork goes unseen */
-    NEEDS_WAKEUPS = 1 << 7, /* that it is seen who ends a wait */
+    NEEDS_PRICE = 1 << 5,       /* of a probe's trap */
+    NEEDS_FORKS = 1 << 6,       /* that no fork goes unseen */
+    NEEDS_WAKEUPS = 1 << 7,     /* that it is seen who ends a wait */
+    NEEDS_GENERATIONS = 1 << 8, /* that major collections are told from minor ones */
 };
 
 struct metric_info {

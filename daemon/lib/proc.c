@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -108,6 +109,20 @@ int proc_threads(pid_t pid, struct proc_thread **threads, size_t *count)
         (*threads)[(*count)++] = thread;
     }
     closedir(directory);
+    return *count ? 0 : -ESRCH;
+}
+
+/* The directory has a link for each thread, and for a main thread that has ended. */
+int proc_thread_count(pid_t pid, uint64_t *count)
+{
+    struct proc_thread main_thread;
+    struct stat status;
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    if (stat(path, &status) || status.st_nlink <= 2)
+        return -ESRCH;
+    *count = status.st_nlink - 2 - (read_thread_state(pid, pid, &main_thread) != 0);
     return *count ? 0 : -ESRCH;
 }
 

@@ -18,6 +18,9 @@ struct proc_thread {
 /* The threads that have not ended, oldest first. The caller frees `*threads`. */
 int proc_threads(pid_t pid, struct proc_thread **threads, size_t *count);
 
+/* Their number, at a cost that does not grow with it. */
+int proc_thread_count(pid_t pid, uint64_t *count);
+
 /* A thread that has not ended: the main one if possible, else the oldest. Or -ESRCH. */
 pid_t proc_live_thread(pid_t pid);
 

@@ -265,6 +265,8 @@ static bool take_apart(const void *data, size_t bytes, struct record_view *recor
         return head->value_count >= WAITED_VALUES;
     if (head->kind == RECORD_GHC_SAMPLE)
         return head->value_count >= SAMPLE_VALUES;
+    if (head->kind == RECORD_GC_PAUSE)
+        return head->value_count >= PAUSE_VALUES;
     if (head->kind == RECORD_DELAY)
         return head->value_count * sizeof(uint64_t) == sizeof(struct delay_clock);
     if (head->kind == RECORD_THROTTLE)
@@ -274,6 +276,14 @@ static bool take_apart(const void *data, size_t bytes, struct record_view *recor
         return head->value_count >= METERS_OF_OS_THREAD;
     return head->kind < RECORD_THREAD_END || head->kind >= RECORD_FOR_OBSERVERS ||
            head->value_count >= USAGE_MAX;
+}
+
+static void take_pause(struct model *model, const struct record_view *record)
+{
+    enum pause_kind kind = record->values[PAUSE_IS_MAJOR] ? PAUSE_MAJOR : PAUSE_MINOR;
+
+    for (struct tally *tally = model->tallies; tally; tally = tally->next)
+        stat_add_each(&tally->pauses[kind], &record->values[PAUSE_LENGTH_NS], 1);
 }
 
 bool model_record(struct model *model, const void *data, size_t bytes)
@@ -364,6 +374,8 @@ bool model_record(struct model *model, const void *data, size_t bytes)
     case RECORD_JOB:
         return take_job(model, &record);
     case RECORD_GC_PAUSE:
+        take_pause(model, &record);
+        __attribute__((fallthrough));
     case RECORD_STACK:
     case RECORD_GHC_BLOCKED:
     case RECORD_GHC_UNBLOCKED:

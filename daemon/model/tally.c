@@ -32,6 +32,8 @@ void tally_free(struct tally *tally)
         HASH_RELEASE(tally->folded[kind], thread_free);
     HASH_RELEASE(tally->tags, free);
     slow_clear(&tally->slow);
+    for (enum pause_kind kind = 0; kind < PAUSE_KINDS; kind++)
+        stat_clear(&tally->pauses[kind]);
     free(tally->recent);
     free(tally);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/figures.h"
+#include "model/health.h"
 #include "model/measure.h"
 #include "model/slow.h"
 #include "model/tags.h"
@@ -74,6 +75,7 @@ struct tally {
     struct tally_thread *folded[THREAD_KIND_COUNT]; /* by label; the empty one stands for none */
     struct tag_counts *tags;
     struct slow_store slow;
+    struct stat_summary pauses[PAUSE_KINDS];
     size_t single_rows;
     size_t bytes[2]; /* in the rows of single threads, and of folded ones */
     size_t ended[2]; /* without and with windows */

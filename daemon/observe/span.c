@@ -105,6 +105,8 @@ static struct process_totals totals_since(const struct process_totals *start,
         .layout_errors = now.layout_errors - start->layout_errors,
         .gc_count = now.gc_count - start->gc_count,
         .gc_ns = now.gc_ns - start->gc_ns,
+        .gc_unmeasured_ns = metric_gain(start->gc_unmeasured_ns, now.gc_unmeasured_ns),
+        .lost_pauses = now.lost_pauses - start->lost_pauses,
     };
 
     for (size_t i = 0; i < HTTP_COUNTS; i++)

@@ -256,11 +256,12 @@ static void on_closed(struct observer *observer, const struct window_view *windo
 
 static void on_record(struct observer *observer, const struct record *record, size_t bytes)
 {
-    const uint64_t *times_ns = (const uint64_t *)(record + 1);
+    const uint64_t *values = (const uint64_t *)(record + 1);
 
     (void)bytes;
-    if (record->kind == RECORD_GC_PAUSE && record->value_count == 2 && times_ns[0] <= times_ns[1])
-        push((struct timeline *)observer, ENTRY_GC_PAUSE, times_ns[0], times_ns[1], 0);
+    if (record->kind == RECORD_GC_PAUSE && values[PAUSE_BEGUN_NS] <= values[PAUSE_ENDED_NS])
+        push((struct timeline *)observer, ENTRY_GC_PAUSE, values[PAUSE_BEGUN_NS],
+             values[PAUSE_ENDED_NS], 0);
 }
 
 static void destroy(struct observer *observer)
@@ -277,10 +278,8 @@ struct timeline *timeline_start(struct span *span)
 {
     struct timeline *timeline = memory_zeroed(1, sizeof(*timeline));
 
-    timeline->observer = (struct observer){.closed = on_closed,
-                                           .record = on_record,
-                                           .destroy = destroy,
-                                           .process_flags = PROCESS_PAUSES};
+    timeline->observer =
+        (struct observer){.closed = on_closed, .record = on_record, .destroy = destroy};
     timeline->span = span;
     gaps_begin(&timeline->gaps, span->session);
     span_observe(span, &timeline->observer);

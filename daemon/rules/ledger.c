@@ -3,6 +3,7 @@
 #include "lib/memory.h"
 #include "observe/attachment.h"
 #include "observe/caveats.h"
+#include "observe/vitals.h"
 
 static struct ledger_service *service_entry(struct ledger *ledger, const char *name)
 {
@@ -70,6 +71,19 @@ static void make_legend(const struct span *span, struct legend *legend)
     }
 }
 
+static void add_health(struct health *sum, enum book book, const struct span *span,
+                       const struct process_totals *totals)
+{
+    struct health health;
+
+    vitals_read(span, totals, &health);
+    if (book == BOOK_SHOWN && session_is_tracing(span->session))
+        health_merge(sum, &health, HEALTH_AT_ONCE);
+    else
+        health_merge_pauses(sum, &health);
+    health_clear(&health);
+}
+
 static struct ledger_service *add_span(struct ledger *ledger, enum book book,
                                        const struct span *span)
 {
@@ -95,6 +109,7 @@ static struct ledger_service *add_span(struct ledger *ledger, enum book book,
     counts[SERVICE_TRACED_NS] += totals.time_ns;
     counts[SERVICE_COVERED_NS] += metric_gain(totals.blind_ns, totals.time_ns);
     counts[SERVICE_PROBE_NS] += totals.probe_ns;
+    add_health(&service->health[book], book, span, &totals);
     return service;
 }
 
@@ -114,6 +129,8 @@ void ledger_listen(struct ledger *ledger, struct manager *manager)
 static void show_closed(struct ledger_service *service)
 {
     service->processes = service->reduced = 0;
+    health_clear(&service->health[BOOK_SHOWN]);
+    health_merge_pauses(&service->health[BOOK_SHOWN], &service->health[BOOK_CLOSED]);
     memcpy(service->counts[BOOK_SHOWN], service->counts[BOOK_CLOSED], sizeof(service->highest));
     for (struct ledger_tag *tag = service->tags; tag; tag = tag->hh.next) {
         figures_clear(&tag->figures[BOOK_SHOWN]);
@@ -153,6 +170,8 @@ static void tag_free(struct ledger_tag *tag)
 static void service_free(struct ledger_service *service)
 {
     HASH_RELEASE(service->tags, tag_free);
+    for (unsigned book = 0; book < BOOK_COUNT; book++)
+        health_clear(&service->health[book]);
     legend_clear(&service->legend);
     free(service->name);
     free(service);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "model/figures.h"
+#include "model/health.h"
 #include "model/tags.h"
 #include "session/manager.h"
 
@@ -47,6 +48,7 @@ struct ledger_service {
     uint64_t counts[BOOK_COUNT][SERVICE_COUNT_MAX];
     /* What was last shown. A numbered window that closes late takes back its `unclosed`. */
     uint64_t highest[SERVICE_COUNT_MAX];
+    struct health health[BOOK_COUNT]; /* of what no longer runs, only the pauses */
     struct ledger_tag *tags;
     struct legend legend; /* of their figures */
     UT_hash_handle hh;

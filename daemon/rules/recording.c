@@ -4,6 +4,7 @@
 #include "lib/memory.h"
 #include "lib/proc.h"
 #include "observe/slowest.h"
+#include "observe/vitals.h"
 
 static void new_tally(struct span *span)
 {
@@ -146,12 +147,23 @@ static void add_totals(uint64_t *sums, const struct span *span, const struct pro
     sums[PERIOD_LAYOUT_ERRORS] += totals->layout_errors;
 }
 
+static void add_health(struct digest *digest, const struct span *span,
+                       const struct process_totals *totals)
+{
+    struct health health;
+
+    vitals_read(span, totals, &health);
+    health_merge(&digest->health, &health, HEALTH_OVER_TIME);
+    health_clear(&health);
+}
+
 /* The time counts as traced and not covered, so it lowers the coverage by just its share. */
 static void add_gap(struct digest *digest, const struct process_totals *totals)
 {
     digest->sums[PERIOD_TRACED_NS] += totals->time_ns;
     digest->sums[PERIOD_PROBE_NS] += totals->probe_ns;
     digest->sums[PERIOD_PAUSED_CPU_NS] += totals->cpu_ns + totals->paused_cpu_ns;
+    digest->health.unmeasured_ns += totals->time_ns;
     digest_remark(digest, "",
                   "perfd could not write its history for so long that it dropped figures. "
                   "The service ran meanwhile, and that time lowers the coverage");
@@ -177,6 +189,7 @@ size_t recording_cut(struct span *span, struct digest **digests, bool dropping)
         } else {
             add_totals(digest->sums, span, &totals);
             add_tally(digest, span, offset_ns);
+            add_health(digest, span, &totals);
         }
         after_bytes = digest_bytes(digest);
     }

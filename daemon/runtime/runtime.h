@@ -66,6 +66,19 @@ struct runtime_thread {
     bool finished;          /* and the record that says so was lost */
 };
 
+struct runtime_gauge {
+    uint64_t value;
+    const char *why_not; /* a constant; null if there is a value */
+    bool is_passing;     /* that reason may not hold for the next reading */
+};
+
+/* What a runtime's own memory tells of it. */
+struct runtime_gauges {
+    struct runtime_gauge heap; /* in bytes */
+    struct runtime_gauge threads;
+    const char *no_live_bytes; /* why its collections do not give those; a constant, or null */
+};
+
 /* What a runtime's notes depend on, beside the scan. */
 struct runtime_status {
     bool is_live; /* the process is still traced */
@@ -119,6 +132,10 @@ struct runtime_ops {
     /* The labels that its threads were given before the attach, if BPF cannot see those. */
     void (*read_labels)(const struct runtime *runtime, pid_t pid, runtime_label_found *found,
                         void *context);
+
+    /* Now and then, on a worker thread, with a copy of its struct. */
+    void (*read_gauges)(const struct runtime *runtime, int memory_fd,
+                        struct runtime_gauges *gauges);
 
     /* The rest run on the event loop, and never wait. */
     void (*read_threads)(int table_fd, runtime_thread_found *found, void *context);

@@ -33,6 +33,11 @@ uint64_t coverage_begin_scan(struct coverage *coverage, uint64_t now_ns)
     return since_ns;
 }
 
+uint64_t coverage_seen_ns(const struct coverage *coverage, uint64_t now_ns)
+{
+    return now_ns - coverage_blind_ns(coverage, now_ns);
+}
+
 uint64_t coverage_blind_ns(const struct coverage *coverage, uint64_t now_ns)
 {
     uint64_t from_ns = MAX(coverage->blind_since_ns, coverage->blind_until_ns);

@@ -23,5 +23,8 @@ void coverage_code_mapped(struct coverage *coverage, uint64_t time_ns);
 /* Returns since when there is code that only this scan will see. */
 uint64_t coverage_begin_scan(struct coverage *coverage, uint64_t now_ns);
 
+/* A clock that stands still in blind time. */
+uint64_t coverage_seen_ns(const struct coverage *coverage, uint64_t now_ns);
+
 /* All the blind time up to `now_ns`. */
 uint64_t coverage_blind_ns(const struct coverage *coverage, uint64_t now_ns);

@@ -29,6 +29,7 @@ static void free_session(struct session *session)
     sd_event_source_disable_unref(session->pause_timer);
     sd_event_source_disable_unref(session->detail_timer);
     sd_event_source_disable_unref(session->feed.turn_timer);
+    gauges_stop(&session->gauges);
     close(session->tracee.pidfd);
     model_free(session->tracee.model);
     probe_set_clear(&session->probes);
@@ -39,6 +40,7 @@ static void free_session(struct session *session)
 static void forget_program(struct session *session)
 {
     totals_drop_threads(&session->totals);
+    gauges_stop(&session->gauges);
     session->tracee.options.is_launcher = false;
 }
 

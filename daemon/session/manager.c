@@ -21,6 +21,7 @@
 #include "session/unsliced.h"
 
 #define WORKER_THREADS 4
+#define READER_THREADS 2
 /* Where a private perfd records its probes, since its socket has no lasting place. */
 #define PRIVATE_RECORD_PREFIX "/run/perfd.probes."
 
@@ -59,7 +60,8 @@ static int exit_if_done(sd_event_source *source, void *context)
 
     (void)source;
     if (!manager->sessions && !manager->work && !pool_pending(manager->workers) &&
-        !pool_pending(manager->queries) && !pool_pending(manager->closers)) {
+        !pool_pending(manager->queries) && !pool_pending(manager->readers) &&
+        !pool_pending(manager->closers)) {
         cover_remove(manager, manager->cover);
         manager->cover = NULL;
         sd_event_exit(manager->loop, 0);
@@ -72,6 +74,7 @@ static int join_loop(struct manager *manager)
     struct counters *counters = kernel_counters(manager->kernel);
     int error = pool_new(manager->loop, WORKER_THREADS, &manager->workers)
         ?: pool_new(manager->loop, 1, &manager->queries)
+        ?: pool_new(manager->loop, READER_THREADS, &manager->readers)
         ?: pool_new(manager->loop, POOL_THREADS_MAX, &manager->closers)
         ?: changes_new(manager, &manager->changes)
         ?: unsliced_new(manager, &manager->unsliced)
@@ -165,6 +168,7 @@ void manager_free(struct manager *manager)
     sd_event_source_disable_unref(manager->exit_check);
     pool_free(manager->workers);
     pool_free(manager->queries);
+    pool_free(manager->readers);
     pool_free(manager->closers);
     unsliced_free(manager->unsliced);
     changes_free(manager->changes);

@@ -5,6 +5,7 @@
 #include "session/coverage.h"
 #include "session/demand.h"
 #include "session/feed.h"
+#include "session/gauges.h"
 #include "session/guard.h"
 #include "session/probe_set.h"
 #include "session/switching.h"
@@ -21,6 +22,11 @@ struct session {
     struct probe_set probes;
     struct feed feed;
     struct totals totals;
+    struct gauges gauges;
+    struct gc_outage {
+        uint64_t total_ns; /* of the past ones */
+        uint64_t since_ns; /* on the clock of coverage_seen_ns */
+    } gc_outage;           /* time in which the process had probes, but not on collections */
     struct coverage coverage;
     struct guard guard;
     struct switching switching;

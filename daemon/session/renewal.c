@@ -378,8 +378,10 @@ static void go_live(struct session *session, const struct scan *scan)
     uint32_t detail_changes = tracee->state->detail_changes;
 
     session->probes.has_figures |= first;
-    if (scan->threads.ops)
+    if (scan->threads.ops) {
         session->totals.threads = scan->threads;
+        gauges_start(&session->gauges, tracee, target_traced_runtime(scan->target));
+    }
     if (scan->threads.ops || scan->memory_fd >= 0)
         switching_begin(&session->switching, scan->memory_fd, scan->target);
     if (has_figures)

@@ -205,8 +205,13 @@ struct process_totals session_totals(const struct session *session)
         .layout_errors = state->layout_errors,
         .gc_count = state->gc_count,
         .gc_ns = state->gc_ns,
+        .lost_pauses = state->lost_pauses,
     };
 
+    totals.gc_unmeasured_ns = totals.blind_ns + session->gc_outage.total_ns;
+    if (state->missing_detail & DETAIL_COLLECTIONS)
+        totals.gc_unmeasured_ns += metric_gain(session->gc_outage.since_ns,
+                                               coverage_seen_ns(&session->coverage, now.time_ns));
     memcpy(totals.http_counts, state->http_counts, sizeof(totals.http_counts));
     return totals;
 }
@@ -289,6 +294,11 @@ const struct process_state *session_state(const struct session *session)
 const struct guard *session_guard(const struct session *session)
 {
     return &session->guard;
+}
+
+const struct gauges *session_gauges(const struct session *session)
+{
+    return &session->gauges;
 }
 
 const struct coverage *session_coverage(const struct session *session)

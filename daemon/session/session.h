@@ -10,6 +10,7 @@
 #include "runtime/target.h"
 #include "session/coverage.h"
 #include "session/demand.h"
+#include "session/gauges.h"
 #include "session/guard.h"
 #include "session/shared.h"
 #include "session/trace_options.h"
@@ -29,6 +30,8 @@ struct process_totals {
     uint64_t layout_errors;
     uint64_t gc_count;
     uint64_t gc_ns;
+    uint64_t gc_unmeasured_ns; /* time in which collections had no probes */
+    uint64_t lost_pauses;
     uint64_t http_counts[HTTP_COUNTS];
 };
 
@@ -115,6 +118,7 @@ const struct identity *session_identity(const struct session *session);
 struct model *session_model(const struct session *session);
 const struct process_state *session_state(const struct session *session);
 const struct guard *session_guard(const struct session *session);
+const struct gauges *session_gauges(const struct session *session);
 const struct coverage *session_coverage(const struct session *session);
 struct session_detail session_detail(const struct session *session);
 struct session_status session_status(const struct session *session);

@@ -56,6 +56,7 @@ struct manager {
     struct target_cache *target_cache;
     struct pool *workers; /* scans and other work that someone waits for */
     struct pool *queries; /* one thread, so that no number of questions keeps an attach waiting */
+    struct pool *readers; /* of gauges, so that memory which is slow to read holds up no attach */
     struct pool *closers; /* mostly asleep, waiting for the kernel's grace periods */
     unsigned work;        /* what perfd's start and exit wait for, besides sessions and jobs */
     struct changes *changes;

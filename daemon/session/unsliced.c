@@ -70,6 +70,16 @@ void unsliced_review(struct session *session)
     tell_model(session, session->tracee.state->missing_detail);
 }
 
+static void switch_gc_outage(struct session *session, bool begins)
+{
+    uint64_t seen_ns = coverage_seen_ns(&session->coverage, clock_now_ns());
+
+    if (begins)
+        session->gc_outage.since_ns = seen_ns;
+    else
+        session->gc_outage.total_ns += metric_gain(session->gc_outage.since_ns, seen_ns);
+}
+
 void unsliced_set_missing(struct session *session, unsigned missing)
 {
     struct unsliced *unsliced = session->tracee.manager->unsliced;
@@ -88,6 +98,8 @@ void unsliced_set_missing(struct session *session, unsigned missing)
     tell_model(session, old | missing);
     if ((old ^ missing) & (DETAIL_SLICES | DETAIL_COLLECTIONS))
         state->gc_begun_ns = 0;
+    if ((old ^ missing) & DETAIL_COLLECTIONS)
+        switch_gc_outage(session, missing & DETAIL_COLLECTIONS);
     if ((old & ~missing & DETAIL_SLICES) && activity)
         activity_forget_slices(activity);
     if ((old ^ missing) & DETAIL_SLICES)

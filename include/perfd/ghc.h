@@ -20,7 +20,10 @@ enum {
     SITE_GHC_WAKE,
     /* setThreadAllocationCounter#. The operand is the new value; r13 and r12 as above. */
     SITE_GHC_SET_COUNTER,
-    /* stat_startGC and stat_endGC, once each per collection. No operand. */
+    /*
+     * stat_startGC and stat_endGC, once each per collection. No operand. In the second, rdx is the
+     * live words and r9 the oldest generation that was collected.
+     */
     SITE_GHC_GC_START,
     SITE_GHC_GC_END,
     /* The non-moving collector asks all threads to stop, and lets them go on. No operand. */
@@ -68,6 +71,20 @@ enum {
 /* BPF reads the words that end with alloc_limit, and with rRet. The other fields must be there. */
 #define GHC_TSO_WORDS 14
 #define GHC_TABLE_WORDS 8
+
+/* A variable of the runtime. All zeroes is one that was not found. */
+struct ghc_global {
+    __u64 address;
+    __u32 offset;      /* added last */
+    __u32 is_indirect; /* `address` holds the address, as in a shared library */
+};
+
+/* These lie together in RtsFlags. */
+struct ghc_gc_mode {
+    __u8 is_nonmoving;
+    __u8 other[3];
+    __u32 generations;
+};
 
 /* Byte offsets into GHC's runtime structures. */
 struct ghc_layout {

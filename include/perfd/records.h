@@ -67,8 +67,7 @@ enum record_kind {
     RECORD_THROTTLE,   /* two values: from when until when a cgroup's limit held up some thread */
     RECORD_GHC_SAMPLE, /* what a Haskell thread did while slices were not probed; see below */
     RECORD_DELAY,      /* a thread's virtual clock in a causal profile; see delays.h */
-    /* With PROCESS_PAUSES: the times at which the world stopped and went on, as two values. */
-    RECORD_GC_PAUSE,
+    RECORD_GC_PAUSE,   /* with the values of enum pause_value */
     /* These three are described in samples.h. */
     RECORD_STACK,
     RECORD_GHC_BLOCKED,
@@ -76,6 +75,14 @@ enum record_kind {
 };
 
 #define RECORD_FOR_OBSERVERS RECORD_GC_PAUSE
+
+enum pause_value {
+    PAUSE_BEGUN_NS, /* when the world stopped */
+    PAUSE_ENDED_NS,
+    PAUSE_LENGTH_NS, /* without stops of the whole process */
+    PAUSE_IS_MAJOR,
+    PAUSE_VALUES,
+};
 
 enum thread_kind {
     THREAD_OS,

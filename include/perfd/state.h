@@ -39,13 +39,12 @@ enum process_flag {
     PROCESS_HELD = 1 << 1,          /* a tracer waits for hold signals */
     PROCESS_AWAIT_RUNTIME = 1 << 2, /* ask for attention when Haskell code next runs */
     PROCESS_GUARDED = 1 << 3,       /* ask for attention every few milliseconds' worth of hits */
-    PROCESS_PAUSES = 1 << 4,        /* write a record for each garbage collection */
-    PROCESS_BLOCKS = 1 << 5,        /* and for each Haskell thread that blocks or goes on */
+    PROCESS_BLOCKS = 1 << 5,        /* write a record as a Haskell thread blocks or goes on */
     PROCESS_DELAYED = 1 << 6,       /* probes go on to the program of a causal profile */
     PROCESS_HTTP = 1 << 7,          /* follow the requests on its sockets */
 };
 
-#define PROCESS_OBSERVED (PROCESS_PAUSES | PROCESS_BLOCKS | PROCESS_DELAYED)
+#define PROCESS_OBSERVED (PROCESS_BLOCKS | PROCESS_DELAYED)
 
 /* Why BPF rang the doorbell. It rings once per bit, until perfd clears that bit. */
 enum attention {
@@ -102,6 +101,7 @@ struct process_state {
     __u8 counter_ids[PROCESS_COUNTERS_MAX];
     __u32 migration_counters; /* a bit for each of those that counts cpu-migrations */
     struct ghc_layout layout;
+    struct ghc_global gc_mode;
 
     /* Written by BPF, rarely. */
     __u32 gaps; /* added to every thread's losses; perfd raises it too */
@@ -139,6 +139,8 @@ struct process_state {
     __u64 gc_ended_ns;
     __u64 gc_stopped_ns;            /* stopped_ns at the later of those two */
     __u64 gc_starts_ns[GC_HISTORY]; /* by gc_count; each less stopped_ns at the time */
+    __u64 live_bytes;               /* after the last major collection that was seen, */
+    __u64 live_ns;                  /* which ended then */
     __u64 padding[8]; /* keeps the next slot out of the cache line that a collection writes */
 };
 

@@ -220,6 +220,7 @@ def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch
         basic = launch(build_c("basic.c"))
         perfctl.attach(basic.pid)
         basic.ask("point", "miss")
+        basic.ask("start", "stuck")
         web = Workload([sys.executable, ROOT / "tests/workloads/threaded_server.py"])
         request.addfinalizer(web.kill)
         port = int(web.read_line())

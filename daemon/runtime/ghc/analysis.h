@@ -41,6 +41,7 @@ struct analysis {
     bool has_all_symbols;            /* so a routine without one is not in the file */
     bool absent[ROUTINE_COUNT];      /* shown not to be in the file */
     int32_t tso_stack;               /* the offset of stackobj */
+    uint64_t create_thread;          /* as its code shows it */
     const struct ghc_version *version;
     struct ghc_facts *result;
     struct exported_entries *exported;

@@ -37,6 +37,9 @@ struct ghc_facts {
     enum marker_use marker_use;
     uint64_t events_flag_address; /* 0 if nothing tests it, or not proven */
     uint64_t label_table_address; /* of 9.2's threadLabels pointer, or 0 */
+    struct ghc_global gc_mode;    /* a struct ghc_gc_mode */
+    struct ghc_global megablocks; /* mblocks_allocated */
+    struct ghc_global youngest;   /* g0 */
 };
 
 /*

@@ -13,6 +13,7 @@
 #include "lib/metric.h"
 #include "lib/proc.h"
 #include "runtime/ghc/facts.h"
+#include "runtime/ghc/gauges.h"
 #include "runtime/ghc/labels.h"
 #include "runtime/target.h"
 
@@ -31,6 +32,12 @@ struct stand_in {
     uint64_t nursery;
 };
 
+static void add_bias(struct ghc_global *global, uint64_t bias)
+{
+    if (global->address)
+        global->address += bias;
+}
+
 static void add_copy(struct ghc_process *process, const struct stat *status,
                      const struct ghc_facts *facts, uint64_t bias)
 {
@@ -48,6 +55,9 @@ static void add_copy(struct ghc_process *process, const struct stat *status,
         process->facts.events_flag_address += bias;
     if (facts->label_table_address)
         process->facts.label_table_address += bias;
+    add_bias(&process->facts.gc_mode, bias);
+    add_bias(&process->facts.megablocks, bias);
+    add_bias(&process->facts.youngest, bias);
 }
 
 static int add_file(struct runtime *runtime, const struct runtime_scan *scan,
@@ -187,6 +197,8 @@ static int prepare(const struct runtime *runtime, struct kernel *kernel, int slo
     threads->ops = runtime->ops;
     threads->fd = fd;
     kernel_state(kernel, slot)->layout = ghc_facts_of(runtime)->layout;
+    kernel_state(kernel, slot)->gc_mode = ghc_facts_of(runtime)->gc_mode;
+    kernel_state(kernel, slot)->live_ns = 0;
     return 0;
 }
 
@@ -285,6 +297,8 @@ static const char *why_unmet(const struct runtime *runtime, unsigned needs)
 
     if ((needs & NEEDS_GC) && ghc->no_gc[0])
         return ghc->no_gc;
+    if ((needs & NEEDS_GENERATIONS) && !ghc->gc_mode.address)
+        return "the code of this GHC runtime does not show which collections are major";
     if ((needs & NEEDS_WAKEUPS) && ghc->no_wakeups[0])
         return ghc->no_wakeups;
     if ((needs & NEEDS_FORKS) && ghc->no_forks[0])
@@ -376,6 +390,7 @@ const struct runtime_ops ghc_runtime = {
     .clear = clear,
     .prepare = prepare,
     .read_labels = read_labels,
+    .read_gauges = ghc_gauges_read,
     .read_threads = read_threads,
     .read_text = read_text,
     .why_unmet = why_unmet,

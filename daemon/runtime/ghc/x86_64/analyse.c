@@ -41,6 +41,7 @@ void analyse_x86_64(struct analysis *analysis, bool slow_sites, struct findings 
         scheduler_find_worker_start(analysis);
         scheduler_find_sync(analysis);
         forks_find(analysis);
+        heap_find(analysis);
         placement_add_sites(analysis, slow_sites, findings);
         gate_find(analysis);
     }

@@ -180,6 +180,7 @@ static void read_create_thread(struct analysis *analysis, uint64_t entry, struct
         if (initial == 1 && update && value_equal(update->stored, value_plus(effect->stored, 1))) {
             testify(id, effect->address.offsets[0]);
             analysis->result->layout.tso_id_bytes = effect->size;
+            analysis->create_thread = entry;
         }
     }
 }

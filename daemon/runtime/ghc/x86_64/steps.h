@@ -79,6 +79,9 @@ void forks_find(struct analysis *analysis);
 bool interpreter_find(const struct analysis *analysis, uint64_t return_site, uint64_t *entry,
                       uint64_t *exit);
 
+/* heap.c */
+void heap_find(struct analysis *analysis);
+
 /* gate.c */
 void gate_find(struct analysis *analysis);
 
