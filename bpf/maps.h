@@ -212,10 +212,13 @@ struct {
     __uint(value_size, sizeof(__u32));
 } counters SEC(".maps");
 
-/* By slot: the program of a causal profile, for each way to attach. Probes end by calling it. */
+/*
+ * By slot the program of a causal profile, and by ALLOCATION_HOOK that of a profile of allocation,
+ * for each way to attach. Probes end by calling one.
+ */
 struct {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-    __uint(max_entries, PROCESS_SLOTS);
+    __uint(max_entries, ALLOCATION_HOOK(PROCESS_SLOTS));
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
 } delays_perf SEC(".maps"), delays_multi SEC(".maps");

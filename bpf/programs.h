@@ -3,11 +3,11 @@
 
 #include "maps.h"
 
-/* `delayed` is the slot of a process under a causal profile, or else 0. */
-static __always_inline int go_on(struct registers *registers, void *programs, __u32 delayed)
+/* `hook` is where `programs` holds a profile's program to go on to, or else 0. */
+static __always_inline int go_on(struct registers *registers, void *programs, __u32 hook)
 {
-    if (delayed)
-        bpf_tail_call(registers, programs, delayed);
+    if (hook)
+        bpf_tail_call(registers, programs, hook);
     return 0;
 }
 

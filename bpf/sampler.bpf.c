@@ -6,6 +6,7 @@
 /* Of the shared headers it needs only a part. */
 #pragma clang diagnostic ignored "-Wunused-function"
 
+#include "ghc/allocation.h"
 #include "stack_copy.h"
 #include "threads.h"
 
@@ -28,7 +29,10 @@ __u64 lost_samples[PROCESS_SLOTS];
 __u64 ticks;  /* that this look at the blocked threads stands for */
 bool stalled; /* they are so many that one look says little about them */
 
-/* One for each CPU, where samples do not nest, and the last for the look at blocked threads. */
+/*
+ * One for each CPU, where samples do not nest, and `last_scratch` for the look at blocked threads.
+ * In a profile of allocation, one for each CPU's uprobes follows.
+ */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __type(key, __u32);
@@ -68,23 +72,26 @@ struct task_struct___stepping {
     struct uprobe_task *utask;
 } CORE;
 
-/* Without live probes a sample would know neither its Haskell thread nor its windows. */
-static __always_inline bool take_begin(struct take *take, __u32 scratch)
+static __always_inline bool take_find(struct take *take, __u32 scratch)
 {
     struct task_struct *task = take->hit.task;
     struct process_state *process = process_of_task(task, &take->slot);
-    struct stack_record *head;
     __u64 slot = take->slot;
 
     barrier_var(slot);
     if (!process || slot >= PROCESS_SLOTS || sampled_pids[slot] != process->pid ||
-        !process->epoch || !TASK_FIELD(task, mm))
+        !TASK_FIELD(task, mm))
         return false;
     take->hit.process = process;
     take->scratch = bpf_map_lookup_elem(&scratches, &scratch);
-    if (!take->scratch)
-        return false;
-    head = &take->scratch->head;
+    return take->scratch != NULL;
+}
+
+static __always_inline void take_head(struct take *take)
+{
+    struct task_struct *task = take->hit.task;
+    struct stack_record *head = &take->scratch->head;
+
     head->record = (struct record){.kind = RECORD_STACK, .thread = task_id(task)};
     head->sampler = sampler_id;
     head->flags = 0;
@@ -96,6 +103,14 @@ static __always_inline bool take_begin(struct take *take, __u32 scratch)
     __builtin_memset(head->pieces, 0, sizeof(head->pieces));
     BPF_CORE_READ_INTO(&head->comm, (struct task_struct___stacks *)task, comm);
     bpf_probe_read_kernel(head->registers, REGISTER_BYTES, (void *)bpf_task_pt_regs(task));
+}
+
+/* Without live probes a sample would know neither its Haskell thread nor its windows. */
+static __always_inline bool take_begin(struct take *take, __u32 scratch)
+{
+    if (!take_find(take, scratch) || !take->hit.process->epoch)
+        return false;
+    take_head(take);
     return true;
 }
 
@@ -172,6 +187,72 @@ int on_sample(struct sample_context *context)
     take.hit.thread = thread_find(&found) ? found.thread : NULL;
     copy_stacks(&take, false, take.hit.thread != NULL);
     take_send(&take);
+    return 0;
+}
+
+/* It is global, so that the verifier checks it once and not for each way to a weight. */
+__noinline int take_allocation(__u32 scratch, __u64 bytes, bool at_check)
+{
+    struct take take = {.hit.task = bpf_get_current_task_btf(), .near_haskell = true};
+    struct hit found;
+
+    if (!take_begin(&take, scratch))
+        return 0;
+    take.scratch->head.samples = 1;
+    take.scratch->head.period = bytes;
+    if (at_check)
+        allocation_find_checker((struct registers *)take.scratch->head.registers);
+    found = take.hit;
+    take.hit.thread = thread_find(&found) ? found.thread : NULL;
+    copy_stacks(&take, false, take.hit.thread != NULL);
+    take_send(&take);
+    return 0;
+}
+
+SEC("perf_event")
+int on_allocation_tick(struct sample_context *context)
+{
+    struct take take = {.hit.task = bpf_get_current_task_btf()};
+    __u32 cpu = bpf_get_smp_processor_id();
+    __u64 bytes;
+
+    /* A probe that this interrupts may be amid the same account. */
+    if (!take_find(&take, last_scratch + 1 + cpu) || take.scratch->users ||
+        !take.hit.process->layout.reg_total_allocated)
+        return 0;
+    bytes = allocation_at_tick(&take, ((struct registers *)context->registers)->ip);
+    if (bytes)
+        take_allocation(cpu, bytes, false);
+    return 0;
+}
+
+/* The process's probes come here by a tail call. perfd loads it for the way that they attach. */
+SEC("uprobe")
+int on_allocation(struct registers *registers)
+{
+    struct take take = {.hit.task = bpf_get_current_task_btf()};
+    __u32 scratch = last_scratch + 1 + bpf_get_smp_processor_id();
+    bool at_check = false;
+    __u64 bytes;
+
+    if (!take_find(&take, scratch))
+        return 0;
+    __sync_fetch_and_add(&take.scratch->users, 1);
+    bytes = allocation_at_probe(&take, registers, COOKIE_OPERAND(bpf_get_attach_cookie(registers)),
+                                &at_check);
+    if (bytes && READ_ONCE(take.scratch->users) == 1) {
+        __u64 began_ns = bpf_ktime_get_ns();
+
+        take_allocation(scratch, bytes, at_check);
+        spend(take.hit.process, take.slot, 0,
+              lesser(bpf_ktime_get_ns() - began_ns, PROGRAM_NS_MAX));
+    } else if (bytes) {
+        __u64 slot = take.slot;
+
+        barrier_var(slot);
+        __sync_fetch_and_add(&lost_samples[slot % PROCESS_SLOTS], 1);
+    }
+    __sync_fetch_and_add(&take.scratch->users, -1);
     return 0;
 }
 

@@ -11,9 +11,11 @@
 #define STACK_DEPTH_PLAUSIBLE (64 << 20)
 /* Code that has left Haskell's Sp in its register is a leaf, or nearly. */
 #define LEAF_BYTES (2 * PAGE_BYTES)
+#define NEAR_WORDS 128
 
 struct scratch {
     __u64 counted; /* at this CPU's last sample, of any task */
+    __u64 users;   /* of one that uprobes share, since their programs can be preempted */
     struct stack_record head;
     __u8 bytes[STACK_NATIVE_BYTES + STACK_GHC_CHUNKS * STACK_GHC_BYTES + PAGE_BYTES];
 };
@@ -22,6 +24,7 @@ struct take {
     struct hit hit;
     struct scratch *scratch;
     __u32 slot;
+    bool near_haskell; /* if Haskell code has called C, that is only a few small frames */
 };
 
 /* Read back from memory, so that the verifier need not follow every length. */
@@ -260,6 +263,20 @@ static __always_inline __u64 find_work(struct take *take, bool other, bool known
     return current.tso;
 }
 
+/* The lowest of `least` and those of NEAR_WORDS words from `sp` that are not below `start`. */
+__noinline __u64 least_saved_pointer(__u64 sp, __u64 start, __u64 least)
+{
+    for (__u32 i = 0; i < NEAR_WORDS; i++) {
+        __u64 word = ghc_word(sp + 8 * i);
+
+        /* Without a branch, so that the verifier need not follow each outcome. */
+        barrier_var(least);
+        least += (word - least) & ((__s64)(word - least) >> 63) & ~((__s64)(word - start) >> 63) &
+                 ~((__s64)word >> 63);
+    }
+    return least;
+}
+
 /*
  * Haskell's registers prove the thread where they are intact. In C, its Sp is wherever the C code
  * has saved it: perfctl finds that as it unwinds, and so gets the whole chunk.
@@ -283,13 +300,27 @@ static __always_inline void copy_stacks(struct take *take, bool other, bool know
         head->flags = (head->flags & ~STACK_IN_GC) | STACK_HASKELL;
         head->ghc_thread = thread.id;
     }
-    copy_native(take, other, registers->sp, intact ? LEAF_BYTES : STACK_NATIVE_BYTES);
+    bool is_near = take->near_haskell && found && !thread.in_safe_call;
+
+    copy_native(take, other, registers->sp,
+                is_near  ? RED_ZONE_BYTES + 8 * NEAR_WORDS
+                : intact ? LEAF_BYTES
+                         : STACK_NATIVE_BYTES);
     if (!found)
         return;
 
     if (thread.in_safe_call)
         head->flags |= STACK_SAFE_CALL;
     from = intact ? registers->rbp & ~7ULL : thread.in_safe_call ? thread.sp : thread.start;
+    if (is_near && !intact) {
+        /* Its Sp is still in the register, or else saved in those frames. */
+        __u64 least = least_saved_pointer(registers->sp, thread.start,
+                                          registers->rbp - thread.start < thread.end - thread.start
+                                              ? registers->rbp
+                                              : thread.end);
+
+        from = least < thread.end ? least & ~7ULL : from;
+    }
     copy_chunk(take, other, &head->pieces[1], from, thread.end, limit);
     if (from != thread.start)
         limit -= head->pieces[1].bytes;

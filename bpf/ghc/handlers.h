@@ -16,6 +16,10 @@ static __always_inline int on_ghc_probe(struct registers *registers)
 
     if (!thread_at_probe(&hit, cookie, is_marker))
         return 0;
+    if (kind == SITE_GHC_ALLOCATION) {
+        cost_leave(&hit);
+        return ALLOCATION_HOOK(COOKIE_SLOT(cookie));
+    }
     if (!ghc_enter_era(&hit,
                        kind == SITE_GHC_RUN || kind == SITE_GHC_RETURN || kind == SITE_GHC_WAKE)) {
         cost_leave(&hit);

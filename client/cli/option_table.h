@@ -53,6 +53,7 @@
     X(EVENT, "--event", .value = "NAME",                                                           \
       .help = "sample on this counter, such as cache-misses, and not on CPU time")                 \
     X(WALL, "--wall", .help = "add the time for which threads were blocked")                       \
+    X(ALLOC, "--alloc", .help = "weigh stacks by the bytes that a Haskell program allocates")      \
     X(WINDOW, "--window", .value = "GLOB",                                                         \
       .help = "only samples inside a window whose tag matches")                                    \
     X(SLOWER_THAN, "--slower-than", TIME(slower_than_ns),                                          \

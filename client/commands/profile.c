@@ -44,6 +44,9 @@ static bool are_consistent(const struct options *options)
                  options->values[OPTION_INTERVAL]);
     else if ((options->given & OPTION(WALL)) && (options->given & OPTION(EVENT)))
         text_say("--wall adds time, so it does not go with --event");
+    else if ((options->given & OPTION(ALLOC)) && (options->given & (OPTION(WALL) | OPTION(EVENT))))
+        text_say("--alloc counts bytes, so it does not go with %s",
+                 options->given & OPTION(WALL) ? "--wall" : "--event");
     else
         return true;
     return false;
@@ -55,9 +58,13 @@ static void explain_emptiness(struct collected *collected)
     const char *pattern = options->values[OPTION_WINDOW];
     const char *tags = NULL;
 
-    if (!collected->counts.filtered && !(options->given & (OPTION(WALL) | OPTION(EVENT))))
+    if (!collected->counts.filtered &&
+        !(options->given & (OPTION(WALL) | OPTION(EVENT) | OPTION(ALLOC))))
         notes_add(&collected->region, &collected->info.notes,
                   "no thread ran; --wall shows where they wait");
+    if (!collected->counts.filtered && (options->given & OPTION(ALLOC)))
+        notes_add(&collected->region, &collected->info.notes,
+                  "no nursery became full, and no large object was made");
     if (!collected->counts.filtered || (!pattern && !options->slower_than_ns))
         return;
     list_each(tag, &collected->tags)
@@ -146,11 +153,13 @@ const struct command command_profile = {
                    "writes a file for a viewer. The program needs no markers. It needs the right "
                    "to ptrace the process. With no daemon running, a private one is started.",
     .options = OPTIONS_PROCESS | OPTION(DURATION) | (OPTIONS_TRACING & ~OPTIONS_OF_FIGURES) |
-               OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) | OPTION(WINDOW) |
-               OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) | OPTION(RTS_THREADS) |
-               OPTION(RTS_FRAMES) | OPTION(DEBUG_FILE) | OPTION(FORMAT) | OPTION(OUTPUT) |
-               OPTION(JSON),
-    .help = {[OPTION_INTERVAL] = "the time between two samples, from 1ms to 1s (default: 10ms)",
-             [OPTION_OUTPUT] = "write the profile there, not to stdout"},
+               OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(EVENT) | OPTION(WALL) | OPTION(ALLOC) |
+               OPTION(WINDOW) | OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE) |
+               OPTION(RTS_THREADS) | OPTION(RTS_FRAMES) | OPTION(DEBUG_FILE) | OPTION(FORMAT) |
+               OPTION(OUTPUT) | OPTION(JSON),
+    .help =
+        {[OPTION_INTERVAL] =
+             "the time between two samples, from 1ms to 1s (default: 10ms, or 2ms with --alloc)",
+         [OPTION_OUTPUT] = "write the profile there, not to stdout"},
     .run = run,
 };

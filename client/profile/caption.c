@@ -19,17 +19,20 @@ static const char *escaped(struct region *region, const char *raw)
 static void add_remarks(struct region *region, struct strings *remarks,
                         const struct profile *profile, const struct profile_info *info)
 {
+    /* Bytes are scaled to the runtime's own count. */
+    const char *partial = info->unit == PROFILE_BYTES ? "shares" : "figures";
+
     if (info->lost)
-        notes_add(region, remarks, "%s sample%s lost; the figures cover the rest.",
-                  units_exact((long long)info->lost).text, info->lost == 1 ? " was" : "s were");
+        notes_add(region, remarks, "%s sample%s lost; the %s cover the rest.",
+                  units_exact((long long)info->lost).text, info->lost == 1 ? " was" : "s were",
+                  partial);
     if (info->filtered)
         notes_add(region, remarks, "%s sample%s left out by the filters.",
                   units_exact((long long)info->filtered).text,
                   info->filtered == 1 ? " is" : "s are");
     if (info->coverage < 1)
-        notes_add(region, remarks,
-                  "Samples were taken for %s of the time; the figures cover that part.",
-                  units_share(info->coverage).text);
+        notes_add(region, remarks, "Samples were taken for %s of the time; the %s cover that part.",
+                  units_share(info->coverage).text, partial);
     if (profile->frames_full)
         notes_add(
             region, remarks,
@@ -63,6 +66,7 @@ struct caption caption_make(const struct profile *profile, const struct profile_
                       text_plural(samples), units_time(info->duration_ns).text, interval,
                       strcmp(info->measure, "cpu") == 0    ? "CPU time"
                       : strcmp(info->measure, "wall") == 0 ? "wall time"
+                      : info->unit == PROFILE_BYTES        ? "allocated"
                                                            : caption.measure,
                       caption_weight(info, profile->amount.weight).text);
     caption.heading = region_format(region, "%s: %s", caption.subject, caption.sampling);
@@ -96,5 +100,16 @@ const char *caption_kind(enum frame_kind kind)
 
 struct figure caption_weight(const struct profile_info *info, uint64_t weight)
 {
-    return info->in_nanoseconds ? units_time((double)weight) : units_count((double)weight);
+    return caption_unit(info)->figure((double)weight);
+}
+
+const struct unit_names *caption_unit(const struct profile_info *info)
+{
+    static const struct unit_names units[] = {
+        [PROFILE_COUNT] = {"count", "count", "count", "none", units_count},
+        [PROFILE_NANOSECONDS] = {"time", "ns", "nanoseconds", "nanoseconds", units_time},
+        [PROFILE_BYTES] = {"bytes", "bytes", "bytes", "bytes", units_bytes},
+    };
+
+    return &units[info->unit];
 }

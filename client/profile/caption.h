@@ -25,3 +25,11 @@ static inline double share_of(const struct profile *profile, uint64_t weight)
 {
     return profile->amount.weight ? (double)weight / (double)profile->amount.weight : 0;
 }
+
+/* What each format calls the unit of the weights. */
+struct unit_names {
+    const char *column, *json, *pprof, *speedscope;
+    struct figure (*figure)(double weight);
+};
+
+const struct unit_names *caption_unit(const struct profile_info *info);

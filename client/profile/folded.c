@@ -51,7 +51,8 @@ void folded_write(FILE *out, const struct profile *profile, const struct profile
     size_t size = 0;
 
     for (uint32_t stack = 0; stack < profile->nodes.count; stack++) {
-        uint64_t count = info->in_nanoseconds ? amounts[stack].samples : amounts[stack].weight;
+        uint64_t count =
+            info->unit == PROFILE_NANOSECONDS ? amounts[stack].samples : amounts[stack].weight;
 
         if (count)
             lines[size++] = (struct line){spell_stack(profile, stack), count};

@@ -152,10 +152,10 @@ static void put_sample(struct encoder *encoder, const struct profile *profile,
     finish_item(encoder, TOP_SAMPLE);
 }
 
-/* For a counter, the mean count between two samples. */
+/* For a counter or bytes, the mean count between two samples. */
 static uint64_t period(const struct profile *profile, const struct profile_info *info)
 {
-    if (info->in_nanoseconds)
+    if (info->unit == PROFILE_NANOSECONDS)
         return info->interval_ns;
     return profile->amount.samples ? profile->amount.weight / profile->amount.samples : 0;
 }
@@ -167,7 +167,7 @@ void pprof_write(FILE *out, const struct profile *profile, const struct profile_
                               .mappings = SET_OF_KEYS(const char *),
                               .functions = SET_OF_KEYS(struct sourced_function)};
     struct caption caption = caption_make(profile, info);
-    const char *unit = info->in_nanoseconds ? "nanoseconds" : "count";
+    const char *unit = caption_unit(info)->pprof;
 
     /* With these arguments it fails only for want of memory. */
     if (deflateInit2(&encoder.zip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,

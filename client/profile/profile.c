@@ -87,7 +87,8 @@ struct profile *profile_new(void)
     profile->entries_max = PROFILE_ENTRIES_MAX;
     for (int i = 0; i < PLACEHOLDERS; i++)
         profile_stack(profile, &(struct frame){.name = names[i], .kind = FRAME_UNKNOWN}, 1);
-    profile_thread(profile, &(struct profile_thread){.pid = -1, .label = "[other threads]"});
+    profile_thread(profile,
+                   &(struct profile_thread){.pid = OTHER_THREADS_PID, .label = "[other threads]"});
     return profile;
 }
 
@@ -158,6 +159,21 @@ void profile_add(struct profile *profile, uint32_t thread, uint32_t stack, uint6
     amount_add(&((struct entry *)profile->entries.records)[index].amount, amount);
     amount_add(&((struct thread *)profile->threads.records)[thread].amount, amount);
     amount_add(&profile->amount, amount);
+}
+
+void profile_scale(struct profile *profile, int pid, double factor)
+{
+    for (uint32_t i = 0; i < profile->entries.count; i++) {
+        struct entry *entry = (struct entry *)profile->entries.records + i;
+        struct thread *thread = (struct thread *)profile->threads.records + entry->thread;
+        uint64_t before = entry->amount.weight;
+
+        if (thread->pid != pid)
+            continue;
+        entry->amount.weight = (uint64_t)((double)before * factor);
+        thread->amount.weight += entry->amount.weight - before;
+        profile->amount.weight += entry->amount.weight - before;
+    }
 }
 
 struct amount *profile_by_stack(const struct profile *profile)

@@ -13,12 +13,18 @@
 /* A longer name or path is cut to this many bytes, and ends in "...". */
 #define PROFILE_TEXT_MAX 4096
 
+enum profile_unit {
+    PROFILE_COUNT,
+    PROFILE_NANOSECONDS,
+    PROFILE_BYTES,
+};
+
 /* What was measured. It belongs to the caller. */
 struct profile_info {
-    const char *subject; /* such as "shop (pid 4242)" */
-    const char *measure; /* "cpu", "wall", or a counter's name */
-    bool in_nanoseconds; /* else weights are counts of that counter */
-    int64_t interval_ns; /* between samples */
+    const char *subject;    /* such as "shop (pid 4242)" */
+    const char *measure;    /* "cpu", "wall", "alloc", or a counter's name */
+    enum profile_unit unit; /* of the weights */
+    int64_t interval_ns;    /* between samples */
     int64_t start_unix_ns;
     int64_t duration_ns;
     double coverage;      /* the share of that time in which samples were taken */
@@ -45,6 +51,9 @@ uint32_t profile_thread(struct profile *profile, const struct profile_thread *th
 /* `weight` is that of all `samples` together. */
 void profile_add(struct profile *profile, uint32_t thread, uint32_t stack, uint64_t samples,
                  uint64_t weight);
+
+/* Multiplies the weights of one process's threads. */
+void profile_scale(struct profile *profile, int pid, double factor);
 
 /* The rest is for the formats to read. Every text in it has been through text_escape, so it is
  * valid UTF-8 without controls. Equal texts have equal addresses. */
@@ -82,6 +91,7 @@ struct thread {
 
 /* The thread that stands for those past PROFILE_THREADS_MAX. */
 #define OTHER_THREADS 0
+#define OTHER_THREADS_PID (-1)
 
 struct entry {
     uint32_t thread, stack;

@@ -71,7 +71,7 @@ static void open_profile(FILE *out, const struct profile_info *info, const char 
     fputs("\n{\"type\":\"sampled\",\"name\":", out);
     put_string(out, name);
     fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
-            info->in_nanoseconds ? "nanoseconds" : "none", weight);
+            caption_unit(info)->speedscope, weight);
 }
 
 static void put_threads(FILE *out, const struct profile *profile, const struct profile_info *info)

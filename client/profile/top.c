@@ -62,7 +62,7 @@ static struct function_row *gather_rows(const struct profile *profile, size_t *c
 static void print_rows(FILE *out, const struct profile *profile, const struct profile_info *info,
                        const struct function_row *rows, size_t count)
 {
-    const char *weight = info->in_nanoseconds ? "time" : "count";
+    const char *weight = caption_unit(info)->column;
     struct table *table = table_new();
 
     table_column(table, TABLE_KEY, NULL, "function");
@@ -173,7 +173,7 @@ void top_write_json(FILE *out, const struct profile *profile, const struct profi
     json_object_set_new(report, "schema", json_integer(JSON_SCHEMA));
     json_object_set_new(report, "subject", json_string(caption.subject));
     json_object_set_new(report, "measure", json_string(caption.measure));
-    json_object_set_new(report, "unit", json_string(info->in_nanoseconds ? "ns" : "count"));
+    json_object_set_new(report, "unit", json_string(caption_unit(info)->json));
     json_object_set_new(report, "interval_ns", json_integer(info->interval_ns));
     json_object_set_new(report, "start_unix_ns", json_integer(info->start_unix_ns));
     json_object_set_new(report, "duration_ns", json_integer(info->duration_ns));

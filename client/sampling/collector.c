@@ -53,6 +53,8 @@ struct collector *collector_new(struct collected *collected, pid_t pid, bool has
     collector->haskell = haskell;
     collector->space = space;
     collector->frames.keeps_stubs = collected->options->given & OPTION(RTS_FRAMES);
+    collector->frames.starts_in_haskell =
+        (collected->options->given & OPTION(ALLOC)) && !collector->frames.keeps_stubs;
     collector->filter = (struct filter){
         .options = collected->options, .profile = collected->profile, .counts = &collected->counts};
     return collector;

@@ -231,6 +231,19 @@ static void bill_stub_to_caller(struct frames *frames, size_t index)
     memmove(stub, stub + 1, (--frames->count - index) * sizeof(*stub));
 }
 
+/* Leaves out the C code and the primop through which Haskell code has allocated, if that is known.
+ */
+static void bill_to_haskell(struct frames *frames, size_t first)
+{
+    if (first < frames->count && frames->items[first].kind == FRAME_RUNTIME)
+        first++;
+    if (first >= frames->count || same_text(frames->items[first].name, FRAME_NO_CALLERS))
+        return;
+    frames->count -= first;
+    frames->from_haskell = 0;
+    memmove(frames->items, frames->items + first, frames->count * sizeof(*frames->items));
+}
+
 static void add_haskell(struct frames *frames, struct space *space, const struct sample *sample,
                         const struct unwound *native)
 {
@@ -256,7 +269,9 @@ static void add_haskell(struct frames *frames, struct space *space, const struct
     if (sample->facts->safe_call)
         sp = sample->chunks[0].address;
     add_haskell_callers(frames, space, sample, sp);
-    if (!frames->keeps_stubs)
+    if (frames->starts_in_haskell)
+        bill_to_haskell(frames, innermost);
+    else if (!frames->keeps_stubs)
         bill_stub_to_caller(frames, innermost);
 }
 

@@ -14,8 +14,9 @@
 struct frames {
     struct frame items[FRAMES_MAX]; /* innermost first */
     size_t count;
-    size_t from_haskell; /* the index of the C function that Haskell code called, or 0 */
-    bool keeps_stubs;    /* of GHC's runtime; else their time is their caller's */
+    size_t from_haskell;    /* the index of the C function that Haskell code called, or 0 */
+    bool keeps_stubs;       /* of GHC's runtime; else their time is their caller's */
+    bool starts_in_haskell; /* what Haskell code has called is billed to it */
 };
 
 /* `of_runtime` says that the OS thread is one of GHC's own. */

@@ -12,6 +12,7 @@
 #include "lib/clock.h"
 #include "render/units.h"
 #include "report/notes.h"
+#include "sampling/allocation.h"
 #include "support/interval.h"
 #include "support/text.h"
 
@@ -23,6 +24,7 @@ struct subject {
     bool done;
     bool ended, haskell; /* these three as of the last reply of Samples */
     struct sampling_totals totals;
+    struct allocating_process allocation;
 };
 
 struct gathering {
@@ -75,6 +77,13 @@ static json_t *unneeded_probes(const struct options *options)
     return names;
 }
 
+static void release(struct gathering *gathering, struct opened *opened)
+{
+    reply_free(call(gathering, "Release", json_pack("{s:I}", "span", (json_int_t)opened->span),
+                    &empty_shape));
+    reply_free(opened);
+}
+
 static void add_subject(struct gathering *gathering, pid_t pid)
 {
     struct collected *collected = gathering->result;
@@ -85,6 +94,14 @@ static void add_subject(struct gathering *gathering, pid_t pid)
     json_object_set_new(request, "without", unneeded_probes(gathering->options));
     interval_watch(&gathering->interval, pid);
     opened = call(gathering, "Measure", request, &opened_shape);
+    if (opened && (gathering->options->given & OPTION(ALLOC)) &&
+        !process_is_haskell(&opened->process)) {
+        text_say("--alloc samples the heap of GHC's runtime, and process %d (%s) is not a Haskell "
+                 "program. --event page-faults shows which code touches new memory",
+                 pid, opened->process.comm);
+        release(gathering, opened);
+        opened = NULL;
+    }
     if (!opened) {
         interval_unwatch_last(&gathering->interval);
         notes_add(&collected->region, &collected->info.notes,
@@ -123,10 +140,13 @@ static void describe(struct gathering *gathering, const struct profile_reply *st
     info->subject = gathering->count > 1 ? region_format(region, "%zu processes", gathering->count)
                                          : region_format(region, "%s (pid %lld)", process->comm,
                                                          (long long)process->pid);
-    info->in_nanoseconds = strcmp(started->unit, "ns") == 0;
-    info->measure = options->given & OPTION(WALL)    ? "wall"
-                    : options->given & OPTION(EVENT) ? region_format(region, "%s", started->event)
-                                                     : "cpu";
+    info->unit = strcmp(started->unit, "ns") == 0      ? PROFILE_NANOSECONDS
+                 : strcmp(started->unit, "bytes") == 0 ? PROFILE_BYTES
+                                                       : PROFILE_COUNT;
+    info->measure = options->given & OPTION(WALL) ? "wall"
+                    : options->given & (OPTION(EVENT) | OPTION(ALLOC))
+                        ? region_format(region, "%s", started->event)
+                        : "cpu";
     info->interval_ns = started->interval_ns;
     info->start_unix_ns = clock_read_ns(CLOCK_REALTIME);
 }
@@ -142,9 +162,10 @@ static bool start(struct gathering *gathering)
         json_array_append_new(spans, json_integer(gathering->subjects[i].opened->span));
     started =
         call(gathering, "Profile",
-             json_pack("{s:o,s:o*,s:s*,s:b}", "spans", spans, "interval_ns",
+             json_pack("{s:o,s:o*,s:s*,s:b,s:o*}", "spans", spans, "interval_ns",
                        options->interval_ns ? json_integer(options->interval_ns) : NULL, "event",
-                       options->values[OPTION_EVENT], "wall", !!(options->given & OPTION(WALL))),
+                       options->values[OPTION_EVENT], "wall", !!(options->given & OPTION(WALL)),
+                       "alloc", options->given & OPTION(ALLOC) ? json_true() : NULL),
              &profile_reply_shape);
     if (!started)
         return false;
@@ -182,6 +203,10 @@ static void take(struct subject *subject, struct samples_reply *reply)
         return;
     collector_take(subject->collector, reply);
     subject->totals = reply->totals;
+    subject->allocation.pid = (pid_t)subject->opened->process.pid;
+    subject->allocation.counts = reply->allocation;
+    list_each(sample, &reply->samples)
+        subject->allocation.sampled_bytes += sample->weight;
     subject->ended = reply->ended;
     subject->haskell = strcmp(reply->runtime, "ghc") == 0;
     reply_free(reply);
@@ -332,6 +357,15 @@ static void add_up(struct gathering *gathering)
         notes_add(&collected->region, &info->notes, "perfd went away, so the profile ends early");
 }
 
+static void settle_allocation(const struct gathering *gathering)
+{
+    struct allocating_process processes[INTERVAL_MAX_PROCESSES];
+
+    for (size_t i = 0; i < gathering->count; i++)
+        processes[i] = gathering->subjects[i].allocation;
+    allocation_settle(gathering->result, processes, gathering->count);
+}
+
 /* Every file of every process stays open. */
 static void allow_many_files(void)
 {
@@ -357,14 +391,11 @@ bool gather_profile(struct collected *collected)
     if (started) {
         run_sampling(&gathering);
         add_up(&gathering);
+        if (collected->options->given & OPTION(ALLOC))
+            settle_allocation(&gathering);
     }
-    for (size_t i = 0; i < gathering.count; i++) {
-        struct opened *opened = gathering.subjects[i].opened;
-
-        reply_free(call(&gathering, "Release", json_pack("{s:I}", "span", (json_int_t)opened->span),
-                        &empty_shape));
-        reply_free(opened);
-    }
+    for (size_t i = 0; i < gathering.count; i++)
+        release(&gathering, gathering.subjects[i].opened);
     interval_close(&gathering.interval);
     daemon_close(&gathering.daemon);
     return started;

@@ -47,12 +47,18 @@ static const struct shape mappings_shape = SHAPE(
     MEMBER(gap_from_ns, AS_INTEGER), MEMBER(gap_until_ns, AS_INTEGER));
 #undef TYPE
 
+#define TYPE struct allocation_counts
+static const struct shape allocation_shape = SHAPE(
+    REQUIRED(watched_bytes, AS_INT64), REQUIRED(unwatched_bytes, AS_INT64),
+    REQUIRED(billed_bytes, AS_INT64), REQUIRED(timed_bytes, AS_INT64));
+#undef TYPE
+
 #define TYPE struct samples_reply
 #define TOTAL(name) MEMBER_AT(#name, totals.name, AS_INT64, MEMBER_REQUIRED)
 const struct shape samples_reply_shape = SHAPE(
     REQUIRED(samples, AS_LIST, &sample_shape), REQUIRED(closed, AS_LIST, &closed_shape),
     REQUIRED(mappings, AS_RECORD, &mappings_shape), REQUIRED(runtime, AS_TEXT),
-    REQUIRED(ended, AS_BOOL),
+    REQUIRED(ended, AS_BOOL), MEMBER(allocation, AS_RECORD, MEMBER_OPTIONAL, &allocation_shape),
     TOTAL(unsampled_cpus), TOTAL(lost), TOTAL(lost_blocks), TOTAL(lost_markers), TOTAL(time_ns),
     TOTAL(covered_ns), TOTAL(pauses), TOTAL(without_wakeups_ns), TOTAL(without_slices_ns),
     TOTAL(without_forks_ns));

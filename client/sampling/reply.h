@@ -54,6 +54,11 @@ struct new_mappings {
     RECORD;
 };
 
+struct allocation_counts {
+    int64_t watched_bytes, unwatched_bytes, billed_bytes, timed_bytes;
+    RECORD;
+};
+
 /* Since Profile. */
 struct sampling_totals {
     int64_t unsampled_cpus, lost, lost_blocks, lost_markers, time_ns, covered_ns, pauses;
@@ -65,6 +70,7 @@ struct samples_reply {
     struct LIST_OF(struct closed_window) closed;
     struct new_mappings mappings;
     struct sampling_totals totals;
+    struct allocation_counts allocation;
     const char *runtime;
     bool ended;
     RECORD;

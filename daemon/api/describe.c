@@ -61,9 +61,11 @@ static void write_probes(struct writer *out, const struct session *session)
 {
     struct session_status status = session_status(session);
     size_t image_count = status.has_probes ? status.target->image_count : 0;
-    struct image *images = site_images_without(image_count ? status.target->images : NULL,
-                                               image_count, session_detail(session).missing,
-                                               session_options(session)->whole_process);
+    unsigned unwanted =
+        session_state(session)->flags & PROCESS_ALLOCATIONS ? 0 : DETAIL_ALLOCATIONS;
+    struct image *images = site_images_without(
+        image_count ? status.target->images : NULL, image_count,
+        session_detail(session).missing | unwanted, session_options(session)->whole_process);
     size_t probes = 0, stepped = 0;
 
     for (const struct image *image = images; image < images + image_count; image++) {

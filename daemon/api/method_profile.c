@@ -10,6 +10,7 @@
 #include "observe/profile.h"
 
 #define INTERVAL_NS_DEFAULT 10000000
+#define ALLOCATION_INTERVAL_NS_DEFAULT 2000000
 
 static bool read_spans(struct client *client, struct profile_request *request)
 {
@@ -36,7 +37,7 @@ static bool read_event(struct call *call, struct profile_request *request)
     struct failure failure = {0};
     struct event_list list;
 
-    if (!name)
+    if (!name || (request->allocation && json_is_string(given)))
         return call_invalid(call, "event");
     if (events_parse(name, &list, &failure) == 0 && list.count != 1)
         failure_set(&failure, -EINVAL, "a profile samples on exactly one event");
@@ -57,12 +58,17 @@ static bool read_request(struct client *client, struct profile_request *request)
 
     if (!parameters_id(call, "interval_ns", false, PROFILE_INTERVAL_NS_MAX, &request->interval_ns))
         return false;
+    if (!parameters_flag(call, "alloc", &request->allocation) ||
+        !parameters_flag(call, "wall", &request->wall))
+        return false;
+    if (request->allocation && request->wall)
+        return call_invalid(call, "wall");
     if (!request->interval_ns)
-        request->interval_ns = INTERVAL_NS_DEFAULT;
+        request->interval_ns =
+            request->allocation ? ALLOCATION_INTERVAL_NS_DEFAULT : INTERVAL_NS_DEFAULT;
     if (request->interval_ns < PROFILE_INTERVAL_NS_MIN)
         return call_invalid(call, "interval_ns");
-    return parameters_flag(call, "wall", &request->wall) && read_event(call, request) &&
-           read_spans(client, request);
+    return read_event(call, request) && read_spans(client, request);
 }
 
 static void on_started(struct profile_request *request, const struct failure *failure)
@@ -74,8 +80,11 @@ static void on_started(struct profile_request *request, const struct failure *fa
     } else {
         struct writer *out = call_begin_reply(call);
 
-        write_text(out, "event", request->event.name);
-        write_text(out, "unit", request->event.in_nanoseconds ? "ns" : "count");
+        write_text(out, "event", request->allocation ? "alloc" : request->event.name);
+        write_text(out, "unit",
+                   request->allocation             ? "bytes"
+                   : request->event.in_nanoseconds ? "ns"
+                                                   : "count");
         write_count(out, "interval_ns", request->interval_ns);
         call_reply(call);
     }

@@ -118,14 +118,8 @@ int delays_connect(struct delays *delays)
 
 void delays_disconnect(struct delays *delays)
 {
-    struct bpf_prog_info own = {0};
-    uint32_t bytes = sizeof(own), hooked;
-
     delays_begin(delays, &(struct delay_plan){0}, NULL, 0);
-    /* The slot of a process that has ended may be another's. */
-    if (bpf_obj_get_info_by_fd(hook_fd(delays), &own, &bytes) == 0 &&
-        bpf_map_lookup_elem(hooks_fd(delays), &delays->slot, &hooked) == 0 && hooked == own.id)
-        bpf_map_delete_elem(hooks_fd(delays), &delays->slot);
+    sampler_unhook(hooks_fd(delays), delays->slot, hook_fd(delays));
 }
 
 /* Until its first end is seen, a window seems to be open all the time and never to pair. */

@@ -15,6 +15,7 @@
 #include <bpf/libbpf.h>
 
 #include "kernel/pacing.h"
+#include "kernel/uprobe_multi.h"
 #include "lib/budget.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -25,6 +26,7 @@
 #define FIRST_HARDWARE_PERIOD 10007
 #define STALL_NS (100 * NS_PER_MS)
 #define SHARED_INTERVAL_NS_MAX (100 * NS_PER_MS)
+#define ALLOCATION_TICK_NS 9931000
 #define VERIFIER_LOG_BYTES (8 << 20)
 #define VERIFIER_TAIL_BYTES 400
 /* Beside its key and value: the kernel's header, and a bucket. */
@@ -56,6 +58,7 @@ struct sampler {
     size_t budget_bytes;
     unsigned unsampled_cpus;
     struct mappings *mappings;
+    int hooks_fd; /* not owned; -1 unless it samples allocation */
 
     /* The look at blocked threads can wait for the process's pages, and pacing for other CPUs. */
     struct walk *walks;
@@ -125,6 +128,7 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
                 bool reads_counter)
 {
     struct sampler_bpf *bpf = sampler->bpf = SKELETON_OPEN(sampler_bpf);
+    bool multi = kernel_program_fd(kernel, RUNTIME_native, true) >= 0;
 
     if (!bpf)
         return -errno;
@@ -134,7 +138,17 @@ static int load(struct sampler *sampler, struct kernel *kernel, const struct sam
     bpf->rodata->counts_time = plan->event.in_nanoseconds;
     bpf->rodata->reads_counter = reads_counter;
     bpf->rodata->sampler_id = plan->id;
-    bpf_map__set_max_entries(bpf->maps.scratches, sampler->cpu_slots + 1);
+    bpf_map__set_max_entries(bpf->maps.scratches, (1 + plan->allocation) * sampler->cpu_slots + 1);
+    bpf->rodata->allocation_interval_ns = plan->interval_ns;
+    bpf_program__set_autoload(bpf->progs.on_sample, !plan->allocation);
+    bpf_program__set_autoload(bpf->progs.on_allocation_tick, plan->allocation);
+    bpf_program__set_autoload(bpf->progs.on_allocation, plan->allocation);
+    if (multi)
+        bpf_program__set_expected_attach_type(bpf->progs.on_allocation, UPROBE_MULTI_ATTACH_TYPE);
+    bpf_map__set_autocreate(bpf->maps.capabilities, plan->allocation);
+    bpf_map__set_autocreate(bpf->maps.held_tables, plan->allocation);
+    if (plan->allocation)
+        sampler->hooks_fd = kernel_map_fd(kernel, multi ? "delays_multi" : "delays_perf");
     bpf_program__set_autoload(bpf->progs.on_thread, plan->blocked_threads);
     bpf_map__set_autocreate(bpf->maps.blocked_seen, plan->blocked_threads);
     return sampler_load_verified(kernel, bpf->skeleton, &sampler->budget_bytes);
@@ -184,7 +198,9 @@ static int open_event(struct sampler *sampler, const struct sampler_plan *plan,
 
     if (sampler->turns > 1)
         request.sample_period = (uint64_t)((double)request.sample_period / timer_shares[turn]);
-    event->fd = sampler_attach_event(sampler->bpf->progs.on_sample, pmus, &request, &event->link);
+    event->fd = sampler_attach_event(plan->allocation ? sampler->bpf->progs.on_allocation_tick
+                                                      : sampler->bpf->progs.on_sample,
+                                     pmus, &request, &event->link);
     return event->link ? 0 : event->fd;
 }
 
@@ -222,7 +238,8 @@ static int open_events(struct sampler *sampler, const struct sampler_plan *plan,
     if (!counters_probe(&plan->event, reason))
         return failure_set(failure, -EIO, "cannot sample on %s: %s", plan->event.name, reason);
     pmu_scan(PMU_DIRECTORY, &pmus);
-    sampler->pacing.period = plan->event.in_nanoseconds               ? plan->interval_ns
+    sampler->pacing.period = plan->allocation                         ? ALLOCATION_TICK_NS
+                             : plan->event.in_nanoseconds             ? plan->interval_ns
                              : plan->event.type == PERF_TYPE_SOFTWARE ? 1
                                                                       : FIRST_HARDWARE_PERIOD;
     sampler->pacing.peak = (double)sampler->pacing.period;
@@ -361,6 +378,29 @@ static int start_walks(struct sampler *sampler, const struct sampler_plan *plan)
     return start_thread(sampler, walk_at_ticks);
 }
 
+void sampler_unhook(int table_fd, uint32_t place, int program_fd)
+{
+    struct bpf_prog_info own = {0};
+    uint32_t bytes = sizeof(own), hooked;
+
+    if (bpf_obj_get_info_by_fd(program_fd, &own, &bytes) == 0 &&
+        bpf_map_lookup_elem(table_fd, &place, &hooked) == 0 && hooked == own.id)
+        bpf_map_delete_elem(table_fd, &place);
+}
+
+static int hook_allocations(struct sampler *sampler, const struct sampler_plan *plan)
+{
+    int program = bpf_program__fd(sampler->bpf->progs.on_allocation), error = 0;
+
+    for (size_t i = 0; !error && i < plan->process_count; i++)
+        error = bpf_map_update_elem(sampler->hooks_fd,
+                                    &(uint32_t){ALLOCATION_HOOK(plan->processes[i].slot)}, &program,
+                                    BPF_ANY);
+    for (size_t i = 0; error && i < plan->process_count; i++)
+        sampler_leave(sampler, plan->processes[i].slot);
+    return error;
+}
+
 static int start(struct sampler *sampler, struct kernel *kernel, const struct sampler_plan *plan,
                  struct failure *failure)
 {
@@ -393,6 +433,9 @@ static int start(struct sampler *sampler, struct kernel *kernel, const struct sa
     error = plan->event.in_nanoseconds ? 0 : start_thread(sampler, pace_counter);
     if (error)
         return failure_set(failure, -EIO, "cannot pace the counter: %s", strerror(-error));
+    error = plan->allocation ? hook_allocations(sampler, plan) : 0;
+    if (error)
+        return failure_set(failure, -EIO, "cannot connect to the probes: %s", strerror(-error));
     for (size_t i = 0; i < plan->process_count; i++)
         __atomic_store_n(&sampler->bpf->bss->sampled_pids[plan->processes[i].slot],
                          plan->processes[i].pid, __ATOMIC_RELAXED);
@@ -408,12 +451,13 @@ int sampler_open(struct kernel *kernel, const struct sampler_plan *plan, struct 
         return failure->code;
     sampler = memory_zeroed(1, sizeof(*sampler));
     sampler->cpu_slots = kernel_present_cpu_slots();
-    sampler->turns = plan->event.in_nanoseconds && plan->interval_ns <= SHARED_INTERVAL_NS_MAX
+    sampler->turns = plan->event.in_nanoseconds && !plan->allocation &&
+                             plan->interval_ns <= SHARED_INTERVAL_NS_MAX
                          ? ARRAY_LENGTH(timer_shares)
                          : 1;
     sampler->events = memory_zeroed(sampler->turns * sampler->cpu_slots, sizeof(*sampler->events));
     sampler->interval_ns = plan->interval_ns;
-    sampler->timer_fd = sampler->stop_fd = -1;
+    sampler->timer_fd = sampler->stop_fd = sampler->hooks_fd = -1;
     if (start(sampler, kernel, plan, failure)) {
         sampler_close(sampler);
         return failure->code;
@@ -445,6 +489,14 @@ void sampler_close(struct sampler *sampler)
 void sampler_leave(struct sampler *sampler, int slot)
 {
     __atomic_store_n(&sampler->bpf->bss->sampled_pids[slot], 0, __ATOMIC_RELAXED);
+    if (sampler->hooks_fd >= 0)
+        sampler_unhook(sampler->hooks_fd, ALLOCATION_HOOK(slot),
+                       bpf_program__fd(sampler->bpf->progs.on_allocation));
+}
+
+struct allocation_totals sampler_allocated(const struct sampler *sampler, int slot)
+{
+    return sampler->bpf->bss->allocated[slot];
 }
 
 unsigned sampler_unsampled_cpus(const struct sampler *sampler)

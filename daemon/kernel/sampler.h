@@ -1,6 +1,8 @@
 /* The sampling of one profile. Both ends are slow, and belong on a worker thread. */
 #pragma once
 
+#include <perfd/samples.h>
+
 #include "kernel/kernel.h"
 #include "kernel/mappings.h"
 #include "kernel/pmu.h"
@@ -10,6 +12,7 @@ struct sampler_plan {
     struct event event;
     uint64_t interval_ns; /* a counter's period adapts to give about this */
     bool blocked_threads; /* too, at the same interval; only with an event in nanoseconds */
+    bool allocation;      /* in place of the event, which must be in nanoseconds */
     const struct sampled_process *processes;
     size_t process_count;
 };
@@ -36,12 +39,16 @@ struct bpf_link;
 int sampler_attach_event(const struct bpf_program *program, const struct pmus *pmus,
                          const struct pmu_request *request, struct bpf_link **link);
 
+/* Takes a program out of a table of tail calls, unless the place has since become another's. */
+void sampler_unhook(int table_fd, uint32_t place, int program_fd);
+
 /* Fails if the kernel allows no such rate. `alternative` ends the message. */
 int sampler_check_rate(uint64_t interval_ns, const char *alternative, struct failure *failure);
 
 /* These are quick. */
 void sampler_leave(struct sampler *sampler, int slot);
 uint64_t sampler_lost(const struct sampler *sampler, int slot);
+struct allocation_totals sampler_allocated(const struct sampler *sampler, int slot);
 struct mapping_news sampler_take_mappings(struct sampler *sampler, pid_t pid);
 
 /* How many CPUs are online, but of a type that cannot sample on the event. */

@@ -29,7 +29,8 @@ struct image *site_images_without(const struct image *images, size_t image_count
         copies[i].sites = next;
         for (unsigned bit = 1U << DETAIL_CLASSES; bit; bit >>= 1) {
             for (size_t j = 0; !(bit & missing) && j < images[i].site_count; j++) {
-                if (images[i].sites[j].marks && (missing & DETAIL_MARKERS))
+                if ((images[i].sites[j].marks && (missing & DETAIL_MARKERS)) ||
+                    (images[i].sites[j].allocates && (missing & DETAIL_ALLOCATIONS)))
                     continue;
                 if (images[i].sites[j].detail == (bit & DETAIL_ALL) &&
                     (!images[i].sites[j].spare || with_spares || (missing & DETAIL_SLICES)))

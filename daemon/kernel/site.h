@@ -18,6 +18,7 @@ struct site {
     uint8_t detail; /* its class in perfd/detail.h, or 0 */
     bool spare;     /* the probes of slices tell the same, though not at the very moment */
     bool marks;     /* a marker of a runtime that has such classes */
+    bool allocates; /* it is probed only for a profile of allocation */
     /* Of a SITE_CALL. */
     uint16_t index;     /* in the target's `calls` */
     uint32_t semaphore; /* the offset in the file of a USDT probe's semaphore, or 0 */
@@ -36,9 +37,9 @@ struct image {
 void site_image_clear(struct image *image);
 
 /*
- * A copy without the sites of the `missing` classes, or of DETAIL_MARKERS. In each image, the class
- * that is given up first comes last. Spare sites stay only on request or without slices. It borrows
- * the files, and one free() releases it.
+ * A copy without the sites of the `missing` classes, DETAIL_MARKERS or DETAIL_ALLOCATIONS. In each
+ * image, the class that is given up first comes last. Spare sites stay only on request or without
+ * slices. It borrows the files, and one free() releases it.
  */
 struct image *site_images_without(const struct image *images, size_t image_count, unsigned missing,
                                   bool with_spares);

@@ -11,6 +11,7 @@
 
 #include "lib/clock.h"
 #include "lib/memory.h"
+#include "lib/proc.h"
 #include "model/samples.h"
 
 /* A round interval would fall into step with the program's own timers, and see only one phase. */
@@ -97,7 +98,8 @@ static void add_part(struct profile *profile, struct span *span)
         .closed = on_closed,
         .record = on_record,
         .destroy = destroy_part,
-        .process_flags = profile->plan.blocked_threads ? PROCESS_BLOCKS : 0,
+        .process_flags = (profile->plan.blocked_threads ? PROCESS_BLOCKS : 0) |
+                         (profile->plan.allocation ? PROCESS_ALLOCATIONS : 0),
     };
     part->profile = profile;
     part->slot = session_is_tracing(session) ? session_status(session).slot : CALIBRATION_SLOT;
@@ -150,6 +152,28 @@ static void finish_opening(struct job *job)
     request->done(request, failure.code ? &failure : NULL);
 }
 
+static int check_allocation(const struct session *session, struct failure *failure)
+{
+    const struct process_state *state = session_state(session);
+    const char *obstacle = NULL;
+
+    if (!session_is_tracing(session))
+        return 0;
+    if (!state->layout.reg_current_tso)
+        obstacle = "it is not a Haskell program whose runtime perfd can trace";
+    else if (!state->layout.reg_total_allocated)
+        obstacle = "the code that allocates was not recognised in its runtime, as in one that is "
+                   "linked with -debug";
+    else if (state->flags & PROCESS_ALLOCATIONS)
+        obstacle = "another such profile is under way";
+    else if (proc_debugger(session_pid(session)))
+        obstacle = "no probe is added while a debugger is attached";
+    if (!obstacle)
+        return 0;
+    return failure_set(failure, -EBUSY, "cannot profile the allocation of process %d: %s",
+                       session_pid(session), obstacle);
+}
+
 void profile_start(struct manager *manager, struct profile_request *request)
 {
     size_t limit = request->by_root ? PROFILES_MAX : USER_PROFILES_MAX;
@@ -161,6 +185,12 @@ void profile_start(struct manager *manager, struct profile_request *request)
         request->done(request, &failure);
         return;
     }
+    for (size_t i = 0; request->allocation && i < request->span_count; i++) {
+        if (check_allocation(request->spans[i]->session, &failure)) {
+            request->done(request, &failure);
+            return;
+        }
+    }
     request->interval_ns = (uint64_t)((double)request->interval_ns * INTERVAL_SHARE);
     profile_count++;
     profile = memory_zeroed(1, sizeof(*profile));
@@ -171,6 +201,7 @@ void profile_start(struct manager *manager, struct profile_request *request)
                                           .event = request->event,
                                           .interval_ns = request->interval_ns,
                                           .blocked_threads = request->wall,
+                                          .allocation = request->allocation,
                                           .processes = profile->processes};
     for (size_t i = 0; i < request->span_count; i++)
         add_part(profile, request->spans[i]);
@@ -282,6 +313,16 @@ static void take_mappings(struct writer *out, struct sampler *sampler,
     write_close(out, '}');
 }
 
+static void write_allocation(struct writer *out, struct allocation_totals totals)
+{
+    write_open(out, "allocation", '{');
+    write_count(out, "watched_bytes", totals.watched_bytes);
+    write_count(out, "unwatched_bytes", totals.unwatched_bytes);
+    write_count(out, "billed_bytes", totals.billed_bytes);
+    write_count(out, "timed_bytes", totals.timed_bytes);
+    write_close(out, '}');
+}
+
 void profile_take(struct writer *out, struct span *span)
 {
     struct part *part = (struct part *)span->observer;
@@ -310,6 +351,8 @@ void profile_take(struct writer *out, struct span *span)
     write_count(out, "without_wakeups_ns", part->missing_ns[__builtin_ctz(DETAIL_WAKEUPS)]);
     write_count(out, "without_slices_ns", part->missing_ns[__builtin_ctz(DETAIL_SLICES)]);
     write_count(out, "without_forks_ns", part->missing_ns[__builtin_ctz(DETAIL_FORKS)]);
+    if (part->profile->plan.allocation)
+        write_allocation(out, sampler_allocated(part->profile->sampler, part->slot));
     write_text(out, "runtime", target_runtime(target)->ops->name);
     write_bool(out, "ended", !session_is_tracing(session));
 }

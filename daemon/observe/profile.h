@@ -18,6 +18,7 @@ struct profile_request {
     struct event event;
     uint64_t interval_ns;
     bool wall;
+    bool allocation;
     bool by_root;
     void *context;
     /* Called once. Until then the request and its spans must last. */

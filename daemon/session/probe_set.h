@@ -18,6 +18,7 @@ struct probe_set {
     struct costs costs;       /* of `live` */
     /* Markers are left out only until first wanted, so that no window is open across a gap. */
     bool skips_markers, wants_markers, has_markers;
+    bool has_allocations;
     bool has_counters;
     struct counter_set counters;
     struct failure scan_failure;

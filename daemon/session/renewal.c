@@ -46,6 +46,7 @@ struct scan {
     uint64_t mapped_since_ns;
     unsigned missing_detail;
     bool with_markers;
+    bool with_allocations;
     unsigned hooks;
     bool detail_held_back;
 
@@ -155,7 +156,8 @@ static void attach_probes(struct scan *scan, struct process_state *state)
     const struct tracee *tracee = scan->tracee;
     struct image *images =
         site_images_without(scan->target->images, scan->target->image_count,
-                            scan->missing_detail | (scan->with_markers ? 0 : DETAIL_MARKERS),
+                            scan->missing_detail | (scan->with_markers ? 0 : DETAIL_MARKERS) |
+                                (scan->with_allocations ? 0 : DETAIL_ALLOCATIONS),
                             tracee->options.whole_process);
     struct probe_plan plan = {.slot = tracee->slot,
                               .generation = kernel_next_generation(tracee->manager->kernel),
@@ -206,10 +208,13 @@ static void take_label(void *context, struct thread_key thread, const char *labe
 static void choose_detail(struct scan *scan, const struct process_state *state)
 {
     scan->detail_held_back = scan->has_breakpoints &&
-                             (state->missing_detail & ~scan->missing_detail) &&
+                             ((state->missing_detail & ~scan->missing_detail) ||
+                              (scan->with_allocations && !scan->set->has_allocations)) &&
                              proc_debugger(scan->tracee->pid);
-    if (scan->detail_held_back)
+    if (scan->detail_held_back) {
         scan->missing_detail |= state->missing_detail;
+        scan->with_allocations &= scan->set->has_allocations;
+    }
     if (!target_detail(scan->target))
         scan->missing_detail &= DETAIL_SWITCHES;
 }
@@ -234,7 +239,8 @@ static void scan_and_attach(struct scan *scan)
     scan->hooks = target->hooks ? target->hooks | state->asked_hooks : 0;
     if (same_sites && scan->hooks == probes_hooks(scan->set->live) &&
         scan->missing_detail == state->missing_detail &&
-        scan->with_markers == scan->set->has_markers)
+        scan->with_markers == scan->set->has_markers &&
+        scan->with_allocations == scan->set->has_allocations)
         return;
     if (has_figures) {
         if (make_maps(scan))
@@ -356,6 +362,7 @@ static void switch_generation(struct session *session, const struct scan *scan)
     switch_hooks(session, scan);
     unsliced_set_missing(session, scan->missing_detail);
     session->probes.has_markers = scan->with_markers;
+    session->probes.has_allocations = scan->with_allocations;
     probe_set_replace(&session->probes, scan->probes);
 }
 
@@ -485,6 +492,7 @@ void renewal_begin(struct session *session)
         .mapped_since_ns = coverage_begin_scan(&session->coverage, clock_now_ns()),
         .missing_detail = session->probes.left_out,
         .with_markers = session->probes.wants_markers,
+        .with_allocations = tracee->state->flags & PROCESS_ALLOCATIONS,
         .has_breakpoints = probes_any(session->probes.live) || tracee->life.retiring ||
                            debuggers_keeps(manager->debuggers, tracee->pid),
         .memory_fd = -1,

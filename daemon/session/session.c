@@ -122,7 +122,7 @@ void session_swap_observer(struct session *session, struct observer *old, struct
 {
     struct tracee *tracee = &session->tracee;
     const struct observer *observer;
-    uint32_t flags = 0;
+    uint32_t flags = 0, changed;
 
     if (old)
         DL_DELETE(tracee->model->observers, old);
@@ -130,7 +130,10 @@ void session_swap_observer(struct session *session, struct observer *old, struct
         DL_APPEND(tracee->model->observers, new);
     DL_FOREACH(tracee->model->observers, observer)
         flags |= observer->process_flags;
+    changed = tracee->state->flags ^ flags;
     tracee->state->flags = (tracee->state->flags & ~PROCESS_OBSERVED) | flags;
+    if ((changed & PROCESS_ALLOCATIONS) && tracee_is_traced(tracee))
+        tracee_report(tracee, LIFE_CODE_CHANGED);
 }
 
 void session_refresh_identity(struct session *session)

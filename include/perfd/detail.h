@@ -23,6 +23,8 @@ enum detail {
 
 /* No class, and never given up for its cost: a hold may say that it needs no markers either. */
 #define DETAIL_MARKERS (1U << 7)
+/* Nor are the sites that only a profile of allocation needs. */
+#define DETAIL_ALLOCATIONS (1U << 6)
 
 /* Of the class `1 << index`. */
 static inline const char *detail_name(unsigned index)

@@ -35,6 +35,11 @@ enum {
     SITE_GHC_START_WORKER,
     /* A call of scheduleDoGC, other than the one that follows a slice. No operand. */
     SITE_GHC_GC_REQUEST,
+    /*
+     * For a profile of allocation. With OPERAND_R1, a failed check of the heap or the stack leaves
+     * for the scheduler. Else a large object is made: see OPERAND_SAVED.
+     */
+    SITE_GHC_ALLOCATION,
 };
 
 #define SAVED_REGISTERS 6
@@ -48,7 +53,8 @@ enum {
     OPERAND_CAPABILITY_RESULT,
     /*
      * For SITE_GHC_RETURN in the scheduler, just after StgRun has returned to it. The TSO and the
-     * reason are then in two of rbx, rbp and r12 to r15, which are numbered in that order.
+     * reason are then in two of rbx, rbp and r12 to r15, which are numbered in that order. For
+     * SITE_GHC_ALLOCATION, the two hold the capability and the object's size in words.
      */
     OPERAND_SAVED,
     OPERAND_LAST = OPERAND_SAVED + SAVED_REGISTERS * SAVED_REGISTERS - 1,
@@ -91,7 +97,8 @@ struct ghc_layout {
     __u16 reg_current_tso;
     __u16 reg_current_nursery;
     __u16 reg_ret;
-    __u16 tso_why_blocked; /* its low 16 bits are read */
+    __u16 reg_total_allocated; /* in the capability, from its table; 0 if it was not found */
+    __u16 tso_why_blocked;     /* its low 16 bits are read */
     __u16 tso_id;
     __u16 tso_alloc_limit;
     __u16 tso_label;    /* 0 where the TSO holds no label: labelThread# then takes a C string */

@@ -38,7 +38,7 @@ struct stack_record {
     __u32 flags;
     __u64 time_ns;
     __u64 samples; /* above 1 if perfd was late in looking at blocked threads */
-    __u64 period;  /* the events that it stands for; 0 for one interval of time */
+    __u64 period;  /* the events or bytes that it stands for; 0 for one interval of time */
     __u64 program; /* the start of its stack plus the end of its code */
     __u64 ghc_thread;
     __u64 ghc_callers[STACK_GHC_CALLERS]; /* whose foreign calls it is in; each plus one, or 0 */
@@ -46,6 +46,14 @@ struct stack_record {
     char ghc_label[STACK_LABEL_BYTES]; /* as its TSO has it, if no probe sees it run; else empty */
     __u64 registers[STACK_REGISTER_WORDS]; /* the start of struct pt_regs */
     struct stack_piece pieces[STACK_PIECES];
+};
+
+/* What a process has allocated during a profile of that: see bpf/ghc/allocation.h. */
+struct allocation_totals {
+    __u64 watched_bytes;
+    __u64 unwatched_bytes; /* while it had no probes */
+    __u64 billed_bytes;    /* of the watched ones, to a stack */
+    __u64 timed_bytes;     /* of those, by what was running */
 };
 
 /*

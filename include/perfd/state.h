@@ -42,9 +42,13 @@ enum process_flag {
     PROCESS_BLOCKS = 1 << 5,        /* write a record as a Haskell thread blocks or goes on */
     PROCESS_DELAYED = 1 << 6,       /* probes go on to the program of a causal profile */
     PROCESS_HTTP = 1 << 7,          /* follow the requests on its sockets */
+    PROCESS_ALLOCATIONS = 1 << 8,   /* a profile of allocation wants its probes */
 };
 
-#define PROCESS_OBSERVED (PROCESS_BLOCKS | PROCESS_DELAYED)
+#define PROCESS_OBSERVED (PROCESS_BLOCKS | PROCESS_DELAYED | PROCESS_ALLOCATIONS)
+
+/* Where the tables of tail calls hold a profile of allocation. A causal one is at the slot. */
+#define ALLOCATION_HOOK(slot) (PROCESS_SLOTS + (slot))
 
 /* Why BPF rang the doorbell. It rings once per bit, until perfd clears that bit. */
 enum attention {

@@ -263,13 +263,17 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 ## Options of profile
 
 *--interval* _T_
-	The time between two samples, from 1ms to 1s. The default is 10ms.
+	The time between two samples, from 1ms to 1s. The default is 10ms, or 2ms with *--alloc*.
 
 *--event* _NAME_
 	Sample on this counter, such as *cache-misses*, and not on CPU time.
 
 *--wall*
 	Add the time for which threads were blocked, under the stack where they blocked.
+
+*--alloc*
+	Weigh a Haskell program's stacks by the bytes that they allocate, and not by time. It does not
+	go with *--wall* or *--event*. A process can have one such profile at a time.
 
 *--window* _GLOB_
 	Only samples inside a window whose tag matches, and of the threads that work for it.

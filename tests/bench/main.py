@@ -21,6 +21,7 @@ from rig import CannotRun, Rig
 CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.c_marker, markers.haskell_marker, markers.haskell_window, markers.func,
     programs.warp, programs.allocator, programs.mvar, spawns.run_spawns, profiles.profile,
+    profiles.profile_alloc,
     scheduler.thread_switch, scheduler.collection,
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     host.stop, http.warp_http, http.bystander_socket,

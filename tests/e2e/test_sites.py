@@ -175,6 +175,7 @@ def test_a_stripped_runtime_gives_what_its_symbols_and_headers_say(ghc, way, tmp
     gated = ghc.version >= (9, 12)
     assert found["ghc"]["version"] == ".".join(map(str, ghc.version))
     assert found["ghc"]["layout"] == truth["layout"]
+    assert found["ghc"]["total_allocated"] == (0 if "-debug" in way else truth["total_allocated"])
     assert found["ghc"]["gated"] == gated
     assert found["ghc"]["flag"] == (named["RtsFlags"] + truth["flag"] if gated else 0)
     assert found["ghc"]["label_table"] == \

@@ -45,13 +45,17 @@ static const char *kind_of(const struct site *site)
     return site->operand == OPERAND_CAPABILITY_RESULT ? "ghc_interpreted" : kinds[site->kind];
 }
 
+/* Those of a trace. A profile of allocation has more. */
 static json_t *describe_sites(const struct site *sites, size_t count)
 {
     json_t *list = json_array();
 
-    for (const struct site *site = sites; site < sites + count; site++)
-        json_array_append_new(list, json_pack("{ss sI sb}", "kind", kind_of(site), "offset",
-                                              (json_int_t)site->offset, "stepped", site->stepped));
+    for (const struct site *site = sites; site < sites + count; site++) {
+        if (!site->allocates)
+            json_array_append_new(list,
+                                  json_pack("{ss sI sb}", "kind", kind_of(site), "offset",
+                                            (json_int_t)site->offset, "stepped", site->stepped));
+    }
     return list;
 }
 
@@ -71,8 +75,9 @@ static json_t *describe_ghc(const struct ghc_facts *ghc)
                   "no_gc", ghc->no_gc, "no_labels", ghc->no_labels, "no_wakeups", ghc->no_wakeups,
                   "no_alloc", ghc->no_alloc, "no_forks", ghc->no_forks);
 
-    return json_pack("{ss so so sb sI sI}", "version", ghc->version, "layout", layout, "reasons",
-                     reasons, "gated", ghc->events_gated, "flag",
+    return json_pack("{ss si so so sb sI sI}", "version", ghc->version, "total_allocated",
+                     at->reg_total_allocated, "layout", layout, "reasons", reasons, "gated",
+                     ghc->events_gated, "flag",
                      (json_int_t)(ghc->events_gated ? ghc->events_flag_address : 0), "label_table",
                      (json_int_t)ghc->label_table_address);
 }

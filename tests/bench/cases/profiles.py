@@ -63,3 +63,31 @@ def profile(rig):
     for nursery in "1m", "4m":
         yield from lines(f"Haskell, -A{nursery}", haskell_program("Busy.hs"), "+RTS", "-I0",
                          f"-A{nursery}", command=("sort", 24000), also_attached=nursery == "1m")
+
+
+def profile_alloc(rig):
+    """
+    CPU time of a fixed piece of work while `perfctl profile --alloc` samples it
+
+    It is measured as `profile` is, on the Haskell program that sorts short lists. The nursery of
+    1 MiB is GHC's default up to 9.0, and the smaller the nursery, the more often the probe fires.
+    """
+    perfd = rig.perfd()
+
+    @contextlib.contextmanager
+    def sampled(workload):
+        client = perfd.perfctl.start("profile", "--alloc", "--pid", workload.pid, "--json",
+                                     preexec_fn=on_cpu(0))
+        assert "profiling" in client.stderr.readline()
+        yield
+        client.send_signal(signal.SIGINT)
+        table = json.loads(client.communicate(timeout=TIMEOUT)[0])
+        assert table["samples"] > 50 and table["lost"] == 0 and table["coverage"] == 1
+
+    for nursery in "1m", "4m":
+        twins = [rig.launch(rig.private_copy(haskell_program("Busy.hs")), "+RTS", "-I0",
+                            f"-A{nursery}") for _ in range(2)]
+        plain, other = side_by_side(rig, twins, sampled, ("sort", 24000))
+        yield Line(f"Haskell, -A{nursery}, untraced", plain)
+        yield Line(f"Haskell, -A{nursery}, profiled", other, baseline=plain, ratio=percent_more,
+                   target=("≤", 2))

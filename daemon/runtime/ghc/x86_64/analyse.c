@@ -43,6 +43,7 @@ void analyse_x86_64(struct analysis *analysis, bool slow_sites, struct findings 
         forks_find(analysis);
         heap_find(analysis);
         placement_add_sites(analysis, slow_sites, findings);
+        allocation_add_sites(analysis, findings);
         gate_find(analysis);
     }
     if (code.binary && !code_spend(&code, 0)) {

@@ -82,6 +82,9 @@ bool interpreter_find(const struct analysis *analysis, uint64_t return_site, uin
 /* heap.c */
 void heap_find(struct analysis *analysis);
 
+/* allocation.c. Sets reg_total_allocated if it adds the sites. */
+void allocation_add_sites(struct analysis *analysis, struct findings *findings);
+
 /* gate.c */
 void gate_find(struct analysis *analysis);
 

@@ -28,7 +28,7 @@ static inline int start(void **state)
     memset(labels, 0, sizeof(labels));
     info = (struct profile_info){.subject = "shop (pid 42)",
                                  .measure = "cpu",
-                                 .in_nanoseconds = true,
+                                 .unit = PROFILE_NANOSECONDS,
                                  .interval_ns = 10 * MS,
                                  .start_unix_ns = 1700000000000000000,
                                  .duration_ns = 2000 * MS,

@@ -103,7 +103,7 @@ static void a_counter_is_shown_by_its_counts(void **state)
 {
     (void)state;
     info.measure = "cache-misses";
-    info.in_nanoseconds = false;
+    info.unit = PROFILE_COUNT;
     profile_add(profile, thread_of(1, NULL),
                 profile_stack(profile, &(struct frame){.name = "f"}, 1), 2, 12345);
     assert_string_equal(written(PROFILE_FOLDED, 0), "f 12345\n");
