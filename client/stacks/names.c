@@ -305,7 +305,8 @@ static const char *advice_for_haskell(const struct image *image, struct region *
                              image->path);
     if (!image->symbols.has_symtab)
         return region_format(region,
-                             "%s is stripped, so its Haskell functions have no names. Give an "
+                             "%s is stripped, so its Haskell functions have no names. Install "
+                             "its debug package, or give an "
                              "unstripped copy with --debug-file. Or build it and its "
                              "libraries with -finfo-table-map (GHC 9.6 and later), which survives "
                              "stripping, or with -g and keep the symbols or a debug file.",
@@ -319,8 +320,12 @@ static const char *advice_for_haskell(const struct image *image, struct region *
 
 void names_advise(const struct image *image, struct region *region, struct strings *notes)
 {
+    /* The advice for a stripped Haskell program holds for its C too. */
+    bool covered = image->names.met_unknown_haskell && !image->symbols.has_symtab &&
+                   !ipe_has_tables(image->names.ipe) && !image_has_changed(image);
+
     if (image->names.met_unknown_haskell)
         notes_add(region, notes, "%s", advice_for_haskell(image, region));
-    if (image->names.met_unknown_native)
+    if (image->names.met_unknown_native && !covered)
         notes_add(region, notes, "%s", advice_for_native(image, region));
 }

@@ -87,3 +87,10 @@ def test_other_ways_of_building_are_read(perfctl, ghc, states, way):
         pytest.skip(f"{ghc} has no {way} way installed")
     workload, ids = states("none", "-threaded", way)
     check_blocked(dump(perfctl, workload), ids)
+
+
+def test_a_stripped_program_gets_one_piece_of_advice(perfctl, states):
+    workload, _ = states("none", "-threaded")
+    notes = perfctl.json("dump", "--pid", workload.pid)["notes"]
+    advice, = (note for note in notes if "is stripped" in note and "ThreadStates" in note)
+    assert "debug package" in advice and "--debug-file" in advice
