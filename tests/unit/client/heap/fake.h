@@ -97,11 +97,11 @@ static inline void fake_add_thread(struct fake *fake, size_t generation, uint64_
     uint64_t *head = &fake_generation(fake, generation)->threads;
     uint64_t length = snprintf((char *)&text, sizeof(text), "%u", (unsigned)id % 100000);
     uint64_t label = FAKE_NEW(fake, generation, GHC_ARR_WORDS, length, text);
-    uint64_t stack = fake_stack(fake, generation, id);
+    uint64_t stack = fake_stack(fake, generation, id), link = FAKE_END;
 
     if (fake_state(id) == HEAP_MVAR) {
         why = GHC_ON_MVAR;
-        subject = mvars[id % FAKE_MVARS];
+        link = subject = mvars[id % FAKE_MVARS];
     } else if (fake_state(id) == HEAP_STM) {
         uint64_t tvar = FAKE_NEW(fake, generation, GHC_TVAR, 0);
         uint64_t chunk = FAKE_NEW(fake, generation, GHC_TREC_CHUNK, FAKE_END, 1, tvar);
@@ -115,7 +115,7 @@ static inline void fake_add_thread(struct fake *fake, size_t generation, uint64_
         why = GHC_ON_BLACK_HOLE;
         subject = FAKE_NEW(fake, generation, GHC_TSO - 1, 0, 0, hole);
     }
-    *head = FAKE_NEW(fake, generation, GHC_TSO, FAKE_END, *head, stack, 1, why, subject, id, 0, 0,
+    *head = FAKE_NEW(fake, generation, GHC_TSO, link, *head, stack, 1, why, subject, id, 0, 0,
                      FAKE_CAPABILITY, record, label, FAKE_END, FAKE_END, 0, 0);
 }
 

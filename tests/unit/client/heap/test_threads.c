@@ -60,6 +60,18 @@ static void test_a_program_at_rest_is_read_whole_at_once(void **state)
     assert_ptr_equal(threads.items[0].stack, threads.items[3].stack);
 }
 
+static void test_a_thread_that_has_left_its_mvars_queue_is_runnable(void **state)
+{
+    (void)state;
+    fake_init(&process, 1, 0);
+    assert_int_equal(fake_state(1), HEAP_MVAR);
+    *first_old_field(0) = FAKE_END;
+    assert_int_equal(walk(), 0);
+    assert_int_equal(threads.count, 1);
+    assert_int_equal(threads.items[0].state, HEAP_RUNNABLE);
+    assert_int_equal(threads.items[0].object, 0);
+}
+
 struct collector {
     uint64_t seed, minor_period, major_period;
 };
@@ -189,6 +201,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_program_at_rest_is_read_whole_at_once),
+        cmocka_unit_test(test_a_thread_that_has_left_its_mvars_queue_is_runnable),
         cmocka_unit_test(test_no_thread_is_wrong_or_silently_missing_among_collections),
         cmocka_unit_test(test_a_thread_that_never_rests_is_marked),
         cmocka_unit_test(test_old_threads_that_the_marker_holds_are_said_to_be_missing),
