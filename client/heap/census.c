@@ -87,8 +87,8 @@ static bool pass_progress(void *context, uint64_t done_bytes, uint64_t total_byt
 static int take_pass(struct taking *taking)
 {
     struct sums *sums = &taking->sums;
-    struct heap_visitor visitor = {add_object,    add_stretch, add_part,
-                                   pass_progress, sums,        &sums->findings};
+    struct heap_visitor visitor = {add_object, add_stretch,     add_part, pass_progress,
+                                   sums,       &sums->findings, true};
     size_t oldest = taking->runtime.generation_count - 1;
     struct heap_moment now;
 

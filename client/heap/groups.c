@@ -19,10 +19,11 @@ static enum heap_use use_of(const struct heap_runtime *runtime, const struct ghc
         return number ? HEAP_USE_UNKNOWN : HEAP_USE_YOUNG;
     if (block->flags & GHC_BLOCK_COMPACT)
         return HEAP_USE_COMPACT;
-    if (!(block->flags & GHC_BLOCK_LARGE))
-        return number || (runtime->generation_count == 1 && block->flags & GHC_BLOCK_EVACUATED)
-                   ? HEAP_USE_OLD
-                   : HEAP_USE_YOUNG;
+    if (!(block->flags & GHC_BLOCK_LARGE)) {
+        if (!number && !(block->flags & GHC_BLOCK_EVACUATED))
+            return HEAP_USE_YOUNG;
+        return number < heap_first_old(runtime) ? HEAP_USE_SURVIVORS : HEAP_USE_OLD;
+    }
     /* A collection frees the large objects that it did not reach after it counts as over. */
     if (number && !is_nonmoving && !(block->flags & GHC_BLOCK_EVACUATED))
         return HEAP_USE_FREE;

@@ -10,6 +10,7 @@ enum heap_use {
     HEAP_USE_PINNED,
     HEAP_USE_LARGE,
     HEAP_USE_OLD,
+    HEAP_USE_SURVIVORS, /* of one collection; the next moves them to an old generation */
     HEAP_USE_COMPACT,
     HEAP_USE_SEGMENT,
     HEAP_USE_UNKNOWN,

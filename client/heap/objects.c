@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "heap/flags.h"
 #include "heap/scan.h"
@@ -10,11 +11,19 @@
 #define SENSELESS_ROUNDS_MAX 200
 #define MEGABLOCK_PAGES (GHC_MEGABLOCK / HEAP_PAGE)
 
+/* The groups of a megablock that were old when a snapshot began. */
+struct old_groups {
+    uint8_t bits[GHC_MEGABLOCK_BLOCKS / NBBY];
+};
+
 struct pass {
     struct heap_reader *reader;
     const struct heap_runtime *runtime;
     const struct heap_visitor *visitor;
-    struct heap_scan *scan;
+    struct heap_scan *scan; /* NULL while the old groups are being noted */
+    struct old_groups *old; /* of each megablock; NULL unless it is a snapshot */
+    bool survivors_hold;
+    bool is_lost; /* the megablock before this could not be read */
     struct heap_groups groups;
     struct heap_group last; /* it may reach into this megablock */
     uint64_t megablock;
@@ -112,7 +121,26 @@ static void give_unknown(struct pass *pass)
                              at, HEAP_PAGE);
     }
     give_part(pass, HEAP_PART_OLD, pass->megablock, end);
-    pass->last = (struct heap_group){.end = end, .use = HEAP_USE_UNKNOWN};
+    pass->is_lost = true;
+}
+
+static void select_groups(struct pass *pass)
+{
+    size_t index = (pass->megablock - pass->reader->source->start) / GHC_MEGABLOCK;
+
+    for (size_t i = 0; i < pass->groups.count; i++) {
+        struct heap_group *group = &pass->groups.items[i];
+        size_t block = (group->start - pass->megablock) / GHC_BLOCK;
+
+        if (group->use == HEAP_USE_SURVIVORS && !pass->survivors_hold)
+            group->use = HEAP_USE_YOUNG;
+        if (group->use != HEAP_USE_OLD || !pass->old)
+            continue;
+        if (!pass->scan)
+            setbit(pass->old[index].bits, block);
+        else if (isclr(pass->old[index].bits, block))
+            group->block.free = group->start;
+    }
 }
 
 static int visit_megablock(struct pass *pass)
@@ -129,8 +157,9 @@ static int visit_megablock(struct pass *pass)
         return 0;
     }
 
-    bool follows_unknown = pass->last.use == HEAP_USE_UNKNOWN && !pass->last.start;
+    bool follows_unknown = pass->is_lost;
 
+    pass->is_lost = false;
     pass->last = (struct heap_group){0};
     if (pass->states[0] == HEAP_PAGE_ABSENT) {
         give_part(pass, HEAP_PART_FREE, start, end);
@@ -143,8 +172,10 @@ static int visit_megablock(struct pass *pass)
         give_unknown(pass);
         return 0;
     }
+    select_groups(pass);
     give_parts(pass);
-    heap_scan_groups(pass->scan, &pass->groups);
+    if (pass->scan)
+        heap_scan_groups(pass->scan, &pass->groups);
     pass->last = pass->groups.items[pass->groups.count - 1];
     return 0;
 }
@@ -182,6 +213,8 @@ static int visit_megablocks(struct pass *pass, const struct heap_moment *began, 
     uint64_t start = pass->reader->source->start;
     struct heap_moment now;
 
+    pass->last = (struct heap_group){0};
+    pass->is_lost = false;
     for (pass->megablock = start; pass->megablock < end; pass->megablock += GHC_MEGABLOCK) {
         int error = visit_megablock(pass);
         bool holds = heap_moment_read(pass->reader, pass->runtime, &now) &&
@@ -191,10 +224,28 @@ static int visit_megablocks(struct pass *pass, const struct heap_moment *began, 
             return -ESRCH;
         if (!holds)
             return -EAGAIN;
+        pass->survivors_hold &= heap_stood_still(began, &now, 0);
         if (!goes_on(pass->visitor, pass->megablock + GHC_MEGABLOCK - start, end - start))
             return -EINTR;
     }
     return 0;
+}
+
+/* Reads only descriptors, and so takes a small part of the time of a pass. */
+static int begin_snapshot(struct pass *pass, const struct heap_moment *began, uint64_t end)
+{
+    static const struct heap_visitor nobody;
+    const struct heap_visitor *visitor = pass->visitor;
+
+    pass->old =
+        memory_zeroed((end - pass->reader->source->start) / GHC_MEGABLOCK + 1, sizeof(*pass->old));
+    pass->survivors_hold = true;
+    pass->visitor = &nobody;
+
+    int error = visit_megablocks(pass, began, end);
+
+    pass->visitor = visitor;
+    return error;
 }
 
 int heap_objects_visit(struct heap_reader *reader, const struct heap_runtime *runtime,
@@ -207,16 +258,20 @@ int heap_objects_visit(struct heap_reader *reader, const struct heap_runtime *ru
     pass->reader = reader;
     pass->runtime = runtime;
     pass->visitor = visitor;
-    pass->scan = heap_scan_new(reader, runtime, visitor, &findings);
 
     int error = await_rest(pass, &extent, began);
+    uint64_t end = extent.used_end - extent.used_end % GHC_MEGABLOCK;
 
+    if (!error && visitor->is_snapshot)
+        error = begin_snapshot(pass, began, end);
+    pass->scan = heap_scan_new(reader, runtime, visitor, &findings);
     if (!error)
-        error = visit_megablocks(pass, began, extent.used_end - extent.used_end % GHC_MEGABLOCK);
+        error = visit_megablocks(pass, began, end);
     findings.rss_bytes = extent.rss_bytes;
     if (visitor->findings)
         *visitor->findings = findings;
     heap_scan_free(pass->scan);
+    free(pass->old);
     free(pass);
     return error;
 }

@@ -292,6 +292,7 @@ static uint64_t needed_end(const struct heap_group *group)
 
     switch (group->use) {
     case HEAP_USE_OLD:
+    case HEAP_USE_SURVIVORS:
         return smaller(used_end, megablock_end);
     case HEAP_USE_COMPACT:
     case HEAP_USE_SEGMENT:
@@ -325,7 +326,7 @@ static void scan_contents(struct heap_scan *scan, const struct heap_group *group
     if (error)
         give_stretch(scan, error == -ENODATA ? HEAP_STRETCH_SWAPPED : HEAP_STRETCH_NOT_UNDERSTOOD,
                      group->start, is_whole ? group->end : group->block.free);
-    else if (group->use == HEAP_USE_OLD)
+    else if (group->use == HEAP_USE_OLD || group->use == HEAP_USE_SURVIVORS)
         scan_row(scan, group, group->start, group->block.free);
     else if (group->use == HEAP_USE_COMPACT)
         scan_compact(scan, group);

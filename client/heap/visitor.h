@@ -46,4 +46,9 @@ struct heap_visitor {
     bool (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes); /* false stops */
     void *context;
     struct heap_findings *findings;
+    /*
+     * The objects as of the pass's start: without blocks that are promoted during it, and with
+     * what has survived only one collection, unless the next moves it first.
+     */
+    bool is_snapshot;
 };
