@@ -1,9 +1,11 @@
 /*
  * Changes to a made-up Haskell process, each of which happens after some more reads. The walk over
- * its threads must end, with a sentence or with a list that keeps to its limits.
+ * its threads must end, with a sentence or with a list that keeps to its limits, and its
+ * census with a sentence or with figures that add up.
  */
-#include "../unit/client/heap/fake.h"
+#include "../unit/client/heap/fake_groups.h"
 #include "fuzz.h"
+#include "heap/census.h"
 #include "heap/closures.h"
 
 #define CHANGED_WORDS 512 /* of each part of memory, which is where its contents are */
@@ -29,6 +31,10 @@ static uint64_t address_of(uint32_t choice)
         FAKE_HEAP + FAKE_SPACE_BYTES,
         FAKE_HEAP + 2 * FAKE_SPACE_BYTES,
         FAKE_HEAP + 3 * FAKE_SPACE_BYTES,
+        FAKE_BLOCK(FAKE_THUNKS),
+        FAKE_BLOCK(FAKE_COMPACT),
+        FAKE_BLOCK(FAKE_SEGMENT),
+        FAKE_BLOCK(FAKE_LARGE),
     };
 
     return parts[choice / CHANGED_WORDS % (sizeof(parts) / sizeof(*parts))] +
@@ -93,6 +99,36 @@ static void check_closure(const struct heap_source *source, uint64_t closure)
     heap_reader_clear(&reader);
 }
 
+static void check_census(const struct heap_source *source)
+{
+    struct heap_census_options options = {0};
+    struct failure failure = {0};
+    struct heap_census census;
+    uint64_t bytes = 0;
+
+    if (heap_census_read(source, NULL, &options, &census, &failure))
+        REQUIRE(failure.code < 0 && failure.message[0]);
+    for (size_t i = 0; i < census.count; i++) {
+        const struct heap_kind *kind = &census.kinds[i];
+
+        REQUIRE(kind->name[0] && kind->bytes && kind->count >= -1);
+        REQUIRE(!i || kind[-1].bytes >= kind->bytes);
+        bytes += kind->bytes;
+    }
+    REQUIRE(bytes == census.total_bytes && bytes <= FAKE_HEAP_BYTES);
+    REQUIRE(census.maybe_garbage_bytes <= (int64_t)bytes);
+    REQUIRE(!census.memory.rss_bytes || census.memory.outside_heap_bytes == FAKE_STATIC_BYTES);
+    heap_census_clear(&census);
+}
+
+static void begin(struct fake *process, struct script *script)
+{
+    fake_init(process, 6, 5);
+    process->before_read = play;
+    process->context = script;
+    process->waits_max = 8;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct fake process;
@@ -101,10 +137,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct failure failure = {0};
     struct heap_threads threads;
 
-    fake_init(&process, 6, 5);
-    process.before_read = play;
-    process.context = &script;
-    process.waits_max = 8;
+    begin(&process, &script);
+    fake_init_groups(&process);
+    check_census(&source);
+
+    script = (struct script){data, size, 0};
+    begin(&process, &script);
     if (heap_threads_read(&source, &threads, &failure) == 0)
         check_threads(&threads);
     else
