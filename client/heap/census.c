@@ -48,18 +48,24 @@ static struct tally *tally_of(struct sums *sums, uint64_t code)
     return tally;
 }
 
-static void add_object(void *context, const struct heap_object *object)
+static void add_objects(void *context, uint64_t code, uint64_t count, uint64_t bytes)
 {
     struct sums *sums = context;
-    struct tally **recent = &sums->recent[object->code / GHC_WORD % RECENT_CODES];
+    struct tally **recent = &sums->recent[code / GHC_WORD % RECENT_CODES];
 
-    if ((!*recent || (*recent)->code != object->code) &&
-        !(*recent = tally_of(sums, object->code))) {
-        sums->stretches[HEAP_STRETCH_NOT_UNDERSTOOD] += object->bytes;
+    if (!*recent || (*recent)->code != code)
+        *recent = tally_of(sums, code);
+    if (!*recent) {
+        sums->stretches[HEAP_STRETCH_NOT_UNDERSTOOD] += bytes;
         return;
     }
-    (*recent)->count++;
-    (*recent)->bytes += object->bytes;
+    (*recent)->count += count;
+    (*recent)->bytes += bytes;
+}
+
+static void add_object(void *context, const struct heap_object *object)
+{
+    add_objects(context, object->code, 1, object->bytes);
 }
 
 static void add_stretch(void *context, enum heap_stretch what, uint64_t address, uint64_t bytes)
@@ -87,8 +93,14 @@ static bool pass_progress(void *context, uint64_t done_bytes, uint64_t total_byt
 static int take_pass(struct taking *taking)
 {
     struct sums *sums = &taking->sums;
-    struct heap_visitor visitor = {add_object, add_stretch,     add_part, pass_progress,
-                                   sums,       &sums->findings, true};
+    struct heap_visitor visitor = {.object = add_object,
+                                   .objects = add_objects,
+                                   .stretch = add_stretch,
+                                   .part = add_part,
+                                   .progress = pass_progress,
+                                   .context = sums,
+                                   .findings = &sums->findings,
+                                   .is_snapshot = true};
     size_t oldest = taking->runtime.generation_count - 1;
     struct heap_moment now;
 

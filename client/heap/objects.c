@@ -270,7 +270,7 @@ int heap_objects_visit(struct heap_reader *reader, const struct heap_runtime *ru
     findings.rss_bytes = extent.rss_bytes;
     if (visitor->findings)
         *visitor->findings = findings;
-    heap_scan_free(pass->scan);
+    heap_scan_finish(pass->scan);
     free(pass->old);
     free(pass);
     return error;

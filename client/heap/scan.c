@@ -13,6 +13,7 @@
 struct shape {
     uint64_t code;
     uint64_t bytes; /* 0 unless all objects with this code have the same */
+    uint64_t count; /* that the visitor has yet to get */
     struct ghc_info info;
 };
 
@@ -39,8 +40,17 @@ struct heap_scan *heap_scan_new(struct heap_reader *reader, const struct heap_ru
     return scan;
 }
 
-void heap_scan_free(struct heap_scan *scan)
+static void give_counted(struct heap_scan *scan, const struct shape *shape)
 {
+    if (shape->count)
+        scan->visitor->objects(scan->visitor->context, shape->code, shape->count,
+                               shape->count * shape->bytes);
+}
+
+void heap_scan_finish(struct heap_scan *scan)
+{
+    for (size_t i = 0; i < SHAPES; i++)
+        give_counted(scan, &scan->shapes[i]);
     free(scan);
 }
 
@@ -92,10 +102,11 @@ static void learn_shape(struct heap_scan *scan, uint64_t code, struct shape *sha
     static const uint64_t no_fields[GHC_SIZING_FIELDS];
     const struct heap_source *source = scan->reader->source;
 
+    give_counted(scan, shape);
     *shape = (struct shape){.code = code};
     if (source->is_code(source->context, code))
         shape->info = heap_info(scan->reader, code);
-    if (shape->info.type <= GHC_THUNK_SELECTOR)
+    if (shape->info.type <= GHC_THUNK_SELECTOR && shape->info.layout)
         shape->bytes = GHC_WORD * ghc_closure_words(&scan->runtime->way, &shape->info, no_fields);
 }
 
@@ -155,6 +166,23 @@ static uint64_t find_object(struct heap_scan *scan, uint64_t at, uint64_t limit)
     return limit;
 }
 
+/* Most of the time goes here. Stops at the first object that needs a closer look. */
+static uint64_t count_known(struct heap_scan *scan, uint64_t at, uint64_t end)
+{
+    const char *first = (const char *)copy_of(scan, at), *next = first, *stop = first + (end - at);
+
+    while (next < stop) {
+        uint64_t code = *(const uint64_t *)next;
+        struct shape *shape = &scan->shapes[code / GHC_WORD % SHAPES];
+
+        if (shape->code != code || !shape->bytes || shape->bytes > (uint64_t)(stop - next))
+            break;
+        shape->count++;
+        next += shape->bytes;
+    }
+    return at + (next - first);
+}
+
 /* Objects that follow one another. */
 static void scan_row(struct heap_scan *scan, const struct heap_group *group, uint64_t at,
                      uint64_t limit)
@@ -163,7 +191,7 @@ static void scan_row(struct heap_scan *scan, const struct heap_group *group, uin
     struct heap_object object;
     bool is_doubted = false;
 
-    while (at < end) {
+    while (at < end && (!scan->visitor->objects || (at = count_known(scan, at, end)) < end)) {
         uint64_t from = at;
 
         if (decode(scan, at, limit, &object) ||

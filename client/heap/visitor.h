@@ -51,4 +51,6 @@ struct heap_visitor {
      * what has survived only one collection, unless the next moves it first.
      */
     bool is_snapshot;
+    /* If set, it takes most objects in place of `object`, many at a time and in no order. */
+    void (*objects)(void *context, uint64_t code, uint64_t count, uint64_t bytes);
 };

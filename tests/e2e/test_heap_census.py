@@ -2,17 +2,15 @@
 
 import os
 import re
-import select
 import shutil
 import signal
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from harness import TIMEOUT, wait_until
+from harness import wait_until
 
 pytestmark = pytest.mark.long
 MIB = 1 << 20
@@ -77,7 +75,10 @@ def check_against_profile(taken, sample):
         family = re.match(r"THUNK|FUN|(SMALL_)?MUT_ARR_PTRS", name)
         theirs[family[0] if family else name.partition(":")[2] or name] += size
     large = {name: size for name, size in theirs.items() if size > 0.02 * taken["total_bytes"]}
-    assert {name: ours[name] for name in large} == approx(large, rel=0.01)
+    for name, size in large.items():
+        # Unlike its live bytes, the runtime's profile rounds pinned I/O buffers up to whole blocks.
+        rounding = 6 * 4096 if name == "ARR_WORDS" else 0
+        assert 0.99 * size - rounding <= ours[name] <= 1.01 * size, name
     return len(large)
 
 
@@ -115,30 +116,29 @@ def test_other_ways_of_building_agree_with_the_runtime(leaky, census, ghc, flags
 
 def test_large_kinds_agree_with_a_heap_profile(leaky, census, tmp_path):
     filling = [command for command in FILLING if not command.startswith(("compact", "pinned"))]
-    workload = leaky(*filling, "gc", rts="-hT -i0 -A16m", cwd=tmp_path)
+    workload = leaky(*filling, "bytes 300 10000", "gc", rts="-hT -i0 -A16m", cwd=tmp_path)
     assert check_against_profile(census(workload), samples(tmp_path / "Leaky.hp")[-1]) >= 8
 
 
-def test_stock_pandoc_agrees_with_its_own_profile(census, tmp_path):
-    """It waits with its result in the heap for a reader, and collects once it is idle."""
+def test_stock_pandoc_agrees_with_its_own_profile(launch, census, tmp_path):
+    """A filter keeps it waiting with the document in its heap, and it collects once it is idle."""
     pandoc = shutil.which("pandoc", path="/usr/bin") or pytest.skip("pandoc is not installed")
     (tmp_path / "in.md").write_text(
-        "".join(f"# Part {n}\n\nSome *text* with `code`.\n\n- one\n- two\n\n" for n in range(1500)))
+        "".join(f"# Part {n}\n\nSome *text* with `code`.\n\n- one\n- two\n\n" for n in range(600)))
+    (tmp_path / "wait.lua").write_text("""function Pandoc(document)
+        print("ready"); io.flush(); io.read()
+        print(#document.blocks); io.flush(); io.read()
+    end""")
     profile, log = tmp_path / "pandoc.hp", tmp_path / "log"
-    with subprocess.Popen([pandoc, "--to=native", "in.md", "+RTS", "-hT", "-i0", "-A128m", "-I0.1",
-                           f"-S{log}"], cwd=tmp_path, stdout=subprocess.PIPE) as process:
-        try:
-            assert select.select([process.stdout], [], [], TIMEOUT)[0]
-            before = len(samples(profile))
-            os.read(process.stdout.fileno(), 1 << 16)
-            wait_until(lambda: len(samples(profile)) > before, "a collection")
-            taken = census(process)
-            live_bytes = re.findall(r"^ *\d+ +\d+ +(\d+) .*Gen", log.read_text(), re.M)[-1]
-            sample = samples(profile)[-1]
-        finally:
-            process.kill()
+    workload = launch(pandoc, "--lua-filter=wait.lua", "in.md", "+RTS", "-hT", "-i0", "-A128m",
+                      "-I0.1", f"-S{log}", cwd=tmp_path)
+    before = len(samples(profile))
+    assert workload.ask("count") == 3 * 600
+    wait_until(lambda: len(samples(profile)) > before, "a collection")
+    taken = census(workload)
+    live_bytes = re.findall(r"^ *\d+ +\d+ +(\d+) .*Gen", log.read_text(), re.M)[-1]
     assert taken["total_bytes"] == approx(int(live_bytes), rel=0.01)
-    assert check_against_profile(taken, sample) >= 4
+    assert check_against_profile(taken, samples(profile)[-1]) >= 4
     assert "[not understood]" not in summed(taken, "bytes")
 
 

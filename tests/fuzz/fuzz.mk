@@ -36,7 +36,7 @@ $(FUZZ_DAEMON_PROGRAMS): $(BUILD)/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(BUI
 		-fsanitize=fuzzer -o $@ $< $(BUILD)/fuzz/daemon.a $(DAEMON_LIBS)
 
 $(BUILD)/fuzz/elf $(BUILD)/fuzz/origins: tests/fuzz/patching.h
-$(BUILD)/fuzz/heap: tests/unit/client/heap/fake.h
+$(BUILD)/fuzz/heap: $(wildcard tests/unit/client/heap/fake*.h)
 $(BUILD)/fuzz/http: tests/unit/bpf/conversation.h $(wildcard bpf/http/framing*.h)
 
 # A corpus of its own, since one Haskell program takes far longer to scan than a small file.
