@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "heap/closures.h"
+#include "lib/memory.h"
 
 #define SEARCHED_MEGABLOCKS 256
 #define GENERATION_BYTES_MAX 512
@@ -17,14 +18,17 @@ bool heap_is_list_end(struct heap_reader *reader, uint64_t closure)
 /* With +RTS -G1 there is no second generation to show the size. */
 static size_t size_of_only_generation(struct heap_reader *reader, uint64_t address)
 {
+    /* In some builds the lock lacks two counters of its use. */
+    static const size_t sizes[] = {GHC_GENERATION_BYTES,
+                                   GHC_THREADED_GENERATION_BYTES - 2 * GHC_WORD,
+                                   GHC_THREADED_GENERATION_BYTES};
     size_t from_end =
         sizeof(struct ghc_generation_tail) - offsetof(struct ghc_generation_tail, old_threads);
 
-    if (heap_is_list_end(reader, heap_word(reader, address + GHC_GENERATION_BYTES - from_end)))
-        return GHC_GENERATION_BYTES;
-    if (heap_is_list_end(reader,
-                         heap_word(reader, address + GHC_THREADED_GENERATION_BYTES - from_end)))
-        return GHC_THREADED_GENERATION_BYTES;
+    for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
+        if (heap_is_list_end(reader, heap_word(reader, address + sizes[i] - from_end)))
+            return sizes[i];
+    }
     return 0;
 }
 
