@@ -133,10 +133,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct fake process;
     struct heap_source source = fake_source(&process);
-    struct script script = {data, size, 0};
+    static struct script script;
     struct failure failure = {0};
     struct heap_threads threads;
 
+    script = (struct script){data, size, 0};
     begin(&process, &script);
     fake_init_groups(&process);
     check_census(&source);
