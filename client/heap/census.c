@@ -111,9 +111,10 @@ static int take_pass(struct taking *taking)
     int error = heap_objects_visit(&taking->reader, &taking->runtime, &visitor, &sums->began);
 
     sums->survived_bytes = heap_flags_survived_bytes(&taking->reader, &taking->runtime);
-    /* Then that figure may be of a later collection than the census. */
-    if (!error && (!heap_moment_read(&taking->reader, &taking->runtime, &now) ||
-                   !heap_stood_still(&sums->began, &now, oldest)))
+    /* Then that figure may be of a later collection than the census, or only a forecast. */
+    if (!error &&
+        (sums->findings.is_unswept || !heap_moment_read(&taking->reader, &taking->runtime, &now) ||
+         !heap_stood_still(&sums->began, &now, oldest)))
         sums->survived_bytes = -1;
     return error;
 }

@@ -59,19 +59,16 @@ int64_t heap_flags_survived_bytes(struct heap_reader *reader, const struct heap_
 {
     const struct heap_flags *flags = &runtime->flags;
     size_t oldest = runtime->generation_count - 1;
-    struct ghc_generation_tail tail;
     struct ghc_generation head;
 
     if (!flags->known || !oldest ||
         !heap_read(reader, runtime->generations + oldest * runtime->generation_bytes, &head,
-                   sizeof(head)) ||
-        !heap_read(reader, heap_generation_tail(runtime, oldest), &tail, sizeof(tail)))
+                   sizeof(head)))
         return -1;
     if (!head.collections || head.max_blocks <= flags->old_min_blocks)
         return 0;
 
-    double bytes = flags->nonmoving ? (double)tail.marked_words * GHC_WORD
-                                    : ((double)head.max_blocks / flags->old_factor - 1) * GHC_BLOCK;
+    double bytes = ((double)head.max_blocks / flags->old_factor - 1) * GHC_BLOCK;
 
     return bytes >= 0 && bytes < (double)(reader->source->end - reader->source->start)
                ? (int64_t)bytes

@@ -83,9 +83,7 @@ struct ghc_generation {
 
 /* What a collection takes out of a generation while it works on it. */
 struct ghc_generation_tail {
-    uint64_t old_blocks, old_block_count;
-    uint64_t marked_words; /* by the last non-moving collection */
-    uint64_t others[5], old_threads, old_weak_pointers;
+    uint64_t old_blocks, others[7], old_threads, old_weak_pointers;
 };
 
 #define GHC_GENERATION_BYTES 232

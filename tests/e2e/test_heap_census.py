@@ -168,6 +168,20 @@ def test_garbage_since_the_last_major_collection_is_owned_up_to(leaky, census):
     assert "[not understood]" not in summed(taken, "bytes")
 
 
+def test_garbage_is_owned_up_to_under_the_non_moving_collector_too(leaky, census):
+    """Without -threaded, such a collection is over when the program goes on."""
+    workload = leaky("sessions 100000", "gc", "gc", flags=[], rts="-xn -F7")
+    before = census(workload)
+    for command in "parcels 100000", "minor":
+        workload.ask(command)
+    after = census(workload)
+    assert after["major_collections"] == before["major_collections"]
+    assert before["maybe_garbage_bytes"] < 0.02 * before["total_bytes"]
+    assert after["maybe_garbage_bytes"] - before["maybe_garbage_bytes"] == approx(
+        after["total_bytes"] - before["total_bytes"], rel=0.01)
+    assert after["maybe_garbage_bytes"] > 100000 * 56
+
+
 def test_after_a_non_moving_collection_means_after_its_sweep(leaky, census):
     workload = leaky("sessions 200000", "parcels 100000", "minor", rts="-xn")
     assert summed(census(workload), "count")["Main.Parcel"] == 100000
