@@ -74,7 +74,7 @@ uint64_t ghc_closure_words(const struct ghc_way *way, const struct ghc_info *inf
         return header + GHC_CHUNK_ENTRIES +
                GHC_TRANSACTION_CHUNK_ENTRIES * ghc_transaction_entry_words(way);
     case GHC_COMPACT:
-        return header + COMPACT_FIELDS;
+        return header + COMPACT_FIELDS - (way->tso == &ghc_tso_layouts[GHC_TSO_8_10]);
     case GHC_CONTINUATION:
         return header + 3 + fields[2];
     default:

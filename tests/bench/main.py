@@ -14,8 +14,8 @@ import time
 import traceback
 
 import table
-from cases import (capacity, causal, dumps, host, http, limit, markers, profiles, programs,
-                   scheduler, spawns)
+from cases import (capacity, causal, censuses, dumps, host, http, limit, markers, profiles,
+                   programs, scheduler, spawns)
 from rig import CannotRun, Rig
 
 CASES = {case.__name__.replace("_", "-"): case for case in [
@@ -26,7 +26,7 @@ CASES = {case.__name__.replace("_", "-"): case for case in [
     markers.untraced_marker, host.bystander, host.bystander_fork, host.idle,
     host.stop, http.warp_http, http.bystander_socket,
     capacity.aggregation, capacity.flood, capacity.report, capacity.pandoc, capacity.memory,
-    limit.default_limit, limit.estimate, dumps.dump,
+    limit.default_limit, limit.estimate, dumps.dump, censuses.census,
     causal.causal_barrier, causal.causal_pipeline, causal.causal_lock]}
 
 
