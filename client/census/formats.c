@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "census/holders.h"
 #include "census/printers.h"
 #include "render/json.h"
 
@@ -34,7 +35,9 @@ static void print_json(FILE *out, struct census *census, size_t limit)
 
 void census_print(FILE *out, struct census *census, enum census_format format, size_t limit)
 {
-    if (format == CENSUS_TEXT)
+    if (format == CENSUS_TEXT && census->holders.present)
+        census_print_holders_text(out, census, limit ?: CENSUS_CHAINS_SHOWN);
+    else if (format == CENSUS_TEXT)
         census_print_text(out, census, limit ?: CENSUS_KINDS_SHOWN);
     else if (format == CENSUS_PAGE)
         census_print_page(out, census, limit ?: PAGE_KINDS);

@@ -1,8 +1,12 @@
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "census/holders.h"
 #include "census/printers.h"
 #include "census/words.h"
 #include "html/parts.h"
+#include "lib/memory.h"
 
 /* page.css has a colour for each, and one for the rest. */
 #define BANDS 10
@@ -246,6 +250,23 @@ static void put_sentences(FILE *out, const char *title, const char *id, struct s
     fputs("</ul></section>\n", out);
 }
 
+static void put_holders(FILE *out, const struct census *census, size_t limit)
+{
+    char *text;
+    size_t bytes;
+    FILE *stream = memory_checked(open_memstream(&text, &bytes));
+
+    census_print_holders(stream, census, limit);
+    fclose(stream);
+    fputs("<section id=\"holders\"><h2>Who holds it</h2><pre>", out);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        markup_text(out, line);
+        fputc('\n', out);
+    }
+    fputs("</pre></section>\n", out);
+    free(text);
+}
+
 void census_print_page(FILE *out, const struct census *census, size_t limit)
 {
     page_begin(out, census->comm ?: "");
@@ -258,6 +279,8 @@ void census_print_page(FILE *out, const struct census *census, size_t limit)
     page_fact(out, "executable", census->exe);
     fputs("</dl></header>\n<main>\n", out);
     put_sentences(out, "What stands out", "findings", census_findings(census));
+    if (census->holders.present)
+        put_holders(out, census, limit < CENSUS_KINDS_SHOWN ? limit : CENSUS_KINDS_SHOWN);
     fputs("<section><h2>What the data is</h2>", out);
     markup_element(out, "p", census_types(census) ?: "");
     chart_kinds(out, census);

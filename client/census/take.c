@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "census/holders.h"
 #include "census/progress.h"
 #include "heap/census.h"
 #include "lib/clock.h"
@@ -132,6 +133,19 @@ static int take_one(struct taker *taker)
     return error;
 }
 
+static int take_holders(struct taker *taker)
+{
+    const struct census_plan *plan = taker->plan;
+
+    progress_erase(&taker->progress);
+    progress_begin(&taker->progress, &taker->interval, "holders");
+
+    int error = census_add_holders(taker->census, plan->space, plan->holders, plan->chains,
+                                   &taker->progress, &taker->failure);
+
+    return check_alive(taker) ?: error;
+}
+
 /* Returns 0, also if the time is over, or why the series ends. */
 static int wait_for_next(struct taker *taker)
 {
@@ -201,8 +215,10 @@ struct census *census_take(struct region *region, const struct census_plan *plan
         text_say("waiting for a major collection in process %d", process->pid);
     if (plan->interval_ns)
         take_series(&taker);
-    else
+    else if (!plan->holders || census_check_holders(process->pid, &taker.failure) == 0)
         take_one(&taker);
+    if (taker.taken && plan->holders && take_holders(&taker) < 0)
+        taker.taken = 0;
     progress_erase(&taker.progress);
     interval_close(&taker.interval);
     if (!taker.taken) {

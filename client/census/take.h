@@ -11,6 +11,8 @@ struct census_plan {
     int memory_fd; /* from inspected_open */
     struct space *space;
     bool after_gc;
+    const char *holders; /* a kind, as it was typed; or NULL. Not with a series. */
+    size_t chains;       /* of holders; 0 for the default */
     int64_t interval_ns; /* 0 for a single census */
     int64_t duration_ns; /* 0 for no end */
 };

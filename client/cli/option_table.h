@@ -50,6 +50,8 @@
     X(HISTOGRAM, "--histogram", SETS(view.histogram), .help = "draw the distribution of each row") \
     X(INTERVAL, "--interval", TIME(interval_ns),                                                   \
       .help = "the time between two samples or updates")                                           \
+    X(HOLDERS, "--holders", .value = "NAME",                                                       \
+      .help = "show the chains of references that hold this kind, or the largest like it")         \
     X(EVENT, "--event", .value = "NAME",                                                           \
       .help = "sample on this counter, such as cache-misses, and not on CPU time")                 \
     X(WALL, "--wall", .help = "add the time for which threads were blocked")                       \

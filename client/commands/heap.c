@@ -31,6 +31,10 @@ static bool is_usable(const struct options *options)
 
     if (format != CENSUS_JSON && (options->given & OPTION(JSON)))
         text_say("the extension of %s names another format than --json", options->output);
+    else if (options->values[OPTION_HOLDERS] && !*options->values[OPTION_HOLDERS])
+        text_say("--holders needs the name of a kind, or a part of it");
+    else if (options->values[OPTION_HOLDERS] && interval_ns)
+        text_say("--holders is of one moment, and --interval and --duration take a series");
     else if (format == CENSUS_HP && !interval_ns)
         text_say("a .hp file holds a series; give --interval or --duration");
     else if (options->duration_ns && interval_ns > options->duration_ns)
@@ -84,6 +88,8 @@ static int run(const struct options *options)
 {
     struct identity process;
     struct census_plan plan = {.process = &process,
+                               .holders = options->values[OPTION_HOLDERS],
+                               .chains = options->given & OPTION(JSON) ? options->view.limit : 0,
                                .interval_ns = interval_of(options),
                                .duration_ns = options->duration_ns};
     SCOPED_FD memory_fd = -1;
@@ -112,13 +118,15 @@ const struct command command_heap = {
     .description =
         "Splits the resident memory of a running Haskell program into its parts, and counts the "
         "data by constructor, thunk and function. With --interval or --duration it takes a series, "
-        "and ranks the kinds by growth. It shows no data, sets no probes, does not stop the "
+        "and ranks the kinds by growth. With --holders it shows what keeps one kind alive. It "
+        "shows no data, sets no probes, does not stop the "
         "program and needs no daemon. It needs the right to ptrace the process.",
-    .options = OPTIONS_PROCESS | OPTION(LIMIT) | OPTION(INTERVAL) | OPTION(DURATION) |
-               OPTION(DEBUG_FILE) | OPTION(OUTPUT) | OPTION(JSON),
+    .options = OPTIONS_PROCESS | OPTION(LIMIT) | OPTION(HOLDERS) | OPTION(INTERVAL) |
+               OPTION(DURATION) | OPTION(DEBUG_FILE) | OPTION(OUTPUT) | OPTION(JSON),
     .help = {[OPTION_UNIT] = "the one process of a systemd unit; .service may be left out",
              [OPTION_COMM] = "the one process with this name, of which 15 bytes count",
-             [OPTION_LIMIT] = "only the first K kinds (default: 20, and all in JSON)",
+             [OPTION_LIMIT] =
+                 "only the first K kinds or chains (default: 20 or 5, and more in JSON)",
              [OPTION_INTERVAL] = "take a census this often (default: a twentieth of --duration)",
              [OPTION_DURATION] = "take a series for this long (default: until Ctrl-C)",
              [OPTION_OUTPUT] =

@@ -69,6 +69,7 @@ static const struct shape census_shape = SHAPE(
     MEMBER(omitted_kinds, AS_COUNT),
     MEMBER(omitted_bytes, AS_COUNT),
     MEMBER(series, AS_LIST, MEMBER_OPTIONAL, &totals_shape),
+    MEMBER(holders, AS_RECORD, MEMBER_OPTIONAL, &holders_shape),
     MEMBER(notes, AS_LIST, MEMBER_OPTIONAL, &string_shape));
 #undef TYPE
 /* clang-format on */
@@ -190,7 +191,7 @@ void census_write_head(struct writer *writer, const char *key, const struct cens
     struct census head = *census;
 
     head.source = NULL;
-    head.kinds.present = head.series.present = false;
+    head.kinds.present = head.series.present = head.holders.present = false;
     write_open(writer, key, '{');
     codec_write_members(writer, &census_shape, &head);
     write_close(writer, '}');

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/codec.h"
+#include "report/holders.h"
 
 #define CENSUS_SCHEMA 1
 #define CENSUS_SERIES_MAX 10000
@@ -59,6 +60,7 @@ struct census {
     struct census_kinds kinds;
     struct number omitted_kinds, omitted_bytes;
     struct LIST_OF(struct census_totals) series; /* not `present` for a single census */
+    struct holders holders;                      /* `present` only if they were asked for */
     struct strings notes;
     RECORD;
 };

@@ -5,14 +5,16 @@
 
 -- | Fills its heap with known things. Each command answers with the runtime's figures of the last
 -- collection, which are all 0 without @+RTS -T@.
-module Main (main, Session (..), Request (..), Parcel (..), Account (..), Fact (..)) where
+module Main (main, Session (..), Request (..), Parcel (..), Account (..), Fact (..),
+             Order (..), catalogue) where
 
 import Control.Concurrent
 import Control.Exception (evaluate)
 import Control.Monad (forM, forM_, forever, replicateM, replicateM_, void, when)
 import Data.IORef
 import qualified Data.Map.Strict as Map
-import Foreign (fillBytes, mallocBytes)
+import Foreign (fillBytes, mallocBytes, newStablePtr)
+import GHC.Arr (listArray)
 import GHC.Conc (atomically, labelThread, newTVarIO, readTVar, writeTVar)
 import GHC.Exts
 import GHC.IO (IO (..), unsafePerformIO)
@@ -26,6 +28,7 @@ data Request = Request !Int !Int !Int
 data Parcel = Parcel !Int !Int !Int
 data Account = Account !Int !Int !Int
 data Fact = Fact !Int !Int !Int
+data Order = Order !Int !Int !Int
 
 data Bytes = Bytes (MutableByteArray# RealWorld)
 data Slots = Slots (MutableArray# RealWorld ())
@@ -48,6 +51,10 @@ workers :: IORef [ThreadId]
 workers = unsafePerformIO (newIORef [])
 {-# NOINLINE workers #-}
 
+catalogue :: [Order]
+catalogue = unsafePerformIO (orders 5000)
+{-# NOINLINE catalogue #-}
+
 keep :: a -> IO ()
 keep value = atomicModifyIORef' kept (\others -> (Kept value : others, ()))
 
@@ -64,6 +71,18 @@ several count make = go count []
     go 0 done = pure done
     go n done = let !item = make n in go (n - 1) (item : done)
 {-# NOINLINE several #-}
+
+orders :: Int -> IO [Order]
+orders count = several count (\n -> Order n n n)
+
+-- | Its arguments are of both sorts, so only a bitmap tells which one is a pointer.
+price :: Int# -> [Order] -> Int# -> Int -> Int
+price a items b c = I# (a +# b) + c + length items
+{-# NOINLINE price #-}
+
+applied :: (Int# -> [Order] -> a) -> [Order] -> IO a
+applied function items = evaluate (function 3# items)
+{-# NOINLINE applied #-}
 
 addSessions :: Int -> IO ()
 addSessions count = replicateM_ count $ modifyIORef' sessions $ \old ->
@@ -131,6 +150,20 @@ act "accounts" [count] = Just $ do
   atomically (readTVar variable >> writeTVar variable accounts)
   keep variable
 act "compact" [count] = Just (several count (\n -> Fact n n n) >>= compacted >>= keep)
+-- Orders: in a constant, behind a stable pointer, in a partial application, in a large array, and
+-- on the stack of the thread "busy", which runs until "stop".
+act "constant" [] = Just (void (evaluate catalogue))
+act "stable" [count] = Just (orders count >>= newIORef >>= void . newStablePtr)
+act "partial" [count] = Just (orders count >>= applied price >>= keep)
+act "shelved" [count] = Just (orders count >>= evaluate . listArray (1, count) >>= keep)
+act "busy" [count] = Just $ do
+  arrived <- newEmptyMVar
+  background "busy" $ do
+    items <- orders count
+    putMVar arrived ()
+    mapM_ (evaluate . length . show) [1 .. maxBound - count]
+    print (length items)
+  takeMVar arrived
 act "functions" [count] = Just (forM [1 .. count] adder >>= keep)
 act "arrays" [count, slots] = Just (replicateM count (newSlots slots) >>= keep)
 act "bytes" [count, size] = Just (replicateM count (newBytes newByteArray# size) >>= keep)
