@@ -63,6 +63,16 @@ __noinline int ghc_holds_eventfd(__u64 words)
     return name == 0x6466746e6576655b; /* "[eventfd" */
 }
 
+/* The frame of putMVar is longer: it has the value where others have their caller's frame. */
+static __always_inline bool ghc_waits_to_put(__u64 sp)
+{
+    struct ghc_info info;
+    __u64 code;
+
+    return read_word(sp, &code) && ghc_read_info(code, &info) &&
+           8 + 8 * (info.pointers & GHC_FRAME_SIZE_MASK) > GHC_MVAR_FRAME_BYTES;
+}
+
 /*
  * The meter of a wait on an MVar. threadDelay and threadWaitRead take theirs directly under a
  * handler that cancels the registration.
@@ -75,6 +85,8 @@ static __always_inline __u32 ghc_mvar_cause(__u64 sp, __u64 header, struct ghc_t
     if (!read_word(frame, &word))
         return METER_BLOCKED_OTHER;
     if (word == thread->plain_frame)
+        return METER_BLOCKED_MVAR;
+    if (ghc_waits_to_put(sp))
         return METER_BLOCKED_MVAR;
     if (!ghc_read_info(word, &info))
         return METER_BLOCKED_OTHER;

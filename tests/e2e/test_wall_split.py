@@ -16,7 +16,8 @@ REASONS = ("mvar", "stm", "io", "delay", "foreign", "other")
 THREADED_WAYS = {
     "stm-delay": "delay", "stm-io": "io", "guarded-mvar": "mvar", "timeout-mvar": "mvar",
     "masked-timeout-mvar": "mvar", "timeout-stm": "stm", "timeout-io": "io",
-    "timeout-delay": "delay", "timeout-stm-io": "io", "kill-io": "io", "kill-delay": "delay"}
+    "timeout-delay": "delay", "timeout-stm-io": "io", "kill-io": "io", "kill-delay": "delay",
+    "put-mvar": "mvar"}
 
 # The old generation is copied at every 10% of growth.
 COLLECT_HARD = "-F1.1"

@@ -28,6 +28,10 @@ blockOn "mvar" duration = do
   box <- newEmptyMVar
   later duration (putMVar box ())
   takeMVar box
+blockOn "put-mvar" duration = do
+  box <- newMVar duration
+  later duration (void (takeMVar box))
+  putMVar box (duration + 1)
 blockOn "stm" duration = do
   flag <- newTVarIO False
   later duration (atomically (writeTVar flag True))
