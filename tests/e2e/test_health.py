@@ -10,6 +10,7 @@ import pytest
 from harness import MS, TIMEOUT, wait_until
 from harness.build import build_c
 from harness.history import sql, stored
+from harness.host import first_in_line
 from test_http_windows import warp  # noqa: F401
 
 pytestmark = pytest.mark.long
@@ -46,7 +47,8 @@ def logged(path):
 
 def check_against_the_runtime(perfd, launch, haskell, tmp_path, flags, rts, own_threads, oldest=1):
     log = tmp_path / "gc.log"
-    workload = launch(*haskell("Health.hs", *flags, rts=f"-S{log} {rts}"))
+    # The runtime reads its clock just after the probe, so only it would see a preemption there.
+    workload = launch(*haskell("Health.hs", *flags, rts=f"-S{log} {rts}"), preexec_fn=first_in_line)
     workload.ask("block", 300)
     workload.ask("keep", 200_000)
     workload.ask("major")
