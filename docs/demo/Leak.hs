@@ -1,4 +1,4 @@
--- | A service with two space leaks. It serves made-up requests until it is stopped.
+-- | A service with two space leaks. It serves made-up requests for about a minute.
 module Main where
 
 import Control.Concurrent (threadDelay)
@@ -22,9 +22,9 @@ main :: IO ()
 main = do
   sessions <- newIORef Map.empty
   sent <- newIORef 0
-  forM_ [1 .. 30000000] $ \request -> do
+  forM_ [1 .. 10000000] $ \request -> do
     countBytes sent (request `mod` 1500)
     when (request `mod` 10 == 0) (logIn sessions request)
-    when (request `mod` 4000 == 0) (threadDelay 10000)
+    when (request `mod` 2000 == 0) (threadDelay 10000)
   readIORef sessions >>= print . Map.size
   readIORef sent >>= print

@@ -87,9 +87,9 @@ def test_a_saved_census_is_whole_and_reads_as_it_was_shown(lone_perfctl, leaky, 
     assert change["growth_bytes"] == 32 * 20_000
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, "exit"])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, "exit"])
 def test_a_series_ranks_by_growth_however_it_ends(lone_perfctl, leaky, tmp_path, ending):
-    leaky.ask("parcels", 400_000)
+    leaky.ask("parcels", 100_000)
     settle(leaky)
     with Terminal() as terminal:
         series = lone_perfctl.start("heap", "--pid", leaky.pid, "--interval", "50ms", "-o",

@@ -1,4 +1,4 @@
-"""The commands of docs/investigation.md, and the conclusions that it draws from them."""
+"""The commands of docs/investigation.md and docs/memory.md, and the conclusions drawn from them."""
 
 import contextlib
 import os
@@ -12,10 +12,10 @@ import pytest
 from harness import BUILD, ROOT, TIMEOUT
 
 
-@pytest.mark.tools
-def test_the_investigation_of_the_manual(perfd, tmp_path):
-    commands = re.findall(r"^\$ (.*)", (ROOT / "docs/investigation.md").read_text(), re.M)
-    shutil.copy(ROOT / "docs/demo/Service.hs", tmp_path)
+def follow(page, demo, perfd, tmp_path):
+    """Runs a page's commands in one shell, and returns each with its output."""
+    commands = re.findall(r"^\$ (.*)", (ROOT / "docs" / page).read_text(), re.M)
+    shutil.copy(ROOT / "docs/demo" / demo, tmp_path)
     env = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "PERFD_SOCKET": str(perfd.socket)}
     lines = "".join(f"echo '$ {number}'\n{line}\n" for number, line in enumerate(commands))
 
@@ -29,7 +29,12 @@ def test_the_investigation_of_the_manual(perfd, tmp_path):
                 os.killpg(script.pid, signal.SIGKILL)
     print(output)
     assert script.returncode == 0
-    said = [text for command, text in zip(commands, re.split(r"^\$ \d+\n", output, flags=re.M)[1:])
+    return zip(commands, re.split(r"^\$ \d+\n", output, flags=re.M)[1:])
+
+
+@pytest.mark.tools
+def test_the_investigation_of_the_manual(perfd, tmp_path):
+    said = [text for command, text in follow("investigation.md", "Service.hs", perfd, tmp_path)
             if re.search(r"(^|& )perfctl (windows|slow|profile|diff) (?!.*--json)", command)]
     costs, product, checkout, profile, diff, overload = said
 
@@ -44,3 +49,18 @@ def test_the_investigation_of_the_manual(perfd, tmp_path):
     for metric in "cpu_with_forks", "alloc_with_forks":
         assert re.search(rf" {metric} .* better$", diff, re.M)
     assert "The process is overloaded" in overload
+
+
+@pytest.mark.long
+def test_the_space_leak_of_the_manual(perfd, tmp_path):
+    said = [text for command, text in follow("memory.md", "Leak.hs", perfd, tmp_path)
+            if re.match(r"perfctl (heap|profile|diff) ", command)]
+    census, series, diff = said
+
+    assert re.search(r"^kind .*\nMain\.countBytes +thunk ", census, re.M)
+    assert re.search(r"^kind .*\nMain\.countBytes +thunk +\+", series, re.M)
+    assert re.search(r"^Main\.Session +constructor +\+", series, re.M)
+    assert "<polygon" in (tmp_path / "series.html").read_text()
+    assert "Main.countBytes" in (tmp_path / "series.ps").read_text()
+    assert re.search(r"^Main\.countBytes +thunk +-\S+ +\S+ +0 +0$", diff, re.M)
+    assert re.search(r"^Main\.Session +constructor +-", diff, re.M)
