@@ -50,6 +50,7 @@
     X(HISTOGRAM, "--histogram", SETS(view.histogram), .help = "draw the distribution of each row") \
     X(INTERVAL, "--interval", TIME(interval_ns),                                                   \
       .help = "the time between two samples or updates")                                           \
+    X(AFTER_GC, "--after-gc", .help = "wait for the next major collection, to count no garbage")   \
     X(HOLDERS, "--holders", .value = "NAME",                                                       \
       .help = "show the chains of references that hold this kind, or the largest like it")         \
     X(EVENT, "--event", .value = "NAME",                                                           \

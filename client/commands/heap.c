@@ -88,6 +88,7 @@ static int run(const struct options *options)
 {
     struct identity process;
     struct census_plan plan = {.process = &process,
+                               .after_gc = options->given & OPTION(AFTER_GC),
                                .holders = options->values[OPTION_HOLDERS],
                                .chains = options->given & OPTION(JSON) ? options->view.limit : 0,
                                .interval_ns = interval_of(options),
@@ -121,8 +122,9 @@ const struct command command_heap = {
         "and ranks the kinds by growth. With --holders it shows what keeps one kind alive. It "
         "shows no data, sets no probes, does not stop the "
         "program and needs no daemon. It needs the right to ptrace the process.",
-    .options = OPTIONS_PROCESS | OPTION(LIMIT) | OPTION(HOLDERS) | OPTION(INTERVAL) |
-               OPTION(DURATION) | OPTION(DEBUG_FILE) | OPTION(OUTPUT) | OPTION(JSON),
+    .options = OPTIONS_PROCESS | OPTION(LIMIT) | OPTION(AFTER_GC) | OPTION(HOLDERS) |
+               OPTION(INTERVAL) | OPTION(DURATION) | OPTION(DEBUG_FILE) | OPTION(OUTPUT) |
+               OPTION(JSON),
     .help = {[OPTION_UNIT] = "the one process of a systemd unit; .service may be left out",
              [OPTION_COMM] = "the one process with this name, of which 15 bytes count",
              [OPTION_LIMIT] =

@@ -131,6 +131,40 @@ def test_a_series_ends_by_itself_and_sees_a_leak_in_c(lone_perfctl, leaky):
     assert re.search(r"outside the Haskell heap grew by 4\d\.\dMiB", prose(text))
 
 
+def test_after_gc_counts_no_garbage(lone_perfctl, leaky):
+    leaky.ask("sessions", 100_000)
+    settle(leaky)
+    leaky.ask("drop")
+    leaky.ask("sessions", 1000)
+    leaky.ask("minor")
+    assert sessions(lone_perfctl.json("heap", "--pid", leaky.pid))["count"] >= 100_000
+
+    with Terminal() as terminal:
+        waiting = lone_perfctl.start("heap", "--pid", leaky.pid, "--after-gc", "--json",
+                                     stderr=terminal.device)
+        terminal.wait_for("waiting for a major collection")
+        leaky.ask("gc")
+        census = json.loads(waiting.communicate(timeout=TIMEOUT)[0])
+        assert not terminal.text().split("\r")[-2].strip()
+    assert census["after_gc"] and sessions(census)["count"] in (999, 1000)
+
+
+@pytest.mark.parametrize("ending", ["interrupt", "exit", "time"])
+def test_a_wait_that_no_collection_ends(lone_perfctl, leaky, tmp_path, ending):
+    (tmp_path / "census").write_text("earlier")
+    with Terminal() as terminal:
+        waiting = lone_perfctl.start("heap", "--pid", leaky.pid, "--after-gc", "-o",
+                                     tmp_path / "census", stderr=terminal.device,
+                                     *["--duration", "200ms"] * (ending == "time"))
+        if ending != "time":
+            terminal.wait_for("waiting for a major collection")
+            leaky.kill() if ending == "exit" else waiting.send_signal(signal.SIGINT)
+        assert waiting.communicate(timeout=TIMEOUT)[0] == "" and waiting.returncode == 1
+        words = {"interrupt": "interrupted", "exit": "ended", "time": "major collection"}[ending]
+        assert words in terminal.text().partition("perfctl: ")[2]
+    assert (tmp_path / "census").read_text() == "earlier"
+
+
 def test_a_file_that_cannot_be_written_loses_nothing(lone_perfctl, leaky):
     done = lone_perfctl("heap", "--pid", leaky.pid, "--json", "-o", "/dev/full", status=1)
     assert "cannot write /dev/full" in done.stderr and json.loads(done.stdout)["kinds"]

@@ -55,11 +55,13 @@ def test_the_investigation_of_the_manual(perfd, tmp_path):
 def test_the_space_leak_of_the_manual(perfd, tmp_path):
     said = [text for command, text in follow("memory.md", "Leak.hs", perfd, tmp_path)
             if re.match(r"perfctl (heap|profile|diff) ", command)]
-    census, series, diff = said
+    census, series, holders, profile, diff = said
 
     assert re.search(r"^kind .*\nMain\.countBytes +thunk ", census, re.M)
     assert re.search(r"^kind .*\nMain\.countBytes +thunk +\+", series, re.M)
     assert re.search(r"^Main\.Session +constructor +\+", series, re.M)
+    assert re.search(r"Main\.main\s+-> MutVar#\s+-> Data\.Map\S+Bin .*\s+-> Main\.Session", holders)
+    assert float(re.search(r"^Main\.logIn +\S+ +\S+ +\S+ +>?([\d.]+)%", profile, re.M)[1]) > 25
     assert "<polygon" in (tmp_path / "series.html").read_text()
     assert "Main.countBytes" in (tmp_path / "series.ps").read_text()
     assert re.search(r"^Main\.countBytes +thunk +-\S+ +\S+ +0 +0$", diff, re.M)
