@@ -41,18 +41,24 @@ static __noinline void ghc_output_blocked(struct hit *hit, const struct ghc_thre
         __sync_fetch_and_add(&hit->process->lost_blocks, 1);
 }
 
-/* Before the thread's next slice opens. It needs the OS thread's meters in the record's values. */
+/*
+ * Before the thread's next slice opens. `thread` is null if nothing is known of its past, in which
+ * it may have been waiting.
+ */
 static __noinline void ghc_output_unblocked(struct hit *hit, const struct ghc_thread *thread,
-                                            __u64 id)
+                                            __u64 id, __u64 now_ns)
 {
     struct {
         struct record record;
         __u64 values[UNBLOCK_VALUES];
     } end = {{.kind = RECORD_GHC_UNBLOCKED, .value_count = UNBLOCK_VALUES, .thread = id},
-             {[BLOCK_START_NS] = thread->left_ns,
-              [BLOCK_END_NS] = ghc_wait_until_ns(thread, hit->thread->values[METER_TIME]),
-              [BLOCK_METER] = thread->blocked_meter}};
+             {[BLOCK_END_NS] = now_ns}};
 
+    if (thread) {
+        end.values[BLOCK_START_NS] = thread->left_ns;
+        end.values[BLOCK_END_NS] = ghc_wait_until_ns(thread, now_ns);
+        end.values[BLOCK_METER] = thread->blocked_meter;
+    }
     if (!output_stack(hit->process, hit->thread->slot, &end, sizeof(end)))
         __sync_fetch_and_add(&hit->process->lost_blocks, 1);
 }

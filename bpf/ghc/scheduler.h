@@ -19,8 +19,13 @@ static __always_inline void on_ghc_run(struct hit *hit, __u64 table)
     }
     if (ghc_read_current(hit, &view, table))
         thread = ghc_thread_get(hit, &view);
-    if (!meters_read(hit))
+    if (!meters_read(hit)) {
+        if (hit->process->flags & PROCESS_BLOCKS)
+            __sync_fetch_and_add(&hit->process->lost_blocks, 1);
         return;
+    }
+    if ((hit->process->flags & PROCESS_BLOCKS) && (!thread || !thread->left_ns))
+        ghc_output_unblocked(hit, NULL, view.id, hit->thread->values[METER_TIME]);
 
     /* A slice inside a slice is a callback from a foreign call. */
     if (worker->running) {
@@ -42,7 +47,7 @@ static __always_inline void on_ghc_run(struct hit *hit, __u64 table)
         if (is_followed(&thread->following))
             ghc_output_wait(hit, thread, view.id);
         if (hit->process->flags & PROCESS_BLOCKS)
-            ghc_output_unblocked(hit, thread, view.id);
+            ghc_output_unblocked(hit, thread, view.id, hit->thread->values[METER_TIME]);
     }
     ghc_slice_open(hit, thread, view.id, view.tso);
 }
@@ -155,6 +160,8 @@ static __always_inline void on_ghc_wake(struct hit *hit, const struct registers 
     if (running && hit->thread->ghc.sends_progress)
         ghc_output_waking(hit, waker, registers->arg1, ghc_hp(registers), view.id);
     thread = ghc_thread_find(hit, view.id);
+    if (!thread && (hit->process->flags & PROCESS_BLOCKS))
+        ghc_output_unblocked(hit, NULL, view.id, now_ns);
     if (!thread || !thread->left_ns || thread->ready_ns ||
         thread->blocked_meter == METER_BLOCKED_FOREIGN)
         return;

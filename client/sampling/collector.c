@@ -7,6 +7,7 @@
 #include "lib/hash.h"
 #include "lib/memory.h"
 #include "report/notes.h"
+#include "sampling/earlier.h"
 #include "sampling/frames.h"
 #include "support/text.h"
 
@@ -28,6 +29,7 @@ struct collector {
     uint64_t sought; /* the last program whose space was looked for, for this reply */
     struct filter filter;
     struct sleeper *sleepers;
+    struct earlier earlier;
     struct frames frames;
 };
 
@@ -57,6 +59,8 @@ struct collector *collector_new(struct collected *collected, pid_t pid, bool has
         (collected->options->given & OPTION(ALLOC)) && !collector->frames.keeps_stubs;
     collector->filter = (struct filter){
         .options = collected->options, .profile = collected->profile, .counts = &collected->counts};
+    collector->earlier =
+        (struct earlier){.filter = &collector->filter, .collected = collected, .pid = pid};
     return collector;
 }
 
@@ -81,6 +85,7 @@ void collector_free(struct collector *collector)
 
     HASH_ITER(hh, collector->sleepers, sleeper, next)
         forget_sleeper(collector, sleeper);
+    earlier_finish(&collector->earlier);
     close_space(collector);
     filter_finish(&collector->filter);
     free(collector);
@@ -265,6 +270,40 @@ static void take_mappings(struct space *space, const struct new_mappings *mappin
     space_set_recorded_until(space, mappings->until_ns);
 }
 
+/* No sample may have shown yet that the process has gone on to another program. */
+static void follow_present_program(struct collector *collector)
+{
+    struct space *space;
+    uint64_t program;
+
+    if (space_open(collector->pid, true, &space))
+        return;
+    program = space_program(space);
+    space_close(space);
+    if (program != space_program(collector->space) || !collector->haskell)
+        seek_program(collector, program, true);
+}
+
+/* The heap is read only if perfd still watches, or else its threads may have run unseen. */
+static void take_earlier(struct collector *collector, const struct samples_reply *reply)
+{
+    const struct earlier_wait *begin = NULL;
+
+    list_each(wait, &reply->earlier)
+        if (!number_known(wait->id))
+            begin = strcmp(wait->news, "begin") == 0 && strcmp(reply->runtime, "ghc") == 0 ? wait
+                                                                                           : NULL;
+    list_each(wait, &reply->earlier) {
+        note_tags(collector->collected, &wait->windows);
+        earlier_take(&collector->earlier, wait);
+        if (wait == begin && earlier_read(&collector->earlier, wait->time_ns)) {
+            follow_present_program(collector);
+            space_set_time(collector->space, wait->time_ns);
+            earlier_name(&collector->earlier, collector->space, &collector->frames);
+        }
+    }
+}
+
 void collector_take(struct collector *collector, const struct samples_reply *reply)
 {
     collector->sought = 0;
@@ -274,6 +313,7 @@ void collector_take(struct collector *collector, const struct samples_reply *rep
         space_refresh(collector->space);
     list_each(facts, &reply->samples)
         take_sample(collector, facts, reply);
+    take_earlier(collector, reply);
     list_each(window, &reply->closed)
         filter_close(&collector->filter, window->id, number_or_zero(window->wall_ns));
 }

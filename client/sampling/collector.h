@@ -1,21 +1,9 @@
 /* Turns the replies of Samples for one process into entries of a profile. */
 #pragma once
 
-#include "sampling/filter.h"
+#include "sampling/collected.h"
 
 #define COLLECTOR_SLEEPERS_MAX 65536 /* as in perfd */
-#define COLLECTOR_TAGS_MAX 8
-
-/* What all the processes of one profile add to. */
-struct collected {
-    const struct options *options;
-    struct profile *profile;
-    struct filter_counts counts;
-    struct profile_info info;
-    struct region region;
-    struct strings tags; /* some that samples were in */
-    bool failed;         /* for some process, or before the end */
-};
 
 struct collector;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "heap/threads.h"
 #include "lib/memory.h"
 #include "lib/metric.h"
 #include "sampling/ghc_stack.h"
@@ -186,13 +187,10 @@ static bool read_code(void *space, uint64_t address, void *into, size_t bytes)
 }
 
 /* The runtime's frames apply a function or restore registers, and say nothing about a caller. */
-static void add_haskell_callers(struct frames *frames, struct space *space,
-                                const struct sample *sample, uint64_t sp)
+static void add_continuations(struct frames *frames, struct space *space, const uint64_t *addresses,
+                              size_t count, enum ghc_end end)
 {
-    struct ghc_stack stack = {sample->chunks, sample->chunk_count, read_code, space};
-    uint64_t addresses[FRAMES_DEPTH_MAX];
-    size_t count, i;
-    enum ghc_end end = ghc_stack_walk(&stack, sp, addresses, FRAMES_DEPTH_MAX, &count);
+    size_t i;
 
     for (i = 0; i < count && has_room(frames); i++) {
         size_t before = frames->count;
@@ -209,6 +207,17 @@ static void add_haskell_callers(struct frames *frames, struct space *space,
         add_mark(frames, FRAME_NO_CALLERS, FRAME_UNKNOWN);
     else if (end == GHC_TOO_DEEP || i < count)
         add_mark(frames, FRAME_TOO_DEEP, FRAME_UNKNOWN);
+}
+
+static void add_haskell_callers(struct frames *frames, struct space *space,
+                                const struct sample *sample, uint64_t sp)
+{
+    struct ghc_stack stack = {sample->chunks, sample->chunk_count, read_code, space};
+    uint64_t addresses[FRAMES_DEPTH_MAX];
+    size_t count;
+    enum ghc_end end = ghc_stack_walk(&stack, sp, addresses, FRAMES_DEPTH_MAX, &count);
+
+    add_continuations(frames, space, addresses, count, end);
 }
 
 /* Glue, such as stg_BLACKHOLE_info or stg_ap_p_fast. A primop is work that the program asked for.
@@ -336,4 +345,19 @@ void frames_find(struct frames *frames, struct space *space, const struct sample
     free((void *)sample.native.bytes);
     for (size_t i = 0; i < sample.chunk_count; i++)
         free((void *)sample.chunks[i].words);
+}
+
+void frames_of_waiting(struct frames *frames, struct space *space, const struct heap_thread *thread)
+{
+    const struct heap_stack *stack = thread->stack;
+
+    frames->count = frames->from_haskell = 0;
+    add_mark(
+        frames,
+        blocked_name(thread->state == HEAP_BLACKHOLE ? "other" : heap_state_name(thread->state)),
+        FRAME_BLOCKED);
+    add_continuations(frames, space, stack->addresses, stack->count,
+                      stack->end == HEAP_STACK_WHOLE ? GHC_WHOLE
+                      : stack->end == HEAP_STACK_CUT ? GHC_TOO_DEEP
+                                                     : GHC_BROKEN);
 }

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "heap/thread.h"
 #include "sampling/reply.h"
 #include "stacks/space.h"
 
@@ -22,3 +23,7 @@ struct frames {
 /* `of_runtime` says that the OS thread is one of GHC's own. */
 void frames_find(struct frames *frames, struct space *space, const struct sample_facts *facts,
                  bool of_runtime);
+
+/* The same for a blocked Haskell thread that was read from the heap. */
+void frames_of_waiting(struct frames *frames, struct space *space,
+                       const struct heap_thread *thread);

@@ -252,13 +252,18 @@ static void run_sampling(struct gathering *gathering)
     int64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
     bool terminal = isatty(STDERR_FILENO);
 
+    /* Threads that wait already are read now, before any more of them go on. */
+    if (gathering->options->given & OPTION(WALL)) {
+        poll_subjects(gathering);
+        passed_ns = clock_read_ns(CLOCK_MONOTONIC) - start_ns;
+    }
     if (!duration_ns || terminal)
         text_say("profiling %s%s; Ctrl-C stops and reports", gathering->result->info.subject,
                  duration_ns            ? ""
                  : gathering->count > 1 ? " until they end"
                                         : " until it ends");
     do {
-        int64_t left_ns = duration_ns ? duration_ns - passed_ns : INT64_MAX;
+        int64_t left_ns = duration_ns ? MAX(duration_ns - passed_ns, 1) : INT64_MAX;
 
         interval_wait(&gathering->interval, left_ns < POLL_NS ? left_ns : POLL_NS,
                       gathering->daemon.connection.fd);
@@ -305,7 +310,7 @@ static void add_up(struct gathering *gathering)
     struct collected *collected = gathering->result;
     struct profile_info *info = &gathering->result->info;
     struct sampling_totals sum = {0};
-    bool misses_waits = false;
+    int64_t seen_ns = 0; /* in which the waits of Haskell threads could be seen */
 
     for (size_t i = 0; i < gathering->count; i++) {
         const struct subject *subject = &gathering->subjects[i];
@@ -323,7 +328,8 @@ static void add_up(struct gathering *gathering)
         sum.without_slices_ns += totals->without_slices_ns;
         sum.without_forks_ns += totals->without_forks_ns;
         sum.unsampled_cpus = totals->unsampled_cpus ?: sum.unsampled_cpus;
-        misses_waits |= (gathering->options->given & OPTION(WALL)) && subject->haskell;
+        if ((gathering->options->given & OPTION(WALL)) && subject->haskell)
+            seen_ns += totals->covered_ns - totals->without_slices_ns;
         if (totals->time_ns > info->duration_ns)
             info->duration_ns = totals->time_ns;
     }
@@ -340,10 +346,12 @@ static void add_up(struct gathering *gathering)
             "are those of the bursts, in which the probes slow the program; --max-overhead off "
             "samples all the time, unless a rule or an attach has named a limit");
     note_missing_probes(collected, &sum);
-    if (misses_waits)
-        notes_add(&collected->region, &info->notes,
-                  "a Haskell thread's wait that has lasted since before the "
-                  "profile is not seen, except in a foreign call");
+    if (seen_ns - collected->earlier_ns > MAX(seen_ns / 50, info->interval_ns))
+        notes_add(
+            &collected->region, &info->notes,
+            "for %s of the time, Haskell threads that had been blocked since before the "
+            "profile are missing, except in foreign calls",
+            units_share((double)(seen_ns - collected->earlier_ns) / (double)sum.time_ns).text);
     if (sum.lost_blocks)
         notes_add(&collected->region, &info->notes,
                   "%s records of Haskell threads that blocked or went on were lost, so blocked "

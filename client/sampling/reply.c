@@ -36,6 +36,12 @@ static const struct shape sample_shape = SHAPE(
     MEMBER(chunks, AS_LIST, MEMBER_OPTIONAL, &piece_shape));
 #undef TYPE
 
+#define TYPE struct earlier_wait
+static const struct shape earlier_shape = SHAPE(
+    REQUIRED(news, AS_TEXT), REQUIRED(time_ns, AS_INT64), MEMBER(id, AS_INTEGER),
+    MEMBER(label, AS_TEXT), MEMBER(windows, AS_LIST, MEMBER_OPTIONAL, &open_shape));
+#undef TYPE
+
 #define TYPE struct new_mapping
 static const struct shape mapping_shape = SHAPE(
     REQUIRED(line, AS_TEXT), REQUIRED(time_ns, AS_INT64));
@@ -59,6 +65,7 @@ const struct shape samples_reply_shape = SHAPE(
     REQUIRED(samples, AS_LIST, &sample_shape), REQUIRED(closed, AS_LIST, &closed_shape),
     REQUIRED(mappings, AS_RECORD, &mappings_shape), REQUIRED(runtime, AS_TEXT),
     REQUIRED(ended, AS_BOOL), MEMBER(allocation, AS_RECORD, MEMBER_OPTIONAL, &allocation_shape),
+    REQUIRED(earlier, AS_LIST, &earlier_shape),
     TOTAL(unsampled_cpus), TOTAL(lost), TOTAL(lost_blocks), TOTAL(lost_markers), TOTAL(time_ns),
     TOTAL(covered_ns), TOTAL(pauses), TOTAL(without_wakeups_ns), TOTAL(without_slices_ns),
     TOTAL(without_forks_ns));

@@ -41,6 +41,14 @@ struct sample_facts {
     RECORD;
 };
 
+struct earlier_wait {
+    const char *news, *label; /* the second may be NULL */
+    int64_t time_ns;
+    struct number id;
+    struct open_windows windows;
+    RECORD;
+};
+
 struct new_mapping {
     const char *line;
     int64_t time_ns;
@@ -67,6 +75,7 @@ struct sampling_totals {
 
 struct samples_reply {
     struct LIST_OF(struct sample_facts) samples;
+    struct LIST_OF(struct earlier_wait) earlier;
     struct LIST_OF(struct closed_window) closed;
     struct new_mappings mappings;
     struct sampling_totals totals;

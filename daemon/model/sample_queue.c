@@ -11,6 +11,7 @@ struct named_window {
 
 struct listing {
     struct sample_queue *queue;
+    struct writer *out;
     const struct tag *tags[SAMPLES_WINDOWS_MAX];
     size_t count;
 };
@@ -19,6 +20,7 @@ void sample_queue_clear(struct sample_queue *queue)
 {
     HASH_RELEASE(queue->windows, free);
     free(queue->samples.text);
+    free(queue->earlier.text);
     free(queue->closed.text);
 }
 
@@ -35,11 +37,11 @@ static void list_window(void *context, const struct window_view *window)
     if (listing->count == SAMPLES_WINDOWS_MAX)
         return;
     listing->tags[listing->count++] = window->tag;
-    write_open(&queue->samples, NULL, '{');
-    write_count(&queue->samples, "id", window->serial);
-    write_name(&queue->samples, "tag", window->name);
-    write_count(&queue->samples, "start_ns", window->start_ns);
-    write_close(&queue->samples, '}');
+    write_open(listing->out, NULL, '{');
+    write_count(listing->out, "id", window->serial);
+    write_name(listing->out, "tag", window->name);
+    write_count(listing->out, "start_ns", window->start_ns);
+    write_close(listing->out, '}');
     HASH_FIND(hh, queue->windows, &window->serial, sizeof(window->serial), named);
     if (!named) {
         named = memory_zeroed(1, sizeof(*named));
@@ -66,11 +68,10 @@ static void list_windows(struct listing *listing, struct thread_key key)
 }
 
 /* `stack` is null for a Haskell thread that is on no OS thread. */
-static void write_thread(struct sample_queue *queue, struct thread_key key,
+static void write_thread(struct sample_queue *queue, struct writer *out, struct thread_key key,
                          const struct stack_record *stack, const char *seen_label)
 {
-    struct listing listing = {.queue = queue};
-    struct writer *out = &queue->samples;
+    struct listing listing = {.queue = queue, .out = out};
 
     write_text(out, "kind", thread_kind_name(key.kind));
     write_count(out, "id", key.id);
@@ -135,7 +136,7 @@ void sample_queue_stack(struct sample_queue *queue, const struct stack_record *s
     write_count(out, "weight", stack->period ?: queue->interval_ns);
     write_count(out, "program", stack->program);
     write_count(out, "tid", stack->record.thread);
-    write_thread(queue, key, stack, label);
+    write_thread(queue, out, key, stack, label);
     for (size_t bit = 0; bit < ARRAY_LENGTH(flag_names); bit++) {
         if (flag_names[bit] && (stack->flags >> bit & 1))
             write_bool(out, flag_names[bit], true);
@@ -165,7 +166,7 @@ void sample_queue_block(struct sample_queue *queue, const struct sample_block *b
     write_count(out, "count", ticks);
     write_count(out, "weight", queue->interval_ns);
     write_count(out, "program", block->values[BLOCK_PROGRAM]);
-    write_thread(queue, (struct thread_key){block->id, THREAD_HASKELL}, NULL, NULL);
+    write_thread(queue, out, (struct thread_key){block->id, THREAD_HASKELL}, NULL, NULL);
     write_bool(out, "blocked", true);
     write_text(out, "reason", metric_table[metric_of_wait(block->values[BLOCK_METER])].reason);
     write_open(out, "chunks", '[');
@@ -188,6 +189,19 @@ void sample_queue_again(struct sample_queue *queue, uint64_t tid, uint64_t time_
     write_bool(out, "again", true);
     if (left)
         write_count(out, "left", left);
+    write_close(out, '}');
+}
+
+void sample_queue_earlier(struct sample_queue *queue, const char *news, uint64_t time_ns,
+                          const uint64_t *id)
+{
+    struct writer *out = &queue->earlier;
+
+    write_open(out, NULL, '{');
+    write_text(out, "news", news);
+    write_count(out, "time_ns", time_ns);
+    if (id)
+        write_thread(queue, out, (struct thread_key){*id, THREAD_HASKELL}, NULL, NULL);
     write_close(out, '}');
 }
 
@@ -221,5 +235,6 @@ static void take_list(struct writer *out, const char *key, struct writer *list)
 void sample_queue_take(struct sample_queue *queue, struct writer *out)
 {
     take_list(out, "samples", &queue->samples);
+    take_list(out, "earlier", &queue->earlier);
     take_list(out, "closed", &queue->closed);
 }

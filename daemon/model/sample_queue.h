@@ -11,7 +11,7 @@
 struct sample_queue {
     struct model *model;
     uint64_t interval_ns;
-    struct writer samples;
+    struct writer samples, earlier;
     struct writer closed;
     struct named_window *windows;
 };
@@ -35,6 +35,10 @@ void sample_queue_block(struct sample_queue *queue, const struct sample_block *b
 /* Repeats an OS thread's last sample. `left` is a window that it is no longer in, or 0. */
 void sample_queue_again(struct sample_queue *queue, uint64_t tid, uint64_t time_ns, uint64_t count,
                         uint64_t left);
+
+/* News for model/earlier_waits.h, of that Haskell thread or, with null, of all. */
+void sample_queue_earlier(struct sample_queue *queue, const char *news, uint64_t time_ns,
+                          const uint64_t *id);
 
 /* Only if a sample has named the window. `measured` is null if it was given up on. */
 void sample_queue_closed(struct sample_queue *queue, const struct window_view *window,

@@ -1,6 +1,7 @@
 #include "model/samples.h"
 
 #include "lib/memory.h"
+#include "model/earlier_waits.h"
 #include "model/forks.h"
 #include "model/sample_queue.h"
 
@@ -23,6 +24,7 @@ struct samples {
     struct sleeper *sleepers;
     struct sample_block *blocks;
     size_t block_bytes;
+    struct earlier_waits earlier;
     uint64_t lost;
 };
 
@@ -32,6 +34,7 @@ struct samples *samples_new(struct model *model, uint32_t sampler, uint64_t inte
     struct samples *samples = memory_zeroed(1, sizeof(*samples));
 
     *samples = (struct samples){.queue = {.model = model, .interval_ns = interval_ns},
+                                .earlier = {.queue = &samples->queue, .queued_bytes = queued_bytes},
                                 .sampler = sampler,
                                 .until_ns = UINT64_MAX,
                                 .queued_bytes = queued_bytes};
@@ -43,13 +46,15 @@ void samples_free(struct samples *samples)
     *samples->queued_bytes -= samples->counted_bytes;
     HASH_RELEASE(samples->sleepers, free);
     HASH_RELEASE(samples->blocks, free);
+    earlier_waits_clear(&samples->earlier);
     sample_queue_clear(&samples->queue);
     free(samples);
 }
 
 static bool has_room(struct samples *samples)
 {
-    size_t bytes = samples->queue.samples.bytes + samples->queue.closed.bytes;
+    size_t bytes =
+        samples->queue.samples.bytes + samples->queue.earlier.bytes + samples->queue.closed.bytes;
 
     *samples->queued_bytes += bytes - samples->counted_bytes;
     samples->counted_bytes = bytes;
@@ -111,12 +116,17 @@ static void forget_block(struct samples *samples, struct sample_block *block)
     free(block);
 }
 
+static uint64_t within_profile(const struct samples *samples, uint64_t time_ns)
+{
+    return time_ns < samples->until_ns ? time_ns : samples->until_ns;
+}
+
 static void count_block(struct samples *samples, struct sample_block *block, uint64_t end_ns)
 {
     uint64_t start_ns = block->written_ns, ticks;
 
     start_ns = start_ns > samples->blocks_from_ns ? start_ns : samples->blocks_from_ns;
-    end_ns = end_ns < samples->until_ns ? end_ns : samples->until_ns;
+    end_ns = within_profile(samples, end_ns);
     ticks = metric_gain(start_ns / samples->queue.interval_ns, end_ns / samples->queue.interval_ns);
     if (ticks && samples->blocks_from_ns && may_queue(samples, block->values[BLOCK_PRIVATE]))
         sample_queue_block(&samples->queue, block, end_ns, ticks);
@@ -137,10 +147,12 @@ void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, 
     struct sample_block *block;
 
     HASH_FIND(hh, samples->blocks, &id, sizeof(id), block);
-    if (!block || block->values[BLOCK_START_NS] != start_ns)
-        return;
-    block->values[BLOCK_METER] = meter ?: block->values[BLOCK_METER];
-    end_block(samples, block, end_ns);
+    if (block && block->values[BLOCK_START_NS] == start_ns) {
+        block->values[BLOCK_METER] = meter ?: block->values[BLOCK_METER];
+        end_block(samples, block, end_ns);
+    } else if (end_ns != UINT64_MAX) {
+        earlier_waits_ran(&samples->earlier, id, within_profile(samples, end_ns));
+    }
 }
 
 void samples_end_blocks(struct samples *samples)
@@ -157,6 +169,8 @@ static void begin_block(struct samples *samples, const struct record *record)
     const uint64_t *values = (const uint64_t *)(record + 1);
     struct sample_block *block;
 
+    earlier_waits_blocked(&samples->earlier, record->thread,
+                          within_profile(samples, values[BLOCK_START_NS]));
     HASH_FIND(hh, samples->blocks, &record->thread, sizeof(uint64_t), block);
     if (block)
         forget_block(samples, block);
@@ -201,6 +215,7 @@ void samples_record(struct samples *samples, const struct record *record, size_t
     else if (record->kind == RECORD_GHC_UNBLOCKED && record->value_count >= UNBLOCK_VALUES)
         samples_end_block(samples, record->thread, values[BLOCK_START_NS], values[BLOCK_END_NS],
                           values[BLOCK_METER]);
+    has_room(samples);
 }
 
 struct closing {
@@ -223,6 +238,8 @@ static void split_wait(void *context, struct thread_key thread)
         HASH_FIND(hh, samples->blocks, &thread.id, sizeof(thread.id), block);
     if (block)
         count_block(samples, block, closing->end_ns);
+    else if (thread.kind == THREAD_HASKELL && closing->end_ns)
+        earlier_waits_split(&samples->earlier, thread.id, within_profile(samples, closing->end_ns));
     if (!sleeper)
         return;
     write_repeats(samples, sleeper);
@@ -247,6 +264,20 @@ void samples_count_blocks(struct samples *samples, uint64_t from_ns)
     samples->blocks_from_ns = from_ns;
 }
 
+void samples_watch_earlier(struct samples *samples, uint64_t from_ns)
+{
+    if (samples->earlier.watching || !samples->blocks_from_ns)
+        return;
+    earlier_waits_begin(&samples->earlier, from_ns);
+    for (const struct sample_block *block = samples->blocks; block; block = block->hh.next)
+        earlier_waits_blocked(&samples->earlier, block->id, from_ns);
+}
+
+void samples_end_earlier(struct samples *samples, uint64_t end_ns)
+{
+    earlier_waits_end(&samples->earlier, within_profile(samples, end_ns));
+}
+
 void samples_withhold_private(struct samples *samples)
 {
     samples->withholds = true;
@@ -262,6 +293,7 @@ void samples_take(struct samples *samples, struct writer *out)
     for (struct sleeper *sleeper = samples->sleepers; sleeper; sleeper = sleeper->hh.next)
         write_repeats(samples, sleeper);
     sample_queue_take(&samples->queue, out);
+    earlier_waits_taken(&samples->earlier);
     has_room(samples);
 }
 

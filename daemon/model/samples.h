@@ -36,7 +36,14 @@ void samples_end_block(struct samples *samples, uint64_t id, uint64_t start_ns, 
                        uint64_t meter /* 0 if as it began */);
 void samples_end_blocks(struct samples *samples);
 
-/* Writes the fields "samples" and "closed", and empties the queue. */
+/*
+ * Between these two, perfctl is told what it needs to count the waits that began before. The first
+ * does nothing if that is so already, or if no waits are counted.
+ */
+void samples_watch_earlier(struct samples *samples, uint64_t from_ns);
+void samples_end_earlier(struct samples *samples, uint64_t end_ns);
+
+/* Writes the fields "samples", "earlier" and "closed", and empties the queue. */
 void samples_take(struct samples *samples, struct writer *out);
 
 uint64_t samples_lost(const struct samples *samples);

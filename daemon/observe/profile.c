@@ -35,7 +35,10 @@ struct part {
     int slot;
     struct samples *samples;
     struct process_totals start, end; /* of the span */
+    const struct session *session;
     uint64_t lost_blocks_before;
+    /* At `watched_ns` these two had those values, so until then no thread has run unseen. */
+    uint64_t watched_ns, lost_blocks, blind_ns;
     bool stopped;
     unsigned missing;  /* the classes of probes, since `noted_ns` */
     uint64_t noted_ns; /* 0 until the sampling starts */
@@ -52,7 +55,11 @@ static void on_closed(struct observer *observer, const struct window_view *windo
 
 static void on_record(struct observer *observer, const struct record *record, size_t bytes)
 {
-    samples_record(((struct part *)observer)->samples, record, bytes);
+    struct part *part = (struct part *)observer;
+
+    if (session_state(part->session)->lost_blocks != part->lost_blocks)
+        samples_end_earlier(part->samples, part->watched_ns);
+    samples_record(part->samples, record, bytes);
 }
 
 static void run_closing(struct job *job)
@@ -102,6 +109,7 @@ static void add_part(struct profile *profile, struct span *span)
                          (profile->plan.allocation ? PROCESS_ALLOCATIONS : 0),
     };
     part->profile = profile;
+    part->session = session;
     part->slot = session_is_tracing(session) ? session_status(session).slot : CALIBRATION_SLOT;
     part->lost_blocks_before = session_state(session)->lost_blocks;
     part->samples = samples_new(session_model(session), profile->plan.id, profile->plan.interval_ns,
@@ -133,6 +141,34 @@ static void note_detail(struct part *part, const struct session *session)
     part->noted_ns = now_ns;
 }
 
+/*
+ * A wait from before the profile counts only while its end cannot be missed. After a loss or a
+ * time without probes, perfctl reads the heap again.
+ */
+static void watch_earlier_waits(struct part *part, uint64_t now_ns, uint64_t blind_ns)
+{
+    const struct session *session = part->session;
+    uint64_t lost_blocks = session_state(session)->lost_blocks;
+    bool missed =
+        part->watched_ns && (lost_blocks != part->lost_blocks || blind_ns != part->blind_ns);
+
+    if (missed || session_guard(session)->lifted)
+        samples_end_earlier(part->samples, part->watched_ns);
+    else if (part->stopped)
+        samples_end_earlier(part->samples, now_ns);
+    else if (session_is_tracing(session))
+        samples_watch_earlier(part->samples, now_ns);
+    part->watched_ns = now_ns;
+    part->lost_blocks = lost_blocks;
+    part->blind_ns = blind_ns;
+}
+
+static void count_blocks(struct part *part, uint64_t from_ns, uint64_t blind_ns)
+{
+    samples_count_blocks(part->samples, from_ns);
+    watch_earlier_waits(part, from_ns, blind_ns);
+}
+
 static void finish_opening(struct job *job)
 {
     struct profile *profile = (struct profile *)job;
@@ -147,7 +183,7 @@ static void finish_opening(struct job *job)
         if (failure.code)
             span_observe(request->spans[i], NULL);
         else if (profile->plan.blocked_threads && !(part->missing & DETAIL_SLICES))
-            samples_count_blocks(part->samples, clock_now_ns());
+            count_blocks(part, clock_now_ns(), part->start.blind_ns);
     }
     request->done(request, failure.code ? &failure : NULL);
 }
@@ -237,8 +273,12 @@ static void end_blocks(struct part *part, const struct session *session)
 
 static void cut_blocks(struct part *part, const struct session *session)
 {
-    samples_stop_at(part->samples, session_state(session)->end_ns ?: clock_now_ns());
+    uint64_t end_ns = session_state(session)->end_ns ?: clock_now_ns();
+    bool missed = session_state(session)->lost_blocks != part->lost_blocks;
+
+    samples_stop_at(part->samples, end_ns);
     end_blocks(part, session);
+    samples_end_earlier(part->samples, missed ? part->watched_ns : end_ns);
     samples_stop_at(part->samples, UINT64_MAX);
 }
 
@@ -258,7 +298,10 @@ static void on_detail_changed(void *context, struct session *session)
             continue;
         session_catch_up(session);
         cut_blocks(part, session);
-        samples_count_blocks(part->samples, before & DETAIL_SLICES ? part->noted_ns : 0);
+        if (before & DETAIL_SLICES)
+            count_blocks(part, part->noted_ns, span_totals(span).blind_ns);
+        else
+            samples_count_blocks(part->samples, 0);
     }
 }
 
@@ -336,6 +379,8 @@ void profile_take(struct writer *out, struct span *span)
         note_detail(part, session);
     if (part->stopped && wall)
         end_blocks(part, session);
+    if (wall)
+        watch_earlier_waits(part, clock_now_ns(), end.blind_ns);
     samples_take(part->samples, out);
     take_mappings(out, part->profile->sampler, session);
     write_count(out, "unsampled_cpus", sampler_unsampled_cpus(part->profile->sampler));

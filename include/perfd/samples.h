@@ -59,6 +59,7 @@ struct allocation_totals {
 /*
  * The values of RECORD_GHC_BLOCKED, whose text is the top of the Haskell thread's stack, and the
  * first three of them those of RECORD_GHC_UNBLOCKED. The end of a wait can correct its meter.
+ * A thread that BPF has not seen before ends a wait with a start of 0, as it wakes and as it runs.
  */
 enum block_value {
     BLOCK_START_NS,

@@ -269,7 +269,8 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	Sample on this counter, such as *cache-misses*, and not on CPU time.
 
 *--wall*
-	Add the time for which threads were blocked, under the stack where they blocked.
+	Add the time for which threads were blocked, under the stack where they blocked. That includes
+	threads that blocked before the profile began.
 
 *--alloc*
 	Weigh a Haskell program's stacks by the bytes that they allocate, and not by time. It does not

@@ -141,7 +141,6 @@ def test_wall_sees_a_foreign_call_that_began_before_the_profile(perfctl, hot):
     stacks = Stacks(done.stdout)
     assert stacks.count("[foreign call]", "measure_sleep", "[blocked]") \
         == stacks.count("[blocked]") > 0
-    assert "since before the profile" in done.stderr
 
 
 @pytest.mark.matrix

@@ -100,11 +100,56 @@ static void test_every_stack_is_queued_or_counted(void **state)
     samples_free(samples);
 }
 
+static void expect_news(struct samples *samples, const char *expected)
+{
+    json_t *reply = take(samples), *sample;
+    char news[256] = "";
+    size_t i;
+
+    json_array_foreach(json_object_get(reply, "earlier"), i, sample) {
+        snprintf(news + strlen(news), sizeof(news) - strlen(news), "%s %lld;",
+                 json_string_value(json_object_get(sample, "news")),
+                 json_integer_value(json_object_get(sample, "time_ns")));
+    }
+    json_decref(reply);
+    assert_string_equal(news, expected);
+}
+
+static void test_perfctl_hears_of_every_wait_that_it_must_not_count_on(void **state)
+{
+    struct fixture *fixture = *state;
+    size_t queued = 0;
+    struct samples *samples = samples_new(fixture->model, SAMPLER, INTERVAL_NS, &queued);
+
+    samples_watch_earlier(samples, 5);
+    expect_news(samples, "");
+    samples_count_blocks(samples, 10);
+    samples_watch_earlier(samples, 10);
+    expect_news(samples, "begin 10;");
+    /* It was running, and blocks twice while the heap is read. */
+    send_block(samples, RECORD_GHC_BLOCKED, 20, 0);
+    send_block(samples, RECORD_GHC_UNBLOCKED, 20, 30);
+    send_block(samples, RECORD_GHC_BLOCKED, 40, 0);
+    expect_news(samples, "blocked 20;");
+    samples_end_earlier(samples, 50);
+    send_block(samples, RECORD_GHC_UNBLOCKED, 0, 55);
+    samples_watch_earlier(samples, 60);
+    expect_news(samples, "end 50;begin 60;blocked 60;");
+    expect_news(samples, "");
+    send_block(samples, RECORD_GHC_UNBLOCKED, 40, 70);
+    send_block(samples, RECORD_GHC_UNBLOCKED, 0, 80);
+    samples_stop_at(samples, 90);
+    samples_end_earlier(samples, 100);
+    expect_news(samples, "ran 80;end 90;");
+    samples_free(samples);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(test_a_blocked_thread_gets_the_ticks_at_which_it_waits),
         FIXTURE_TEST(test_every_stack_is_queued_or_counted),
+        FIXTURE_TEST(test_perfctl_hears_of_every_wait_that_it_must_not_count_on),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
