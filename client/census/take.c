@@ -73,6 +73,9 @@ static void add(struct taker *taker, const struct heap_census *found)
     struct census *census = taker->census;
     int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC);
 
+    /* The first also finds the names of the code, which can take longer than a short series. */
+    if (!taker->taken && !taker->plan->after_gc)
+        taker->began_ns = now_ns;
     taker->first_ns = taker->first_ns ?: now_ns;
     census->generations = number_whole(found->generations);
     census->nonmoving = found->nonmoving;
@@ -178,7 +181,9 @@ static void take_series(struct taker *taker)
     do {
         error = take_one(taker);
         taker->overtaken += error == -EAGAIN;
-        if ((error && error != -EAGAIN) || (duration_ns && elapsed_ns(taker) >= duration_ns))
+        if (error && error != -EAGAIN)
+            break;
+        if (duration_ns && elapsed_ns(taker) >= duration_ns && (error || taker->taken > 1))
             break;
     } while (!(error = wait_for_next(taker)));
     if (taker->overtaken)

@@ -116,8 +116,8 @@ def test_a_series_ranks_by_growth_however_it_ends(lone_perfctl, leaky, tmp_path,
 
 
 def test_a_series_ends_by_itself_and_sees_a_leak_in_c(lone_perfctl, leaky):
-    census = lone_perfctl.json("heap", "--pid", leaky.pid, "--duration", "300ms")
-    assert 1 <= len(census["series"]) <= 21
+    census = lone_perfctl.json("heap", "--pid", leaky.pid, "--duration", "1ms")
+    assert len(census["series"]) >= 2 and census["series"][-1]["elapsed_ns"] >= 10**6
 
     with Terminal() as terminal:
         series = lone_perfctl.start("heap", "--pid", leaky.pid, "--interval", "50ms",
