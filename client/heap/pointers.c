@@ -56,7 +56,7 @@ static void give_marked(const struct heap_pointers *to, const uint64_t *words, u
 /* The caller frees. */
 static uint64_t *copy_words(const struct heap_pointers *to, uint64_t address, uint64_t count)
 {
-    if (!count || count > WORDS_MAX)
+    if (!count || count > WORDS_MAX || !heap_holds(to->reader, address + count * GHC_WORD - 1))
         return NULL;
 
     uint64_t *words = memory_allocate(count * GHC_WORD);
@@ -196,7 +196,8 @@ uint64_t heap_array_length(const struct heap_pointers *to, uint64_t closure,
 
     uint64_t length = word_at(to, closure + to->way->header, 0);
 
-    return length < ARRAY_LENGTH_MAX ? length : 0;
+    return length < ARRAY_LENGTH_MAX && heap_holds(to->reader, closure + length * GHC_WORD) ? length
+                                                                                            : 0;
 }
 
 void heap_pointers_visit(const struct heap_pointers *to, uint64_t closure,

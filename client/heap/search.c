@@ -1,6 +1,7 @@
 #include "heap/search.h"
 
 #include <errno.h>
+#include <math.h>
 
 #include "heap/closures.h"
 #include "heap/kinds.h"
@@ -217,8 +218,22 @@ bool search_is_too_large(const struct search *search)
            search->options->memory_bytes_max;
 }
 
+/* The pass over the heap was the first half. */
+static bool goes_on(const struct search *search)
+{
+    const struct heap_holders_options *options = search->options;
+    double share = fmin((double)search->objects_read / (double)(search->objects + 1), 1);
+
+    return !options->progress ||
+           options->progress(options->context,
+                             (uint64_t)((1 + share) / 2 * (double)search->heap_bytes),
+                             search->heap_bytes);
+}
+
 int search_look(struct search *search, struct heap_moment *now)
 {
+    if (!goes_on(search))
+        return -EINTR;
     if (!heap_moment_read(&search->reader, &search->runtime, now) || search->reader.ended)
         return search->reader.ended ? -ESRCH : -EBADMSG;
     if (!heap_stood_still(&search->began, now, heap_first_old(&search->runtime)))

@@ -110,5 +110,6 @@ void search_defer(struct search *search, struct search_task task);
 
 bool search_is_too_large(const struct search *search);
 
-/* Reads the collector's state. Returns 0, -EAGAIN if old objects moved, -E2BIG or -ESRCH. */
+/* Reads the collector's state. Returns 0, -EAGAIN if old objects moved, -E2BIG, -EINTR or -ESRCH.
+ */
 int search_look(struct search *search, struct heap_moment *now);

@@ -1,7 +1,5 @@
 #include "heap/search_levels.h"
 
-#include <errno.h>
-
 #include "heap/search_window.h"
 
 #define OBJECTS_PER_LOOK 65536
@@ -33,20 +31,11 @@ static bool take_pointer(void *context, uint64_t pointer, uint64_t frame)
     return true;
 }
 
-/* The pass over the heap was the first half. */
 static int check(struct search *search)
 {
-    const struct heap_holders_options *options = search->options;
-    double share = (double)search->objects_read / (double)(search->objects + 1);
-    uint64_t half = search->heap_bytes / 2;
     struct heap_moment now;
 
     search->work = 0;
-    if (options->progress &&
-        !options->progress(options->context,
-                           half + (uint64_t)((share < 1 ? share : 1) * (double)half),
-                           search->heap_bytes))
-        return -EINTR;
     return search_look(search, &now);
 }
 

@@ -3,5 +3,5 @@
 
 #include "heap/search.h"
 
-/* Until nothing is left to read, or to find. Fails as search_look does, or with -EINTR. */
+/* Until nothing is left to read, or to find. Fails as search_look does. */
 int search_run(struct search *search);

@@ -119,6 +119,13 @@ def test_garbage_has_no_holder(perfctl, leaky):
     assert found["untraced_bytes"] == sessions_in_heap(perfctl, workload) * 32
 
 
+def test_a_top_level_value_that_was_collected_holds_nothing(perfctl, leaky):
+    """It still points to where its list was, and other lists are there now."""
+    workload = leaky("forget", "gc", "gc", "stable 100000")
+    assert by_count(holders(perfctl, workload, "Order")) == {
+        100000: ["unknown", "MutVar#", ":", "Order"]}
+
+
 def test_chains_lead_through_young_objects_and_running_threads(perfctl, leaky):
     # With -F, no major collection comes. Most sessions stay, behind a top that is always young.
     workload = leaky("sessions 50000", "busy 3000", rts="-F1000")

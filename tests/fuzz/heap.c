@@ -7,6 +7,7 @@
 #include "fuzz.h"
 #include "heap/census.h"
 #include "heap/closures.h"
+#include "heap/holders.h"
 
 #define CHANGED_WORDS 512 /* of each part of memory, which is where its contents are */
 
@@ -121,6 +122,26 @@ static void check_census(const struct heap_source *source)
     heap_census_clear(&census);
 }
 
+static void check_holders(const struct heap_source *source)
+{
+    struct heap_holders_options options = {
+        .name = "MVar#", .chains_max = 2, .memory_bytes_max = HOLDERS_MEMORY_BYTES_MAX};
+    struct failure failure = {0};
+    struct heap_holders holders;
+
+    if (heap_holders_read(source, NULL, &options, &holders, &failure))
+        REQUIRE(failure.code < 0 && failure.message[0]);
+
+    uint64_t bytes = holders.untraced_bytes + holders.other_bytes;
+
+    for (size_t i = 0; i < holders.count; i++) {
+        REQUIRE(holders.chains[i].step_count > 1 && holders.chains[i].count);
+        bytes += holders.chains[i].bytes;
+    }
+    REQUIRE(bytes == holders.total_bytes && holders.untraced_bytes <= bytes);
+    heap_holders_clear(&holders);
+}
+
 static void begin(struct fake *process, struct script *script)
 {
     fake_init(process, 6, 5);
@@ -141,6 +162,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     begin(&process, &script);
     fake_init_groups(&process);
     check_census(&source);
+
+    script = (struct script){data, size, 0};
+    begin(&process, &script);
+    fake_init_groups(&process);
+    check_holders(&source);
 
     script = (struct script){data, size, 0};
     begin(&process, &script);

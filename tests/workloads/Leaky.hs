@@ -55,6 +55,11 @@ catalogue :: [Order]
 catalogue = unsafePerformIO (orders 5000)
 {-# NOINLINE catalogue #-}
 
+-- | Nothing refers to it once its length is known.
+forgotten :: [Order]
+forgotten = unsafePerformIO (orders 6000)
+{-# NOINLINE forgotten #-}
+
 keep :: a -> IO ()
 keep value = atomicModifyIORef' kept (\others -> (Kept value : others, ()))
 
@@ -153,6 +158,7 @@ act "compact" [count] = Just (several count (\n -> Fact n n n) >>= compacted >>=
 -- Orders: in a constant, behind a stable pointer, in a partial application, in a large array, and
 -- on the stack of the thread "busy", which runs until "stop".
 act "constant" [] = Just (void (evaluate catalogue))
+act "forget" [] = Just (void (evaluate (length forgotten)))
 act "stable" [count] = Just (orders count >>= newIORef >>= void . newStablePtr)
 act "partial" [count] = Just (orders count >>= applied price >>= keep)
 act "shelved" [count] = Just (orders count >>= evaluate . listArray (1, count) >>= keep)
