@@ -325,6 +325,13 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 	Wait for the next major collection to end, so that no garbage is counted. It does not cause one,
 	and an idle program may never have one. In a series, each census waits.
 
+*--holders* _NAME_
+	Show the chains of references that keep one kind alive, from a thread, a top-level value or a
+	mutable variable, and the share that none reaches. _NAME_ is a kind's name or a part of it; the
+	largest kind that matches is taken. *-n* then counts chains: the default is 5, and 1,000 in JSON.
+	It cannot be used with a series. It takes a sixteenth of the heap's size in memory and more for wide
+	data, and at most 2 GiB or half of what the host has available.
+
 *--interval* _T_, *--duration* _T_
 	Take a series of up to 10,000 censuses. The interval is a twentieth of the duration unless given.
 	SIGINT, SIGTERM, SIGHUP or the end of the process ends it early, with the censuses so far.
