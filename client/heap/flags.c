@@ -30,25 +30,29 @@ static bool take_flags(struct heap_runtime *runtime, const unsigned char *bytes)
 }
 
 /* They are among the runtime's variables, which follow its static closures. */
-void heap_flags_find(struct heap_reader *reader, struct heap_runtime *runtime)
+bool heap_flags_find(struct heap_reader *reader, struct heap_runtime *runtime)
 {
-    uint64_t start = heap_word(reader, heap_generation_tail(runtime, 0) +
-                                           offsetof(struct ghc_generation_tail, old_threads));
+    uint64_t start =
+        heap_word(reader, heap_generation_tail(runtime, runtime->generation_count - 1) +
+                              offsetof(struct ghc_generation_tail, old_threads));
     unsigned char bytes[FLAGS_BYTES];
 
+    if (!heap_is_list_end(reader, start))
+        return false;
     start &= ~GHC_POINTER_TAG;
     for (uint64_t at = start; at - start < SEARCHED_BYTES && !heap_holds(reader, at);
          at += GHC_WORD) {
         reader->swapped = false;
         if (heap_read(reader, at, bytes, sizeof(bytes))) {
             if (take_flags(runtime, bytes))
-                return;
+                break;
         } else if (reader->swapped) {
             at += HEAP_PAGE - GHC_WORD - at % HEAP_PAGE;
         } else {
-            return;
+            break;
         }
     }
+    return true;
 }
 
 /*

@@ -3,8 +3,9 @@
 
 #include "heap/runtime.h"
 
-/* Sets `runtime->flags`, which stay unknown if they are not found. */
-void heap_flags_find(struct heap_reader *reader, struct heap_runtime *runtime);
+/* Sets `runtime->flags`, which stay unknown if they are not found. False during a major collection,
+ * when there is nowhere to start looking. */
+bool heap_flags_find(struct heap_reader *reader, struct heap_runtime *runtime);
 
 /*
  * At least this much survived the last major collection, counting large objects in whole blocks.

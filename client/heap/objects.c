@@ -46,7 +46,7 @@ static int learn_runtime(struct heap_reader *reader, struct heap_runtime *runtim
         if (!heap_moment_read(reader, runtime, &after) || !heap_stood_still(&before, &after, i))
             continue;
         if (learnt)
-            return 0;
+            return heap_flags_find(reader, runtime) ? 0 : -EAGAIN;
         result = -EBADMSG;
     }
     return result;
@@ -66,7 +66,6 @@ int heap_objects_prepare(struct heap_reader *reader, struct heap_runtime *runtim
              source->wait(source->context));
     if (error)
         return reader->ended ? -ESRCH : reader->swapped ? -ENODATA : error;
-    heap_flags_find(reader, runtime);
     return 0;
 }
 

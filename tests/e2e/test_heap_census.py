@@ -142,6 +142,18 @@ def test_stock_pandoc_agrees_with_its_own_profile(launch, census, tmp_path):
     assert "[not understood]" not in summed(taken, "bytes")
 
 
+@pytest.mark.accuracy
+def test_a_heap_that_is_mutated_hard(leaky, census):
+    """What is still young is missed then, so the heap must be much larger than the nursery."""
+    workload = leaky("sessions 400000", "gc", rts="-A1m -F1.3")
+    live_bytes = workload.ask("gc")["live_bytes"]
+    workload.ask("churn")
+    taken = census(workload, "--after-gc")
+    assert taken["total_bytes"] - taken["maybe_garbage_bytes"] == approx(live_bytes, rel=0.05)
+    assert taken["total_bytes"] == approx(live_bytes, rel=0.05)
+    assert summed(taken, "bytes")["[not understood]"] < 0.001 * live_bytes
+
+
 def test_garbage_since_the_last_major_collection_is_owned_up_to(leaky, census):
     workload = leaky("sessions 100000", "thunks 50000", "gc", rts="-F7")
     before = workload.ask("gc")
@@ -169,6 +181,16 @@ def test_garbage_is_owned_up_to_under_the_non_moving_collector_too(leaky, census
     assert after["maybe_garbage_bytes"] - before["maybe_garbage_bytes"] == approx(
         after["total_bytes"] - before["total_bytes"], rel=0.01)
     assert after["maybe_garbage_bytes"] > 100000 * 56
+
+
+def test_after_a_non_moving_collection_means_after_its_sweep(leaky, census):
+    workload = leaky("sessions 200000", "parcels 100000", "minor", rts="-xn")
+    assert summed(census(workload), "count")["Main.Parcel"] == 100000
+    for command in "drop", "requests 100000", "minor", "collect 300000":
+        workload.ask(command)
+    counts = summed(census(workload, "--after-gc"), "count")
+    assert counts["Main.Request"] == 100000
+    assert counts["Main.Parcel"] + counts["Main.Session"] < 0.05 * 300000
 
 
 def test_each_part_of_memory_grows_with_its_cause(leaky, census):

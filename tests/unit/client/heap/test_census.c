@@ -181,6 +181,15 @@ static void test_garbage_is_bounded_by_the_runtimes_own_factor(void **state)
     assert_int_equal(census.maybe_garbage_bytes, -1);
 }
 
+static void test_a_minor_collection_does_not_hide_the_runtimes_options(void **state)
+{
+    (void)state;
+    fake_tail(&process, 0)->old_threads = fake_generation(&process, 0)->threads;
+    assert_int_equal(take(), 0);
+    assert_int_equal(census.maybe_garbage_bytes, TOTAL_BYTES);
+    check_kind("MVar#", HEAP_KIND_OTHER, 3, 96);
+}
+
 static bool collect_while_awaited(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
     (void)context;
@@ -222,6 +231,7 @@ int main(void)
         cmocka_unit_test_setup(test_an_overtaken_census_is_taken_again_or_refused, set_up),
         cmocka_unit_test_setup(test_what_is_promoted_during_a_census_is_left_for_the_next, set_up),
         cmocka_unit_test_setup(test_garbage_is_bounded_by_the_runtimes_own_factor, set_up),
+        cmocka_unit_test_setup(test_a_minor_collection_does_not_hide_the_runtimes_options, set_up),
         cmocka_unit_test_setup(test_only_a_major_collection_ends_the_wait_for_one, set_up),
     };
 
