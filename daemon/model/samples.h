@@ -1,12 +1,15 @@
 /* Takes one process's stack samples, and counts those of threads that wait. */
 #pragma once
 
+#include <perfd/state.h>
+
 #include "lib/writer.h"
 #include "model/model.h"
 
 /* What does not fit is counted as lost. */
 #define SAMPLES_QUEUE_BYTES (32 << 20) /* of all the processes of a profile */
-#define SAMPLES_BLOCKED_MAX 65536      /* threads that wait at once, of each kind */
+/* Threads that wait at once, of each kind. BPF itself counts the waits of any more as lost. */
+#define SAMPLES_BLOCKED_MAX THREAD_TABLE_MAX
 #define SAMPLES_BLOCKED_BYTES (32 << 20)
 
 struct samples;

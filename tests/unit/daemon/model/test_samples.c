@@ -35,15 +35,36 @@ static uint64_t take_count(struct samples *samples)
     return count;
 }
 
-static void send_block(struct samples *samples, enum record_kind kind, uint64_t start_ns,
-                       uint64_t end_ns)
+static void send_block_of(struct samples *samples, uint64_t thread, enum record_kind kind,
+                          uint64_t start_ns, uint64_t end_ns)
 {
     struct {
         struct record head;
         uint64_t values[BLOCK_VALUES];
-    } record = {{.kind = kind, .value_count = BLOCK_VALUES, .thread = 1}, {start_ns, end_ns}};
+    } record = {{.kind = kind, .value_count = BLOCK_VALUES, .thread = thread}, {start_ns, end_ns}};
 
     samples_record(samples, &record.head, sizeof(record));
+}
+
+static void send_block(struct samples *samples, enum record_kind kind, uint64_t start_ns,
+                       uint64_t end_ns)
+{
+    send_block_of(samples, 1, kind, start_ns, end_ns);
+}
+
+static void test_as_many_threads_may_wait_as_bpf_can_follow(void **state)
+{
+    struct fixture *fixture = *state;
+    size_t queued = 0;
+    struct samples *samples = samples_new(fixture->model, SAMPLER, INTERVAL_NS, &queued);
+
+    samples_count_blocks(samples, 1);
+    for (uint64_t thread = 1; thread <= THREAD_TABLE_MAX; thread++)
+        send_block_of(samples, thread, RECORD_GHC_BLOCKED, 1, 0);
+    send_block_of(samples, THREAD_TABLE_MAX, RECORD_GHC_UNBLOCKED, 1, 50 * INTERVAL_NS);
+    assert_int_equal(take_count(samples), 50);
+    assert_int_equal(samples_lost(samples), 0);
+    samples_free(samples);
 }
 
 static void test_a_blocked_thread_gets_the_ticks_at_which_it_waits(void **state)
@@ -148,6 +169,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(test_a_blocked_thread_gets_the_ticks_at_which_it_waits),
+        FIXTURE_TEST(test_as_many_threads_may_wait_as_bpf_can_follow),
         FIXTURE_TEST(test_every_stack_is_queued_or_counted),
         FIXTURE_TEST(test_perfctl_hears_of_every_wait_that_it_must_not_count_on),
     };
