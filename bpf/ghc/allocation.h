@@ -45,7 +45,8 @@ struct capability {
     __u64 unbilled_bytes;
     __u64 fresh_bytes;  /* those of them that came after the last bill */
     __u64 stride_bytes; /* the mean between two samples */
-    __u64 pace_ns;      /* when that was chosen, and what has come since */
+    __u64 cpu_ns;       /* of `tid`, at its last visit */
+    __u64 pace_ns;      /* the CPU time, bytes and samples since the stride was chosen */
     __u64 pace_bytes;
     __u32 pace_samples;
     __u32 epoch;
@@ -90,7 +91,7 @@ static __noinline struct capability *capability_visit(struct take *take, __u64 t
     struct capability_key key = {table, program_of(take->hit.task), take->slot};
     struct capability *capability = bpf_map_lookup_elem(&capabilities, &key);
     __u32 epoch = READ_ONCE(take->hit.process->epoch), tid = take->hit.task->pid;
-    __u64 bytes = 0, gain;
+    __u64 bytes = 0, gain, cpu_ns = take->hit.task->se.sum_exec_runtime;
 
     if (!read_word(table + take->hit.process->layout.reg_total_allocated, &bytes))
         return NULL;
@@ -98,17 +99,18 @@ static __noinline struct capability *capability_visit(struct take *take, __u64 t
     if (!capability && holds) {
         bpf_map_update_elem(&capabilities, &key, &new_capability, BPF_NOEXIST);
         capability = bpf_map_lookup_elem(&capabilities, &key);
-        if (capability) {
+        if (capability)
             capability->seen_bytes = bytes;
-            capability->pace_ns = bpf_ktime_get_ns();
-        }
     }
     if (!capability || (!holds && capability->tid != tid))
         return NULL;
     if (capability->tid != tid) {
         capability->tid = tid;
         bpf_map_update_elem(&held_tables, &tid, &table, BPF_ANY);
+    } else if (epoch == capability->epoch && epoch) {
+        capability->pace_ns += cpu_ns - capability->cpu_ns;
     }
+    capability->cpu_ns = cpu_ns;
     gain = less(bytes, capability->seen_bytes);
     capability->seen_bytes += gain;
     if (gain && epoch && capability->epoch == epoch) {
@@ -130,7 +132,7 @@ static __noinline struct capability *capability_visit(struct take *take, __u64 t
 static __noinline __u64 capability_bill(struct take *take, struct capability *capability,
                                         __u64 bytes)
 {
-    __u64 stride = capability->stride_bytes, passed_ns = bpf_ktime_get_ns() - capability->pace_ns;
+    __u64 stride = capability->stride_bytes, passed_ns = capability->pace_ns;
     bool is_drawn = bytes >= stride || (bpf_get_prandom_u32() >> 12) * stride >> 20 < bytes;
 
     if (!bytes)
@@ -140,10 +142,12 @@ static __noinline __u64 capability_bill(struct take *take, struct capability *ca
     capability->pace_samples += is_drawn;
     if (capability->pace_samples >= PACE_SAMPLES ||
         passed_ns >= PACE_INTERVALS * allocation_interval_ns) {
+        /* The kernel adds CPU time only at its ticks, so a burst may seem to have taken none. */
+        if (passed_ns < allocation_interval_ns)
+            passed_ns = allocation_interval_ns;
         capability->stride_bytes =
-            capability->pace_bytes * (allocation_interval_ns >> 10) / ((passed_ns >> 10) + 1);
-        capability->pace_ns += passed_ns;
-        capability->pace_bytes = capability->pace_samples = 0;
+            capability->pace_bytes * (allocation_interval_ns >> 10) / (passed_ns >> 10);
+        capability->pace_ns = capability->pace_bytes = capability->pace_samples = 0;
     }
     return !is_drawn ? 0 : bytes > stride ? bytes : stride;
 }

@@ -229,7 +229,7 @@ static bool poll_subjects(struct gathering *gathering)
 /* All are stopped first, since naming frames can take a while. */
 static void stop_subjects(struct gathering *gathering)
 {
-    struct samples_reply *replies[INTERVAL_MAX_PROCESSES];
+    struct samples_reply *replies[INTERVAL_MAX_PROCESSES] = {0};
 
     for (size_t i = 0; i < gathering->count; i++)
         replies[i] = fetch(gathering, &gathering->subjects[i], true);

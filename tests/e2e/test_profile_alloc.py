@@ -38,14 +38,14 @@ def by_label(table):
 @pytest.mark.accuracy
 # No size of a turn keeps step with the nursery: see docs/profile.md.
 @pytest.mark.parametrize("command, rts", [
-    ("turns Small Small 1500 10000000", ""),
-    ("turns Small Small 2000 7000", ""),
-    ("turns Large Large 1500 20000", ""),
-    ("turns Pinned Pinned 2000 53000", ""),
-    ("turns LargePinned Small 2000 60000", ""),
-    ("turns Small Large 2000 60000", ""),
-    ("twins Small Small 1000 7000", "-N2 -qg"),
-    ("apart Small Small 2000 7000", "-N2 -qg"),
+    ("turns Small Small 3000 10000000", ""),
+    ("turns Small Small 3000 7000", ""),
+    ("turns Large Large 4000 20000", ""),
+    ("turns Pinned Pinned 4000 53000", ""),
+    ("turns LargePinned Small 4000 60000", ""),
+    ("turns Small Large 3000 60000", ""),
+    ("twins Small Small 1500 7000", "-N2 -qg"),
+    ("apart Small Small 3000 7000", "-N2 -qg"),
 ], ids=["phases", "fine", "large", "pinned", "large-small", "small-large", "twins", "apart"])
 def test_shares_follow_bytes_and_not_time(perfctl, allocating, command, rts):
     table, own = measure(perfctl, allocating("-threaded", rts=rts), command)
@@ -62,7 +62,7 @@ def test_shares_follow_bytes_and_not_time(perfctl, allocating, command, rts):
 @pytest.mark.accuracy
 @pytest.mark.parametrize("flags", [["-threaded"], []], ids=["threaded", "plain"])
 def test_a_stripped_program(perfctl, allocating, flags):
-    table, own = measure(perfctl, allocating(*flags, strip=True), "apart Large Small 1200 20000")
+    table, own = measure(perfctl, allocating(*flags, strip=True), "apart Large Small 3500 20000")
     assert table["weight"] == approx(own["bytes"], rel=0.02)
     assert by_label(table)["heavy"] / table["weight"] == approx(0.75, abs=0.05)
     assert table.weight("[callers unknown]") == 0
@@ -73,7 +73,7 @@ def test_a_stripped_program(perfctl, allocating, flags):
 @pytest.mark.long
 @pytest.mark.accuracy
 def test_a_window_has_its_own_bytes(perfctl, allocating):
-    table, own = measure(perfctl, allocating("-threaded"), "windows Small Small 2000 300000",
+    table, own = measure(perfctl, allocating("-threaded"), "windows Small Small 2500 300000",
                          "--window", "heavy")
     assert table["weight"] / own["bytes"] == approx(0.75, abs=0.05)
     assert share(table, "Main.heavy") > 0.95
@@ -82,7 +82,7 @@ def test_a_window_has_its_own_bytes(perfctl, allocating):
 @pytest.mark.long
 @pytest.mark.accuracy
 def test_a_storm_of_large_objects_is_sampled_in_bursts_and_keeps_its_total(perfctl, allocating):
-    table, own = measure(perfctl, allocating("-threaded"), "turns Large Large 12000 20000",
+    table, own = measure(perfctl, allocating("-threaded"), "turns Large Large 10000 20000",
                          as_typed=True)
     assert table["coverage"] < 1 and "scaled up" in json.dumps(table["notes"])
     assert table["weight"] == approx(own["bytes"], rel=0.02)
@@ -126,7 +126,7 @@ def test_its_probes_last_only_as_long_as_the_one_profile(perfctl, allocating):
 @pytest.mark.long
 @pytest.mark.core
 def test_small_and_large_objects_are_both_sampled(perfctl, allocating):
-    table, own = measure(perfctl, allocating("-threaded"), "turns Small Large 100 1000000")
+    table, own = measure(perfctl, allocating("-threaded"), "turns Small Large 200 1000000")
     assert table["weight"] == approx(own["bytes"], rel=0.03)
     assert share(table, "Main.heavy") > 0.5 and share(table, "Main.light") > 0.1
 
