@@ -8,6 +8,7 @@
 #include "census/holders.h"
 #include "census/progress.h"
 #include "heap/census.h"
+#include "heap/version.h"
 #include "lib/clock.h"
 #include "link/inspected.h"
 #include "render/units.h"
@@ -212,7 +213,10 @@ struct census *census_take(struct region *region, const struct census_plan *plan
                           .label = "census",
                           .failure.message = "interrupted before a census was complete",
                           .began_ns = clock_read_ns(CLOCK_MONOTONIC)};
+    char note[HEAP_VERSION_NOTE_MAX];
 
+    if (heap_version_note(process->pid, note))
+        notes_add(region, &census->notes, "%s", note);
     interval_open(&taker.interval);
     interval_end_on_hangup(&taker.interval);
     interval_watch(&taker.interval, process->pid);

@@ -5,6 +5,7 @@
 #include "dump/cycles.h"
 #include "dump/task.h"
 #include "heap/source.h"
+#include "heap/version.h"
 #include "lib/proc.h"
 #include "report/notes.h"
 #include "sampling/frames.h"
@@ -46,6 +47,7 @@ static void note_stopped(struct dump *dump)
 
 int haskell_read(struct dump *dump, struct heap_threads *found, struct failure *failure)
 {
+    char note[HEAP_VERSION_NOTE_MAX];
     struct heap_source source;
     int error = heap_source_open(dump->process.pid, &source, failure);
 
@@ -85,6 +87,8 @@ int haskell_read(struct dump *dump, struct heap_threads *found, struct failure *
         note_stopped(dump);
     if (found->incomplete)
         notes_add(&dump->region, &dump->notes, "threads may be missing: %s", found->incomplete);
+    if (heap_version_note(dump->process.pid, note))
+        notes_add(&dump->region, &dump->notes, "%s", note);
     return 0;
 }
 

@@ -12,11 +12,13 @@
 #define CODE_BYTES_MAX 65536
 /* An info table lies just before its code: a word of layout, then the closure's type. */
 #define INFO_BYTES 16
+/* "IPE\0IPE\0", before entries and strings that are in the section .ipe, which can be removed. */
+#define MAGIC_WORD 0x4950450049504500
 
 struct table {
     const struct ghc_ipe_layout *layout;
     size_t count;
-    const uint8_t *code, *entries; /* in the copy of .data */
+    const uint8_t *code, *entries; /* in those copies of sections */
     size_t code_stride;
     char *strings;
     size_t string_bytes;
@@ -26,8 +28,8 @@ struct table {
 
 struct ipe {
     const struct elf_file *file;
-    uint8_t *data;
-    GElf_Shdr data_header, text_header;
+    uint8_t *data, *apart; /* copies of .data and .ipe; the second may be NULL */
+    GElf_Shdr data_header, apart_header, text_header;
     struct table *tables;
     size_t count, string_bytes;
     struct ranges entries; /* to the table's index and, in the low half, the entry's */
@@ -47,6 +49,16 @@ static const uint8_t *in_data(const struct ipe *ipe, uint64_t address, uint64_t 
     uint64_t at = address - ipe->data_header.sh_addr, size = ipe->data_header.sh_size;
 
     return at <= size && bytes <= size - at ? ipe->data + at : NULL;
+}
+
+/* What follows the magic word at an address in .ipe, or NULL. */
+static const uint8_t *after_magic(const struct ipe *ipe, uint64_t address, uint64_t bytes)
+{
+    uint64_t at = address - ipe->apart_header.sh_addr, size = ipe->apart_header.sh_size;
+
+    if (!ipe->apart || at > size || size - at < 8 || bytes > size - at - 8)
+        return NULL;
+    return word_at(ipe->apart + at, 0) == MAGIC_WORD ? ipe->apart + at + 8 : NULL;
 }
 
 static uint32_t field_of(const struct table *table, size_t entry, int field)
@@ -167,7 +179,8 @@ static void try_inline_table(struct ipe *ipe, uint64_t address, const uint8_t *h
 
 /*
  * Next, compressed, count, addresses of code, entries and their size, strings and their size; and
- * where the entries have no module, the unit and the module.
+ * where the entries have no module, the unit and the module. Versions with magic words may have an
+ * id after `next`. It is 0 in the file too, so their head is found one word late.
  */
 static void try_split_table(struct ipe *ipe, uint64_t address, const uint8_t *head,
                             const struct ghc_ipe_layout *layout)
@@ -188,6 +201,9 @@ static void try_split_table(struct ipe *ipe, uint64_t address, const uint8_t *he
     table.string_bytes = word_at(head, 7);
     if ((table.entries = in_data(ipe, word_at(head, 4), entry_bytes)))
         add_table(ipe, table, word_at(head, 6));
+    else if ((table.entries = after_magic(ipe, word_at(head, 4), entry_bytes)) &&
+             after_magic(ipe, word_at(head, 6), table.string_bytes))
+        add_table(ipe, table, word_at(head, 6) + 8);
 }
 
 /* A file does not say which version wrote it, so each is tried until one proves right. */
@@ -212,6 +228,7 @@ struct ipe *ipe_open(const struct elf_file *file)
     if (!elf_file_section(file, ".text", &ipe->text_header) ||
         !(ipe->data = elf_file_load(file, ".data", IPE_BYTES_MAX, &ipe->data_header)))
         return ipe;
+    ipe->apart = elf_file_load(file, ".ipe", IPE_BYTES_MAX, &ipe->apart_header);
     /* GHC does not align every head. */
     for (uint64_t at = ipe->data_header.sh_addr; (head = in_data(ipe, at, 64)); at++) {
         if (!word_at(head, 0) && word_at(head, 2) - 1 < IPE_ENTRIES_MAX)
@@ -220,7 +237,8 @@ struct ipe *ipe_open(const struct elf_file *file)
     ranges_sort(&ipe->entries);
     if (!ipe->count) {
         free(ipe->data);
-        ipe->data = NULL;
+        free(ipe->apart);
+        ipe->data = ipe->apart = NULL;
     }
     return ipe;
 }
@@ -234,6 +252,7 @@ void ipe_close(struct ipe *ipe)
     ranges_clear(&ipe->entries);
     free(ipe->tables);
     free(ipe->data);
+    free(ipe->apart);
     free(ipe);
 }
 

@@ -30,6 +30,7 @@ uint64_t ghc_frame_words(const struct ghc_info *info, uint64_t code, uint64_t se
     case GHC_ATOMICALLY_FRAME:
     case GHC_CATCH_RETRY_FRAME:
     case GHC_CATCH_STM_FRAME:
+    case GHC_ANNOTATION_FRAME:
         return 1 + (info->layout & SMALL_SIZE_MASK);
     default:
         return 0;

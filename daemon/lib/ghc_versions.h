@@ -40,11 +40,13 @@ enum ghc_closure {
     GHC_ATOMICALLY_FRAME = 55,
     GHC_CATCH_RETRY_FRAME = 56,
     GHC_CATCH_STM_FRAME = 57,
+    GHC_WHITEHOLE = 58, /* a closure that is locked, or being moved */
     GHC_FIRST_SMALL_ARRAY = 59,
     GHC_LAST_SMALL_ARRAY = 62,
     GHC_COMPACT = 63,
     GHC_CONTINUATION = 64,
-    GHC_LAST_CLOSURE = 64,
+    GHC_ANNOTATION_FRAME = 65, /* from 9.14 */
+    GHC_LAST_CLOSURE = 65,
 };
 
 /* An entry of an info table map, in 32-bit fields that are offsets into the module's strings. */
@@ -56,8 +58,10 @@ struct ghc_ipe_layout {
 
 struct ghc_version {
     const char *name;
-    bool drops_primops; /* the linker leaves out those that the program does not call */
-    bool gates_events;  /* traceEventIO does nothing while a flag of the runtime is 0 */
+    bool is_only_read;        /* the row comes from its source, and no test runs it */
+    bool drops_primops;       /* the linker leaves out those that the program does not call */
+    bool gates_events;        /* traceEventIO does nothing while a flag of the runtime is 0 */
+    bool sets_other_counters; /* it has setOtherThreadAllocationCounter# */
     struct ghc_ipe_layout ipe;
 };
 
@@ -67,3 +71,6 @@ extern const size_t ghc_version_count;
 
 /* The newest row that is not newer than a version such as "9.6.7"; failing that, the oldest. */
 const struct ghc_version *ghc_version_find(const char *text);
+
+/* Null if tests run a release of that series. Else the words that follow "GHC 9.14.1" in a note. */
+const char *ghc_version_doubt(const char *text);

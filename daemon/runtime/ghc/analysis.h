@@ -28,6 +28,7 @@ enum routine {
     ROUTINE_RESUME, /* stg_returnToStackTop, with which every slice starts */
     ROUTINE_CREATE_THREAD,
     ROUTINE_PACKAGE_FLAG_READER,
+    ROUTINE_SET_OTHER_COUNTER,
     ROUTINE_FLAGS, /* RtsFlags, which is data */
     ROUTINE_COUNT,
 };

@@ -31,6 +31,7 @@ struct ghc_facts {
     char no_wakeups[FINDINGS_REASON_MAX]; /* no SITE_GHC_WAKE */
     char no_alloc[FINDINGS_REASON_MAX];   /* a reset of the allocation counter would go unseen */
     char no_forks[FINDINGS_REASON_MAX];   /* a fork would go unseen, or be mistaken */
+    bool has_other_setter; /* the file has setOtherThreadAllocationCounter#, or may have */
     /* From 9.12, traceEventIO does nothing while a flag byte is 0. */
     bool events_gated;
     bool has_trace_events; /* the package ghc-trace-events, which reads that byte once */
@@ -60,6 +61,7 @@ struct ghc_file {
     bool imports_markers;      /* it names traceEvent or traceMarker of another file */
     bool imports_trace_events; /* likewise for the test of the package ghc-trace-events */
     bool imports_entries;      /* likewise for a routine that can be in `exported`, or the linker */
+    bool imports_other_setter; /* likewise for what sets another thread's allocation counter */
     struct exported_entries exported;
 };
 
@@ -73,6 +75,8 @@ struct ghc_process {
     ino_t inode;
     uint64_t bias;
     bool has_two;
+    bool sets_other_counters;
+    const char *unchecked; /* why the memory of an untested runtime was not checked, or null */
     bool imports_markers, imports_trace_events, imports_entries; /* in some file */
     struct exported_entries exported;
     struct literals literals[LITERALS_FILES_MAX];

@@ -28,6 +28,7 @@ static const char *const routine_names[ROUTINE_COUNT] = {
     [ROUTINE_RESUME] = "stg_returnToStackTop",
     [ROUTINE_CREATE_THREAD] = "createThread",
     [ROUTINE_PACKAGE_FLAG_READER] = GHC_PACKAGE_FLAG_READER,
+    [ROUTINE_SET_OTHER_COUNTER] = "stg_setOtherThreadAllocationCounterzh",
     [ROUTINE_FLAGS] = "RtsFlags",
 };
 
@@ -96,6 +97,30 @@ static void explain_gaps(const struct analysis *analysis)
                                   "threads would count as forks: " CURE);
 }
 
+/*
+ * setOtherThreadAllocationCounter# stores R1 in the thread R2, and returns. That is too little code
+ * to prove a site, and a probe could not keep step with a thread that runs on another capability.
+ */
+static bool may_have_other_setter(const struct analysis *analysis)
+{
+    const struct ghc_facts *ghc = analysis->result;
+    unsigned offset = ghc->layout.tso_alloc_limit;
+    /* mov %rbx, OFFSET(%r14); jmp *0(%rbp) */
+    const uint8_t near[] = {0x49, 0x89, 0x5e, offset, 0xff, 0x65, 0};
+    const uint8_t far[] = {0x49, 0x89, 0x9e, offset, offset >> 8, 0, 0, 0xff, 0x65, 0};
+    uint64_t address;
+
+    if (analysis->entries[ROUTINE_SET_OTHER_COUNTER] || analysis->has_all_symbols)
+        return analysis->entries[ROUTINE_SET_OTHER_COUNTER];
+    if (PROCESSOR.machine != EM_X86_64)
+        return analysis->version->sets_other_counters;
+    if (ghc->version[0] && !analysis->version->sets_other_counters)
+        return false;
+    return offset <= INT8_MAX
+               ? sweep_search(analysis->binary, SWEEP_CODE, near, sizeof(near), &address)
+               : sweep_search(analysis->binary, SWEEP_CODE, far, sizeof(far), &address);
+}
+
 /* Returns whether nothing is missing. */
 static bool conclude(const struct analysis *analysis, struct findings *findings)
 {
@@ -105,6 +130,7 @@ static bool conclude(const struct analysis *analysis, struct findings *findings)
 
     senders_locate_literals(analysis->binary, file);
     explain_gaps(analysis);
+    analysis->result->has_other_setter = may_have_other_setter(analysis);
     if (!analysis->result->no_markers[0] &&
         (is_missing(analysis, ROUTINE_TRACE_EVENT) || is_missing(analysis, ROUTINE_TRACE_MARKER)))
         SET_REASON(findings->problem, "may call %s, which was not found and is not traced: " CURE,

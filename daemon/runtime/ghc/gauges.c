@@ -6,71 +6,15 @@
 #include "runtime/ghc/gauges.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "lib/ghc_heap.h"
+#include "runtime/ghc/generations.h"
 #include "runtime/live_data.h"
 
-#define GENERATIONS_MAX 8
-#define GENERATION_BYTES_MAX 512 /* the size of its lock varies */
 #define THREADS_MAX 2000000
 #define ATTEMPTS 20
 #define ATTEMPT_PAUSE_US 500
-
-struct generations {
-    int memory_fd;
-    uint64_t address, stride;
-    unsigned count;
-    unsigned header_bytes; /* of a closure */
-};
-
-struct generation {
-    uint64_t threads;
-    uint64_t old_threads; /* the end of a list, unless it is being collected */
-    uint32_t collections; /* in which it was the oldest that was collected */
-};
-
-static int read_global(int memory_fd, struct ghc_global global, void *value, size_t size)
-{
-    uint64_t address = global.address;
-
-    if (global.is_indirect && live_data_read(memory_fd, address, &address, sizeof(address)))
-        return -EFAULT;
-    return live_data_read(memory_fd, address + global.offset, value, size);
-}
-
-static int read_generations(const struct generations *all, struct generation each[GENERATIONS_MAX])
-{
-    uint8_t bytes[GENERATIONS_MAX * GENERATION_BYTES_MAX];
-    int error = live_data_read(all->memory_fd, all->address, bytes, all->count * all->stride);
-
-    for (unsigned i = 0; !error && i < all->count; i++) {
-        struct ghc_generation head;
-        struct ghc_generation_tail tail;
-
-        memcpy(&head, bytes + i * all->stride, sizeof(head));
-        memcpy(&tail, bytes + (i + 1) * all->stride - sizeof(tail), sizeof(tail));
-        each[i] = (struct generation){head.threads, tail.old_threads, head.collections};
-    }
-    return error;
-}
-
-/* Whether the generations from `first` on have been left alone since `before` was read. */
-static bool are_unchanged(const struct generations *all, const struct generation *before,
-                          unsigned first)
-{
-    struct generation now[GENERATIONS_MAX];
-
-    if (read_generations(all, now))
-        return false;
-    for (unsigned i = first; i < all->count; i++) {
-        if (now[i].collections != before[i].collections ||
-            now[i].old_threads != before[0].old_threads)
-            return false;
-    }
-    return true;
-}
 
 struct thread_count {
     uint64_t info; /* of every TSO */
@@ -106,41 +50,30 @@ static int count_threads(const struct generations *all, struct thread_count *cou
 {
     struct generation before[GENERATIONS_MAX];
     unsigned oldest = all->count - 1;
-    int error = read_generations(all, before);
+    int error = generations_read(all, before);
 
     /* Two lists have the same head only if both are empty. */
     for (unsigned i = 1; !error && i <= oldest; i++)
         error = before[i].old_threads == before[0].old_threads ? 0 : -EAGAIN;
     for (unsigned i = 0; !error && i < oldest; i++)
         error = count_list(all, &before[i], count);
-    if (!error && !are_unchanged(all, before, 0))
+    if (!error && !generations_are_unchanged(all, before, 0))
         error = -EAGAIN;
     error = error ?: count_list(all, &before[oldest], count);
-    return !error && !are_unchanged(all, before, oldest) ? -EAGAIN : error;
+    return !error && !generations_are_unchanged(all, before, oldest) ? -EAGAIN : error;
 }
 
 static struct runtime_gauge read_threads(const struct ghc_facts *ghc, int memory_fd,
                                          const struct ghc_gc_mode *mode)
 {
-    struct generations all = {memory_fd, .count = mode->generations,
-                              .header_bytes = ghc->layout.array_length};
-    uint64_t next, spent = 0;
+    struct generations all;
+    const char *why_not = generations_locate(ghc, memory_fd, mode, &all);
+    uint64_t spent = 0;
 
-    if (!ghc->gc_mode.address || !ghc->youngest.address || all.header_bytes > GHC_PROFILED_HEADER)
-        return (struct runtime_gauge){
-            .why_not = "the code of this GHC runtime does not show where it lists its threads"};
-    if (read_global(memory_fd, ghc->youngest, &all.address, 8) || !all.address ||
-        live_data_read(memory_fd, all.address + offsetof(struct ghc_generation, next), &next, 8))
-        return (struct runtime_gauge){.why_not = "the runtime has not started"};
     if (mode->is_nonmoving)
-        return (struct runtime_gauge){
-            .why_not = "the non-moving collector keeps lists of threads that perfd cannot read"};
-    if (all.count < 2 || all.count > GENERATIONS_MAX)
-        return (struct runtime_gauge){
-            .why_not = "threads are counted only with 2 to 8 generations (+RTS -G)"};
-    all.stride = next - all.address;
-    if (all.stride < GHC_GENERATION_BYTES || all.stride > GENERATION_BYTES_MAX)
-        return (struct runtime_gauge){.why_not = "the runtime's generations are not as expected"};
+        why_not = "the non-moving collector keeps lists of threads that perfd cannot read";
+    if (why_not)
+        return (struct runtime_gauge){.why_not = why_not};
     for (int attempt = 0; attempt < ATTEMPTS && spent < THREADS_MAX / ATTEMPTS; attempt++) {
         struct thread_count count = {0};
         int error = count_threads(&all, &count);
@@ -164,7 +97,7 @@ static struct runtime_gauge read_heap(const struct ghc_facts *ghc, int memory_fd
     if (!ghc->megablocks.address)
         return (struct runtime_gauge){
             .why_not = "the code of this GHC runtime does not show where it keeps that size"};
-    if (read_global(memory_fd, ghc->megablocks, &megablocks, 8) || !megablocks)
+    if (generations_read_global(memory_fd, ghc->megablocks, &megablocks, 8) || !megablocks)
         return (struct runtime_gauge){.why_not = "the runtime has not started"};
     return (struct runtime_gauge){.value = megablocks * GHC_MEGABLOCK};
 }
@@ -172,10 +105,8 @@ static struct runtime_gauge read_heap(const struct ghc_facts *ghc, int memory_fd
 void ghc_gauges_read(const struct runtime *runtime, int memory_fd, struct runtime_gauges *gauges)
 {
     const struct ghc_facts *ghc = ghc_facts_of(runtime);
-    struct ghc_gc_mode mode = {0};
+    struct ghc_gc_mode mode = generations_read_mode(ghc, memory_fd);
 
-    if (ghc->gc_mode.address && read_global(memory_fd, ghc->gc_mode, &mode, sizeof(mode)))
-        mode = (struct ghc_gc_mode){0};
     gauges->heap = read_heap(ghc, memory_fd);
     gauges->threads = read_threads(ghc, memory_fd, &mode);
     gauges->no_live_bytes =

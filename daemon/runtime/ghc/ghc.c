@@ -1,6 +1,7 @@
 /* Haskell programs: joins what their files hold into one runtime, and binds that to BPF. */
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/statfs.h>
@@ -9,9 +10,11 @@
 
 #include "kernel/table.h"
 #include "lib/file.h"
+#include "lib/ghc_versions.h"
 #include "lib/memory.h"
 #include "lib/metric.h"
 #include "lib/proc.h"
+#include "runtime/ghc/check.h"
 #include "runtime/ghc/facts.h"
 #include "runtime/ghc/gauges.h"
 #include "runtime/ghc/labels.h"
@@ -75,6 +78,10 @@ static int add_file(struct runtime *runtime, const struct runtime_scan *scan,
     process->imports_markers |= found->imports_markers;
     process->imports_trace_events |= found->imports_trace_events;
     process->imports_entries |= found->imports_entries;
+    /* The shared runtime has every primop, whatever the program calls. */
+    process->sets_other_counters |=
+        found->imports_other_setter ||
+        (found->facts.has_other_setter && !strstr(file->mapping->path, "/libHSrts"));
     if (found->has_runtime) {
         add_copy(process, &file->status, &found->facts, bias);
         process->exported = found->exported;
@@ -126,6 +133,26 @@ static void move_to_entries(const struct ghc_process *process, const struct targ
     }
 }
 
+/* The tests have shown that the code of their versions tells the truth. */
+static void check_untested(struct ghc_process *process, pid_t pid)
+{
+    struct ghc_facts *ghc = &process->facts;
+    struct ghc_check check = {.unchecked = "its memory could not be opened"};
+
+    if (!process->runtime.present || ghc->refused[0] || !ghc_version_doubt(ghc->version))
+        return;
+
+    SCOPED_FD memory_fd = proc_open_memory(pid, false);
+
+    if (memory_fd >= 0)
+        check = ghc_check_memory(ghc, memory_fd);
+    process->unchecked = check.unchecked;
+    if (check.fault)
+        snprintf(ghc->refused, sizeof(ghc->refused),
+                 "GHC %s is untested, and its memory is not as perfd expects: %s",
+                 ghc->version[0] ? ghc->version : "of this version", check.fault);
+}
+
 static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
                        struct failure *failure)
 {
@@ -143,6 +170,11 @@ static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
         *ghc = (struct ghc_facts){
             .refused =
                 "the process holds more than one GHC runtime, whose threads cannot be told apart"};
+    if (process->sets_other_counters)
+        snprintf(ghc->no_alloc, sizeof(ghc->no_alloc),
+                 "the program may call setAllocationCounterFor, and perfd cannot tell that from "
+                 "allocation");
+    check_untested(process, scan->pid);
 
     runtime->traceable = runtime->present && !ghc->refused[0];
     runtime->makes_windows = runtime->traceable && !ghc->no_markers[0];
@@ -323,6 +355,24 @@ static void add_trace_events_note(const struct runtime *runtime,
               "with -eventlog");
 }
 
+static void add_version_note(const struct ghc_process *process, runtime_note_found *add,
+                             void *context)
+{
+    const struct ghc_facts *ghc = &process->facts;
+    const char *doubt = ghc_version_doubt(ghc->version);
+
+    if (!ghc->version[0])
+        doubt = ghc_check_is_tested_layout(&ghc->layout)
+                    ? NULL
+                    : "of unknown version, whose threads are like those of no tested one";
+    if (doubt)
+        add(context, "GHC %s%s%s. Its threads %s%s", ghc->version, ghc->version[0] ? " " : "",
+            doubt,
+            process->unchecked ? "could not be checked at the attach: "
+                               : "passed the checks at the attach",
+            process->unchecked ?: "");
+}
+
 static void add_notes(const struct runtime *runtime, const struct runtime_status *status,
                       runtime_note_found *add, void *context)
 {
@@ -333,6 +383,7 @@ static void add_notes(const struct runtime *runtime, const struct runtime_status
         add(context, "Haskell code is not traced: %s", ghc->refused);
         return;
     }
+    add_version_note((const struct ghc_process *)runtime, add, context);
     if (ghc->no_markers[0])
         add(context, "no Haskell markers: %s", ghc->no_markers);
     else if (ghc->events_gated && !status->switch_on)

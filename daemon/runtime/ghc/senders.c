@@ -14,6 +14,7 @@ enum import {
     IMPORT_PACKAGE = 1 << 2,
     DEFINES_MARKERS = 1 << 3,
     IMPORT_ENTRIES = 1 << 4,
+    IMPORT_OTHER_SETTER = 1 << 5,
 };
 
 static const struct {
@@ -29,6 +30,8 @@ static const struct {
     {"stg_traceMarkerzh", IMPORT_MARKERS | IMPORT_ENTRIES},
     {"stg_labelThreadzh", IMPORT_ENTRIES},
     {"stg_setThreadAllocationCounterzh", IMPORT_ENTRIES},
+    {"setOtherThreadAllocationCounter", IMPORT_OTHER_SETTER},
+    {"setAllocationCounterFor", IMPORT_OTHER_SETTER},
     {"StgReturn", IMPORT_ENTRIES},
     {GHC_LINKER_START, IMPORT_ENTRIES},
     {GHC_PACKAGE_FLAG_READER, IMPORT_PACKAGE},
@@ -79,6 +82,7 @@ void senders_find_imports(const struct binary *binary, struct findings *findings
 
     file->imports_markers = imports & IMPORT_MARKERS;
     file->imports_trace_events = imports & IMPORT_PACKAGE;
+    file->imports_other_setter = imports & IMPORT_OTHER_SETTER;
     file->code_shift = code->address - code->offset;
     senders_locate_literals(binary, file);
 }

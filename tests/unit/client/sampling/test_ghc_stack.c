@@ -22,10 +22,10 @@ static bool read_code(void *context, uint64_t address, void *into, size_t bytes)
     if (bytes == 8) {
         code = address - CODE;
         memcpy(into, &(uint64_t){code & 0xff}, bytes);
-    } else if (code >> 16 < 64 && code % 256 == 0) {
+    } else if (code >> 16 < 66 && code % 256 == 0) {
         memcpy(into, table, bytes);
     }
-    return code >> 16 < 64 && (bytes == 8 || code % 256 == 0);
+    return code >> 16 < 66 && (bytes == 8 || code % 256 == 0);
 }
 
 struct made {
@@ -37,14 +37,14 @@ struct made {
 
 static void make_chunk(struct made *made, size_t index, uint64_t *seed, size_t junk, bool last)
 {
-    static const uint64_t types[] = {30, 30, 30, 31, 32, 33, 34, 55, 56, 57};
+    static const uint64_t types[] = {30, 30, 30, 31, 32, 33, 34, 55, 56, 57, 65};
     uint64_t *words = made->words[index];
     size_t at = junk;
 
     for (size_t i = 0; i < 2 * WORDS; i++)
         words[i] = HEAP + unit_random(seed) % 0x100000;
     while (at < WORDS) {
-        uint64_t type = types[unit_random(seed) % 10];
+        uint64_t type = types[unit_random(seed) % 11];
         uint64_t payload = unit_random(seed) % 8 + (type == 31 ? 70 : 0);
 
         words[at] = frame(type, payload);
