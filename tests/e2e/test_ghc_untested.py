@@ -1,8 +1,11 @@
 """Compilers that no test runs. Copies of real programs, with a few bytes changed, stand in."""
 
 import json
+import os
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -10,16 +13,17 @@ import pytest
 from harness.report import Report
 
 pytestmark = pytest.mark.long
+MOMENTS = 20
 PASSED = "Its threads passed the checks at the attach"
 # What GHC makes of setOtherThreadAllocationCounter#, given the counter's offset.
 OTHER_SETTER = b"\x49\x89\x5e%c\xff\x65\x00"
 
 
 class Copy:
-    def __init__(self, ghc, directory):
+    def __init__(self, ghc, directory, source="Basic.hs"):
         self.ghc, self.path = ghc, directory / "program"
         # Without the eventlog, the markers of an old runtime are found only under its own version.
-        self.original = ghc.build("Basic.hs", "-threaded",
+        self.original = ghc.build(source, "-threaded",
                                   *(["-eventlog"] if ghc.version < (9, 4) else []))
         self.bytes = bytearray(Path(self.original).read_bytes())
         self.version = ".".join(map(str, ghc.version))
@@ -97,6 +101,24 @@ def test_other_closure_types_are_refused(perfctl, launch, copy):
     assert ("GHC 9.16 is untested, and its memory is not as perfd expects: a thread's stack has "
             "another closure type") in " ".join(refusal.split())
     workload.ask("spin", "job", 1, 100)
+
+
+@pytest.mark.parametrize("collector", ["-N2", "-c", "-xn"])
+def test_a_program_that_is_stopped_at_any_moment_is_not_refused(perfd, launch, ghc, tmp_path,
+                                                                collector):
+    command = Copy(ghc, tmp_path, "Health.hs").claim("9.16").command()
+    workload = launch(*command, "+RTS", collector, "-A64k", "-RTS")
+    workload.ask("block", 200)
+    workload.ask("churn")
+    for _ in range(MOMENTS):
+        os.kill(workload.pid, signal.SIGSTOP)
+        try:
+            listed = perfd.call("Processes")["processes"]
+        finally:
+            os.kill(workload.pid, signal.SIGCONT)
+        own, = (each for each in listed if each["pid"] == workload.pid)
+        assert (own["runtime_version"], own.get("refused")) == ("9.16", None)
+        time.sleep(0.002)
 
 
 def test_a_program_that_has_yet_to_start_is_traced(perfctl, copy):

@@ -96,8 +96,8 @@ static int start(void **state)
     }
     youngest = generations;
     facts = (struct ghc_facts){.layout = CODE_LAYOUT(tso_9_14),
-                               .gc_mode = {(uintptr_t)&mode},
-                               .youngest = {(uintptr_t)&youngest}};
+                               .gc_mode = {.address = (uintptr_t)&mode},
+                               .youngest = {.address = (uintptr_t)&youngest}};
     facts.layout.tso_label = offsetof(struct tso_9_14, label);
     return 0;
 }
