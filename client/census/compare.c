@@ -44,8 +44,11 @@ static struct census *join(const struct census *old, const struct census *new)
 {
     struct region *region = new->region;
     struct census *both = REGION_NEW(region, struct census, .region = region, .last = new->last,
-                                     .after_gc = old->after_gc && new->after_gc);
+                                     .after_gc = old->after_gc && new->after_gc,
+                                     .nonmoving = old->nonmoving || new->nonmoving);
 
+    if (number_get(old->generations) == number_get(new->generations))
+        both->generations = new->generations;
     add_side(both, old, OLD);
     add_side(both, new, NEW);
     census_settle(both);

@@ -18,13 +18,15 @@
 enum match {
     MATCH_EXACT,
     MATCH_UNQUALIFIED,
+    MATCH_TYPE,
     MATCH_PART,
     MATCH_MISSPELT,
     MATCH_ANY
 };
 
-static bool matches(const char *name, const char *typed, enum match how)
+static bool matches(const struct census_kind *kind, const char *typed, enum match how)
 {
+    const char *name = kind->name;
     size_t length = strlen(name), typed_length = strlen(typed);
     const char *last = strrchr(name, '.') ?: name, *typed_last = strrchr(typed, '.') ?: typed;
     char letters[MISSPELT_LETTERS + 1];
@@ -35,6 +37,8 @@ static bool matches(const char *name, const char *typed, enum match how)
     case MATCH_UNQUALIFIED:
         return length > typed_length && name[length - typed_length - 1] == '.' &&
                strcmp(name + length - typed_length, typed) == 0;
+    case MATCH_TYPE:
+        return strcmp(kind->type, typed) == 0;
     case MATCH_PART:
         return strcasestr(name, typed);
     case MATCH_MISSPELT:
@@ -55,7 +59,7 @@ static struct strings names_like(const struct census *census, const char *typed,
     struct strings names = {0};
 
     list_each(kind, &census->kinds) {
-        if (names.count < NAMES_SUGGESTED && matches(kind->name, typed, how))
+        if (names.count < NAMES_SUGGESTED && matches(kind, typed, how))
             notes_add(census->region, &names, "%s", kind->name);
     }
     return names;

@@ -27,7 +27,7 @@ static const char *words_of(struct region *region, const struct holders_chain *c
         return number_known(chain->thread_id)
                    ? region_format(region, "thread %s%s", units_id(chain->thread_id, "").text,
                                    label)
-                   : region_format(region, "threads%s", label);
+                   : region_format(region, "several threads%s", label);
     }
     for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++) {
         if (strcmp(kind->type, rows[i].type) == 0)
@@ -87,14 +87,15 @@ void census_print_holders(FILE *out, const struct census *census, size_t limit)
         fprintf(out, ": %s more chain%s, which -n shows\n", units_exact(omitted).text,
                 text_plural(omitted));
     }
+    if (!number_or_zero(holders->untraced_bytes))
+        return;
     print_share(out, holders, number_get(holders->untraced_bytes));
     fputs(": not traced to a root\n", out);
-    if (number_or_zero(holders->untraced_bytes))
-        text_paragraph(out, "    ",
-                       "%s, or is held by a stable pointer or a running thread's registers.",
-                       strcmp(holders->name, "[pinned blocks]") == 0
-                           ? "That is dead space between live arrays, which no collection frees"
-                           : "That is garbage, which --after-gc leaves out");
+    text_paragraph(out, "    ",
+                   "%s, or is held by a stable pointer or a running thread's registers.",
+                   strcmp(holders->name, "[pinned blocks]") == 0
+                       ? "That is dead space between live arrays, which no collection frees"
+                       : "That is garbage, which --after-gc leaves out");
 }
 
 void census_print_holders_text(FILE *out, const struct census *census, size_t limit)

@@ -189,13 +189,12 @@ static const char *possible_garbage(struct region *region, const struct census_t
                          units_share(bytes / total).text);
 }
 
-struct strings census_remarks(const struct census *census)
+static void remark_on_garbage(const struct census *census, struct strings *remarks)
 {
     struct region *region = census->region;
     const char *last = possible_garbage(region, &census->last), *which = NULL;
     const char *first =
         census_is_series(census) ? possible_garbage(region, census->series.items[0]) : NULL;
-    struct strings remarks = {0};
 
     if (first && last)
         which = region_format(region, "%s of the first census and %s of the last", first, last);
@@ -204,10 +203,33 @@ struct strings census_remarks(const struct census *census)
     else if (last)
         which = region_format(region, "%s of the %s", last,
                               census_is_series(census) ? "last census" : "data");
-    if (which)
-        notes_add(region, &remarks,
+    if (which && number_or_zero(census->generations) == 1)
+        notes_add(region, remarks, "with +RTS -G1 it is not known how much of the data is garbage");
+    else if (which)
+        notes_add(region, remarks,
                   "%s came after the latest major collection, and may be garbage%s", which,
                   census->after_gc ? "" : "; --after-gc waits for the next one");
+    if (census->nonmoving)
+        notes_add(region, remarks,
+                  "the non-moving collector leaves dead objects in partly filled segments, so some "
+                  "are counted even after a collection%s",
+                  number_known(census->last.maybe_garbage_bytes)
+                      ? ""
+                      : "; while it is at work, it is not known how much may be garbage");
+}
+
+struct strings census_remarks(const struct census *census)
+{
+    struct region *region = census->region;
+    double young = number_get(census->last.memory.bytes[CENSUS_YOUNG]);
+    struct strings remarks = {0};
+
+    remark_on_garbage(census, &remarks);
+    if (is_notable(young, census->last.total_bytes))
+        notes_add(region, &remarks,
+                  "young objects are not in the data or its kinds, and can take up to the %s of "
+                  "the nurseries",
+                  units_bytes(young).text);
     list_each(note, &census->notes)
         list_add(region, &remarks, note);
     return remarks;

@@ -71,12 +71,22 @@ static void note_stretch(void *context, enum heap_stretch what, uint64_t address
     }
 }
 
+static bool have_survivors_moved(struct survey *survey)
+{
+    struct heap_moment now;
+
+    return !heap_moment_read(&survey->reader, &survey->search->runtime, &now) ||
+           !heap_stood_still(&survey->search->began, &now, 0);
+}
+
 static bool note_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
     struct survey *survey = context;
     const struct heap_holders_options *options = survey->search->options;
 
     survey->search->heap_bytes = total_bytes;
+    if (done_bytes && survey->search->takes_survivors && have_survivors_moved(survey))
+        survey->error = -EAGAIN;
     if (search_is_too_large(survey->search))
         survey->error = -E2BIG;
     return !survey->error &&
@@ -91,7 +101,8 @@ static int survey_heap(struct search *search)
                                    .stretch = note_stretch,
                                    .progress = note_progress,
                                    .context = &survey,
-                                   .findings = &findings};
+                                   .findings = &findings,
+                                   .is_snapshot = search->takes_survivors};
     struct heap_kind pinned = {0};
     int error = heap_objects_prepare(&search->reader, &search->runtime);
 
@@ -202,10 +213,11 @@ int heap_holders_read(const struct heap_source *source, struct space *space,
     int error = -EAGAIN;
 
     *holders = (struct heap_holders){0};
-    for (size_t tries = 0; error == -EAGAIN && tries < HEAP_CENSUS_TRIES; tries++) {
+    for (size_t tries = 0; error == -EAGAIN && tries <= HEAP_CENSUS_TRIES; tries++) {
         struct search search;
 
         search_init(&search, source, space, options);
+        search.takes_survivors = !tries;
         error = try_search(&search, holders);
         search_window_free(search.window);
         search_clear(&search);

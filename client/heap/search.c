@@ -236,7 +236,8 @@ int search_look(struct search *search, struct heap_moment *now)
         return -EINTR;
     if (!heap_moment_read(&search->reader, &search->runtime, now) || search->reader.ended)
         return search->reader.ended ? -ESRCH : -EBADMSG;
-    if (!heap_stood_still(&search->began, now, heap_first_old(&search->runtime)))
+    if (!heap_stood_still(&search->began, now,
+                          search->takes_survivors ? 0 : heap_first_old(&search->runtime)))
         return -EAGAIN;
     return search_is_too_large(search) ? -E2BIG : 0;
 }

@@ -5,6 +5,9 @@
  * long ago it was read. Any other pointer may be to something that has moved. Its holder is read
  * again in a window, which counts only if no collection at all fell into it (search_window.c).
  *
+ * A census also has what has survived only one collection, which a large nursery makes much. A
+ * search that takes those survivors as settled holds only until the next collection of any kind.
+ *
  * Top-level values are reached as the collector reaches them, through the code of live closures
  * and frames: one that it has given up still points to where its value was.
  */
@@ -60,7 +63,7 @@ struct search {
     size_t work; /* since the last look at the collector */
     /* A thread that is not blocked holds much for a moment only, so other roots come first. */
     struct search_words busy_threads;
-    bool takes_busy_threads, missed_young;
+    bool takes_survivors, takes_busy_threads, missed_young;
 };
 
 /* Whether closures of a type are threads or hold frames. Those are read in windows alone. */
@@ -110,6 +113,6 @@ void search_defer(struct search *search, struct search_task task);
 
 bool search_is_too_large(const struct search *search);
 
-/* Reads the collector's state. Returns 0, -EAGAIN if old objects moved, -E2BIG, -EINTR or -ESRCH.
- */
+/* Reads the collector's state. Returns 0, -EAGAIN if settled objects moved, -E2BIG, -EINTR or
+ * -ESRCH. */
 int search_look(struct search *search, struct heap_moment *now);

@@ -327,8 +327,9 @@ A metric may be written without its ending *\_ns* or *\_bytes*, in any case, and
 
 *--holders* _NAME_
 	Show the chains of references that keep one kind alive, from a thread, a top-level value or a
-	mutable variable, and the share that none reaches. _NAME_ is a kind's name or a part of it; the
-	largest kind that matches is taken. *-n* then counts chains: the default is 5, and 1,000 in JSON.
+	mutable variable, and the share that none reaches. _NAME_ is a kind's name, a part of it, or a type
+	such as *thunk*; the largest kind that matches is taken.
+	*-n* then counts chains: the default is 5, and 1,000 in JSON.
 	It cannot be used with a series. It takes a sixteenth of the heap's size in memory and more for wide
 	data, and at most 2 GiB or half of what the host has available.
 

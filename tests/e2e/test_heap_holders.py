@@ -97,6 +97,7 @@ def test_a_chain_of_thunks_is_one_step(perfctl, leaky):
     workload = leaky("thunks 50000")
     kinds = perfctl.json("heap", "--pid", workload.pid)["kinds"]
     name = next(kind["name"] for kind in kinds if kind["type"] == "thunk")
+    assert holders(perfctl, workload, "thunk")["name"] == name
     chain = holders(perfctl, workload, name)["chains"][0]
     assert outline(chain) == ["top_level", "STRef", "MutVar#", "thunk"]
     assert chain["count"] == 50000 and chain["steps"][-1]["repeats"]
@@ -117,6 +118,19 @@ def test_garbage_has_no_holder(perfctl, leaky):
     found = holders(perfctl, workload, "Session")
     assert found["chains"] == []
     assert found["untraced_bytes"] == sessions_in_heap(perfctl, workload) * 32
+    assert re.search(r"100%, 625 ?KiB: not traced to a root",
+                     perfctl("heap", "--pid", workload.pid, "--holders", "Session").stdout)
+
+
+@pytest.mark.parametrize("rts", ["", "-G3", "-c"])
+def test_what_has_survived_one_collection_has_holders_as_it_has_a_kind(perfctl, leaky, rts):
+    workload = leaky("parcels 1000", rts=f"-A64m {rts}")
+    for command in "parcels 30000", "accounts 2000", "gc":
+        workload.ask(command)
+    assert by_count(holders(perfctl, workload, "Parcel")) == {
+        31000: [*KEPT, "MVar", "MVar#", ":", "Parcel"]}
+    assert by_count(holders(perfctl, workload, "Account")) == {
+        2000: [*KEPT, "TVar", "TVar#", ":", "Account"]}
 
 
 def test_a_top_level_value_that_was_collected_holds_nothing(perfctl, leaky):
@@ -148,7 +162,7 @@ def test_the_text_names_the_code_and_a_saved_census_keeps_it(perfctl, leaky, tmp
     text = perfctl("heap", "--pid", workload.pid, "--holders", "order", "-n", 2, "-o", saved).stdout
     assert re.search(r"79\.4%, 156 ?KiB in 5,000 objects:\n +top-level value Main.catalogue\n"
                      r" +-> GHC.Types.: \(one or more\)\n +-> Main.Order\n", text)
-    assert "1 more chain" in text and "not traced to a root" in text
+    assert "1 more chain" in text and "not traced" not in text
     assert len(json.loads(saved.read_text())["holders"]["chains"]) == 3
     assert "top-level value Main.catalogue" in perfctl("report", saved).stdout
 

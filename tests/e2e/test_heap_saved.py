@@ -104,6 +104,27 @@ def test_free_blocks_and_possible_garbage_are_pointed_out(lone_perfctl):
     assert re.search(r"up to 10.0MiB \(25(\.0)?%\) .* may be garbage; --after-gc", text)
 
 
+def test_what_a_census_cannot_see_is_said(lone_perfctl, tmp_path):
+    census = json.loads(made_up({"A": [40 * MIB]}))
+
+    def said(**changes):
+        """By report, and also by diff."""
+        (path := tmp_path / "census").write_text(json.dumps({**census, **changes}))
+        text = " ".join(lone_perfctl("report", path).stdout.split())
+        notes = " ".join(lone_perfctl.json("diff", path, path)["notes"])
+        limits = ["up to the 64.0MiB of the nurseries", "-G1", "partly filled", "is at work"]
+        assert [limit in text for limit in limits] == [limit in notes for limit in limits]
+        return [limit for limit in limits if limit in text]
+
+    del census["series"], census["kinds"][0]["history"]
+    assert said(generations=2) == []
+    assert said(generations=1, maybe_garbage_bytes=None) == ["-G1"]
+    assert said(nonmoving=True) == ["partly filled"]
+    assert said(nonmoving=True, maybe_garbage_bytes=None) == ["partly filled", "is at work"]
+    assert said(memory={**census["memory"], "young_bytes": 64 * MIB, "rss_bytes": 104 * MIB}) == [
+        "up to the 64.0MiB of the nurseries"]
+
+
 def test_diff(lone_perfctl, tmp_path):
     (tmp_path / "new").write_text(made_up({"Same": [MIB], "New": [2 * MIB], "More": [8 * MIB]}))
     old = made_up({"Same": [MIB], "Gone": [4 * MIB], "More": [5 * MIB]})
