@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/sink.h"
+#include "profile/caption.h"
 #include "profile/formats.h"
 #include "render/units.h"
 #include "report/notes.h"
@@ -99,8 +100,8 @@ static void say_summary(const struct collected *collected, const char *path)
                  units_exact((long long)collected->counts.kept).text, info->subject,
                  units_time((double)info->duration_ns).text, path);
     if (info->filtered)
-        text_say("%s samples are left out by the filters",
-                 units_exact((long long)info->filtered).text);
+        text_say("%s samples are left out %s", units_exact((long long)info->filtered).text,
+                 caption_why_filtered(info));
     if (info->lost)
         text_say("%s samples were lost", units_exact((long long)info->lost).text);
     if (info->coverage < 1)

@@ -27,9 +27,9 @@ static void add_remarks(struct region *region, struct strings *remarks,
                   units_exact((long long)info->lost).text, info->lost == 1 ? " was" : "s were",
                   partial);
     if (info->filtered)
-        notes_add(region, remarks, "%s sample%s left out by the filters.",
+        notes_add(region, remarks, "%s sample%s left out %s.",
                   units_exact((long long)info->filtered).text,
-                  info->filtered == 1 ? " is" : "s are");
+                  info->filtered == 1 ? " is" : "s are", caption_why_filtered(info));
     if (info->coverage < 1)
         notes_add(region, remarks, "Samples were taken for %s of the time; the %s cover that part.",
                   units_share(info->coverage).text, partial);

@@ -18,6 +18,13 @@ struct caption caption_make(const struct profile *profile, const struct profile_
 /* "worker (thread 7, pid 4242)", which the caller frees. */
 char *caption_thread(const struct profile *profile, uint32_t index);
 
+/* What follows "left out" in a sentence about the filtered samples. */
+static inline const char *caption_why_filtered(const struct profile_info *info)
+{
+    return info->only_rts_filtered ? "with GHC's own threads, which --rts-threads adds"
+                                   : "by the filters";
+}
+
 const char *caption_kind(enum frame_kind kind);
 struct figure caption_weight(const struct profile_info *info, uint64_t weight);
 

@@ -27,10 +27,11 @@ struct profile_info {
     int64_t interval_ns;    /* between samples */
     int64_t start_unix_ns;
     int64_t duration_ns;
-    double coverage;      /* the share of that time in which samples were taken */
-    uint64_t lost;        /* samples that never arrived */
-    uint64_t filtered;    /* samples that the options left out */
-    struct strings notes; /* sentences that qualify it */
+    double coverage;        /* the share of that time in which samples were taken */
+    uint64_t lost;          /* samples that never arrived */
+    uint64_t filtered;      /* samples that the options left out */
+    bool only_rts_filtered; /* no filter was given, so those are of GHC's own threads */
+    struct strings notes;   /* sentences that qualify it */
 };
 
 struct profile_thread {

@@ -4,9 +4,9 @@
 
 #include "render/units.h"
 #include "report/notes.h"
+#include "sampling/filter.h"
 
 #define SHARE_NOTED 0.02
-#define FILTERS (OPTION(WINDOW) | OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE))
 
 /* In bytes, with those of pauses shared out in proportion. */
 struct sums {
@@ -41,7 +41,8 @@ static void add_notes(struct collected *collected, struct sums total)
                   "%s of the %s allocated came after the last sample, and is %s. A sample is taken "
                   "when a nursery is full, so profile for longer",
                   units_share(1 - total.billed / total.all).text, units_bytes(total.all).text,
-                  collected->options->given & FILTERS ? "left out" : "shown as [not sampled]");
+                  collected->options->given & FILTER_OPTIONS ? "left out"
+                                                             : "shown as [not sampled]");
     if (total.timed > SHARE_NOTED * total.all)
         notes_add(&collected->region, &collected->info.notes,
                   "%s of all bytes came from nurseries that were collected before they were full. "
@@ -68,7 +69,7 @@ void allocation_settle(struct collected *collected, const struct allocating_proc
     }
     if (total.sampled)
         profile_scale(collected->profile, OTHER_THREADS_PID, total.billed / total.sampled);
-    for (size_t i = 0; i < count && !(collected->options->given & FILTERS); i++) {
+    for (size_t i = 0; i < count && !(collected->options->given & FILTER_OPTIONS); i++) {
         struct sums sums = sums_of(&processes[i]);
 
         add_unsampled(collected->profile, processes[i].pid, sums.all - sums.billed);

@@ -5,6 +5,7 @@
 #include "profile/profile.h"
 #include "sampling/reply.h"
 
+#define FILTER_OPTIONS (OPTION(WINDOW) | OPTION(SLOWER_THAN) | OPTION(INCLUDE) | OPTION(EXCLUDE))
 #define FILTER_WAITING_MAX 1048576 /* samples; any more count as undecided */
 
 struct filter_counts {

@@ -335,6 +335,7 @@ static void add_up(struct gathering *gathering)
     }
     info->coverage = sum.time_ns ? (double)sum.covered_ns / (double)sum.time_ns : 1;
     info->filtered = collected->counts.filtered;
+    info->only_rts_filtered = !(gathering->options->given & FILTER_OPTIONS);
     if (sum.unsampled_cpus)
         notes_add(&collected->region, &info->notes,
                   "%s of the CPUs cannot sample on %s, so what ran there is missing",

@@ -53,6 +53,9 @@ static void the_table_counts_recursion_once_and_ends_with_the_remarks(void **sta
                         "1,200 samples are left out by the filters.\n"
                         "Samples were taken for 50.0% of the time; the figures cover that part.\n"
                         "Note: a note\n");
+    info.only_rts_filtered = true;
+    assert_non_null(strstr(written(PROFILE_TOP, 2), "1,200 samples are left out with GHC's own "
+                                                    "threads, which --rts-threads adds.\n"));
 }
 
 static void the_table_fits_the_terminal_and_json_has_every_row(void **state)
