@@ -206,21 +206,45 @@ __noinline int take_allocation(__u32 scratch, __u64 bytes, bool at_check)
     take.hit.thread = thread_find(&found) ? found.thread : NULL;
     copy_stacks(&take, false, take.hit.thread != NULL);
     take_send(&take);
+    spend(take.hit.process, take.slot, 0,
+          lesser(bpf_ktime_get_ns() - take.scratch->head.time_ns, PROGRAM_NS_MAX));
+    return 0;
+}
+
+/* These two are not inlined, since Linux 6.1 has no stack for them beneath take_allocation. */
+static __noinline __u64 weigh_tick(__u64 ip, __u32 probes_scratch)
+{
+    struct take take = {.hit.task = bpf_get_current_task_btf()};
+
+    /* A probe that this interrupts may be amid the same account. */
+    if (!take_find(&take, probes_scratch) || take.scratch->users ||
+        !take.hit.process->layout.reg_total_allocated)
+        return 0;
+    return allocation_at_tick(&take, ip);
+}
+
+static __noinline __u64 weigh_hit(struct registers *registers, __u32 operand, __u32 scratch)
+{
+    struct take take = {.hit.task = bpf_get_current_task_btf()};
+    __u64 bytes, slot;
+
+    if (!take_find(&take, scratch))
+        return 0;
+    bytes = allocation_at_probe(&take, registers, operand);
+    if (!bytes || READ_ONCE(take.scratch->users) == 1)
+        return bytes;
+    slot = take.slot;
+    barrier_var(slot);
+    __sync_fetch_and_add(&lost_samples[slot % PROCESS_SLOTS], 1);
     return 0;
 }
 
 SEC("perf_event")
 int on_allocation_tick(struct sample_context *context)
 {
-    struct take take = {.hit.task = bpf_get_current_task_btf()};
     __u32 cpu = bpf_get_smp_processor_id();
-    __u64 bytes;
+    __u64 bytes = weigh_tick(((struct registers *)context->registers)->ip, last_scratch + 1 + cpu);
 
-    /* A probe that this interrupts may be amid the same account. */
-    if (!take_find(&take, last_scratch + 1 + cpu) || take.scratch->users ||
-        !take.hit.process->layout.reg_total_allocated)
-        return 0;
-    bytes = allocation_at_tick(&take, ((struct registers *)context->registers)->ip);
     if (bytes)
         take_allocation(cpu, bytes, false);
     return 0;
@@ -230,29 +254,18 @@ int on_allocation_tick(struct sample_context *context)
 SEC("uprobe")
 int on_allocation(struct registers *registers)
 {
-    struct take take = {.hit.task = bpf_get_current_task_btf()};
-    __u32 scratch = last_scratch + 1 + bpf_get_smp_processor_id();
-    bool at_check = false;
+    __u32 index = last_scratch + 1 + bpf_get_smp_processor_id();
+    __u32 operand = COOKIE_OPERAND(bpf_get_attach_cookie(registers));
+    struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
     __u64 bytes;
 
-    if (!take_find(&take, scratch))
+    if (!scratch)
         return 0;
-    __sync_fetch_and_add(&take.scratch->users, 1);
-    bytes = allocation_at_probe(&take, registers, COOKIE_OPERAND(bpf_get_attach_cookie(registers)),
-                                &at_check);
-    if (bytes && READ_ONCE(take.scratch->users) == 1) {
-        __u64 began_ns = bpf_ktime_get_ns();
-
-        take_allocation(scratch, bytes, at_check);
-        spend(take.hit.process, take.slot, 0,
-              lesser(bpf_ktime_get_ns() - began_ns, PROGRAM_NS_MAX));
-    } else if (bytes) {
-        __u64 slot = take.slot;
-
-        barrier_var(slot);
-        __sync_fetch_and_add(&lost_samples[slot % PROCESS_SLOTS], 1);
-    }
-    __sync_fetch_and_add(&take.scratch->users, -1);
+    __sync_fetch_and_add(&scratch->users, 1);
+    bytes = weigh_hit(registers, operand, index);
+    if (bytes)
+        take_allocation(index, bytes, operand < OPERAND_SAVED);
+    __sync_fetch_and_add(&scratch->users, -1);
     return 0;
 }
 

@@ -270,12 +270,10 @@ static __always_inline void allocation_find_checker(struct registers *registers)
     }
 }
 
-/* Sets `*at_check` unless the hit is for a large object. */
 static __always_inline __u64 allocation_at_probe(struct take *take, struct registers *registers,
-                                                 __u32 operand, bool *at_check)
+                                                 __u32 operand)
 {
-    *at_check = operand < OPERAND_SAVED;
-    if (*at_check)
+    if (operand < OPERAND_SAVED)
         return allocation_at_check(take, ghc_base(registers));
     return allocation_at_large(
         take, saved_register(registers, OPERAND_SAVED_TSO(operand)) + GHC_CAPABILITY_TABLE,
@@ -283,7 +281,7 @@ static __always_inline __u64 allocation_at_probe(struct take *take, struct regis
 }
 
 #else
-#define allocation_at_probe(take, registers, operand, at_check) 0
+#define allocation_at_probe(take, registers, operand) 0
 #define allocation_at_tick(take, ip) 0
 #define allocation_find_checker(registers) (void)0
 #endif
