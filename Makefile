@@ -19,7 +19,8 @@ CLIENT_LIBS := -ljansson -lmicrohttpd -ldw -lelf -lzstd -liberty -lz -lm
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Iinclude -Ibpf -Wall $(if $(WERROR),-Werror) \
 	-D__TARGET_ARCH_$(if $(filter aarch64%,$(MACHINE)),arm64,x86) \
-	-idirafter /usr/include/$(shell gcc -print-multiarch 2>/dev/null)
+	$(foreach triple,$(shell $(CC) -print-multiarch 2>/dev/null), \
+		-idirafter /usr/include/$(triple) -idirafter /usr/$(triple)/include)
 
 DAEMON_SOURCES := $(sort $(shell find daemon -name '*.c'))
 LIB_SOURCES := $(filter daemon/lib/%,$(DAEMON_SOURCES))

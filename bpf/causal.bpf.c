@@ -105,10 +105,8 @@ static __always_inline int on_probe(struct registers *registers)
     note_collection(&hit, kind);
     if (kind == SITE_GHC_RUN)
         thread->capability = operand;
-#if defined(__TARGET_ARCH_x86)
     if (kind == SITE_GHC_EVENT || kind == SITE_GHC_MARKER)
-        thread->capability = READ_ONCE(registers->r13);
-#endif
+        thread->capability = READ_ONCE(registers->GHC_BASE);
     if (is_marker || kind == SITE_GHC_RUN)
         pay(thread);
     if (is_marker) {

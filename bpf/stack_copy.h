@@ -101,8 +101,6 @@ static __always_inline void copy_native(struct take *take, bool other, __u64 sp,
         ~7ULL;
 }
 
-#if defined(__TARGET_ARCH_x86)
-
 struct haskell {
     __u64 id;
     __u64 start; /* of its newest chunk's words */
@@ -209,8 +207,10 @@ static __always_inline void read_safe_call(struct take *take, struct ghc_current
     if (process->sole_epoch == process->epoch && process->sole_tid == take->hit.task->pid) {
         task = user_word(take, true,
                          process->sole_table + process->layout.reg_ret + RUNNING_TASK_AFTER_RET);
-    } else if (process->task_pointer_epoch == process->epoch && process->task_pointer_below) {
-        task = user_word(take, true, thread_base(take->hit.task) - process->task_pointer_below);
+    } else if (process->task_pointer_epoch == process->epoch && process->task_pointer_distance) {
+        task =
+            user_word(take, true,
+                      task_pointer_at(thread_base(take->hit.task), process->task_pointer_distance));
         at += TASK_CAPABILITY_THREADED;
     } else {
         return;
@@ -287,12 +287,12 @@ static __always_inline void copy_stacks(struct take *take, bool other, bool know
     const struct registers *registers = (const struct registers *)head->registers;
     const struct process_state *process = take->hit.process;
     __u64 tso = find_work(take, other, known), from, limit = STACK_GHC_BYTES;
-    __u64 current = registers->r13 + process->layout.reg_current_tso;
+    __u64 current = registers->GHC_BASE + process->layout.reg_current_tso;
     struct haskell thread = {0};
     bool intact = process->layout.reg_current_tso && (!known || !(head->flags & STACK_IN_GC)) &&
                   read_haskell(take, other, user_word(take, other, current), &thread) &&
-                  !thread.in_safe_call && thread.start <= registers->rbp &&
-                  registers->rbp < thread.end;
+                  !thread.in_safe_call && thread.start <= registers->GHC_SP &&
+                  registers->GHC_SP < thread.end;
     bool found =
         intact || (tso && read_haskell(take, other, tso, &thread) && thread.id == head->ghc_thread);
 
@@ -311,13 +311,13 @@ static __always_inline void copy_stacks(struct take *take, bool other, bool know
 
     if (thread.in_safe_call)
         head->flags |= STACK_SAFE_CALL;
-    from = intact ? registers->rbp & ~7ULL : thread.in_safe_call ? thread.sp : thread.start;
+    from = intact ? registers->GHC_SP & ~7ULL : thread.in_safe_call ? thread.sp : thread.start;
     if (is_near && !intact) {
         /* Its Sp is still in the register, or else saved in those frames. */
-        __u64 least = least_saved_pointer(registers->sp, thread.start,
-                                          registers->rbp - thread.start < thread.end - thread.start
-                                              ? registers->rbp
-                                              : thread.end);
+        __u64 least = least_saved_pointer(
+            registers->sp, thread.start,
+            registers->GHC_SP - thread.start < thread.end - thread.start ? registers->GHC_SP
+                                                                         : thread.end);
 
         from = least < thread.end ? least & ~7ULL : from;
     }
@@ -328,13 +328,3 @@ static __always_inline void copy_stacks(struct take *take, bool other, bool know
     if (read_chunk(take, other, user_word(take, other, thread.end - 8), &thread))
         copy_chunk(take, other, &head->pieces[2], thread.sp, thread.end, limit);
 }
-
-#else
-
-static __always_inline void copy_stacks(struct take *take, bool other, bool known)
-{
-    copy_native(take, other, ((struct registers *)take->scratch->head.registers)->sp,
-                STACK_NATIVE_BYTES);
-}
-
-#endif

@@ -1,6 +1,7 @@
 /* From a task to its traced process and its own state. */
 #pragma once
 
+#include "ghc/processor.h"
 #include "meters.h"
 #include "spending.h"
 
@@ -146,20 +147,19 @@ static __always_inline __u64 probe_operand(const struct registers *registers, __
 {
     /* The verifier allows only constant offsets into the registers, so all are loaded. */
     __u64 arg1 = READ_ONCE(registers->arg1), arg2 = READ_ONCE(registers->arg2);
-
-#if defined(__TARGET_ARCH_x86)
-    __u64 r1 = READ_ONCE(registers->rbx), result = READ_ONCE(registers->rax);
-    __u64 arg3 = READ_ONCE(registers->rdx);
+    __u64 r1 = READ_ONCE(registers->GHC_R1), result = READ_ONCE(registers->C_RESULT);
+    __u64 arg3 = READ_ONCE(registers->C_ARG3), base = READ_ONCE(registers->GHC_BASE);
 
     if (COOKIE_OPERAND(cookie) == OPERAND_R1)
         return r1;
     if (COOKIE_OPERAND(cookie) == OPERAND_ARG3)
         return arg3;
+    if (COOKIE_OPERAND(cookie) == OPERAND_BASE)
+        return base;
     if (COOKIE_OPERAND(cookie) == OPERAND_CAPABILITY_ARG1)
         return arg1 + GHC_CAPABILITY_TABLE;
     if (COOKIE_OPERAND(cookie) == OPERAND_CAPABILITY_RESULT)
         return result + GHC_CAPABILITY_TABLE;
-#endif
     return COOKIE_OPERAND(cookie) == OPERAND_ARG2 ? arg2 : arg1;
 }
 

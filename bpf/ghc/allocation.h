@@ -70,8 +70,6 @@ struct {
     __type(value, __u64);
 } held_tables SEC(".maps");
 
-#if defined(__TARGET_ARCH_x86)
-
 static const struct capability new_capability;
 
 static __always_inline struct allocation_totals *totals_of(const struct take *take)
@@ -214,8 +212,8 @@ static __always_inline __u64 allocation_at_check(struct take *take, __u64 table)
 static __always_inline __u64 allocation_at_tick(struct take *take, __u64 ip)
 {
     struct task_struct *task = take->hit.task;
-    __u64 table = USER_REGISTER(task, r13), *held;
-    bool in_haskell = ghc_runs_on(&take->hit.process->layout, table, USER_REGISTER(task, rbp));
+    __u64 table = USER_REGISTER(task, GHC_BASE), *held;
+    bool in_haskell = ghc_runs_on(&take->hit.process->layout, table, USER_REGISTER(task, GHC_SP));
     struct capability *capability;
     __u32 tid = task->pid;
 
@@ -243,7 +241,7 @@ static __always_inline __u32 closure_type(__u64 closure)
  */
 static __always_inline void allocation_find_checker(struct registers *registers)
 {
-    __u64 sp = registers->rbp, code = 0, closure;
+    __u64 sp = registers->GHC_SP, code = 0, closure;
 
     for (int i = 0; !code && i < RUNTIME_FRAMES_SKIPPED; i++) {
         __u64 frame = ghc_word(sp), words = 1 + (ghc_word(frame - 16) & 63);
@@ -266,7 +264,7 @@ static __always_inline void allocation_find_checker(struct registers *registers)
     /* Another thread may have claimed the thunk, whose code is then the runtime's. */
     if (code) {
         registers->ip = code;
-        registers->rbp = sp;
+        registers->GHC_SP = sp;
     }
 }
 
@@ -279,9 +277,3 @@ static __always_inline __u64 allocation_at_probe(struct take *take, struct regis
         take, saved_register(registers, OPERAND_SAVED_TSO(operand)) + GHC_CAPABILITY_TABLE,
         sizeof(__u64) * saved_register(registers, OPERAND_SAVED_REASON(operand)));
 }
-
-#else
-#define allocation_at_probe(take, registers, operand) 0
-#define allocation_at_tick(take, ip) 0
-#define allocation_find_checker(registers) (void)0
-#endif

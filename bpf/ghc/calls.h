@@ -1,11 +1,8 @@
 /* A Haskell thread's meters in the middle of a foreign call, as at a system call. */
 #pragma once
 
-#include "ghc/current.h"
-
-#if defined(__TARGET_ARCH_x86)
-
 #include "ghc/collector.h"
+#include "ghc/current.h"
 #include "ghc/markers.h"
 #include "stops.h"
 
@@ -33,7 +30,7 @@ __noinline __u64 ghc_bytes_before_call(__u64 descriptor)
     if (bpf_probe_read_user(&block, sizeof(block), (void *)descriptor))
         return 0;
     room = (__u64)block.blocks * GHC_BLOCK_BYTES;
-    found = USER_REGISTER(task, r12) - block.start;
+    found = USER_REGISTER(task, GHC_HP) - block.start;
     if (found < room)
         return found;
     used = lesser(less(block.free - 8, block.start), room);
@@ -97,9 +94,3 @@ static __always_inline void ghc_count_loss(struct hit *hit, __u64 id)
     if (thread)
         thread->losses++;
 }
-
-#else
-#define ghc_view_caller(process, view) (void)0
-#define ghc_begin_caller_record(process, thread, view) false
-#define ghc_count_loss(hit, id) (void)0
-#endif

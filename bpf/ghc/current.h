@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "stacks.h"
+#include "ghc/owner.h"
 
 enum ghc_doing {
     GHC_UNKNOWN, /* not one of the runtime's threads, or not yet shown to be */
@@ -26,14 +26,11 @@ struct ghc_current {
     __u64 outer_call; /* in a callback, the struct ghc_call of its caller; else 0 */
 };
 
-#if defined(__TARGET_ARCH_x86)
-
-#include "ghc/owner.h"
-#include "ghc/x86_64.h"
-
-/* From rts/Capability.h and rts/Task.h, in bytes. They are the same in GHC 8.10 to 9.12. */
+/*
+ * From rts/Capability.h and rts/Task.h, in bytes. They are the same in GHC 8.10 to 9.12. A Task's
+ * capability is at TASK_CAPABILITY_THREADED, or a word further where a condition names its clock.
+ */
 #define RUNNING_TASK_AFTER_RET 16
-#define TASK_CAPABILITY_THREADED 112 /* or a word more, where a condition names its clock */
 #define TASK_SEARCH_INTERVAL_NS 1000000
 #define STACK_WORDS_SEARCHED 256
 #define CAPABILITY_ALIGNMENT 64
@@ -140,27 +137,27 @@ static __noinline __u64 ghc_task_find(struct process_state *process, struct task
 {
     __u64 base = thread_base(task), table, found, now_ns;
 
-    if (process->task_pointer_epoch == process->epoch && process->task_pointer_below) {
-        found = ghc_word(base - process->task_pointer_below);
-        return found != base && ghc_word(found) == base ? found : 0;
+    if (process->task_pointer_epoch == process->epoch && process->task_pointer_distance) {
+        found = ghc_word(task_pointer_at(base, process->task_pointer_distance));
+        return ghc_is_own_task(base, found) ? found : 0;
     }
     if (process->sole_epoch == process->epoch && process->sole_tid == task->pid)
         return ghc_table_holder(&process->layout, process->sole_table);
 
-    table = USER_REGISTER(task, r13);
+    table = USER_REGISTER(task, GHC_BASE);
     if (ghc_is_sole_table(table, process->layout.reg_ret) &&
-        ghc_runs_on(&process->layout, table, USER_REGISTER(task, rbp)))
+        ghc_runs_on(&process->layout, table, USER_REGISTER(task, GHC_SP)))
         return ghc_note_sole(process, task, table);
     now_ns = bpf_ktime_get_ns();
     if (process->sole_epoch != process->epoch &&
         now_ns - process->task_searched_ns > TASK_SEARCH_INTERVAL_NS) {
-        __u32 below = ghc_find_task_pointer(base);
+        __u32 distance = ghc_find_task_pointer(base);
 
         process->task_searched_ns = now_ns;
-        if (below) {
-            process->task_pointer_below = below;
+        if (distance) {
+            process->task_pointer_distance = distance;
             WRITE_ONCE(process->task_pointer_epoch, process->epoch);
-            return ghc_word(base - below);
+            return ghc_word(task_pointer_at(base, distance));
         }
         /* Only the first thread cannot have inherited the pointer. */
         if (task->pid == task->tgid &&
@@ -169,7 +166,7 @@ static __noinline __u64 ghc_task_find(struct process_state *process, struct task
     }
     /* The storage of a runtime that dlopen has loaded is out of reach. */
     found = ghc_table_holder(&process->layout, table);
-    return found && found != base && ghc_word(found) == base ? found : 0;
+    return ghc_is_own_task(base, found) ? found : 0;
 }
 
 static __always_inline bool ghc_call_read(__u64 runtime_task, __u32 offset,
@@ -187,7 +184,7 @@ static __always_inline bool ghc_call_read(__u64 runtime_task, __u32 offset,
 static __always_inline bool ghc_has_collector_state(struct task_struct *task, __u64 runtime_task,
                                                     __u64 capability)
 {
-    __u64 state = USER_REGISTER(task, r13);
+    __u64 state = USER_REGISTER(task, GHC_BASE);
 
     return state - USER_REGISTER(task, sp) > SCHEDULER_STACK_BYTES &&
            state - runtime_task > TASK_CAPABILITY_THREADED + 8 && ghc_word(state) == capability;
@@ -246,15 +243,3 @@ static __noinline enum ghc_doing ghc_current_read(struct process_state *process,
         return GHC_COLLECTING;
     return GHC_SCHEDULING;
 }
-
-#else
-
-static __always_inline enum ghc_doing ghc_current_read(struct process_state *process,
-                                                       struct task_struct *task,
-                                                       struct ghc_current *current)
-{
-    *current = (struct ghc_current){0};
-    return GHC_UNKNOWN;
-}
-
-#endif

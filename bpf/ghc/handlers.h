@@ -1,4 +1,4 @@
-/* Passes each hit in GHC's runtime to its handler. The processor's header must come first. */
+/* Passes each hit in GHC's runtime to its handler. */
 #pragma once
 
 #include "ghc/collector.h"

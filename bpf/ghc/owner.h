@@ -1,30 +1,32 @@
 /*
  * With PROCESS_SLICES: whether an OS thread is the runtime's. Names do not tell, since a thread
  * inherits its creator's, and one that only helps the collector hits no probe. But each has a
- * thread-local pointer to a Task, whose first word is its pthread_t, the thread's own base address.
+ * thread-local pointer to a Task, whose first word is its pthread_t.
  */
 #pragma once
 
 #include "ghc/memory.h"
-#include "stacks.h"
+#include "ghc/processor.h"
 
 #define LOCAL_WORDS_SEARCHED 128
 #define TSO_BOUND_AFTER_ID 16 /* bytes, in every GHC */
 
-static __always_inline __u64 thread_base(struct task_struct *task)
+/* The C library's own block can start with its address too. */
+static __always_inline bool ghc_is_own_task(__u64 base, __u64 task)
 {
-    return TASK_FIELD(task, thread.fsbase);
+    __u64 id;
+
+    return !is_own_pthread(base, task) && read_word(task, &id) && is_own_pthread(base, id);
 }
 
-static __always_inline bool ghc_is_task_pointer(__u64 base, __u64 below)
+static __always_inline bool ghc_is_task_pointer(__u64 base, __u64 distance)
 {
-    __u64 task, id;
+    __u64 task;
 
-    /* The C library's own block, at the base, starts with that address too. */
-    return read_word(base - below, &task) && task != base && read_word(task, &id) && id == base;
+    return read_word(task_pointer_at(base, distance), &task) && ghc_is_own_task(base, task);
 }
 
-/* Global, so that the verifier checks it once. Returns how far below the base it is, or 0. */
+/* Global, so that the verifier checks it once. Returns how far from the base it is, or 0. */
 __noinline int ghc_find_task_pointer(__u64 base)
 {
     for (__u32 word = 1; word <= LOCAL_WORDS_SEARCHED; word++) {
@@ -42,7 +44,7 @@ static __always_inline void ghc_owner_note(struct hit *hit)
 
     hit->thread->ghc.owner = OWNER_RUNTIME;
     if (process->task_pointer_epoch != hit->thread->epoch) {
-        process->task_pointer_below = ghc_find_task_pointer(thread_base(hit->task));
+        process->task_pointer_distance = ghc_find_task_pointer(thread_base(hit->task));
         process->task_pointer_epoch = hit->thread->epoch;
     }
 }
@@ -66,8 +68,8 @@ static __always_inline enum thread_owner ghc_owner_read(const struct hit *hit)
 {
     const struct process_state *process = hit->process;
 
-    if (process->task_pointer_epoch == process->epoch && process->task_pointer_below &&
-        ghc_is_task_pointer(thread_base(hit->task), process->task_pointer_below))
+    if (process->task_pointer_epoch == process->epoch && process->task_pointer_distance &&
+        ghc_is_task_pointer(thread_base(hit->task), process->task_pointer_distance))
         return OWNER_RUNTIME;
     return OWNER_UNKNOWN;
 }

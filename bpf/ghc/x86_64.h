@@ -1,19 +1,32 @@
-/* Where GHC's code keeps its registers on x86-64. */
+/* Where GHC's code keeps its registers on x86-64, and how its OS threads find their Tasks. */
 #pragma once
 
-#include "maps.h"
+#include "stacks.h"
 
-#define ghc_base(registers) ((registers)->r13)
-#define ghc_hp(registers) ((registers)->r12)
-#define ghc_r2(registers) ((registers)->r14)
-
-/* The arguments of stat_endGC. */
-#define ghc_live_words(registers) ((registers)->rdx)
-#define ghc_generation(registers) ((__u32)(registers)->r9)
+/* Fields of struct registers. */
+#define GHC_BASE r13
+#define GHC_SP rbp
+#define GHC_HP r12
+#define GHC_R1 rbx
+#define GHC_R2 r14
+#define C_ARG3 rdx
+#define C_ARG6 r9
+#define C_RESULT rax
 
 /* The system calls in which the managers sleep: poll and epoll_wait, or ppoll and epoll_pwait. */
 #define is_poll_call(number)                                                                       \
     ((number) == 7 || (number) == 232 || (number) == 271 || (number) == 281)
+
+#define TASK_CAPABILITY_THREADED 112
+
+/* Thread-local storage lies below the C library's own block, whose address is the pthread_t. */
+#define task_pointer_at(base, distance) ((base) - (distance))
+#define is_own_pthread(base, address) ((address) == (base))
+
+static __always_inline __u64 thread_base(struct task_struct *task)
+{
+    return TASK_FIELD(task, thread.fsbase);
+}
 
 static __always_inline __u64 saved_register(const struct registers *registers, __u64 number)
 {

@@ -7,9 +7,9 @@
 #include "lib/memory.h"
 #include "lib/metric.h"
 #include "sampling/ghc_stack.h"
+#include "stacks/machine.h"
 #include "stacks/unwind.h"
 
-#define DWARF_RBP 6
 #define X86_RET 0xc3
 #define MARKS_MAX 4 /* that can follow the last function */
 
@@ -273,7 +273,7 @@ static void add_haskell(struct frames *frames, struct space *space, const struct
         frames->count += count;
     } else {
         add_border(frames, sample, NULL);
-        sp = sample->native.registers[DWARF_RBP];
+        sp = sample->native.registers[MACHINE_GHC_SP];
     }
     if (sample->facts->safe_call)
         sp = sample->chunks[0].address;

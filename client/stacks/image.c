@@ -14,10 +14,6 @@
 #include "stacks/machine.h"
 #include "stacks/plt.h"
 
-/* StgRun saves C's registers and jumps into Haskell code. StgReturn follows and undoes that. */
-#define STG_RUN_BYTES 0x2d
-#define STG_RUN_AND_RETURN_BYTES 0x59
-
 struct cached_facts {
     uint64_t address;
     struct code_facts facts;
@@ -136,6 +132,7 @@ Dwarf *image_dwarf(struct image *image)
     return image->debug_info.dwarf;
 }
 
+/* StgRun saves C's registers and jumps into Haskell code. StgReturn follows and undoes that. */
 const char *image_stg_run_name(const struct image *image, uint64_t address, uint64_t *offset)
 {
     const size_t head = STG_RUN_HEAD_BYTES, before = STG_RUN_AND_RETURN_BYTES - 1;
@@ -152,6 +149,16 @@ const char *image_stg_run_name(const struct image *image, uint64_t address, uint
     return NULL;
 }
 
+#ifdef __aarch64__
+
+/* The call frame information knows nothing of the assembly, which sets the frame pointer. */
+static struct rule *stg_run_rule(const struct image *image, uint64_t address, uint64_t offset)
+{
+    return offset < STG_RUN_FRAMED_AT ? rule_from_cfi(image->eh_frame, address) : NULL;
+}
+
+#else
+
 /* StgRun's own call frame information is wrong in its prologue, which lowers rsp twice. */
 static struct rule *stg_run_rule(const struct image *image, uint64_t address, uint64_t offset)
 {
@@ -163,6 +170,8 @@ static struct rule *stg_run_rule(const struct image *image, uint64_t address, ui
                       sizeof(scratch_bytes));
     return rule_for_leaf(offset ? saved_bytes + scratch_bytes : 0);
 }
+
+#endif
 
 static bool is_sigreturn(const struct image *image, uint64_t address)
 {

@@ -13,6 +13,8 @@
 #include "lib/memory.h"
 #include "stacks/frame.h"
 #include "stacks/haskell_symbol.h"
+#include "stacks/instructions.h"
+#include "stacks/machine.h"
 #include "stacks/runtime_code.h"
 #include "stacks/sections.h"
 #include "stacks/units.h"
@@ -24,8 +26,6 @@
 #define NEIGHBOUR_BYTES 128 /* from the names of a module to its closure */
 #define NEIGHBOUR_CODE_BYTES 65536
 #define SRT_FIELDS_MAX 64 /* that are followed for one info table */
-#define START_BYTES 64    /* of _start */
-#define X86_JUMP 0xe9
 
 struct origins {
     struct units packages, modules; /* a module is "package:Module" */
@@ -185,18 +185,11 @@ static void mark_symbols(struct survey *survey)
 static void mark_own_package(struct survey *survey, uint64_t entry)
 {
     const struct section *text = &survey->sections.text;
+    uint64_t main = instructions_main(&survey->sections, entry);
 
-    for (uint64_t at = entry; at - entry < START_BYTES; at++) {
-        uint64_t opcode = section_int(text, at) & 0xffffff, operand = section_int(text, at + 3);
-        /* mov $main, %rdi; or lea main(%rip), %rdi */
-        uint64_t main = opcode == 0xc7c748 ? operand : opcode == 0x3d8d48 ? at + 7 + operand : 0;
-
-        if (main && section_holds(text, main, 1)) {
-            units_mark(&survey->origins->packages, OWN_PACKAGE,
-                       code_after(survey, survey->sections.data.start), main);
-            return;
-        }
-    }
+    if (main && section_holds(text, main, 1))
+        units_mark(&survey->origins->packages, OWN_PACKAGE,
+                   code_after(survey, survey->sections.data.start), main);
 }
 
 /* The runtime is the exception: it refers to base, which comes before it. */
@@ -246,30 +239,6 @@ static void follow_srt(struct survey *survey, uint64_t code)
     }
 }
 
-/* The address that the instruction there loads or stores, in the forms that GHC writes; or 0. */
-static uint64_t operand_at(const struct section *text, uint64_t at)
-{
-    const uint8_t *code = text->bytes + (at - text->start);
-
-    if ((code[0] & 0xfb) == 0x48 && code[1] == 0x8d && (code[2] & 0xc7) == 0x05)
-        return at + 7 + section_int(text, at + 3); /* lea X(%rip), %reg */
-    if (code[0] == 0x49 && code[1] == 0xc7 && (code[2] & 0xbf) == 0x04 && code[3] == 0x24)
-        return section_int(text, at + 4 + (code[2] >> 6)); /* movq $X, n(%r12) */
-    if (code[0] == 0x48 && code[1] == 0xc7 && code[2] == 0x45)
-        return section_int(text, at + 4); /* movq $X, n(%rbp) */
-    return 0;
-}
-
-/* The byte of a jump is common in other instructions. A real one follows a move or a change of Sp.
- */
-static bool follows_instruction(const uint8_t *jump)
-{
-    return memcmp(jump - 4, "\x48\x83\xc5", 3) == 0 || memcmp(jump - 6, "\x41\xbe", 2) == 0 ||
-           ((jump[-3] & 0xfa) == 0x48 && jump[-2] == 0x89 && jump[-1] >= 0xc0) ||
-           ((jump[-4] & 0xfa) == 0x48 && (jump[-3] & 0xfd) == 0x89 && jump[-2] >> 6 == 1 &&
-            (jump[-2] & 7) != 4);
-}
-
 /* Info tables lie between instructions, so it tries every byte, and believes only a reference that
  * leads exactly to an info table or a closure. */
 static void follow_code(struct survey *survey)
@@ -279,15 +248,13 @@ static void follow_code(struct survey *survey)
 
     for (size_t i = 0; i + 4 <= text->size && text->start + i < survey->runtime_start; i++) {
         uint64_t at = text->start + i, target;
-        uint8_t second = text->bytes[i + 1];
 
-        if (at % 8 == 0 && sections_table(sections, at) >= TABLE_STATIC)
+        if (at % MACHINE_GHC_CODE_ALIGNMENT == 0 && sections_table(sections, at) >= TABLE_STATIC)
             follow_srt(survey, at);
-        if (text->bytes[i] == X86_JUMP && i >= 6 && follows_instruction(text->bytes + i)) {
-            target = at + 5 + section_int(text, at + 1);
+        if ((target = instructions_jump(text, at))) {
             if (sections_table(sections, target) == TABLE_STATIC)
                 refer_to_code(survey, at, target);
-        } else if ((second == 0x8d || second == 0xc7) && (target = operand_at(text, at))) {
+        } else if ((target = instructions_operand(sections, at))) {
             enum table_kind kind = sections_table(sections, target);
 
             if (kind == TABLE_INNER && target < survey->runtime_start) {
@@ -330,7 +297,7 @@ struct origins *origins_open(const struct elf_file *file, const struct symbols *
     struct survey survey = {.origins = origins, .symbols = symbols, .runtime_start = UINT64_MAX};
     GElf_Ehdr header;
 
-    if (!gelf_getehdr(file->elf, &header) || header.e_machine != EM_X86_64)
+    if (!gelf_getehdr(file->elf, &header))
         return origins;
     sections_read(&survey.sections, file);
     mark_constructors(&survey);

@@ -2,10 +2,10 @@
 
 #include <sys/param.h>
 
+#include "stacks/instructions.h"
 #include "stacks/machine.h"
 #include "stacks/units.h"
 
-#define X86_CALL 0xe8
 #define MOVED_ROUNDS 4 /* calls from one moved function to another that are followed */
 
 enum {
@@ -13,19 +13,6 @@ enum {
     CALLS_BACK = 2,
     IS_MOVED = IS_CALLED | CALLS_BACK
 };
-
-/* The next call after the one at `*at`, and before `end`. Some only look like one. */
-static bool next_call(const struct section *text, uint64_t end, uint64_t *at, uint64_t *target)
-{
-    uint64_t from = *at + 1 - text->start, size = MIN(end - text->start, text->size);
-    const uint8_t *call = from < size ? memchr(text->bytes + from, X86_CALL, size - from) : NULL;
-
-    if (!call)
-        return false;
-    *at = text->start + (call - text->bytes);
-    *target = *at + 5 + section_int(text, *at + 1);
-    return true;
-}
 
 static bool is_function(const struct sections *sections, uint64_t address)
 {
@@ -58,11 +45,11 @@ static void find_moved(struct runtime_code *runtime, const struct sections *sect
             ranges_add(&early, start, next, 0);
     }
     ranges_sort(&early);
-    for (uint64_t at = runtime->start; next_call(text, runtime->end, &at, &target);)
+    for (uint64_t at = runtime->start; instructions_next_call(text, runtime->end, &at, &target);)
         if ((callee = function_of(&early, target)) && callee->start == target)
             callee->value |= IS_CALLED;
     for (int round = 0; round < MOVED_ROUNDS && early.count; round++) {
-        for (uint64_t at = text->start; next_call(text, entry, &at, &target);) {
+        for (uint64_t at = text->start; instructions_next_call(text, entry, &at, &target);) {
             if (!(caller = function_of(&early, at)) || !is_function(sections, target))
                 continue;
             if (target >= runtime->start && target < runtime->end) {
@@ -91,11 +78,11 @@ void runtime_code_find(struct runtime_code *runtime, const struct sections *sect
 
     for (uint64_t at = after; !run && section_holds(text, at, STG_RUN_HEAD_BYTES); at++)
         if (machine_is_stg_run(text->bytes + (at - text->start)))
-            run = at;
+            run = instructions_run_entry(sections, at);
     if (!run)
         return;
     units_mark(&calls, "", run, run);
-    for (uint64_t at = after; next_call(text, UINT64_MAX, &at, &target);) {
+    for (uint64_t at = after; instructions_next_call(text, UINT64_MAX, &at, &target);) {
         if (target == run) {
             runtime->scheduler_start = sections_function(sections, at, &runtime->scheduler_end);
             units_mark(&calls, "", at, at);

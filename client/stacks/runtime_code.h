@@ -1,4 +1,4 @@
-/* Where GHC's runtime lies in a program for x86-64, found without symbols. */
+/* Where GHC's runtime lies in a program, found without symbols. */
 #pragma once
 
 #include "stacks/sections.h"

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/ghc_versions.h"
+#include "stacks/machine.h"
 
 #define CLOSURE_THUNK_STATIC 21
 #define POINTERS_MAX 1024
@@ -22,9 +23,9 @@ static struct section read_section(const struct elf_file *file, const char *name
 
 void sections_read(struct sections *sections, const struct elf_file *file)
 {
-    *sections =
-        (struct sections){read_section(file, ".text"), read_section(file, ".data"),
-                          read_section(file, ".rodata"), read_section(file, ".eh_frame_hdr")};
+    *sections = (struct sections){read_section(file, ".text"), read_section(file, ".data"),
+                                  read_section(file, ".rodata"),
+                                  read_section(file, ".eh_frame_hdr"), read_section(file, ".got")};
 }
 
 void sections_clear(struct sections *sections)
@@ -33,6 +34,7 @@ void sections_clear(struct sections *sections)
     free(sections->data.bytes);
     free(sections->rodata.bytes);
     free(sections->functions.bytes);
+    free(sections->slots.bytes);
 }
 
 /* Back from the code lie the type, the layout, and for a function its arguments' kind and count. */
@@ -41,11 +43,13 @@ enum table_kind sections_table(const struct sections *sections, uint64_t code)
     const struct section *text = &sections->text;
     uint64_t type = section_int(text, code - 8);
 
-    if (code % 8 || !type || type > GHC_RET_BIG || !section_holds(text, code - 16, 17))
+    if (code % MACHINE_GHC_CODE_ALIGNMENT || !type || type > GHC_RET_BIG ||
+        !section_holds(text, code - 16, 17))
         return TABLE_NONE;
     if (type >= GHC_RET_SMALL)
         return TABLE_INNER;
-    if (type > CLOSURE_THUNK_STATIC || section_word(text, code - 16) & 0xffff0000ffff0000)
+    if (code % 8 || type > CLOSURE_THUNK_STATIC ||
+        section_word(text, code - 16) & 0xffff0000ffff0000)
         return TABLE_NONE;
     if (type < GHC_FUN)
         return TABLE_CONSTRUCTOR;

@@ -14,7 +14,7 @@ struct section {
 };
 
 struct sections {
-    struct section text, data, rodata, functions;
+    struct section text, data, rodata, functions, slots;
 };
 
 /* A section that is missing or too large is empty. Pointers in .data are relocated. */

@@ -39,12 +39,7 @@ static enum rule_result step_out(const struct code_facts *facts, const struct st
 
 static uint64_t haskell_sp(const struct registers *registers)
 {
-#ifdef __x86_64__
-    if (registers->known >> MACHINE_FP & 1)
-        return registers->values[MACHINE_FP];
-#endif
-    (void)registers;
-    return 0;
+    return registers->known >> MACHINE_GHC_SP & 1 ? registers->values[MACHINE_GHC_SP] : 0;
 }
 
 struct unwound unwind_stack(struct space *space, const struct stack_copy *stack,

@@ -18,22 +18,26 @@
 
 /* Takes the text, and a runtime's base register and heap pointer. Only one site is probed. */
 void calibration_sites(const char *text, const void *table, const void *heap);
-extern const char calibration_emulated[], calibration_stepped[];
+extern const char calibration_emulated[], calibration_jump[], calibration_stepped[];
 
 __asm__(".pushsection .text\n"
         ".balign 16\n"
-        ".globl calibration_sites, calibration_emulated, calibration_stepped\n"
-        ".hidden calibration_sites, calibration_emulated, calibration_stepped\n"
+        ".globl calibration_sites, calibration_emulated, calibration_jump, calibration_stepped\n"
+        ".hidden calibration_sites, calibration_emulated, calibration_jump, calibration_stepped\n"
         "calibration_sites:\n"
 #ifdef __x86_64__
         "    push %r12; push %r13; mov %rsi, %r13; mov %rdx, %r12\n"
+        "calibration_jump:\n"
         "calibration_emulated: nop\n"
         "calibration_stepped: mov %rdi, %rax\n"
         "    pop %r13; pop %r12; ret\n"
 #else
+        "    stp x19, x21, [sp, #-16]!; mov x19, x1; mov x21, x2\n"
         "calibration_emulated: nop\n"
+        "calibration_jump: b 1f\n"
+        "1:\n"
         "calibration_stepped: mov x1, x0\n"
-        "    ret\n"
+        "    ldp x19, x21, [sp], #16; ret\n"
 #endif
         ".popsection\n");
 
@@ -155,7 +159,9 @@ static struct marker_cost measure(struct calibration *calibration, const struct 
                                   unsigned runtime, calibration_stand_in *stand_in, bool stepped)
 {
     struct process_state *state = kernel_state(calibration->kernel, CALIBRATION_SLOT);
-    struct site site = {.offset = (uintptr_t)(stepped ? calibration_stepped : calibration_emulated),
+    /* A runtime's sites are jumps. On arm64 those cost less than a nop, on all but new kernels. */
+    const char *emulated = stand_in ? calibration_jump : calibration_emulated;
+    struct site site = {.offset = (uintptr_t)(stepped ? calibration_stepped : emulated),
                         .kind = runtime * RUNTIME_SITE_KINDS,
                         .operand = OPERAND_ARG1};
     SCOPED_FD executable = open("/proc/self/exe", O_PATH | O_CLOEXEC);

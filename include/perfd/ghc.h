@@ -5,7 +5,7 @@
 
 /* Site kinds. */
 enum {
-    /* traceEvent# and traceMarker#. The operand is the text; r13 and r12 are BaseReg and Hp. */
+    /* traceEvent# and traceMarker#. The operand is the text; BaseReg and Hp are intact. */
     SITE_GHC_EVENT = RUNTIME_FIRST_KIND(ghc),
     SITE_GHC_MARKER,
     /*
@@ -14,11 +14,11 @@ enum {
      */
     SITE_GHC_RUN,
     SITE_GHC_RETURN,
-    /* labelThread#. The operand is the TSO; r14 is the label. */
+    /* labelThread#. The operand is the TSO; R2 is the label. */
     SITE_GHC_LABEL,
-    /* tryWakeupThread. The operand is the TSO; rdi is the capability of the caller. */
+    /* tryWakeupThread. The operand is the TSO; the first argument is the caller's capability. */
     SITE_GHC_WAKE,
-    /* setThreadAllocationCounter#. The operand is the new value; r13 and r12 as above. */
+    /* setThreadAllocationCounter#. The operand is the new value; BaseReg and Hp as above. */
     SITE_GHC_SET_COUNTER,
     /*
      * stat_startGC and stat_endGC, once each per collection. No operand. In the second, rdx is the
@@ -46,15 +46,17 @@ enum {
 
 /* Operands. */
 enum {
-    OPERAND_R1 = OPERAND_OF_RUNTIME, /* GHC's R1: rbx */
-    OPERAND_ARG3,                    /* rdx */
-    /* The register table of the capability in rdi, and in rax. */
+    OPERAND_R1 = OPERAND_OF_RUNTIME, /* GHC's R1: rbx, x22 */
+    OPERAND_ARG3,                    /* rdx, x2 */
+    OPERAND_BASE,                    /* BaseReg */
+    /* The register table of the capability in a function's first argument, and in its result. */
     OPERAND_CAPABILITY_ARG1,
     OPERAND_CAPABILITY_RESULT,
     /*
      * For SITE_GHC_RETURN in the scheduler, just after StgRun has returned to it. The TSO and the
      * reason are then in two of rbx, rbp and r12 to r15, which are numbered in that order. For
-     * SITE_GHC_ALLOCATION, the two hold the capability and the object's size in words.
+     * SITE_GHC_ALLOCATION, the two hold the capability and the object's size in words. On
+     * arm64 they are among x19 to x21 and x1 to x3.
      */
     OPERAND_SAVED,
     OPERAND_LAST = OPERAND_SAVED + SAVED_REGISTERS * SAVED_REGISTERS - 1,

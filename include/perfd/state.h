@@ -124,10 +124,10 @@ struct process_state {
     __u64 layout_errors;
     __u64 missed_switches;
     __u64 http_counts[HTTP_COUNTS];
-    __u64 unseen_children;    /* forked, and ended with neither an exec nor probes of their own */
-    __u64 stopped_ns;         /* see bpf/stops.h */
-    __u64 stop_begun_ns;      /* 0 while it runs */
-    __u32 task_pointer_below; /* see bpf/ghc/owner.h; it holds in that epoch */
+    __u64 unseen_children; /* forked, and ended with neither an exec nor probes of their own */
+    __u64 stopped_ns;      /* see bpf/stops.h */
+    __u64 stop_begun_ns;   /* 0 while it runs */
+    __u32 task_pointer_distance; /* see bpf/ghc/owner.h; it holds in that epoch */
     __u32 task_pointer_epoch;
     __u64 task_searched_ns; /* these four are bpf/ghc/current.h's */
     __u64 sole_table;       /* of the non-threaded runtime, which runs on sole_tid in that epoch */

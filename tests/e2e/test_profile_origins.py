@@ -17,13 +17,17 @@ SYMBOL = re.compile(r"(?!ZCMain|stg_)(?:([a-z][^_]*)_)?([A-Z][^_]*)_[^_]+_(?:con
 RUNTIME, SCHEDULER, COLLECTOR = "[in the runtime]", "[in the scheduler]", "[in the collector]"
 
 
-def origins(program, addresses):
-    """What perfctl's own code says of each address, since no profile reaches them all."""
+def origins_sources():
     stacks = "origins runtime_code units sections symbols elf_file ranges haskell_symbol".split()
-    tool = build_c(["names/origins.c", *(ROOT / f"client/stacks/{name}.c" for name in stacks),
-                    ROOT / "daemon/lib/memory.c", ROOT / "daemon/lib/demangle.c"],
-                   "-Iclient", "-Idaemon", "-lelf", "-liberty")
-    return subprocess.run([tool, program], input="".join(f"{at}\n" for at in addresses),
+    return [ROOT / "tests/workloads/names/origins.c",
+            *(ROOT / f"client/stacks/{name}.c" for name in stacks),
+            ROOT / "daemon/lib/memory.c", ROOT / "daemon/lib/demangle.c"]
+
+
+def origins(program, addresses, tool=None):
+    """What perfctl's own code says of each address, since no profile reaches them all."""
+    tool = tool or [build_c(origins_sources(), "-Iclient", "-Idaemon", "-lelf", "-liberty")]
+    return subprocess.run([*tool, program], input="".join(f"{at}\n" for at in addresses),
                           check=True, text=True, capture_output=True).stdout.splitlines()
 
 
@@ -31,12 +35,12 @@ def decoded(name):
     return re.sub("z[miuz]|ZZ", lambda code: dict(zip("miuzZ", "-._zZ"))[code[0][1]], name)
 
 
-def check_every_symbol(program):
+def check_every_symbol(program, strip=stripped, tool=None):
     """Returns the share of the Haskell symbols that have a name once they are stripped."""
     lines = map(str.split, run("nm", "-nS", program).splitlines())
     symbols = [(int(line[0], 16) + offset, line[3]) for line in lines
                if len(line) == 4 and line[2] in "tT" for offset in (0, int(line[1], 16) - 1)]
-    names = origins(stripped(program), [address for address, _ in symbols])
+    names = origins(strip(program), [address for address, _ in symbols], tool)
     haskell = []
     for (_, symbol), name in zip(symbols, names, strict=True):
         if match := SYMBOL.fullmatch(symbol):

@@ -1,7 +1,6 @@
 """An arm64 build on QEMU's PMU, which has seven counters and counts instructions exactly."""
 
 import json
-import os
 import subprocess
 
 import pytest
@@ -9,12 +8,9 @@ from pytest import approx
 
 from harness import ROOT, wait_until
 from harness.build import C_FLAGS
-from machines import WORK
+from machines import arm64
 from machines.guest import ARM64, Guest, Session
-from machines.image import Image
-from machines.packages import Archive, providers
 
-CC = "aarch64-linux-gnu-gcc"
 OLD_HELPER = "PERFD_OLD_COUNTER_HELPER=1"
 MILLION = 1_000_000
 # r8 is instructions by its number, and r11 cycles.
@@ -24,24 +20,15 @@ TWELVE = [name + mode for mode in (":u", "", ":k")
 
 @pytest.fixture(scope="module")
 def archive():
-    return Archive("arm64")
+    return arm64.ARCHIVE
 
 
 @pytest.fixture(scope="module")
-def image(archive):
-    libraries = providers(os.environ["LIBRARIES"].split())
-    # hscolour is a small program that Debian builds with GHC.
-    system = archive.tree([*libraries, "uthash-dev", "busybox-static", "hscolour"])
-    build = WORK / "arm64/build"
-    subprocess.run(["make", "-j2", f"CC={CC}", f"BUILD={build}", f"CPPFLAGS=--sysroot={system}",
-                    f"LDFLAGS=--sysroot={system}", "test-build"], cwd=ROOT, check=True)
-    subprocess.run([CC, *C_FLAGS, "-o", build / "events", "tests/vm/workloads/events.c"],
+def image():
+    haskell, events = arm64.system() / "usr/bin/HsColour", arm64.BUILD / "events"
+    subprocess.run([arm64.CC, *C_FLAGS, "-o", events, "tests/vm/workloads/events.c"],
                    cwd=ROOT, check=True)
-    image = Image("aarch64", system)
-    for program in (build / "test/perfd", build / "perfctl", build / "events",
-                    system / "usr/bin/HsColour"):
-        image.add(program, f"/usr/local/bin/{program.name}")
-    return image.pack()
+    return arm64.image_with({"events": events, "HsColour": haskell}).pack()
 
 
 @pytest.fixture(scope="module")
@@ -163,12 +150,12 @@ def test_doctor_finds_the_pmu(guest):
     assert "armv8" in next(check for check in checks if check["name"] == "PMU")["detail"]
 
 
-def test_ghc_is_refused(guest):
+def test_a_runtime_that_llvm_compiled_is_refused(guest):
     with Session(guest, "sh -c 'echo ready; exec HsColour >/dev/null'") as session:
         wait_until(lambda: "(HsColour) S" in guest.shell("cat /proc/$workload/stat").stdout,
                    "HsColour to wait for its input")
         errors = session.perfctl("attach", status=1).stderr
-    assert "Haskell" in errors and "x86-64 only" in errors
+    assert "Haskell" in errors and "GHC 9.6 to" in errors
 
 
 def test_stacks_are_sampled_on_a_hardware_counter_and_when_blocked(guest):

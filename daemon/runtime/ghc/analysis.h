@@ -36,7 +36,7 @@ enum routine {
 struct analysis {
     const struct binary *binary;
     const char *const *names;        /* the symbol of each routine */
-    struct code *code;               /* as the processor's analyser holds it */
+    struct code *code;               /* during the search */
     uint64_t entries[ROUTINE_COUNT]; /* 0 where unknown */
     uint64_t flags_size;             /* 0 without a symbol */
     bool has_all_symbols;            /* so a routine without one is not in the file */
@@ -48,5 +48,8 @@ struct analysis {
     struct exported_entries *exported;
 };
 
-/* One for each processor. Adds the sites, or else says in the result why the runtime is refused. */
-void analyse_x86_64(struct analysis *analysis, bool slow_sites, struct findings *findings);
+struct dialect;
+
+/* Adds the sites, or else says in the result why the runtime is refused. */
+void analyse(struct analysis *analysis, const struct dialect *dialect, bool slow_sites,
+             struct findings *findings);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "binary/symbols.h"
+#include "runtime/ghc/search/dialect.h"
 #include "runtime/ghc/senders.h"
 #include "runtime/ghc/strings.h"
 #include "runtime/ghc/sweep.h"
@@ -158,14 +159,11 @@ void ghc_find(const struct finder_input *input, struct findings *findings)
                                 .exported = &file->exported};
 
     file->has_runtime = true;
-    if (PROCESSOR.machine != EM_X86_64) {
-        SET_REASON(file->facts.refused, "Haskell threads can be traced on x86-64 only");
-        return;
-    }
     take_symbols(&analysis, binary, binary, SHT_SYMTAB);
     take_symbols(&analysis, binary, input->debug, SHT_SYMTAB);
     take_symbols(&analysis, binary, binary, SHT_DYNSYM);
-    analyse_x86_64(&analysis, input->slow_sites, findings);
+    analyse(&analysis, PROCESSOR.machine == EM_X86_64 ? &dialect_x86_64 : &dialect_arm64,
+            input->slow_sites, findings);
 
     bool complete = !file->facts.refused[0] && conclude(&analysis, findings);
 

@@ -138,10 +138,12 @@ class Ghc:
     def build(self, source, *flags, strip=False):
         """
         Builds with -O -rtsopts. `source` is absolute or relative to tests/workloads, and may import
-        the modules in tests/workloads/haskell. Builds that differ only in linking share objects.
+        the modules in tests/workloads/haskell. A C file of the same name is linked in. Builds that
+        differ only in linking share objects.
         """
         source = WORKLOADS / source
-        files = [source, *sorted(self.LIBRARY.iterdir())]
+        files = [source, *source.parent.glob(f"{source.stem}.c"),
+                 *sorted(self.LIBRARY.iterdir())]
         foreign = [file.relative_to(ROOT) for file in files if file.suffix == ".c"]
         flags = ["-O", "-rtsopts", f"-i{self.LIBRARY.relative_to(ROOT)}", *flags]
         compiling = [flag for flag in flags if not flag.startswith(self.LINK_ONLY)]

@@ -11,16 +11,16 @@ LIBRARY_DIRECTORIES = ("lib/{}-linux-gnu", "usr/lib/{}-linux-gnu")
 
 
 class Image:
-    """`system` is the tree from which busybox and the libraries of `machine` come."""
+    """Busybox and each library of `machine` come from the first of the `systems` that has it."""
 
-    def __init__(self, machine, system):
+    def __init__(self, machine, *systems):
         self._root = WORK / f"image-{machine}"
         self._machine = machine
-        self._system = system
+        self._systems = systems
         self._libraries = set()
         shutil.rmtree(self._root, ignore_errors=True)
         self.add(Path(__file__).with_name("init"), "/init")
-        self.add(system / "bin/busybox", "/bin/busybox")
+        self._add_first(["bin/busybox"])
 
     def add(self, source, destination=None, leave_out=()):
         """Copies a file or a tree, to the same path unless told, with the libraries it needs."""
@@ -37,10 +37,14 @@ class Image:
     def add_library(self, name):
         if name not in self._libraries:
             self._libraries.add(name)
-            for directory in LIBRARY_DIRECTORIES:
-                path = Path(directory.format(self._machine), name)
-                if (self._system / path).exists():
-                    return self.add(self._system / path, "/" / path)
+            self._add_first([Path(directory.format(self._machine), name)
+                             for directory in LIBRARY_DIRECTORIES])
+
+    def _add_first(self, paths):
+        for system in self._systems:
+            for path in paths:
+                if (system / path).exists():
+                    return self.add(system / path, Path("/", path))
 
     def _add_libraries(self, files):
         programs = [file for file in files if _is_elf(file)]
@@ -50,7 +54,7 @@ class Image:
                                  capture_output=True, env={"LC_ALL": "C"}).stdout
         for loader in set(re.findall(r"program interpreter: (\S+)\]", headers)) - self._libraries:
             self._libraries.add(loader)
-            self.add(self._system / loader.lstrip("/"), loader)
+            self._add_first([loader.lstrip("/")])
         for name in set(re.findall(r"Shared library: \[(\S+)\]", headers)):
             self.add_library(name)
 

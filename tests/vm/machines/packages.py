@@ -90,6 +90,17 @@ class Archive:
             stamp.write_text("\n".join(sorted(packages)))
         return root
 
+    def unpack(self, package, directory, leave_out=()):
+        """One package, without what it depends on, and without the files that match a pattern."""
+        self._apt("apt-get", "download", package, cwd=self._state)
+        deb, = self._state.glob(f"{package}_*.deb")
+        shutil.rmtree(directory, ignore_errors=True)
+        directory.mkdir()
+        _run("bash", "-o", "pipefail", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -x "$@"', deb,
+             "-C", directory, *(f"--exclude={pattern}" for pattern in leave_out))
+        deb.unlink()
+        _keep_links_inside(directory)
+
 
 def _keep_links_inside(root):
     for link in root.rglob("*"):

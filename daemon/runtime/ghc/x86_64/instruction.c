@@ -4,9 +4,9 @@
 
 #include "binary/x86_64/decoded.h"
 
-static uint16_t register_bit(ZydisRegister name)
+static uint32_t register_bit(ZydisRegister name)
 {
-    return (uint16_t)(1U << x86_general_register(name, X86_NO_REGISTER));
+    return (uint32_t)(1ULL << x86_general_register(name, NO_REGISTER));
 }
 
 static enum operation classify(const ZydisDecodedInstruction *decoded)
@@ -29,6 +29,8 @@ static enum operation classify(const ZydisDecodedInstruction *decoded)
         return OP_SUBTRACT;
     case ZYDIS_MNEMONIC_XOR:
         return OP_XOR;
+    case ZYDIS_MNEMONIC_SHL:
+        return OP_SHIFT_LEFT;
     case ZYDIS_MNEMONIC_PUSH:
         return OP_PUSH;
     case ZYDIS_MNEMONIC_POP:
@@ -59,8 +61,8 @@ static struct operand reduce(const ZydisDecodedOperand *operand, uint64_t next_a
         ZydisRegister name = operand->reg.value;
         bool high_byte = name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
 
-        reduced.base = x86_general_register(name, X86_NO_REGISTER);
-        if (reduced.base != X86_NO_REGISTER && !high_byte)
+        reduced.base = x86_general_register(name, NO_REGISTER);
+        if (reduced.base != NO_REGISTER && !high_byte)
             reduced.type = OPERAND_IS_REGISTER;
     } else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
         reduced.type = OPERAND_IS_NUMBER;
@@ -68,7 +70,7 @@ static struct operand reduce(const ZydisDecodedOperand *operand, uint64_t next_a
             (int64_t)(operand->imm.value.u + (operand->imm.is_relative ? next_address : 0));
     } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
         reduced.type = OPERAND_IS_MEMORY;
-        reduced.base = x86_general_register(operand->mem.base, X86_NO_REGISTER);
+        reduced.base = x86_general_register(operand->mem.base, NO_REGISTER);
         reduced.indexed = operand->mem.index != ZYDIS_REGISTER_NONE ||
                           operand->mem.segment == ZYDIS_REGISTER_FS ||
                           operand->mem.segment == ZYDIS_REGISTER_GS;
@@ -92,9 +94,10 @@ static void note_registers(struct instruction *instruction, const ZydisDecodedOp
     }
 }
 
-bool instruction_decode(struct instruction *instruction, uint64_t address, const uint8_t *bytes,
-                        size_t size)
+bool instruction_decode(const struct code *code, uint64_t address, struct instruction *instruction)
 {
+    uint8_t bytes[INSTRUCTION_BYTES_MAX];
+    size_t size = code_read(code, address, bytes, sizeof(bytes));
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     ZydisDecodedInstruction decoded;
     ZydisDecoder decoder;
@@ -106,6 +109,7 @@ bool instruction_decode(struct instruction *instruction, uint64_t address, const
         .address = address,
         .operation = classify(&decoded),
         .length = decoded.length,
+        .result = X86_RAX,
         .emulated = x86_is_emulated(&decoded),
     };
     if (instruction->operation == OP_NOP)

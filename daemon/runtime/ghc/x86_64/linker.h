@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/ghc/x86_64/code.h"
+#include "runtime/ghc/search/code.h"
 #include "runtime/ghc/x86_64/references.h"
 
 #define LINKER_FUNCTIONS_MAX 8

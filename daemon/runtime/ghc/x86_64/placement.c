@@ -1,35 +1,15 @@
 /* Chooses the instructions to probe for each routine: emulated ones, wherever that is proven. */
+#include "runtime/ghc/x86_64/placement.h"
+
 #include "lib/memory.h"
+#include "runtime/ghc/search/roles.h"
+#include "runtime/ghc/search/steps.h"
 #include "runtime/ghc/senders.h"
+#include "runtime/ghc/x86_64/instruction.h"
 #include "runtime/ghc/x86_64/linker.h"
-#include "runtime/ghc/x86_64/steps.h"
 #include "runtime/ghc/x86_64/transfers.h"
 
-struct role {
-    enum routine routine;
-    unsigned kind;
-    unsigned operand; /* at the entry */
-    enum {
-        STYLE_ASSEMBLY,
-        STYLE_PRIMOP,
-        STYLE_C,
-    } style;
-};
-
-static const struct role roles[] = {
-    {ROUTINE_RUN, SITE_GHC_RUN, OPERAND_ARG2, STYLE_ASSEMBLY},
-    {ROUTINE_RETURN, SITE_GHC_RETURN, OPERAND_R1, STYLE_ASSEMBLY},
-    {ROUTINE_TRACE_EVENT, SITE_GHC_EVENT, OPERAND_R1, STYLE_PRIMOP},
-    {ROUTINE_TRACE_MARKER, SITE_GHC_MARKER, OPERAND_R1, STYLE_PRIMOP},
-    {ROUTINE_LABEL, SITE_GHC_LABEL, OPERAND_R1, STYLE_PRIMOP},
-    {ROUTINE_SET_COUNTER, SITE_GHC_SET_COUNTER, OPERAND_R1, STYLE_PRIMOP},
-    {ROUTINE_WAKE, SITE_GHC_WAKE, OPERAND_ARG2, STYLE_C},
-    {ROUTINE_GC_START, SITE_GHC_GC_START, OPERAND_ARG1, STYLE_C},
-    {ROUTINE_GC_END, SITE_GHC_GC_END, OPERAND_ARG1, STYLE_C},
-    {ROUTINE_SYNC_START, SITE_GHC_SYNC_START, OPERAND_ARG1, STYLE_C},
-    {ROUTINE_SYNC_END, SITE_GHC_SYNC_END, OPERAND_ARG1, STYLE_C},
-    {ROUTINE_START_WORKER, SITE_GHC_START_WORKER, OPERAND_ARG1, STYLE_C},
-};
+#define BLOCK_BYTES_MAX 128
 
 static void add_site(const struct analysis *analysis, struct findings *findings, uint64_t address,
                      unsigned kind, unsigned operand)
@@ -51,7 +31,7 @@ static uint64_t early_in_function(const struct analysis *analysis, const struct 
         enum operation operation = step->instruction.operation;
 
         if (step->is_target || (role->operand == OPERAND_ARG2 &&
-                                !(step_keeps(step, X86_RSI) && step_keeps(step, X86_RDI))))
+                                !(step_keeps(step, C_ARG2) && step_keeps(step, C_ARG1))))
             break;
         if (step->instruction.emulated)
             return step->instruction.address;
@@ -121,6 +101,50 @@ static void add_outer_sites(struct analysis *analysis, const struct role *role,
     }
 }
 
+static int saved_register_with(const struct flow_step *step, struct value wanted, uint8_t bytes)
+{
+    static const enum register_name saved[SAVED_REGISTERS] = {GHC_R1,   GHC_SP, GHC_HP,
+                                                              GHC_BASE, GHC_R2, X86_R15};
+
+    for (int i = 0; i < SAVED_REGISTERS; i++) {
+        struct value held = step->before.registers[saved[i]];
+
+        if (value_equal(held, wanted) && held.load_size >= bytes)
+            return i;
+    }
+    return -1;
+}
+
+/*
+ * The first emulated instruction after this call of StgRun, if the thread and its reason to return
+ * are then in saved registers, which `operand` names. Else 0. The scheduler's paths for killed and
+ * interpreted threads may join before it, with the same two variables in the same registers.
+ */
+static uint64_t site_after_run(const struct analysis *analysis, uint64_t call, unsigned *operand)
+{
+    const struct ghc_layout *layout = &analysis->result->layout;
+    struct value table = value_entry(X86_RAX);
+    struct instruction instruction;
+
+    if (!code_decode(analysis->code, call, &instruction) || instruction.operation != OP_CALL)
+        return 0;
+
+    SCOPED_FLOW flow = flow_block(analysis->code, instruction_end(&instruction), BLOCK_BYTES_MAX);
+
+    for (const struct flow_step *step = flow.steps; step < flow.steps + flow.count; step++) {
+        int tso = saved_register_with(step, value_field(table, layout->reg_current_tso), 8);
+        int reason = saved_register_with(step, value_field(table, layout->reg_ret), 4);
+
+        if (step->instruction.emulated && tso >= 0 && reason >= 0) {
+            *operand = OPERAND_OF_SAVED(tso, reason);
+            return step->instruction.address;
+        }
+        if (step_calls(step))
+            break;
+    }
+    return 0;
+}
+
 /*
  * With one call of StgRun and no other way in, every slice also ends just after that call. Returns
  * that site's address, or 0.
@@ -130,7 +154,7 @@ static uint64_t add_return_site(const struct analysis *analysis, const struct re
 {
     unsigned operand;
     uint64_t address = run && !run->escapes && run->transfer_count == 1
-                           ? slices_after_call(analysis, run->transfers[0], &operand)
+                           ? site_after_run(analysis, run->transfers[0], &operand)
                            : 0;
 
     if (address)
@@ -154,7 +178,10 @@ static void add_request_sites(const struct analysis *analysis, const struct refe
                               struct findings *findings)
 {
     uint64_t calls[REQUESTS_MAX];
-    size_t count = requests_find(analysis, requested, calls);
+    size_t count =
+        requested && !requested->escapes
+            ? requests_find(analysis, requested->transfers, requested->transfer_count, calls)
+            : 0;
 
     for (size_t i = 0; i < count; i++)
         add_site(analysis, findings, calls[i], SITE_GHC_GC_REQUEST, OPERAND_ARG1);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "lib/memory.h"
-#include "runtime/ghc/x86_64/steps.h"
+#include "runtime/ghc/search/steps.h"
 
 #define PROCEDURE_BYTES_MAX 4096 /* from an entry to the transfer */
 
@@ -112,7 +112,7 @@ static uint64_t twin_jump(const struct flow *flow, const struct flow_step *branc
             return instruction->address;
         if (instruction->operation != OP_MOVE ||
             (instruction->registers_written &
-             (1U << GHC_R1 | 1U << GHC_HP | 1U << GHC_R2 | 1U << GHC_BASE | 1U << X86_RSI)))
+             (1U << GHC_R1 | 1U << GHC_HP | 1U << GHC_R2 | 1U << GHC_BASE | 1U << C_ARG2)))
             break;
     }
     return 0;

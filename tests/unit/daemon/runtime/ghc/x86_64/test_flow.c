@@ -1,6 +1,7 @@
 #include "unit.h"
 
-#include "runtime/ghc/x86_64/flow.h"
+#include "runtime/ghc/search/flow.h"
+#include "runtime/ghc/x86_64/instruction.h"
 
 #define START 0x1000
 
@@ -10,8 +11,8 @@
     uint64_t name##_work = CODE_WORK_MAX;                                                          \
     struct binary name##_binary = {0};                                                             \
     struct function name##_function = {START, START + sizeof(text) - 1};                           \
-    struct code name = {&name##_binary,   START, START + 256, name##_bytes,                        \
-                        &name##_function, 1,     &name##_work}
+    struct code name = {&name##_binary,   START, START + 256,  name##_bytes,                       \
+                        &name##_function, 1,     &name##_work, .dialect = &dialect_x86_64}
 
 static const struct value *at_end(const struct flow *flow)
 {
@@ -34,12 +35,12 @@ static void follows_loads_moves_and_spills_across_a_call(void **state)
 
     (void)state;
     assert_true(
-        value_equal(registers[X86_RBX],
-                    value_plus(value_field(value_field(value_entry(X86_R13), 0x10), 0x18), -8)));
-    assert_true(value_equal(registers[X86_RDX], value_entry(X86_RSI)));
-    assert_true(value_equal(registers[X86_RSP], value_entry(X86_RSP)));
-    assert_int_equal(registers[X86_RSI].root, ROOT_UNKNOWN);
-    assert_int_equal(registers[X86_RCX].root, ROOT_UNKNOWN);
+        value_equal(registers[GHC_R1],
+                    value_plus(value_field(value_field(value_entry(GHC_BASE), 0x10), 0x18), -8)));
+    assert_true(value_equal(registers[C_ARG3], value_entry(C_ARG2)));
+    assert_true(value_equal(registers[C_SP], value_entry(C_SP)));
+    assert_int_equal(registers[C_ARG2].root, ROOT_UNKNOWN);
+    assert_int_equal(registers[C_ARG4].root, ROOT_UNKNOWN);
     assert_true(registers[X86_RAX].root >= ROOT_RESULT);
 }
 
@@ -53,9 +54,9 @@ static void keeps_only_what_holds_on_every_path(void **state)
     SCOPED_FLOW flow = flow_function(&code, START);
 
     (void)state;
-    assert_true(value_equal(at_end(&flow)[X86_RBX], value_entry(X86_RSI)));
+    assert_true(value_equal(at_end(&flow)[GHC_R1], value_entry(C_ARG2)));
     assert_int_equal(at_end(&flow)[X86_RAX].root, ROOT_UNKNOWN);
-    assert_int_equal(at_end(&flow)[X86_RAX].inputs, 1 << X86_RDI);
+    assert_int_equal(at_end(&flow)[X86_RAX].inputs, 1 << C_ARG1);
     assert_true(flow.steps[2].is_target);
 }
 
@@ -83,8 +84,7 @@ static void a_procedure_steps_over_data_and_work_is_limited(void **state)
     assert_int_equal(flow.count, 2);
     assert_true(flow.steps[0].instruction.emulated);
     assert_false(flow.steps[1].instruction.emulated);
-    assert_true(
-        value_equal(flow.steps[1].effect.destination, value_field(value_entry(X86_RBP), 0)));
+    assert_true(value_equal(flow.steps[1].effect.destination, value_field(value_entry(GHC_SP), 0)));
     code_work = 2;
 
     SCOPED_FLOW starved = flow_procedure(&code, START, 64);

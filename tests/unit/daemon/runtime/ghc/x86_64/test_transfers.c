@@ -41,7 +41,7 @@ static int probes_for(const char *name)
 
     struct referent referent = {.address = routine.address};
 
-    code_load(&code, own_binary(), routine.address);
+    code_load(&code, own_binary(), &dialect_x86_64, routine.address);
     assert_true(references_find(own_binary(), &referent, 1));
     transfers_prove(&code, &referent, 1);
 

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "runtime/ghc/search/dialect.h"
+
+size_t large_find_x86_64(const struct analysis *analysis, struct large_site *sites);
