@@ -35,7 +35,7 @@ static void add_ghc(struct target *target, struct ghc_facts facts)
 
     ghc->present = true;
     ((struct ghc_process *)ghc)->facts = facts;
-    assert_int_equal(ghc->ops->finish_scan(ghc, NULL, NULL), 0);
+    assert_int_equal(ghc->ops->finish_scan(ghc, &(struct runtime_scan){.pid = getpid()}, NULL), 0);
 }
 
 static void an_absent_runtime_offers_nothing(void **state)
