@@ -97,7 +97,10 @@ def test_each_collector_agrees_with_the_runtime(leaky, census):
     taken = census(leaky(*FILLING, "minor", rts="-xn"))
     assert taken["nonmoving"]
     counts = summed(taken, "count")
-    assert {name: counts[name] for name in COUNTS} == COUNTS
+    # The facts were copied into their region, and the dead originals stay until they are swept.
+    facts = COUNTS["Main.Fact"]
+    assert facts <= counts["Main.Fact"] <= 2 * facts
+    assert {name: counts[name] for name in COUNTS} | {"Main.Fact": facts} == COUNTS
     assert "[not understood]" not in counts
 
 

@@ -52,10 +52,14 @@ def test_the_corrected_time_is_near_the_untraced_one(perfctl, chatter, flags):
 @pytest.mark.matrix
 @either_runtime
 def test_every_kind_of_hit_is_subtracted(perfctl, chatter, flags):
-    """A step is at least one hit, where the window's own markers are two in all."""
-    workload = chatter(*flags)
-    for command, _, row in measure(perfctl, workload, COMMANDS):
-        marker_ns = perfctl.windows(workload.pid)["marker_cost_ns"]
+    """
+    A step is at least one hit, where the window's own markers are two in all. The yardstick is a
+    static program's marker: with -dynamic the kernel steps over markers, but not over most hits.
+    """
+    static = chatter("-threaded")
+    next(measure(perfctl, static, COMMANDS[:1]))
+    marker_ns = perfctl.windows(static.pid)["marker_cost_ns"]
+    for command, _, row in measure(perfctl, chatter(*flags), COMMANDS):
         assert row.stat("probe_ns", "p50") > 100 * marker_ns, command
         assert row.total("probe_ns") == row["probes"]["wall_ns"] \
             == row.total("wall_ns") - row["corrected"]["wall_ns"]["total"]
