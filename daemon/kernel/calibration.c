@@ -14,6 +14,8 @@
 #include "lib/memory.h"
 
 #define HITS 400 /* their records fit the smallest ring */
+#define ROUNDS 3
+#define ROUND_PAUSE_US 5000
 #define REUSE_NS (600 * NS_PER_S)
 
 /* Takes the text, and a runtime's base register and heap pointer. Only one site is probed. */
@@ -155,6 +157,26 @@ static struct marker_cost read_intervals(struct ring *ring)
     return (struct marker_cost){median_ns(whole_ns, count), median_ns(trap_ns, count)};
 }
 
+/* A round takes a millisecond, and a shared host can be far slower for that long. */
+static struct marker_cost time_markers(struct calibration *calibration,
+                                       const struct process_state *like, unsigned runtime,
+                                       calibration_stand_in *stand_in)
+{
+    uint64_t whole_ns[ROUNDS], trap_ns[ROUNDS];
+
+    for (size_t i = 0; i < ROUNDS; i++) {
+        struct marker_cost cost;
+
+        if (i)
+            usleep(ROUND_PAUSE_US);
+        send_markers(calibration, like, runtime, stand_in);
+        cost = read_intervals(calibration->ring);
+        whole_ns[i] = cost.whole_ns;
+        trap_ns[i] = cost.trap_ns;
+    }
+    return (struct marker_cost){median_ns(whole_ns, ROUNDS), median_ns(trap_ns, ROUNDS)};
+}
+
 static struct marker_cost measure(struct calibration *calibration, const struct process_state *like,
                                   unsigned runtime, calibration_stand_in *stand_in, bool stepped)
 {
@@ -172,6 +194,7 @@ static struct marker_cost measure(struct calibration *calibration, const struct 
                               .anchor_tid = getpid(),
                               .images = &image,
                               .image_count = 1};
+    struct marker_cost cost;
     struct failure failure;
     struct probes *probes;
 
@@ -186,10 +209,10 @@ static struct marker_cost measure(struct calibration *calibration, const struct 
                                     .wake_bytes = UINT32_MAX,
                                     .counter_count = like->counter_count};
     memcpy(state->counter_ids, like->counter_ids, sizeof(state->counter_ids));
-    send_markers(calibration, like, runtime, stand_in);
+    cost = time_markers(calibration, like, runtime, stand_in);
     state->epoch = 0;
     probes_close(probes);
-    return read_intervals(calibration->ring);
+    return cost;
 }
 
 struct marker_cost calibration_marker(struct calibration *calibration,
