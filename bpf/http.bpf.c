@@ -134,8 +134,13 @@ static long feed_step(__u32 index, struct feeding *feeding)
 
     if (!call->event)
         call->event = http_framing_next(&feeding->connection->framing, &call->piece);
-    if (!call->event)
-        return !buffers_next(&call->buffers, &call->piece);
+    if (!call->event) {
+        int more = buffers_next(&call->buffers, &call->piece);
+
+        /* Newer clang knows that it is 0 or 1 and would just flip it, but the verifier does not. */
+        barrier_var(more);
+        return !more;
+    }
     if (!call->metered && (call->event == HTTP_REQUEST || call->event == HTTP_ANSWERED))
         return 1;
     take_event(feeding->process, feeding->thread, call, feeding->connection);
