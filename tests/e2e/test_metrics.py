@@ -26,7 +26,9 @@ CPU = "perfd_window_cpu_with_forks_seconds"
 
 @pytest.fixture(scope="session")
 def tools():
-    return unpacked("prometheus") / "usr/bin"
+    """From Debian 13, promtool is a package of its own."""
+    directory = unpacked("prometheus") / "usr/bin"
+    return directory if (directory / "promtool").exists() else unpacked("promtool") / "usr/bin"
 
 
 def promtool(tools, *arguments, text=""):
@@ -171,14 +173,15 @@ def test_the_server_refuses_bad_requests_and_drops_silent_clients(perfctl):
 
 
 @contextlib.contextmanager
-def prometheus(tools, directory, ports):
+def prometheus(directory, ports):
     """Gives a function from a query to its result."""
     log, config = directory / "log", directory / "prometheus.yml"
     config.write_text(json.dumps({"scrape_configs": [{
         "job_name": "perfd", "scrape_interval": "1s",
         "static_configs": [{"targets": [f"127.0.0.1:{port}" for port in ports]}]}]}))
     with log.open("w") as output, subprocess.Popen(
-            [tools / "prometheus", f"--config.file={config}", "--web.listen-address=127.0.0.1:0",
+            [unpacked("prometheus") / "usr/bin/prometheus", f"--config.file={config}",
+             "--web.listen-address=127.0.0.1:0",
              f"--storage.tsdb.path={directory}/data"], stderr=output) as server:
         def query(expression):
             status, text = get(port, f"/api/v1/query?query={urllib.parse.quote(expression)}")
@@ -194,8 +197,7 @@ def prometheus(tools, directory, ports):
             server.kill()
 
 
-def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch, tmp_path, ghc,
-                                                      request):
+def test_prometheus_computes_one_p99_from_two_daemons(start_perfd, launch, tmp_path, ghc, request):
     samples, ports = [], []
     for count in (300, 700):
         perfctl = start_perfd().perfctl
@@ -206,7 +208,7 @@ def test_prometheus_computes_one_p99_from_two_daemons(tools, start_perfd, launch
     low, high = (sorted(sample[side]["wall_ns"] / 1e9 for sample in samples)
                  for side in ("inside", "outside"))
 
-    with prometheus(tools, tmp_path, ports) as query:
+    with prometheus(tmp_path, ports) as query:
         wait_until(lambda: query(f"sum({WALL}_count)") == [1000], "both scrapes")
         for share in (0.5, 0.99):
             found, = query(f"histogram_quantile({share}, sum by (le) ({WALL}_bucket))")

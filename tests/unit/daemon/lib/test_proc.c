@@ -16,13 +16,16 @@
 static int report_pipe[2];
 
 /* Reports its id once the main thread has ended, and then sleeps. */
-static void *survive(void *main_thread)
+static void *survive(void *unused)
 {
     pid_t tid = gettid();
 
+    (void)unused;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, ODD_NAME);
-    pthread_join((pthread_t)main_thread, NULL);
+    /* ASan cannot join the main thread, with which this link goes. */
+    while (access("/proc/self/exe", F_OK) == 0)
+        usleep(1000);
     if (write(report_pipe[1], &tid, sizeof(tid)) == sizeof(tid))
         pause();
     return NULL;
@@ -43,9 +46,10 @@ static void a_process_lives_on_without_its_main_thread(void **state)
     if (pid == 0) {
         pthread_t thread;
 
-        pthread_create(&thread, NULL, survive, (void *)pthread_self());
+        pthread_create(&thread, NULL, survive, NULL);
         pthread_exit(NULL);
     }
+    close(report_pipe[1]);
     assert_int_equal(read(report_pipe[0], &tid, sizeof(tid)), sizeof(tid));
     assert_int_equal(proc_live_thread(pid), tid);
     assert_int_equal(proc_thread_group(tid), pid);
