@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <systemd/sd-daemon.h>
@@ -326,8 +327,11 @@ int main(int argc, char **argv)
     }
     if (daemon.options.check_config)
         return EXIT_SUCCESS;
-    if (daemon.options.private)
+    if (daemon.options.private) {
         log_errors_only();
+        /* What perfctl inherited is for its command, and a pipe must end when that closes it. */
+        syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0);
+    }
     prepare_process();
 
     if (start(&daemon, &failure) || serve(&daemon, &failure)) {

@@ -59,7 +59,6 @@ static int spawn_perfd(char *const arguments[], pid_t *pid, int *its_input, int 
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input[0], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     path = find_perfd();
     error = posix_spawnp(pid, path, &actions, &attributes, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);

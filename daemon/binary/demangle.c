@@ -66,10 +66,10 @@ static bool confine(int answers_fd)
     struct sock_fprog program = {sizeof(filter) / sizeof(*filter), filter};
     struct rlimit cpu = {DEMANGLE_CPU_S, DEMANGLE_CPU_S};
 
-    return dup2(answers_fd, STDIN_FILENO) == STDIN_FILENO && close_range(1, ~0U, 0) == 0 &&
-           unmap_shared_memory() && setrlimit(RLIMIT_CPU, &cpu) == 0 &&
-           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
-           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+    return dup2(answers_fd, STDIN_FILENO) == STDIN_FILENO &&
+           syscall(__NR_close_range, 1, ~0U, 0) == 0 && unmap_shared_memory() &&
+           setrlimit(RLIMIT_CPU, &cpu) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+           prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 

@@ -19,6 +19,7 @@
 #include "lib/budget.h"
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/jitter.h"
 #include "lib/log.h"
 #include "lib/memory.h"
 #include "sampler.skel.h"
@@ -289,14 +290,14 @@ static void *walk_at_ticks(void *context)
 {
     struct sampler *sampler = context;
     uint64_t from_ns = clock_now_ns();
-    uint64_t due_ns = from_ns + arc4random_uniform(sampler->interval_ns);
+    uint64_t due_ns = from_ns + jitter_ns(sampler->interval_ns);
 
     while (sleep_until(sampler, due_ns)) {
         uint64_t ticks = 0;
 
         for (uint64_t now_ns = clock_now_ns(); due_ns <= now_ns; ticks++) {
             from_ns += sampler->interval_ns;
-            due_ns = from_ns + arc4random_uniform(sampler->interval_ns);
+            due_ns = from_ns + jitter_ns(sampler->interval_ns);
         }
         sampler->bpf->bss->ticks = ticks;
         sampler->bpf->bss->stalled = ticks > 2 && ticks * sampler->interval_ns > STALL_NS;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/file.h"
+#include "lib/jitter.h"
 #include "lib/memory.h"
 
 #define PERIOD_SPREAD_NS (SAMPLE_PERIOD_NS / 8)
@@ -54,8 +55,7 @@ void ticker_stop(struct ticker *ticker)
 
 void ticker_vary(struct ticker *ticker)
 {
-    uint64_t period_ns =
-        SAMPLE_PERIOD_NS - PERIOD_SPREAD_NS + arc4random_uniform(2 * PERIOD_SPREAD_NS);
+    uint64_t period_ns = SAMPLE_PERIOD_NS - PERIOD_SPREAD_NS + jitter_ns(2 * PERIOD_SPREAD_NS);
 
     kernel_prepare_tick(ticker->kernel, period_ns);
     for (unsigned cpu = 0; cpu < ticker->cpu_count; cpu++) {

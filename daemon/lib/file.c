@@ -57,7 +57,7 @@ int file_open_under(int root_fd, const char *path, bool follow_links)
                            .resolve = RESOLVE_NO_MAGICLINKS |
                                       (root_fd == AT_FDCWD ? 0 : RESOLVE_IN_ROOT) |
                                       (follow_links ? 0 : RESOLVE_NO_SYMLINKS)};
-    int path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    int path_fd = (int)syscall(__NR_openat2, root_fd, path, &how, sizeof(how));
 
     return file_reopen_and_close(path_fd < 0 ? -errno : path_fd);
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,7 +48,6 @@ static int start(void)
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     error = posix_spawn(&undo_pid, "/proc/self/exe", &actions, &attributes,
                         (char *[]){UNDO_NAME, NULL}, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
@@ -137,6 +137,7 @@ int undo_main(void)
     struct message message;
     int fd;
 
+    syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0);
     prctl(PR_SET_NAME, UNDO_NAME);
     while (receive_message(&message, &fd)) {
         if (switches[message.slot].address)

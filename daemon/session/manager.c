@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kernel/probe_record.h"
@@ -209,7 +209,7 @@ static int open_process(pid_t pid, struct failure *failure)
                            pid, group);
     if (pid == getpid())
         return failure_set(failure, -EPERM, "not permitted: process %d is perfd itself", pid);
-    pidfd = pidfd_open(pid, 0);
+    pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (pidfd < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
         return failure_set(failure, -errno, "cannot open process %d: %s", pid, strerror(errno));
     return pidfd < 0 ? session_no_process(pid, failure) : pidfd;

@@ -2,7 +2,8 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "lib/timer.h"
 #include "session/http_demand.h"
@@ -321,8 +322,8 @@ uint64_t session_now_ns(const struct session *session)
 
 bool session_pid_is_reused(const struct session *session)
 {
-    return pidfd_send_signal(session->tracee.pidfd, 0, NULL, 0) < 0 && errno == ESRCH &&
-           (kill(session->tracee.pid, 0) == 0 || errno != ESRCH);
+    return syscall(SYS_pidfd_send_signal, session->tracee.pidfd, 0, NULL, 0) < 0 &&
+           errno == ESRCH && (kill(session->tracee.pid, 0) == 0 || errno != ESRCH);
 }
 
 void session_add_blind_time(struct session *session, uint64_t blind_ns)
