@@ -42,14 +42,14 @@ all: $(BUILD)/perfd $(BUILD)/perfctl $(BUILD)/libperfmark.so
 
 # The link maps are what the licence notice is tested against.
 $(BUILD)/perfd: $(DAEMON_OBJECTS)
-	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-Map=$@.map -o $@ $^ $(DAEMON_LIBS)
+	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-Map=$@.map -o $@ $^ $(DAEMON_LIBS) $(LDLIBS)
 
 # An archive, so that perfctl takes only what it uses.
 $(BUILD)/obj/lib.a: $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/perfctl: $(CLIENT_OBJECTS) $(BUILD)/obj/lib.a
-	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-Map=$@.map -o $@ $^ $(CLIENT_LIBS)
+	$(call say,LD) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-Map=$@.map -o $@ $^ $(CLIENT_LIBS) $(LDLIBS)
 
 $(BUILD)/libperfmark.so: client/bindings/c/libperfmark.c include/perfmark.h
 	$(call say,LD) $(CC) $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC \
@@ -98,4 +98,5 @@ include client/bindings/bindings.mk
 include packaging/packaging.mk
 include tests/tests.mk
 include tests/package/package.mk
+include tests/distros/distros.mk
 -include $(DAEMON_OBJECTS:.o=.d) $(CLIENT_OBJECTS:.o=.d)

@@ -1,4 +1,4 @@
-# `make install`, `make uninstall` and `make deb`. docs/service.md describes them.
+# `make install`, `make uninstall`, `make deb` and `make dist`. docs/service.md describes them.
 
 LIBDIR ?= $(PREFIX)/lib
 UNITDIR ?= $(PREFIX)/lib/systemd/system
@@ -34,7 +34,7 @@ endef
 SYSTEM_WIDE := $(filter /usr /usr/local,$(PREFIX:/=))
 CONFIG := $(DESTDIR)/etc/perfd
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb dist
 
 install: all man
 	$(foreach pair,$(PROGRAMS),$(call install_file,755,$(pair)))
@@ -65,4 +65,10 @@ uninstall:
 	done
 
 deb: all man
-	@packaging/build-deb $(BUILD)
+	@packaging/build-deb $(BUILD) $(MACHINE)
+
+DIST_MACHINES ?= x86_64 aarch64
+
+dist:
+	@packaging/install-deps build $(DIST_MACHINES:%=dist-%)
+	+@for machine in $(DIST_MACHINES); do packaging/build-dist $(BUILD) $$machine || exit; done

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -74,3 +75,16 @@ def test_the_commented_examples_are_valid(tmp_path):
     assert count
     (tmp_path / "perfd.conf").write_text(examples)
     subprocess.run([PERFD, "--config", tmp_path / "perfd.conf", "--check-config"], check=True)
+
+
+def test_without_apt_deps_lists_what_is_missing(tmp_path):
+    for name in ("bash", "cc", "clang", "dirname", "find", "make", "uname"):
+        (tmp_path / name).symlink_to(shutil.which(name, path="/usr/bin:/bin"))
+    (tmp_path / "bpf").mkdir()
+    (tmp_path / "bpf/libbpf_version.h").write_text(
+        "#define LIBBPF_MAJOR_VERSION 0\n#define LIBBPF_MINOR_VERSION 8\n")
+    done = subprocess.run(["make", "-C", ROOT, "deps"], text=True, capture_output=True,
+                          env={"PATH": str(tmp_path), "CPATH": str(tmp_path)})
+    assert done.returncode != 0 and "tarball" in done.stderr
+    assert re.findall(r"MISSING +(\w+)", done.stdout) == ["scdoc", "libbpf"]
+    assert re.search(r"found +Zydis 4", done.stdout)
