@@ -21,8 +21,8 @@ static bool prove_core(struct analysis *analysis, const struct dialect *dialect)
     reason = layout_find(analysis);
     if (reason) {
         snprintf(ghc->refused, sizeof(ghc->refused),
-                 "the code of this GHC runtime does not show where it keeps %s; GHC %s to %s are "
-                 "supported",
+                 "the code of this GHC runtime does not show where it keeps %s; perfd knows "
+                 "GHC %s to %s",
                  reason, dialect->oldest, ghc_versions[ghc_version_count - 1].name);
         ghc->layout = (struct ghc_layout){0};
     }
