@@ -48,6 +48,25 @@ def test_no_stripped_code_is_placed_in_the_wrong_module(suite, tmp_path):
                               ["qemu-aarch64", "-L", system, tool]) > 0.7
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("suite", KERNELS)
+def test_threads_are_found_from_their_tasks_without_probes(suite):
+    ghc = Arm64Ghc(suite)
+    image = arm64.image_with({way: ghc.stripped(build(ghc, way))
+                              for way in ("threaded", "non-threaded")}, ghc.system)
+    with Guest(ARM64, arm64.ARCHIVE.kernel(KERNELS[suite]), image.pack()) as guest:
+        for program in ("threaded +RTS -N2 -qg -RTS", "non-threaded"):
+            with Session(guest, program, "PERFD_TEST_NO_SLICES=1") as session:
+                session.perfctl("attach")
+                threads = session.ask("loops", 50)
+                report = session.windows()
+            for share in (1, 2, 4):
+                row = report.row("loop", id=threads[f"loop-{share}"]["id"])
+                print(program, share * 200 * MS, row.total("cpu_ns"))
+                assert row["reduced"]["slices"] == 1
+                assert row.total("cpu_ns") == approx(share * 200 * MS, rel=0.15)
+
+
 @pytest.fixture(scope="module")
 def attached(case):
     """One process for all tests of a case, since it is slow to start perfd and to attach."""
@@ -159,8 +178,8 @@ def test_a_profile_has_the_haskell_callers_of_c(session, case):
 
 
 def test_a_profile_of_allocation_has_small_and_large_objects(session, case):
-    with profiling(session, "--alloc") as profile:
-        small, large = session.ask("allocate", 8000), session.ask("arrays", 100)
+    with profiling(session, "--alloc --interval 1ms") as profile:
+        small, large = session.ask("allocate", 100_000), session.ask("arrays", 1000)
     assert profile.stacks.count() == approx(small["alloc_bytes"] + large["alloc_bytes"], rel=0.05)
     assert profile.stacks.share("[callers unknown]") < 0.02
     if case.symbols == "symbols":
