@@ -33,7 +33,6 @@ struct task_struct___stacks {
     struct mm_struct *mm;
     char comm[STACK_COMM_BYTES];
     __u64 self_exec_id;
-    int *clear_child_tid;
     struct task_exec_state *exec_state;
     struct thread_struct {
 #if defined(__TARGET_ARCH_x86)

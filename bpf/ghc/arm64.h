@@ -21,15 +21,17 @@
 
 /*
  * Here the runtime keeps the pointer with pthread_setspecific. glibc has those values in the
- * thread's own block, a little after the id that the kernel clears as the thread ends.
+ * thread's own block, which ends at the base and whose start is the pthread_t. Its size differs by
+ * version. The search goes upwards, since a worker's argument, further up, is its Task too.
  */
-#define BLOCK_BYTES_BEFORE_ID 512
-#define task_pointer_at(base, distance) ((base) + (distance))
-#define is_own_pthread(base, address) ((base) - (address) <= BLOCK_BYTES_BEFORE_ID)
+#define BLOCK_BYTES_MAX 2560
+#define SEARCH_FROM_BYTES_BELOW 1856
+#define task_pointer_at(base, distance) ((base) + (distance)-SEARCH_FROM_BYTES_BELOW)
+#define is_own_pthread(base, address) ((base) - (address) <= BLOCK_BYTES_MAX)
 
 static __always_inline __u64 thread_base(struct task_struct *task)
 {
-    return (__u64)TASK_FIELD(task, clear_child_tid) & ~7ULL;
+    return TASK_FIELD(task, thread.uw.tp_value);
 }
 
 static __always_inline __u64 saved_register(const struct registers *registers, __u64 number)

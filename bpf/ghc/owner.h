@@ -9,6 +9,7 @@
 #include "ghc/processor.h"
 
 #define LOCAL_WORDS_SEARCHED 128
+#define LIST_NODE_BYTES 16
 #define TSO_BOUND_AFTER_ID 16 /* bytes, in every GHC */
 
 /* The C library's own block can start with its address too. */
@@ -21,9 +22,11 @@ static __always_inline bool ghc_is_own_task(__u64 base, __u64 task)
 
 static __always_inline bool ghc_is_task_pointer(__u64 base, __u64 distance)
 {
-    __u64 task;
+    __u64 at = task_pointer_at(base, distance), task, id;
 
-    return read_word(task_pointer_at(base, distance), &task) && ghc_is_own_task(base, task);
+    /* In the C library's list of threads, a neighbour's first word leads back to this node. */
+    return read_word(at, &task) && !is_own_pthread(base, task) && read_word(task, &id) &&
+           is_own_pthread(base, id) && at - id >= LIST_NODE_BYTES;
 }
 
 /* Global, so that the verifier checks it once. Returns how far from the base it is, or 0. */
