@@ -19,14 +19,17 @@ def follow(page, demo, perfd, tmp_path):
     env = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "PERFD_SOCKET": str(perfd.socket)}
     lines = "".join(f"echo '$ {number}'\n{line}\n" for number, line in enumerate(commands))
 
-    with subprocess.Popen(["bash", "-ec", lines], cwd=tmp_path, env=env, text=True,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                          start_new_session=True) as script:
+    # Not a pipe, which the service would keep open after a command has failed.
+    log = tmp_path / "output"
+    with log.open("w") as file, subprocess.Popen(
+            ["bash", "-ec", lines], cwd=tmp_path, env=env, stdout=file, stderr=subprocess.STDOUT,
+            start_new_session=True) as script:
         try:
-            output, _ = script.communicate(timeout=5 * TIMEOUT)
+            script.wait(timeout=5 * TIMEOUT)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(script.pid, signal.SIGKILL)
+    output = log.read_text()
     print(output)
     assert script.returncode == 0
     return zip(commands, re.split(r"^\$ \d+\n", output, flags=re.M)[1:])
