@@ -68,8 +68,9 @@ const char *reduced_note(unsigned missing)
                         "threads, and absent for OS threads" CURE;
     if (missing & OUTAGE_SAMPLES)
         return "switches of Haskell threads were neither probed nor sampled for some of the time, "
-               "because only a profile was wanted or the kernel refused a timer. Windows of that "
-               "time have only wall time and allocation";
+               "because only a profile was wanted, the kernel refused a timer, or the program is "
+               "for arm64 and does not load glibc. Windows of that time have only wall time and "
+               "allocation";
     if (missing & DETAIL_FORKS)
         return LEFT_OUT "the scheduler and on forks" WITHOUT_SLICES
                         "figures with forks" SAMPLED CURE;

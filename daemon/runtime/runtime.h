@@ -26,6 +26,7 @@ struct runtime {
     bool present;         /* `perfctl ps` lists the process for it */
     bool traceable;       /* it gives figures, if only of threads */
     bool makes_windows;   /* or could, if the program sent markers */
+    bool hides_current;   /* without slices, a timer cannot tell which of its threads runs */
     enum marker_use marker_use;
     char version[16];                  /* empty if the files do not say */
     char refused[FINDINGS_REASON_MAX]; /* why it is not traced, and has no sites; or empty */

@@ -31,15 +31,20 @@ static bool lacks_slices(const struct session *session)
            (session->tracee.state->missing_detail & DETAIL_SLICES);
 }
 
+static bool has_use_for_samples(const struct session *session)
+{
+    return !(session->probes.unneeded_detail & DETAIL_SLICES) &&
+           !target_traced_runtime(session->probes.program)->hides_current;
+}
+
 static bool wants_samples(const struct session *session)
 {
-    return lacks_slices(session) && !(session->probes.unneeded_detail & DETAIL_SLICES);
+    return lacks_slices(session) && has_use_for_samples(session);
 }
 
 static void tell_model(struct session *session, unsigned missing)
 {
-    bool sampled = session->tracee.manager->unsliced->ticker &&
-                   !(session->probes.unneeded_detail & DETAIL_SLICES);
+    bool sampled = session->tracee.manager->unsliced->ticker && has_use_for_samples(session);
 
     outages_set(&session->tracee.model->outages,
                 missing | ((missing & DETAIL_SLICES) && !sampled ? OUTAGE_SAMPLES : 0),

@@ -67,6 +67,21 @@ def test_threads_are_found_from_their_tasks_without_probes(suite):
                 assert row.total("cpu_ns") == approx(share * 200 * MS, rel=0.15)
 
 
+@pytest.mark.long
+def test_a_static_program_gets_no_estimate_instead_of_zero():
+    ghc = Arm64Ghc("trixie")
+    program = ghc.build(ROOT / "tests/vm/workloads/Counted.hs", "-threaded", "-optl-static")
+    image = arm64.image_with({"static": ghc.stripped(program)}, ghc.system)
+    with Guest(ARM64, arm64.ARCHIVE.kernel(KERNELS["trixie"]), image.pack()) as guest, \
+            Session(guest, "static", "PERFD_TEST_NO_SLICES=1") as session:
+        session.perfctl("attach")
+        threads = session.ask("loops", 5)
+        report = session.windows()
+    row = report.row("loop", id=threads["loop-1"]["id"])
+    assert row["count"] == 1 and "cpu_ns" not in row["metrics"]
+    assert "does not load glibc" in json.dumps(report["unavailable"])
+
+
 @pytest.fixture(scope="module")
 def attached(case):
     """One process for all tests of a case, since it is slow to start perfd and to attach."""

@@ -75,6 +75,7 @@ struct ghc_process {
     ino_t inode;
     uint64_t bias;
     bool has_two;
+    bool maps_glibc;
     bool sets_other_counters;
     const char *unchecked; /* why the memory of an untested runtime was not checked, or null */
     bool imports_markers, imports_trace_events, imports_entries; /* in some file */

@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "binary/processor.h"
 #include "kernel/table.h"
 #include "lib/file.h"
 #include "lib/ghc_versions.h"
@@ -72,6 +73,8 @@ static int add_file(struct runtime *runtime, const struct runtime_scan *scan,
     int fd;
 
     (void)scan;
+    process->maps_glibc |=
+        strstr(file->mapping->path, "/libc.so.6") || strstr(file->mapping->path, "/libc-2.");
     if (!found)
         return 0;
     bias = file->mapping->start - file->mapping->offset - found->code_shift;
@@ -178,6 +181,8 @@ static int finish_scan(struct runtime *runtime, const struct runtime_scan *scan,
 
     runtime->traceable = runtime->present && !ghc->refused[0];
     runtime->makes_windows = runtime->traceable && !ghc->no_markers[0];
+    /* There, the way to an OS thread's Task leads through glibc's record of the thread. */
+    runtime->hides_current = PROCESSOR.machine == EM_AARCH64 && !process->maps_glibc;
     runtime->marker_use = runtime->makes_windows ? ghc->marker_use : MARKERS_UNUSED;
     runtime->switch_address =
         ghc->events_gated || ghc->has_trace_events ? ghc->events_flag_address : 0;
