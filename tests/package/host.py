@@ -8,15 +8,18 @@ from harness import wait_until
 from harness.report import Report
 from machines.guest import Guest
 
-# Its clock is the real one, as systemd's timeouts and the watchdog assume.
-MACHINE = ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"]
+# Their clock is the real one, as systemd's timeouts and the watchdog assume.
+MACHINES = {
+    "amd64": ["qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"],
+    "arm64": ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72", "-smp", "2", "-m", "2048"],
+}
 # The emulator can then keep its page tables, and its translations from one process to the next.
 FAST = ["mitigations=off", "init_on_alloc=0", "norandmaps"]
 
 
 class Host(Guest):
-    def __init__(self, kernel, image):
-        super().__init__(MACHINE, kernel, image, "console=ttyS0", "systemd.show_status=0", *FAST)
+    def __init__(self, kernel, image, architecture="amd64"):
+        super().__init__(MACHINES[architecture], kernel, image, "systemd.show_status=0", *FAST)
 
     def systemctl(self, *words, status=0):
         return self.run("systemctl", *words, status=status).stdout.strip()

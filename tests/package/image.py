@@ -4,16 +4,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD
 from machines.packages import Archive
 
 GUEST = Path(__file__).with_name("guest")
-WORK = BUILD / "package"
 
-# What every Debian has and the package's scripts need, then what the tests and workloads need.
+# What every Debian has and the package's scripts need, then what the tests need.
 SYSTEM = ["base-files", "base-passwd", "coreutils", "dash", "diffutils", "dpkg", "findutils",
           "grep", "init-system-helpers", "libc-bin", "passwd", "perl-base", "sed", "systemd",
-          "usr-is-merged", "util-linux", "busybox-static", "libffi8", "libgmp10"]
+          "util-linux", "busybox-static"]
 UNUSED = ["doc/*", "info/*", "locale/*", "man/*"]
 MASKED = ["getty.target", "ldconfig.service", "systemd-firstboot.service",
           "systemd-journal-catalog-update.service", "systemd-modules-load.service",
@@ -28,22 +26,22 @@ def output(*command, **options):
 class Debian(Archive):
     def base(self, packages):
         """A root directory in which dpkg takes these packages as installed."""
-        root = WORK / "base"
-        stamp = WORK / "base.packages"
+        work = self.directory / "systemd"
+        root, stamp = work / "base", work / "base.packages"
         if stamp.exists() and stamp.read_text().split() == sorted(packages):
             return root
-        shutil.rmtree(WORK, ignore_errors=True)
+        shutil.rmtree(work, ignore_errors=True)
         for name in ("bin", "sbin", "lib", "lib64"):
             (root / "usr" / name).mkdir(parents=True)
             (root / name).symlink_to(f"usr/{name}")
-        for directory in (WORK / "debs/partial", root / "var/lib/dpkg/info"):
+        for directory in (work / "debs/partial", root / "var/lib/dpkg/info"):
             directory.mkdir(parents=True)
         self._apt("apt-get", "install", "--download-only", "--no-install-recommends", "-y",
-                  f"-oDir::Cache::archives={WORK / 'debs'}", *packages)
+                  f"-oDir::Cache::archives={work / 'debs'}", *packages)
         (root / "var/lib/dpkg/info/format").write_text("1\n")
-        records = [_unpack(deb, root) for deb in sorted((WORK / "debs").glob("*.deb"))]
+        records = [_unpack(deb, root) for deb in sorted((work / "debs").glob("*.deb"))]
         (root / "var/lib/dpkg/status").write_text("\n".join(records))
-        shutil.rmtree(WORK / "debs")
+        shutil.rmtree(work / "debs")
         stamp.write_text("\n".join(sorted(packages)))
         return root
 
@@ -51,7 +49,9 @@ class Debian(Archive):
 def _unpack(deb, root):
     """Returns the package's record in dpkg's status file."""
     control = output("dpkg-deb", "--field", deb)
-    name = deb.name.partition("_")[0] + (":amd64" if "\nMulti-Arch: same\n" in control else "")
+    name, _, architecture = deb.stem.split("_")
+    if "\nMulti-Arch: same\n" in control:
+        name += f":{architecture}"
     files = output("bash", "-o", "pipefail", "-c",
                    'dpkg-deb --fsys-tarfile "$0" | tar -xv --keep-directory-symlink "$@"', deb,
                    "-C", root, *(f"--exclude=./usr/share/{pattern}" for pattern in UNUSED))
@@ -77,19 +77,21 @@ def _configure(root):
         "../console.service")
 
 
-def build_image(debian, deb, files):
-    """An image with the dependencies of `deb`, and `files`: sources by their path in the guest."""
-    depends = [entry.split()[0]
-               for entry in output("dpkg-deb", "--field", deb, "Depends").split(",")]
-    base = debian.base({*SYSTEM, *depends})
-    root, image = WORK / "root", WORK / "image.cpio"
+def dependencies(deb):
+    return [entry.split()[0] for entry in output("dpkg-deb", "--field", deb, "Depends").split(",")]
+
+
+def build_image(debian, packages, files):
+    """An image with those further packages, and `files`: sources by their path in the guest."""
+    base = debian.base({*SYSTEM, *packages})
+    root, image = base.with_name("root"), base.with_name("image.cpio")
     shutil.rmtree(root, ignore_errors=True)
     output("cp", "-a", base, root)
     _configure(root)
     for path, source in {
             "/init": GUEST / "init", "/usr/local/bin/console": GUEST / "console",
             **{f"/etc/systemd/system/{unit.name}": unit for unit in GUEST.glob("*.service")},
-            "/root/perfd.deb": deb, **files}.items():
+            **files}.items():
         (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, root / path[1:])
     output("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >"$0"', image, cwd=root)

@@ -18,7 +18,7 @@ from harness import BUILD, ROOT, wait_until
 from harness.build import Ghc, build_c
 from harness.report import NO_ANOMALIES, Report
 from host import Host, Service, samples
-from image import USERS, Debian, build_image
+from image import USERS, Debian, build_image, dependencies
 
 # CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE and CAP_SYS_ADMIN
 CAPABILITIES = 1 << 2 | 1 << 19 | 1 << 21
@@ -73,7 +73,8 @@ def booted(deb, lintian):
     with ThreadPoolExecutor() as pool:
         programs = pool.submit(build_programs)
         kernel = debian.kernel("linux-image-cloud-amd64")
-        image = build_image(debian, deb, programs.result())
+        image = build_image(debian, [*dependencies(deb), "usr-is-merged", "libffi8", "libgmp10"],
+                            {"/root/perfd.deb": deb, **programs.result()})
     with Host(kernel, image) as host:
         image.unlink()
         assert host.run("cat", "/proc/1/comm").stdout == "systemd\n"
