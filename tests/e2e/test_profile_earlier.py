@@ -32,8 +32,8 @@ def weights(table, key):
 
 
 def under(table, name):
-    """GHC may move the body of an IO action to a function with a number."""
-    return table.weight(f"Main.{name}") + table.weight(f"Main.{name}1")
+    """GHC may move an IO action's body to a function with a number, or make that its wrapper."""
+    return max(table.weight(f"Main.{name}"), table.weight(f"Main.{name}1"))
 
 
 def whole(table, threads=1):
