@@ -16,6 +16,8 @@ def said(perfctl, *arguments):
     return " ".join(perfctl(*arguments, status=None).stdout.split())
 
 
+# If other tests flood a stopped perfd with notices, it rightly counts that time as blind.
+@pytest.mark.alone
 def test_lost_markers_lower_the_coverage_and_are_not_outside_every_window(perfd, perfctl, traced):
     workload = traced(build_c("basic.c"))
     with stopped(perfd):

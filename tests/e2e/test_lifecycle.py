@@ -206,13 +206,19 @@ def test_many_clients_hold_spans_of_their_own(perfd, perfctl, traced, program):
 def test_many_clients_attach_and_read_at_once(perfd, perfctl, launch, program):
     workloads = [launch(program) for _ in range(4)]
     with perfd.connect() as halfway, ThreadPoolExecutor(16) as pool:
-        halfway.socket.sendall(b'{"method": "io.perfd.St')
-        list(pool.map(lambda workload: perfctl.attach(workload.pid), workloads * 4))
+        def for_each(command, chosen):
+            """The unfinished request grows by blanks, since perfd drops one that stalls."""
+            for answer in pool.map(lambda workload: command(workload.pid), chosen):
+                halfway.socket.sendall(b" ")
+                yield answer
+
+        halfway.socket.sendall(b'{"method":')
+        list(for_each(perfctl.attach, workloads * 4))
         for count, workload in enumerate(workloads, 1):
             workload.ask("windows", "w", count)
-        reports = pool.map(lambda workload: perfctl.windows(workload.pid), workloads * 8)
+        reports = for_each(perfctl.windows, workloads * 8)
         assert [report.counts()["w"] for report in reports] == [1, 2, 3, 4] * 8
 
-        halfway.socket.sendall(b'atus"}\0')
+        halfway.socket.sendall(b'"io.perfd.Status"}\0')
         assert {process["pid"] for process in halfway.receive()["processes"]} \
             == {workload.pid for workload in workloads}
