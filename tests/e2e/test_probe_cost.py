@@ -3,6 +3,7 @@
 import csv
 import json
 import signal
+import statistics
 
 import pytest
 from pytest import approx
@@ -14,6 +15,7 @@ from harness.host import first_in_line
 pytestmark = [pytest.mark.accuracy, pytest.mark.long]
 
 WINDOWS = 9
+ROUNDS = 9
 
 
 @pytest.fixture
@@ -43,10 +45,23 @@ either_runtime = pytest.mark.parametrize("flags", [["-threaded"], ["-dynamic"]],
 @pytest.mark.alone
 @either_runtime
 def test_the_corrected_time_is_near_the_untraced_one(perfctl, chatter, flags):
-    """At least two thirds of what the probes add is taken out, and at most four thirds."""
-    for command, own_ns, row in measure(perfctl, chatter(*flags), COMMANDS):
-        added_ns = row.stat("wall_ns", "p50") - own_ns
-        assert row["corrected"]["wall_ns"]["p50"] == approx(own_ns, abs=added_ns / 3), command
+    """
+    At least two thirds of what the probes add is taken out, and at most four thirds. A command
+    lasts some milliseconds, for which a shared host can be slow, so this is the median of rounds.
+    """
+    workload, untraced = chatter(*flags), chatter(*flags)
+    perfctl.attach(workload.pid, "--max-overhead", "off")
+    shares = {command: [] for command in COMMANDS}
+    for command in COMMANDS * ROUNDS:
+        perfctl("reset", "--pid", workload.pid)
+        own_ns = untraced.ask(command)["wall_inside_ns"]
+        workload.ask(command)
+        row = perfctl.windows(workload.pid).row("w")
+        wall_ns = row.stat("wall_ns", "p50")
+        shares[command].append((wall_ns - row["corrected"]["wall_ns"]["p50"]) / (wall_ns - own_ns))
+    medians = {command: statistics.median(each) for command, each in shares.items()}
+    print(medians)
+    assert medians == approx(dict.fromkeys(COMMANDS, 1), abs=1 / 3)
 
 
 @pytest.mark.matrix
