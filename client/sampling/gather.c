@@ -10,6 +10,7 @@
 #include <perfd/detail.h>
 
 #include "lib/clock.h"
+#include "lib/ghc_versions.h"
 #include "render/units.h"
 #include "report/notes.h"
 #include "sampling/allocation.h"
@@ -84,6 +85,15 @@ static void release(struct gathering *gathering, struct opened *opened)
     reply_free(opened);
 }
 
+static void note_untested(struct collected *collected, const struct process *process)
+{
+    const char *version = process_is_haskell(process) ? process->runtime_version : NULL;
+    const char *doubt = version ? ghc_version_doubt(version) : NULL;
+
+    if (doubt)
+        notes_add(&collected->region, &collected->info.notes, "GHC %s %s", version, doubt);
+}
+
 static void add_subject(struct gathering *gathering, pid_t pid)
 {
     struct collected *collected = gathering->result;
@@ -112,6 +122,8 @@ static void add_subject(struct gathering *gathering, pid_t pid)
     if (filters_windows(gathering->options))
         list_each(note, &opened->process.notes)
             notes_add(&collected->region, &collected->info.notes, "%s", note->text);
+    else
+        note_untested(collected, &opened->process);
 }
 
 static void add_subjects(struct gathering *gathering)

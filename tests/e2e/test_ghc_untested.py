@@ -76,8 +76,8 @@ def test_an_unknown_version_is_checked_and_named_in_every_output(perfctl, traced
     assert doubts(measure(perfctl, workload)) == [f"{doubt}. {PASSED}"]
     for command in "dump", "heap":
         assert doubts(perfctl.json(command, "--pid", workload.pid)) == [doubt]
-    for command in "windows", "dump", "heap":
-        shown = perfctl(command, "--pid", workload.pid)
+    for command in "windows", "dump", "heap", "profile --wall --duration 100ms":
+        shown = perfctl(*command.split(), "--pid", workload.pid)
         assert doubt in " ".join((shown.stdout + shown.stderr).split())
 
 
