@@ -207,9 +207,9 @@ uint64_t stand_ins_find(const struct piece *pieces, size_t piece_count, uint64_t
     node_at(&graph, entry_site)->is_paid_for = true;
     for (size_t i = 0; i < exit_count; i++)
         node_at(&graph, exits[i].step.address)->is_exit = true;
-    for (struct body_exit *exit = exits; exit < exits + exit_count; exit++) {
-        if (exit->kind == EXIT_RETURN && exit->own && !exit->step.emulated)
-            replace(&graph, exit);
+    for (size_t i = 0; i < exit_count; i++) {
+        if (exits[i].kind == EXIT_RETURN && exits[i].own && !exits[i].step.emulated)
+            replace(&graph, &exits[i]);
     }
     free(graph.nodes);
     free(graph.pending);
