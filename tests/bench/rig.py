@@ -36,9 +36,9 @@ def c_program(name, *flags):
 
 def haskell_program(name, *flags):
     installed("ghc")
-    if os.uname().machine != "x86_64":
-        raise CannotRun("perfd traces Haskell on x86-64 only")
     ghc = Ghc("debian")
+    if os.uname().machine != "x86_64" and ghc.version < (9, 6):
+        raise CannotRun("on arm64, perfd traces Haskell from GHC 9.6")
     for way in {"-dynamic", "-eventlog"} & set(flags):
         if not ghc.has_way(way):
             raise CannotRun(f"this GHC cannot build with {way}")
