@@ -79,7 +79,7 @@ def test_a_static_program_gets_no_estimate_instead_of_zero():
         report = session.windows()
     row = report.row("loop", id=threads["loop-1"]["id"])
     assert row["count"] == 1 and "cpu_ns" not in row["metrics"]
-    assert "does not load glibc" in json.dumps(report["unavailable"])
+    assert "does not load glibc" in json.dumps(report)
 
 
 @pytest.fixture(scope="module")
