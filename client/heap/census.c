@@ -282,9 +282,7 @@ static int explain(int error, size_t tries, struct failure *failure)
                            "makes them rarer",
                            tries);
     default:
-        return failure_set(failure, error,
-                           "the process's memory makes no sense as a heap of GHC 8.10 to 9.12; "
-                           "it may be starting, ending or corrupt");
+        return heap_source_blame_memory(failure, error);
     }
 }
 

@@ -188,9 +188,7 @@ static int explain(int error, const struct heap_holders_options *options, struct
     case -ENODATA:
         return failure_set(failure, error, "the heap is swapped out, and is not read back in");
     default:
-        return failure_set(failure, error,
-                           "the process's memory makes no sense as a heap of GHC 8.10 to 9.12; "
-                           "it may be starting, ending or corrupt");
+        return heap_source_blame_memory(failure, error);
     }
 }
 

@@ -311,3 +311,10 @@ void heap_source_close(struct heap_source *source)
     free(process->code);
     free(process);
 }
+
+int heap_source_blame_memory(struct failure *failure, int error)
+{
+    return failure_set(failure, error,
+                       "the process's memory makes no sense as a heap of GHC 8.10 to 9.12; "
+                       "it may be starting, ending or corrupt");
+}

@@ -40,3 +40,6 @@ struct heap_source {
 /* Fails as heap_threads_of_process does. Close it only if it opened. */
 int heap_source_open(pid_t pid, struct heap_source *source, struct failure *failure);
 void heap_source_close(struct heap_source *source);
+
+/* Says that what was read is no heap, and returns `error`. */
+int heap_source_blame_memory(struct failure *failure, int error);

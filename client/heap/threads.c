@@ -213,9 +213,7 @@ static int explain(int error, struct failure *failure)
             failure, error,
             "some of the process's threads are swapped out, and are not read back in");
     default:
-        return failure_set(failure, error,
-                           "the process's memory makes no sense as a heap of GHC 8.10 to 9.12; "
-                           "it may be starting, ending or corrupt");
+        return heap_source_blame_memory(failure, error);
     }
 }
 
