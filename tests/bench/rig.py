@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BUILD, TIMEOUT
+from harness import BUILD, PERFCTL, TIMEOUT
 from harness.build import Ghc, build_c
 from harness.daemon import Daemon
 from harness.report import NO_ANOMALIES, Report
@@ -127,6 +127,18 @@ class Rig:
     def private_copy(self, program):
         """A file that nobody else runs, and that has no probes yet."""
         return shutil.copy(program, tempfile.mkdtemp(dir=self.directory))
+
+    def time_perfctl(self, output, *arguments):
+        """Runs it with no daemon, writing to `output`. Returns its wall time and peak memory."""
+        command = [PERFCTL, "--socket", self.directory / "absent", *arguments]
+        before_ns = time.monotonic_ns()
+        with output.open("wb") as file:
+            child = os.posix_spawn(PERFCTL, [*map(str, command)], os.environ,
+                                   file_actions=[(os.POSIX_SPAWN_DUP2, file.fileno(), 1)])
+        _, status, usage = os.wait4(child, 0)
+        took_ns = time.monotonic_ns() - before_ns
+        assert status == 0, f"perfctl ended with {status}"
+        return took_ns, 1024 * usage.ru_maxrss
 
     def alternate(self, *variants):
         """Calls each once per round, every other round backwards. Returns the samples of each."""

@@ -2,9 +2,7 @@
 
 import json
 import os
-import time
 
-from harness import PERFCTL
 from rig import SOURCES, CannotRun, haskell_program
 from table import Line, mebibytes
 
@@ -33,18 +31,11 @@ def census(rig):
         workload.ask("minor")
 
     def once(size):
-        command = [PERFCTL, "--socket", rig.directory / "absent", "heap", "--json", "--pid",
-                   workloads[size].pid]
-        before_ns = time.monotonic_ns()
-        with output.open("wb") as file:
-            child = os.posix_spawn(PERFCTL, [*map(str, command)], os.environ,
-                                   file_actions=[(os.POSIX_SPAWN_DUP2, file.fileno(), 1)])
-        _, status, usage = os.wait4(child, 0)
-        took_ns = time.monotonic_ns() - before_ns
-        assert status == 0, f"perfctl ended with {status}"
+        pid = workloads[size].pid
+        took_ns, peak_bytes = rig.time_perfctl(output, "heap", "--json", "--pid", pid)
         counts = {kind["name"]: kind["count"] for kind in json.loads(output.read_text())["kinds"]}
         assert counts["Main.Parcel"] == size // (GIB // 2) * (GIB // 2 // PARCEL_BYTES)
-        return took_ns * GIB / size, 1024 * usage.ru_maxrss
+        return took_ns * GIB / size, peak_bytes
 
     small, large = ([*zip(*samples)] for samples in rig.alternate(
         *(lambda size=size: once(size) for size in SIZES.values())))

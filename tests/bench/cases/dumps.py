@@ -1,9 +1,5 @@
 """How long a dump of many threads takes."""
 
-import os
-import time
-
-from harness import PERFCTL
 from rig import SOURCES, haskell_program
 from table import Line, mebibytes
 
@@ -31,17 +27,9 @@ def dump(rig):
             return sum(piece.count(b"[") for piece in iter(lambda: file.read(1 << 20), b""))
 
     def once(count, options):
-        command = [PERFCTL, "--socket", rig.directory / "absent", "dump", "--pid",
-                   workloads[count].pid, *options]
-        before_ns = time.monotonic_ns()
-        with output.open("wb") as file:
-            child = os.posix_spawn(PERFCTL, [*map(str, command)], os.environ,
-                                   file_actions=[(os.POSIX_SPAWN_DUP2, file.fileno(), 1)])
-        _, status, usage = os.wait4(child, 0)
-        took_ns = time.monotonic_ns() - before_ns
-        assert status == 0, f"perfctl ended with {status}"
+        cost = rig.time_perfctl(output, "dump", "--pid", workloads[count].pid, *options)
         assert listed() > count if options else f"{count:,} threads" in output.read_text()
-        return took_ns, 1024 * usage.ru_maxrss
+        return cost
 
     for name, options in ("text", []), ("JSON", ["--json"]):
         few, many = ([*zip(*samples)] for samples in rig.alternate(
